@@ -1,0 +1,5 @@
+//! `AWS::CloudFormation::Init` as a typed, checked model.
+
+mod model;
+
+pub use model::*;

@@ -1,0 +1,1 @@
+//! YAML and JSON as nodes with positions, and the intrinsic functions.
