@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Location;
+use crate::template::Node;
+
 /// The sections of a config, in the order in which they run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +24,30 @@ pub enum Section {
 }
 
 impl Section {
+    pub const ALL: [Self; 8] = [
+        Self::Packages,
+        Self::Groups,
+        Self::Users,
+        Self::Sources,
+        Self::Files,
+        Self::Commands,
+        Self::Services,
+        Self::WaitFor,
+    ];
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Packages => "packages",
+            Self::Groups => "groups",
+            Self::Users => "users",
+            Self::Sources => "sources",
+            Self::Files => "files",
+            Self::Commands => "commands",
+            Self::Services => "services",
+            Self::WaitFor => "waitFor",
+        }
+    }
+
     /// What one entry is called in a sentence.
     pub fn noun(self) -> &'static str {
         match self {
@@ -46,6 +73,15 @@ pub enum Action {
     Command(Command),
     Service(Service),
     Gate(Gate),
+    /// Shown in a plan, and refused by a run.
+    Unrunnable(Section, Obstacle),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Windows,
+    /// Too much of the entry is unknown or wrong to say what it would do.
+    Unreadable,
 }
 
 impl Action {
@@ -59,6 +95,7 @@ impl Action {
             Self::Command(_) => Section::Commands,
             Self::Service(_) => Section::Services,
             Self::Gate(_) => Section::WaitFor,
+            Self::Unrunnable(section, _) => *section,
         }
     }
 }
@@ -72,6 +109,18 @@ pub enum PackageManager {
     Zypper,
     Python,
     Rubygems,
+}
+
+impl PackageManager {
+    pub const BY_KEY: [(&str, Self); 7] = [
+        ("rpm", Self::Rpm),
+        ("apt", Self::Apt),
+        ("dnf", Self::Yum),
+        ("yum", Self::Yum),
+        ("zypper", Self::Zypper),
+        ("python", Self::Python),
+        ("rubygems", Self::Rubygems),
+    ];
 }
 
 /// All that one manager installs in one config, which makes one step.
@@ -94,16 +143,6 @@ pub struct User {
     pub uid: Option<u32>,
     pub groups: Vec<String>,
     pub home: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Location {
-    /// `http`, `https`, as written: CDK leaves S3 keys unescaped.
-    Web(String),
-    S3 { bucket: String, key: String },
-    Parameter(String),
-    Secret(String),
-    Local(PathBuf),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -130,15 +169,28 @@ pub struct File {
     pub group: Option<String>,
 }
 
+impl File {
+    /// Whether its mode keeps other users from reading it.
+    pub fn is_private(&self) -> bool {
+        self.mode.is_some_and(is_closed_to_others)
+    }
+}
+
+pub fn is_closed_to_others(mode: u32) -> bool {
+    mode & 0o004 == 0
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Content {
     /// The final bytes: decoded, serialised or rendered already.
     Inline(Vec<u8>),
     Link(PathBuf),
+    /// Inline text in which a deployment has yet to fill in values.
+    Unresolved(String),
     Download {
         from: Download,
         /// With a context, the download is a Mustache template.
-        context: Option<serde_json::Value>,
+        context: Option<Node>,
     },
 }
 
@@ -147,6 +199,23 @@ pub enum Program {
     Shell(String),
     /// Never empty.
     Argv(Vec<String>),
+}
+
+impl Program {
+    pub fn argv(&self) -> Vec<&str> {
+        match self {
+            Self::Shell(script) => vec!["/bin/sh", "-c", script],
+            Self::Argv(words) => words.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// As it would be typed into a shell.
+    pub fn script(&self) -> String {
+        match self {
+            Self::Shell(script) => script.clone(),
+            Self::Argv(_) => shlex::try_join(self.argv()).unwrap_or_default(),
+        }
+    }
 }
 
 /// An attribute is `None` where the template leaves it out, so that `defaults` can fill it in.
@@ -234,7 +303,10 @@ pub enum Scheme {
         /// As written; matched by host.
         uris: Vec<String>,
     },
-    S3 { signer: S3Signer, buckets: Vec<String> },
+    S3 {
+        signer: S3Signer,
+        buckets: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]

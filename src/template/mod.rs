@@ -1,1 +1,49 @@
-//! YAML and JSON as nodes with positions, and the intrinsic functions.
+//! YAML and JSON as nodes with positions, and CloudFormation's intrinsic functions. Pure.
+
+mod conditions;
+mod document;
+mod finding;
+mod functions;
+mod json;
+mod limits;
+mod node;
+mod parameters;
+mod resolver;
+pub mod script;
+mod text;
+mod write;
+mod yaml;
+
+#[cfg(test)]
+mod tests;
+
+pub use document::{AUTHENTICATION_KEY, Document, INIT_KEY, Resolved, UserData};
+pub use finding::{Finding, KeyPath, Rule, Severity, nearest};
+pub use limits::{MAX_BYTES, MAX_DEPTH, MAX_EXPANDED_BYTES, MAX_STEPS};
+pub use node::{Entry, Kind, Node, Position, UNKNOWN_MARK, Value};
+pub use parameters::{Inputs, parameters_from_file, partition_of};
+pub use text::decode;
+pub use write::JsonStyle;
+
+/// Reads YAML or JSON in any encoding that an editor saves.
+pub fn parse(bytes: &[u8]) -> Result<Node, Finding> {
+    parse_text(&decode(bytes)?)
+}
+
+/// Reads what [`decode`] returned.
+pub fn parse_text(text: &str) -> Result<Node, Finding> {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return yaml::parse(text);
+    }
+    match json::parse(text) {
+        // YAML's flow style starts the same way. Whichever parser got further knows the author's intent.
+        Err(as_json) if as_json.rule == Rule::Syntax => yaml::parse(text).map_err(|as_yaml| {
+            if as_yaml.position > as_json.position && !looks_like_json(text) { as_yaml } else { as_json }
+        }),
+        parsed => parsed,
+    }
+}
+
+fn looks_like_json(text: &str) -> bool {
+    text.trim_start_matches(|c: char| c.is_whitespace() || c == '{' || c == '[').starts_with('"')
+}

@@ -1,0 +1,158 @@
+//! From resolved metadata to a plan, with the findings that bear on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::config_sets::{ConfigSets, Flattened, too_many_steps};
+use super::{DEFAULT_CONFIG, DEFAULT_SET, Label, Plan, SETS_KEY, Step};
+use crate::init::{Item, Section, read_authentication, read_config};
+use crate::template::{
+    AUTHENTICATION_KEY, Entry, Finding, INIT_KEY, KeyPath, MAX_STEPS, Node, Resolved, Rule, Severity, nearest,
+};
+
+pub struct Built {
+    /// Not to be run if there is an error among the findings.
+    pub plan: Plan,
+    pub findings: Vec<Finding>,
+    /// The configs that were read, by name.
+    pub configs: BTreeMap<String, Vec<Item>>,
+}
+
+impl Built {
+    /// A plan can show what a run must refuse.
+    pub fn for_run(mut self) -> Self {
+        self.findings.retain(|finding| finding.rule != Rule::SecretInMetadata);
+        for finding in &mut self.findings {
+            if matches!(finding.rule, Rule::UnknownValue | Rule::UndecidedCondition | Rule::Windows) {
+                finding.severity = Severity::Error;
+            }
+        }
+        self
+    }
+
+    fn start(metadata: &Node) -> Self {
+        let mut findings = misplaced_keys(metadata);
+        let authentication = read_authentication(metadata, &mut findings);
+        Self { plan: Plan { steps: Vec::new(), authentication }, findings, configs: BTreeMap::new() }
+    }
+
+    fn add_steps(&mut self, flattened: &Flattened) {
+        for (turn, (set, config)) in flattened.configs.iter().enumerate() {
+            if !self.configs.contains_key(&*config.key) {
+                self.configs.insert(config.key.to_string(), read_config(config, &mut self.findings));
+            }
+            let items = &self.configs[&*config.key];
+            if self.plan.steps.len() + items.len() > MAX_STEPS {
+                return self.findings.push(too_many_steps(config.position));
+            }
+            let set: std::sync::Arc<str> = (*set).into();
+            self.plan.steps.extend(items.iter().map(|item| Step {
+                set: set.clone(),
+                turn,
+                label: Label { config: config.key.clone(), section: item.action.section(), name: item.name.clone() },
+                action: item.action.clone(),
+                has_unknowns: item.has_unknowns,
+            }));
+        }
+    }
+}
+
+/// Plans the chosen config sets, or the default one. Mistakes in other configs do not count.
+pub fn build(resolved: &Resolved, chosen: &[String]) -> Built {
+    let mut built = Built::start(&resolved.metadata);
+    let mut used_sets = BTreeSet::new();
+    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
+        let already_found = built.findings.len();
+        let sets = ConfigSets::read(init, &mut built.findings);
+        let default = [DEFAULT_SET.to_owned()];
+        if built.findings.len() == already_found && !init.node.get(SETS_KEY).is_some_and(Node::is_unknown) {
+            match sets.flatten(if chosen.is_empty() { &default } else { chosen }) {
+                Ok(flattened) => {
+                    built.add_steps(&flattened);
+                    used_sets = flattened.sets;
+                }
+                Err(finding) => built.findings.push(finding),
+            }
+        }
+    }
+    let bears_on_plan = |path: &KeyPath| match (path.key(0), path.key(1)) {
+        (Some(INIT_KEY), Some(SETS_KEY)) => path.key(2).is_none_or(|set| used_sets.contains(set)),
+        (Some(INIT_KEY), Some(config)) => built.configs.contains_key(config),
+        (None | Some(INIT_KEY | AUTHENTICATION_KEY), _) => true,
+        _ => false,
+    };
+    let from_functions: Vec<_> =
+        resolved.findings.iter().filter(|finding| bears_on_plan(&finding.path)).cloned().collect();
+    built.findings.splice(0..0, from_functions);
+    built
+}
+
+/// Reads every config and config set, and plans no step.
+pub fn build_all(resolved: &Resolved) -> Built {
+    let mut built = Built::start(&resolved.metadata);
+    let is_ours = |finding: &&Finding| matches!(finding.path.key(0), None | Some(INIT_KEY | AUTHENTICATION_KEY));
+    built.findings.extend(resolved.findings.iter().filter(is_ours).cloned());
+    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
+        ConfigSets::read(init, &mut built.findings);
+        let is_config = |entry: &&Entry| &*entry.key != SETS_KEY && stray_in_init(&init.node, entry).is_none();
+        for config in init.node.by_key().into_values().filter(is_config) {
+            // Text beside the configs is a comment, unless a set runs it.
+            if config.node.is_map()
+                || init.node.get(SETS_KEY).is_some_and(|sets| mentions(sets, &config.key))
+                || &*config.key == DEFAULT_CONFIG
+            {
+                built.configs.insert(config.key.to_string(), read_config(config, &mut built.findings));
+            }
+        }
+    }
+    built
+}
+
+fn init_of<'a>(metadata: &'a Node, findings: &mut Vec<Finding>) -> Option<&'a Entry> {
+    let init = metadata.entry(INIT_KEY).filter(|init| !init.node.is_empty() && !init.node.is_unknown())?;
+    if !init.node.is_map() {
+        let message = format!("expected a map of configs, but this is {}", init.node.shape());
+        findings.push(Finding::new(Rule::Invalid, init.node.position, message).under(KeyPath::of(&[INIT_KEY])));
+    }
+    Some(init)
+}
+
+/// Keys above the configs that boot in silence and do nothing.
+fn misplaced_keys(metadata: &Node) -> Vec<Finding> {
+    let passed_over = |entry: &Entry, advice: String| {
+        Finding::new(Rule::UnknownKey, entry.position, format!("{} is passed over; {advice}", entry.key))
+    };
+    let at_top = metadata.entries().iter().filter_map(|entry| {
+        let advice = match nearest(&entry.key, [INIT_KEY, AUTHENTICATION_KEY]) {
+            Some(meant) if meant != &*entry.key => format!("did you mean {meant}?"),
+            None if [SETS_KEY, DEFAULT_CONFIG].contains(&&*entry.key) => {
+                format!("it belongs one level down, under {INIT_KEY}")
+            }
+            _ => return None,
+        };
+        Some(passed_over(entry, advice))
+    });
+    let in_init = metadata.get(INIT_KEY).into_iter().flat_map(|init| {
+        init.entries()
+            .iter()
+            .filter_map(|entry| Some(passed_over(entry, stray_in_init(init, entry)?).under(KeyPath::of(&[INIT_KEY]))))
+    });
+    at_top.chain(in_init).collect()
+}
+
+fn stray_in_init(init: &Node, entry: &Entry) -> Option<String> {
+    let key = &*entry.key;
+    let is_section = |key: &str| Section::ALL.iter().any(|section| section.key() == key);
+    let meant = nearest(key, [SETS_KEY, DEFAULT_CONFIG]).filter(|meant| *meant != key && init.get(SETS_KEY).is_none());
+    if key == AUTHENTICATION_KEY {
+        Some(format!("it belongs one level up, beside {INIT_KEY}"))
+    } else if is_section(key) && !entry.node.entries().iter().any(|inner| is_section(&inner.key)) {
+        let is_run = init.get(SETS_KEY).is_some_and(|sets| mentions(sets, key));
+        (!is_run).then(|| format!("a section belongs one level down, in a config such as {DEFAULT_CONFIG}"))
+    } else {
+        meant.map(|meant| format!("did you mean {meant}?"))
+    }
+}
+
+fn mentions(sets: &Node, config: &str) -> bool {
+    sets.any(&|node| node.text() == Some(config))
+}

@@ -1,0 +1,230 @@
+//! What each intrinsic function computes.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::resolver::{Resolution, Resolver, stand_in};
+use super::{Entry, Finding, JsonStyle, Kind, Node, Position, Rule, UNKNOWN_MARK};
+
+impl Resolver<'_> {
+    pub fn call(&mut self, call: &Entry) -> Resolution {
+        let (argument, at) = (&call.node, call.position);
+        let value = match (&*call.key, argument.one_or_many()) {
+            ("Ref" | "Fn::GetAtt", parts) => return self.reference(parts, at),
+            ("Fn::If", [condition, first, second]) => {
+                let branch = if self.takes_first_branch(condition)? { first } else { second };
+                return self.resolve(branch);
+            }
+            ("Fn::FindInMap", [map, top, second, options @ ..]) => {
+                return self.find_in_map([map, top, second], options.first(), at);
+            }
+            ("Fn::Sub", [text]) => self.substitute(text, None),
+            ("Fn::Sub", [text, variables]) => self.substitute(text, Some(variables)),
+            ("Fn::Join", [separator, list]) => self.join(separator, list, at),
+            ("Fn::Split", [separator, text]) => self.split(separator, text, at),
+            ("Fn::Select", [index, list]) => return self.select(index, list),
+            ("Fn::Base64", [_]) => self.base64(argument, at),
+            ("Fn::Length", _) => self.length(argument, at),
+            ("Fn::ToJsonString", _) => self.json_string(argument, at),
+            ("Fn::ImportValue", [export]) => self.import(export, at),
+            (function, _) => match usage(function) {
+                Some(usage) => Err(misuse(at, format!("{function} takes {usage}"))),
+                None => Ok(self.unknowable(function, at)),
+            },
+        };
+        value.map(Some)
+    }
+
+    fn reference(&mut self, parts: &[Node], at: Position) -> Resolution {
+        let parts = parts.iter().map(|part| self.string(part)).collect::<Result<Vec<_>, _>>()?;
+        let name = concatenate(&parts, ".", at);
+        if name.is_unknown() { Ok(Some(name)) } else { self.lookup(text_of(&name), at) }
+    }
+
+    fn import(&mut self, export: &Node, at: Position) -> Result<Node, Finding> {
+        let export = self.string(export)?;
+        let name = text_of(&export);
+        Ok(match self.inputs.get(name) {
+            Some(value) => Node::scalar(value.as_str(), Kind::Text, at),
+            None if export.is_unknown() => {
+                stand_in(&format!("export {}", name.replace(UNKNOWN_MARK, "").replace('>', "")), at)
+            }
+            None => self.unknown(name, at),
+        })
+    }
+
+    fn substitute(&mut self, template: &Node, variables: Option<&Node>) -> Result<Node, Finding> {
+        let at = template.position;
+        let template = self.string(template)?;
+        let variables = variables.map(Node::by_key).unwrap_or_default();
+        let literal = |text: &str| Node::scalar(text, template.kind().unwrap_or(Kind::Text), at);
+        let (mut parts, mut rest) = (Vec::new(), text_of(&template));
+        while let Some((before, opened)) = rest.split_once("${") {
+            if let Some(escaped) = opened.strip_prefix('!') {
+                parts.extend([literal(before), literal("${")]);
+                rest = escaped;
+                continue;
+            }
+            let Some((name, after)) = opened.split_once('}') else { break };
+            let value = match variables.get(name.trim()) {
+                Some(variable) => self.resolve(&variable.node)?,
+                None => self.lookup(name.trim(), at)?,
+            };
+            if value.as_ref().is_some_and(|value| value.kind().is_none()) {
+                return Err(misuse(at, format!("${{{name}}} is not text; turn a list into text with Fn::Join")));
+            }
+            parts.push(literal(before));
+            parts.extend(value);
+            rest = after;
+        }
+        parts.push(literal(rest));
+        Ok(concatenate(&parts, "", at))
+    }
+
+    fn join(&mut self, separator: &Node, list: &Node, at: Position) -> Result<Node, Finding> {
+        let (separator, list) = (self.string(separator)?, self.list(list)?);
+        if let Some(item) = list.one_or_many().iter().find(|item| item.kind().is_none()) {
+            return Err(misuse(item.position, format!("Fn::Join joins text, but this is {}", item.shape())));
+        }
+        self.spend(text_of(&separator).len().saturating_mul(list.one_or_many().len()), at)?;
+        let joined = concatenate(list.one_or_many(), text_of(&separator), at);
+        Ok(if separator.is_unknown() { Node::scalar(text_of(&joined), Kind::Unknown, at) } else { joined })
+    }
+
+    fn split(&mut self, separator: &Node, text: &Node, at: Position) -> Result<Node, Finding> {
+        let (separator, text) = (self.string(separator)?, self.string(text)?);
+        if let Some(unknown) = [&text, &separator].into_iter().find(|node| node.is_unknown()) {
+            return Ok(unknown.clone());
+        }
+        if separator.is_empty() {
+            return Err(misuse(separator.position, "Fn::Split needs a separator that is not empty"));
+        }
+        let parts = text_of(&text).split(text_of(&separator));
+        self.spend_nodes(parts.clone().count(), at)?;
+        let pieces_of_secrets = self.secrets_in(&text).flat_map(|secret| secret.split(text_of(&separator)));
+        self.secrets.extend(pieces_of_secrets.map(str::to_owned).collect::<Vec<_>>());
+        Ok(Node::list(parts.map(|part| Node::scalar(part, Kind::Text, at)).collect(), at))
+    }
+
+    fn select(&mut self, index: &Node, list: &Node) -> Resolution {
+        let index = self.string(index)?;
+        if index.is_unknown() {
+            return Ok(Some(index));
+        }
+        // Of a written list only the chosen item is needed, and AWS::NoValue keeps its place.
+        let computed = if list.items().is_some() { None } else { Some(self.list(list)?) };
+        let Some(items) = computed.as_ref().unwrap_or(list).items() else { return Ok(computed) };
+        let item = text_of(&index).trim().parse().ok().and_then(|index: usize| items.get(index));
+        let item = item.ok_or_else(|| {
+            misuse(index.position, format!("Fn::Select needs an index from 0 and below {}", items.len()))
+        })?;
+        if computed.is_some() { Ok(Some(item.clone())) } else { self.resolve(item) }
+    }
+
+    fn find_in_map(&mut self, keys: [&Node; 3], options: Option<&Node>, at: Position) -> Resolution {
+        let keys = keys.into_iter().map(|key| self.string(key)).collect::<Result<Vec<_>, _>>()?;
+        let name = concatenate(&keys, ".", at);
+        if name.is_unknown() {
+            return Ok(Some(stand_in(&text_of(&name).replace(UNKNOWN_MARK, "").replace('>', ""), at)));
+        }
+        let mappings = self.root.get("Mappings");
+        let found = mappings.and_then(|mappings| mappings.at(&keys.iter().map(text_of).collect::<Vec<_>>()));
+        match found.or_else(|| options?.get("DefaultValue")) {
+            Some(value) => self.resolve(value),
+            None if mappings.is_some_and(|mappings| mappings.find("Fn::Transform").is_some()) => {
+                Ok(Some(self.unknowable("Fn::Transform", at)))
+            }
+            None => Err(misuse(at, format!("Mappings has no {}; add it, or give a DefaultValue", text_of(&name)))),
+        }
+    }
+
+    fn base64(&mut self, text: &Node, at: Position) -> Result<Node, Finding> {
+        let text = self.string(text)?;
+        if text.is_unknown() {
+            return Ok(text);
+        }
+        let encoded = BASE64_STANDARD.encode(text_of(&text));
+        self.spend(encoded.len(), at)?;
+        if self.secrets_in(&text).next().is_some() {
+            self.secrets.insert(encoded.clone());
+        }
+        Ok(Node::scalar(encoded, Kind::Text, at))
+    }
+
+    fn length(&mut self, list: &Node, at: Position) -> Result<Node, Finding> {
+        let list = self.list(list)?;
+        Ok(list.items().map_or_else(|| list.clone(), |items| Node::scalar(items.len().to_string(), Kind::Text, at)))
+    }
+
+    fn json_string(&mut self, value: &Node, at: Position) -> Result<Node, Finding> {
+        let value = self.resolve(value)?.ok_or_else(|| misuse(at, "Fn::ToJsonString takes a map or a list"))?;
+        let json = with_written_types(&value).to_json(JsonStyle::Compact);
+        self.spend(json.len(), at)?;
+        Ok(Node::scalar(json, if value.any(&Node::is_unknown) { Kind::Unknown } else { Kind::Text }, at))
+    }
+
+    /// Resolves an argument that must come to a scalar.
+    fn string(&mut self, node: &Node) -> Result<Node, Finding> {
+        match self.resolve(node)? {
+            Some(value) if value.kind().is_none() => {
+                Err(misuse(node.position, format!("expected text, but this is {}", value.shape())))
+            }
+            value => Ok(value.unwrap_or_else(|| Node::scalar("", Kind::Text, node.position))),
+        }
+    }
+
+    /// Resolves an argument that must come to a list, or to an unknown.
+    fn list(&mut self, node: &Node) -> Result<Node, Finding> {
+        match self.resolve(node)? {
+            Some(value) if value.items().is_none() && !value.is_unknown() => {
+                Err(misuse(node.position, format!("expected a list, but this is {}", value.shape())))
+            }
+            value => Ok(value.unwrap_or_else(|| Node::list(Vec::new(), node.position))),
+        }
+    }
+
+    fn secrets_in<'s>(&'s self, text: &'s Node) -> impl Iterator<Item = &'s String> {
+        self.secrets.iter().filter(|secret| !secret.is_empty() && text_of(text).contains(*secret))
+    }
+}
+
+/// The transform behind `Fn::ToJsonString` runs before numbers and booleans become strings.
+fn with_written_types(node: &Node) -> Node {
+    match (node.kind(), node.items()) {
+        (Some(Kind::Stringified), _) => Node::scalar(text_of(node), Kind::of_plain(text_of(node)), node.position),
+        (Some(_), _) => node.clone(),
+        (_, Some(items)) => Node::list(items.iter().map(with_written_types).collect(), node.position),
+        _ => Node::map(
+            node.entries()
+                .iter()
+                .map(|entry| Entry { node: with_written_types(&entry.node), ..entry.clone() })
+                .collect(),
+            node.position,
+        ),
+    }
+}
+
+fn concatenate(parts: &[Node], separator: &str, at: Position) -> Node {
+    let kind = if parts.iter().any(Node::is_unknown) { Kind::Unknown } else { Kind::Text };
+    Node::scalar(parts.iter().map(text_of).collect::<Vec<_>>().join(separator), kind, at)
+}
+
+fn text_of(node: &Node) -> &str {
+    node.text().unwrap_or_default()
+}
+
+fn usage(function: &str) -> Option<&'static str> {
+    Some(match function {
+        "Fn::If" => "[condition, value if true, value if false]",
+        "Fn::FindInMap" => "[map, top key, second key]",
+        "Fn::Sub" => "text, or [text, map of variables]",
+        "Fn::Join" => "[separator, list]",
+        "Fn::Split" => "[separator, text]",
+        "Fn::Select" => "[index, list]",
+        "Fn::Base64" | "Fn::ImportValue" => "text",
+        _ => return None,
+    })
+}
+
+fn misuse(position: Position, message: impl Into<String>) -> Finding {
+    Finding::new(Rule::Function, position, message)
+}

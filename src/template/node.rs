@@ -1,0 +1,204 @@
+//! A tree that remembers where each part was written, and how.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Starts the stand-in text for a value that only a deployment knows: `<unknown:NAME>`.
+pub const UNKNOWN_MARK: &str = "<unknown:";
+
+/// Both count from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// The place just after `text`.
+    pub fn after(text: &str) -> Self {
+        let last_line = text.rsplit('\n').next().unwrap_or_default();
+        Self { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub value: Value,
+    pub position: Position,
+}
+
+/// Cheap to clone, so an alias costs no memory.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    /// The text is as written, whatever the kind: `1.10` and `000640` keep their zeros.
+    Scalar(Arc<str>, Kind),
+    List(Arc<[Node]>),
+    /// In written order. Of two equal keys, the later one counts.
+    Map(Arc<[Entry]>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    Number,
+    Boolean,
+    Null,
+    /// A number or boolean in a template, which CloudFormation delivers as text.
+    Stringified,
+    /// Text of which some or all is known only to a deployment. It may also stand for a list or map.
+    Unknown,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub key: Arc<str>,
+    pub position: Position,
+    pub node: Node,
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key && self.node == other.node
+    }
+}
+
+impl Kind {
+    /// What a scalar without quotes is.
+    pub fn of_plain(text: &str) -> Self {
+        match text {
+            "" | "~" | "null" | "Null" | "NULL" => Self::Null,
+            "true" | "True" | "TRUE" | "false" | "False" | "FALSE" => Self::Boolean,
+            _ if text.bytes().all(|byte| b"0123456789+-.eE".contains(&byte)) && text.parse::<f64>().is_ok() => {
+                Self::Number
+            }
+            _ => Self::Text,
+        }
+    }
+}
+
+impl Node {
+    pub fn scalar(text: impl Into<Arc<str>>, kind: Kind, position: Position) -> Self {
+        Self { value: Value::Scalar(text.into(), kind), position }
+    }
+
+    pub fn list(items: Vec<Self>, position: Position) -> Self {
+        Self { value: Value::List(items.into()), position }
+    }
+
+    pub fn map(entries: Vec<Entry>, position: Position) -> Self {
+        Self { value: Value::Map(entries.into()), position }
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        match self.value {
+            Value::Scalar(_, kind) => Some(kind),
+            _ => None,
+        }
+    }
+
+    /// The text of any scalar but null.
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(text, kind) if *kind != Kind::Null => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.value {
+            Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The items of a list, or anything else as a list of one.
+    pub fn one_or_many(&self) -> &[Self] {
+        self.items().unwrap_or(std::slice::from_ref(self))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
+    }
+
+    /// Empty unless this is a map.
+    pub fn entries(&self) -> &[Entry] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    /// The entries in byte order of their keys, which is the order in which they run.
+    pub fn by_key(&self) -> BTreeMap<&str, &Entry> {
+        self.entries().iter().map(|entry| (&*entry.key, entry)).collect()
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().iter().rfind(|entry| &*entry.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entry(key).map(|entry| &entry.node)
+    }
+
+    pub fn get_text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text()
+    }
+
+    pub fn at(&self, keys: &[&str]) -> Option<&Self> {
+        keys.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    /// Follows `a.b\.c` as cfn-get-metadata and cfn-hup do: a backslash keeps a dot in the key.
+    pub fn at_dotted(&self, path: &str) -> Option<&Self> {
+        let protected = path.replace("\\.", "\0");
+        protected.split('.').try_fold(self, |node, key| node.get(&key.replace('\0', ".")))
+    }
+
+    /// The first entry with this key, at any depth.
+    pub fn find(&self, key: &str) -> Option<&Entry> {
+        self.entry(key).or_else(|| self.children().find_map(|child| child.find(key)))
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        self.items().unwrap_or_default().iter().chain(self.entries().iter().map(|entry| &entry.node))
+    }
+
+    /// Whether this node or any below it passes the test.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().any(|child| child.any(test))
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.kind() == Some(Kind::Unknown)
+    }
+
+    /// Null, `""`, `[]` or `{}`.
+    pub fn is_empty(&self) -> bool {
+        self.text().is_none_or(str::is_empty) && self.children().next().is_none()
+    }
+
+    /// Truth as cfn-init reads it.
+    pub fn is_true(&self) -> bool {
+        self.text()
+            .is_some_and(|text| ["true", "yes", "y", "1"].iter().any(|word| text.trim().eq_ignore_ascii_case(word)))
+    }
+
+    /// What this is, for a message about what it should have been.
+    pub fn shape(&self) -> &'static str {
+        match self.value {
+            Value::Scalar(_, Kind::Null) => "nothing",
+            Value::Scalar(..) => "text",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a map",
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The values that a deployment would supply, and the checks that it would make on them.
+
+use std::collections::BTreeMap;
+
+use super::{Finding, Node, Position, Rule, nearest};
+
+const PSEUDO_PARAMETERS: [&str; 7] = [
+    "AWS::AccountId",
+    "AWS::NotificationARNs",
+    "AWS::Partition",
+    "AWS::Region",
+    "AWS::StackId",
+    "AWS::StackName",
+    "AWS::URLSuffix",
+];
+
+/// By the name that the template uses: `Stage`, `AWS::Region`, `Db.Endpoint.Address`, or an export's.
+pub type Inputs = BTreeMap<String, String>;
+
+pub fn is_pseudo(name: &str) -> bool {
+    PSEUDO_PARAMETERS.contains(&name)
+}
+
+/// The partition and URL suffix of a region.
+pub fn partition_of(region: &str) -> (&'static str, &'static str) {
+    const BY_PREFIX: [(&str, (&str, &str)); 7] = [
+        ("cn-", ("aws-cn", "amazonaws.com.cn")),
+        ("us-gov-", ("aws-us-gov", "amazonaws.com")),
+        ("us-iso-", ("aws-iso", "c2s.ic.gov")),
+        ("us-isob-", ("aws-iso-b", "sc2s.sgov.gov")),
+        ("eu-isoe-", ("aws-iso-e", "cloud.adc-e.uk")),
+        ("us-isof-", ("aws-iso-f", "csp.hci.ic.gov")),
+        ("eusc-", ("aws-eusc", "amazonaws.eu")),
+    ];
+    BY_PREFIX
+        .iter()
+        .find(|(prefix, _)| region.starts_with(prefix))
+        .map_or(("aws", "amazonaws.com"), |(_, partition)| *partition)
+}
+
+pub fn is_list(declaration: &Node) -> bool {
+    declaration.get_text("Type").is_some_and(|name| name.contains("List"))
+}
+
+pub fn is_no_echo(declaration: &Node) -> bool {
+    declaration.get("NoEcho").is_some_and(Node::is_true)
+}
+
+/// The default of a Systems Manager parameter is a name to look up, not the value.
+pub fn default_of(declaration: &Node) -> Option<String> {
+    let is_looked_up = declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"));
+    declaration.get("Default").filter(|_| !is_looked_up).and_then(comma_joined)
+}
+
+fn comma_joined(value: &Node) -> Option<String> {
+    value.one_or_many().iter().map(Node::text).collect::<Option<Vec<_>>>().map(|parts| parts.join(","))
+}
+
+pub fn check_inputs(root: &Node, inputs: &Inputs) -> Result<(), Finding> {
+    inputs.iter().try_for_each(|(name, value)| match root.at(&["Parameters", name]) {
+        Some(declaration) => check_allowed(name, value, declaration),
+        None => check_undeclared(name, root),
+    })
+}
+
+fn check_allowed(name: &str, value: &str, declaration: &Node) -> Result<(), Finding> {
+    let Some(allowed) = declaration.get("AllowedValues") else { return Ok(()) };
+    let choices: Vec<_> = allowed.one_or_many().iter().filter_map(Node::text).collect();
+    let is_allowed = |value: &str| choices.contains(&value);
+    if is_allowed(value) || (is_list(declaration) && value.split(',').map(str::trim).all(is_allowed)) {
+        return Ok(());
+    }
+    let message = if is_no_echo(declaration) {
+        format!("the value passed for {name} is not among its AllowedValues")
+    } else {
+        format!("{name} cannot be {value:?}; pass one of: {}", choices.join(", "))
+    };
+    Err(Finding::new(Rule::Parameter, allowed.position, message))
+}
+
+fn check_undeclared(name: &str, root: &Node) -> Result<(), Finding> {
+    let owner = name.split('.').next().unwrap_or(name);
+    let is_known = match root.get("Resources") {
+        // An export's name may be built by functions, so any name could be one.
+        Some(resources) => resources.get(owner).is_some() || root.any(&|node| may_import(node, name)),
+        // A bare document declares nothing; it takes the names that it uses.
+        None => root.any(&|node| {
+            node.text().is_some_and(|text| text == owner || text == name || text.contains(&format!("${{{name}}}")))
+        }),
+    };
+    if is_known || is_pseudo(name) {
+        return Ok(());
+    }
+    let section = root.entry("Parameters");
+    let declared: Vec<_> = section.iter().flat_map(|section| section.node.entries()).map(|entry| &*entry.key).collect();
+    let advice = match nearest(name, declared.iter().copied().chain(PSEUDO_PARAMETERS)) {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if declared.is_empty() => "it declares none".to_owned(),
+        None => format!("it declares {}", declared.join(", ")),
+    };
+    let position = section.map_or(Position::START, |section| section.position);
+    Err(Finding::new(Rule::Parameter, position, format!("the template has no parameter or resource {name}; {advice}")))
+}
+
+/// Whether `node` imports an export whose name is `name`, or could come to be.
+fn may_import(node: &Node, name: &str) -> bool {
+    node.get("Fn::ImportValue").is_some_and(|export| match export.text() {
+        Some(literal) => literal == name,
+        None => export
+            .any(&|part| part.text().and_then(|text| text.rsplit('}').next()).is_some_and(|end| name.ends_with(end))),
+    })
+}
+
+/// Reads a plain map, or any of the forms that the AWS CLI and CodePipeline take.
+pub fn parameters_from_file(file: &Node) -> Result<Inputs, Finding> {
+    let values = file.get("Parameters").filter(|inner| inner.kind().is_none()).unwrap_or(file);
+    let invalid = |node: &Node| {
+        let message = "expected a map of names to values, or a list of {ParameterKey, ParameterValue} or of NAME=VALUE";
+        Finding::new(Rule::Parameter, node.position, message)
+    };
+    let mut inputs = Inputs::new();
+    for entry in values.entries() {
+        inputs.insert(entry.key.to_string(), comma_joined(&entry.node).ok_or_else(|| invalid(&entry.node))?);
+    }
+    if values.text().is_some() {
+        return Err(invalid(values));
+    }
+    for item in values.items().unwrap_or_default() {
+        let pair = match (item.text(), item.get_text("ParameterKey")) {
+            (Some(assignment), _) => assignment.split_once('=').map(|(name, value)| (name, value.to_owned())),
+            (_, Some(_)) if item.get("UsePreviousValue").is_some_and(Node::is_true) => continue,
+            (_, name) => name.zip(item.get("ParameterValue").and_then(comma_joined)),
+        };
+        let (name, value) = pair.ok_or_else(|| invalid(item))?;
+        inputs.insert(name.to_owned(), value);
+    }
+    Ok(inputs)
+}

@@ -1,0 +1,222 @@
+//! Walks a tree and replaces each intrinsic function with its value.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::conditions::Truth;
+use super::limits::{Extent, too_deep};
+use super::{
+    Entry, Finding, Inputs, KeyPath, Kind, MAX_DEPTH, Node, Position, Rule, UNKNOWN_MARK, Value, nearest, parameters,
+};
+
+/// `None` is `AWS::NoValue`. An error ends the innermost function, or at a limit the whole walk.
+pub type Resolution = Result<Option<Node>, Finding>;
+
+pub struct Resolver<'a> {
+    pub inputs: &'a Inputs,
+    pub root: &'a Node,
+    parameters: BTreeMap<&'a str, &'a Entry>,
+    resources: BTreeMap<&'a str, &'a Entry>,
+    pub conditions: BTreeMap<&'a str, &'a Entry>,
+    /// `None` while a condition is being decided, which is how a cycle shows.
+    pub decided: HashMap<&'a str, Option<Truth>>,
+    path: Vec<Arc<str>>,
+    depth: usize,
+    spent: Extent,
+    pub findings: Vec<Finding>,
+    /// Every name that was asked for and has no value, in order.
+    pub missing: Vec<String>,
+    /// The values of `NoEcho` parameters, and what functions made of them.
+    pub secrets: BTreeSet<String>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(root: &'a Node, inputs: &'a Inputs) -> Self {
+        let section = |name| root.get(name).map(Node::by_key).unwrap_or_default();
+        Self {
+            inputs,
+            root,
+            parameters: section("Parameters"),
+            resources: section("Resources"),
+            conditions: section("Conditions"),
+            decided: HashMap::new(),
+            path: Vec::new(),
+            depth: 0,
+            spent: Extent::default(),
+            findings: Vec::new(),
+            missing: Vec::new(),
+            secrets: BTreeSet::new(),
+        }
+    }
+
+    pub fn resolve(&mut self, node: &Node) -> Resolution {
+        self.spend(node.text().map_or(0, str::len), node.position)?;
+        self.nested(node.position, |resolver| match &node.value {
+            Value::Scalar(text, Kind::Number | Kind::Boolean) if resolver.is_template() => {
+                Ok(Some(Node::scalar(text.clone(), Kind::Stringified, node.position)))
+            }
+            Value::Scalar(..) => Ok(Some(node.clone())),
+            Value::List(items) => {
+                let items = items.iter().filter_map(|item| resolver.resolve(item).transpose());
+                Ok(Some(Node::list(items.collect::<Result<_, _>>()?, node.position)))
+            }
+            Value::Map(entries) => match &**entries {
+                [call] if &*call.key == "Ref" || call.key.starts_with("Fn::") => resolver.call_or_report(call),
+                _ => resolver.map(entries, node.position).map(Some),
+            },
+        })
+    }
+
+    fn is_template(&self) -> bool {
+        !self.resources.is_empty()
+    }
+
+    fn map(&mut self, entries: &[Entry], position: Position) -> Result<Node, Finding> {
+        let (mut resolved, mut seen) = (Vec::new(), HashSet::new());
+        for entry in entries {
+            // A transform beside other keys adds entries that only a deployment sees.
+            if &*entry.key == "Fn::Transform" || entry.key.starts_with("Fn::ForEach::") {
+                self.unknowable(&entry.key, entry.position);
+                continue;
+            }
+            self.path.push(entry.key.clone());
+            if !seen.insert(&entry.key) {
+                self.report(Finding::new(
+                    Rule::DuplicateKey,
+                    entry.position,
+                    "this key is written twice; rename or remove one",
+                ));
+            }
+            let node = self.resolve(&entry.node);
+            self.path.pop();
+            resolved.extend(node?.map(|node| Entry { node, ..entry.clone() }));
+        }
+        Ok(Node::map(resolved, position))
+    }
+
+    /// A broken function is reported and stands as unknown, so that one mistake does not hide the next.
+    fn call_or_report(&mut self, call: &Entry) -> Resolution {
+        match self.call(call) {
+            Err(finding) if finding.rule != Rule::Limit => {
+                self.report(finding);
+                Ok(Some(stand_in(&call.key, call.position)))
+            }
+            resolution => resolution,
+        }
+    }
+
+    /// The value of `Ref`, of `Fn::GetAtt` with its parts joined by dots, or of `${name}`.
+    pub fn lookup(&mut self, name: &str, position: Position) -> Resolution {
+        if name == "AWS::NoValue" {
+            return Ok(None);
+        }
+        let declaration = self.parameters.get(name).map(|entry| &entry.node);
+        let value = self
+            .inputs
+            .get(name)
+            .cloned()
+            .or_else(|| declaration.map_or_else(|| self.implied(name), parameters::default_of));
+        let is_secret = declaration.is_some_and(parameters::is_no_echo);
+        if is_secret {
+            self.report(Finding::new(Rule::SecretInMetadata, position, secret_advice(name)));
+        }
+        let Some(value) = value else {
+            self.check_declared(name, position)?;
+            return Ok(Some(self.unknown(name, position)));
+        };
+        self.spend(value.len(), position)?;
+        let is_list = declaration.is_some_and(parameters::is_list) || name == "AWS::NotificationARNs";
+        let parts: Vec<_> = if is_list { value.split(',').map(str::trim).collect() } else { vec![&value] };
+        self.spend_nodes(parts.len(), position)?;
+        if is_secret {
+            self.secrets.extend(parts.iter().map(|&part| part.to_owned()));
+        }
+        let text = |text: &str| Node::scalar(text, Kind::Text, position);
+        Ok(Some(if is_list { Node::list(parts.into_iter().map(text).collect(), position) } else { text(&value) }))
+    }
+
+    fn implied(&self, name: &str) -> Option<String> {
+        let (partition, suffix) = parameters::partition_of(self.inputs.get("AWS::Region")?);
+        match name {
+            "AWS::Partition" => Some(partition.to_owned()),
+            "AWS::URLSuffix" => Some(suffix.to_owned()),
+            _ => None,
+        }
+    }
+
+    fn check_declared(&self, name: &str, position: Position) -> Result<(), Finding> {
+        let owner = name.split('.').next().unwrap_or(name);
+        // A transform can add resources, and a bare document declares none.
+        let is_open =
+            !self.is_template() || self.root.get("Transform").is_some() || self.resources.contains_key("Fn::Transform");
+        if is_open
+            || parameters::is_pseudo(name)
+            || self.parameters.contains_key(name)
+            || self.resources.contains_key(owner)
+        {
+            return Ok(());
+        }
+        let advice = match nearest(owner, self.parameters.keys().chain(self.resources.keys()).copied()) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("declare it, or in Fn::Sub write ${{!{name}}} to leave it to the shell"),
+        };
+        Err(Finding::new(Rule::Function, position, format!("{name} is neither a parameter nor a resource; {advice}")))
+    }
+
+    /// Stands in for a value that can be passed by name.
+    pub fn unknown(&mut self, name: &str, position: Position) -> Node {
+        self.missing.push(name.to_owned());
+        let message = format!("{name} is known only to a deployment; pass {}", flag_for(name));
+        self.report(Finding::new(Rule::UnknownValue, position, message));
+        stand_in(name, position)
+    }
+
+    /// Stands in for a value that no flag can supply.
+    pub fn unknowable(&mut self, function: &str, position: Position) -> Node {
+        let message = format!("{function} is resolved only by a deployment; use the processed template, or --stack");
+        self.report(Finding::new(Rule::UnknownValue, position, message));
+        stand_in(function, position)
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.findings.push(finding.under(KeyPath(self.path.clone())));
+    }
+
+    pub fn spend(&mut self, bytes: usize, position: Position) -> Result<(), Finding> {
+        self.spent.grow(Extent { nodes: 1, bytes }, position)
+    }
+
+    pub fn spend_nodes(&mut self, nodes: usize, position: Position) -> Result<(), Finding> {
+        self.spent.grow(Extent { nodes, bytes: 0 }, position)
+    }
+
+    /// Conditions and mappings lead out of the tree, so the parser's limit alone does not bound the stack.
+    pub fn nested<T>(
+        &mut self,
+        position: Position,
+        work: impl FnOnce(&mut Self) -> Result<T, Finding>,
+    ) -> Result<T, Finding> {
+        if self.depth > 2 * MAX_DEPTH {
+            return Err(too_deep(position));
+        }
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
+    }
+}
+
+pub fn stand_in(name: &str, position: Position) -> Node {
+    Node::scalar(format!("{UNKNOWN_MARK}{name}>"), Kind::Unknown, position)
+}
+
+pub fn flag_for(name: &str) -> String {
+    match name {
+        "AWS::Region" | "AWS::Partition" | "AWS::URLSuffix" => "--region".to_owned(),
+        _ => format!("-p {name}=VALUE"),
+    }
+}
+
+fn secret_advice(name: &str) -> String {
+    format!("NoEcho does not hide {name} in metadata; keep it in Secrets Manager and use source: secretsmanager:ID")
+}
