@@ -1,13 +1,29 @@
 //! One static binary that replaces cfn-init and cfn-signal on Linux.
 //!
 //! The command line is the interface; `docs/architecture.md` maps the modules.
-#![allow(dead_code, unused_imports)]
 
+mod apply;
+mod aws;
+mod cli;
+mod diagnosis;
+mod failure;
+mod fetch;
+mod host;
+mod http;
 mod init;
+mod journal;
+mod layout;
+mod log;
+mod origin;
 mod plan;
+mod run;
+mod signal;
 mod template;
+mod threads;
 
-/// Runs the command line of this process.
+/// Runs the command line of this process. Call it before any thread starts.
 pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+    host::machine::use_built_in_name_lookups();
+    host::signals::keep_exit_codes();
+    cli::main(std::env::args_os().collect()).into()
 }

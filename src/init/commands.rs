@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::reader::Reader;
-use super::{Action, Command, Program};
+use super::{Action, Command, Program, Streams};
 use crate::template::{self, Entry, Finding, Node, Value};
 
 const ATTRIBUTES: [&str; 10] =
@@ -38,6 +38,7 @@ fn read_attributes(reader: &mut Reader, node: &Node) -> Option<Command> {
         reboots: node.get_text("waitAfterCompletion").map(|wait| wait.trim().eq_ignore_ascii_case("forever")),
         timeout: reader.optional(node, "timeout", Reader::duration),
         retries: reader.optional(node, "retries", Reader::number),
+        streams: Streams::Captured,
     })
 }
 
@@ -84,5 +85,6 @@ pub fn with_defaults(own: &Command, printed: &[u8]) -> Result<Command, String> {
         reboots: own.reboots.or(defaults.reboots),
         timeout: own.timeout.or(defaults.timeout),
         retries: own.retries.or(defaults.retries),
+        streams: own.streams,
     })
 }

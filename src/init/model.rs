@@ -85,6 +85,14 @@ pub enum Obstacle {
 }
 
 impl Action {
+    pub fn download(&self) -> Option<&Download> {
+        match self {
+            Self::Source(source) => Some(&source.archive),
+            Self::File(File { content: Content::Download { from, .. }, .. }) => Some(from),
+            _ => None,
+        }
+    }
+
     pub fn section(&self) -> Section {
         match self {
             Self::Packages(_) => Section::Packages,
@@ -232,6 +240,16 @@ pub struct Command {
     pub reboots: Option<bool>,
     pub timeout: Option<Duration>,
     pub retries: Option<u32>,
+    pub streams: Streams,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Streams {
+    /// No input, and output to the command log.
+    #[default]
+    Captured,
+    /// As a shell would run it: for the command after `--`.
+    Attached,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use build::{Built, build, build_all};
 pub use config_sets::{DEFAULT_CONFIG, DEFAULT_SET, SETS_KEY};
 
-use crate::init::{Action, Authentication, Section};
+use crate::init::{Action, Authentication, Command, Program, Section, Service, Streams, Trigger};
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
@@ -42,6 +42,52 @@ pub struct Label {
 
 impl std::fmt::Display for Label {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "config {:?}, {} {:?}", self.config, self.section.noun(), self.name)
+        if &*self.config != COMMAND_LINE {
+            write!(f, "config {:?}, ", self.config)?;
+        }
+        write!(f, "{} {:?}", self.section.noun(), self.name)
+    }
+}
+
+/// Stands for the config of the command after `--`.
+const COMMAND_LINE: &str = "--";
+
+impl Plan {
+    /// Adds the command after `--`, if there is one, as the last step.
+    pub fn add_command_line(&mut self, words: &[String]) {
+        let Some(program) = words.first() else { return };
+        let command =
+            Command { program: Some(Program::Argv(words.to_vec())), streams: Streams::Attached, ..Command::default() };
+        self.steps.push(Step {
+            set: COMMAND_LINE.into(),
+            turn: usize::MAX,
+            label: Label { config: COMMAND_LINE.into(), section: Section::Commands, name: program.as_str().into() },
+            action: Action::Command(command).into(),
+            has_unknowns: false,
+        });
+    }
+
+    /// The services after this step, in its config's turn.
+    pub fn services_after(&self, index: usize) -> impl Iterator<Item = &Service> {
+        // Services and gates end a turn, and turns only go up.
+        let end = self.steps.partition_point(|step| step.turn <= self.steps[index].turn);
+        let last_steps =
+            self.steps[index + 1..end].iter().rev().take_while(|step| step.label.section >= Section::Services);
+        last_steps.filter_map(|step| match &*step.action {
+            Action::Service(service) => Some(service),
+            _ => None,
+        })
+    }
+}
+
+impl Step {
+    /// What a change by this step is called in a service's lists. `packages` are those that it installs.
+    pub fn triggers(&self, packages: &[String]) -> Vec<Trigger> {
+        match &*self.action {
+            Action::Packages(wanted) => {
+                packages.iter().map(|name| Trigger::Package(wanted.manager, name.clone())).collect()
+            }
+            _ => vec![Trigger::Entry(self.label.section, self.label.name.to_string())],
+        }
     }
 }

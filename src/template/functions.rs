@@ -189,18 +189,9 @@ impl Resolver<'_> {
 
 /// The transform behind `Fn::ToJsonString` runs before numbers and booleans become strings.
 fn with_written_types(node: &Node) -> Node {
-    match (node.kind(), node.items()) {
-        (Some(Kind::Stringified), _) => Node::scalar(text_of(node), Kind::of_plain(text_of(node)), node.position),
-        (Some(_), _) => node.clone(),
-        (_, Some(items)) => Node::list(items.iter().map(with_written_types).collect(), node.position),
-        _ => Node::map(
-            node.entries()
-                .iter()
-                .map(|entry| Entry { node: with_written_types(&entry.node), ..entry.clone() })
-                .collect(),
-            node.position,
-        ),
-    }
+    node.map_scalars(&|text, kind| {
+        (text.to_owned(), if kind == Kind::Stringified { Kind::of_plain(text) } else { kind })
+    })
 }
 
 fn concatenate(parts: &[Node], separator: &str, at: Position) -> Node {

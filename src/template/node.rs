@@ -177,6 +177,25 @@ impl Node {
         test(self) || self.children().any(|child| child.any(test))
     }
 
+    /// A copy with each text, but no key, rewritten.
+    pub fn map_text(&self, rewrite: &impl Fn(&str) -> String) -> Self {
+        self.map_scalars(&|text, kind| if kind == Kind::Text { (rewrite(text), kind) } else { (text.to_owned(), kind) })
+    }
+
+    pub fn map_scalars(&self, rewrite: &impl Fn(&str, Kind) -> (String, Kind)) -> Self {
+        let value = match &self.value {
+            Value::Scalar(text, kind) => {
+                let (text, kind) = rewrite(text, *kind);
+                Value::Scalar(text.into(), kind)
+            }
+            Value::List(items) => Value::List(items.iter().map(|item| item.map_scalars(rewrite)).collect()),
+            Value::Map(entries) => Value::Map(
+                entries.iter().map(|entry| Entry { node: entry.node.map_scalars(rewrite), ..entry.clone() }).collect(),
+            ),
+        };
+        Self { value, position: self.position }
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.kind() == Some(Kind::Unknown)
     }

@@ -1,0 +1,58 @@
+//! Lets the AWS SDK send through our client, so that there is one stack with one set of timeouts.
+
+use aws_smithy_runtime_api::client::http::{
+    HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
+};
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_runtime_api::client::result::ConnectorError;
+use aws_smithy_types::body::SdkBody;
+use url::Host;
+
+use super::Aws;
+use crate::http::{Client, Error, Result};
+
+#[derive(Debug, Clone)]
+struct Connector {
+    api: Client,
+    direct: Client,
+}
+
+pub fn over(aws: &Aws) -> SharedHttpClient {
+    let connector = SharedHttpConnector::new(Connector { api: aws.api.clone(), direct: aws.direct.clone() });
+    http_client_fn(move |_, _| connector.clone())
+}
+
+/// Our own error, if the SDK's wraps one.
+pub fn original(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<Error>().cloned())
+}
+
+impl HttpConnector for Connector {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let connector = self.clone();
+        HttpConnectorFuture::new(async move {
+            connector.send(request).await.map_err(|error| ConnectorError::io(error.into()))
+        })
+    }
+}
+
+impl Connector {
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
+        let request =
+            request.try_into_http1x().map_err(Error::last)?.map(|body| body.bytes().unwrap_or_default().to_vec());
+        let request = reqwest::Request::try_from(request)?;
+        // IMDS and the container credential services, which no proxy can reach.
+        let is_on_link = match request.url().host() {
+            Some(Host::Ipv4(address)) => {
+                address.is_link_local() || (address.is_loopback() && request.method() != reqwest::Method::POST)
+            }
+            Some(Host::Ipv6(address)) => address.segments().starts_with(&[0xfd00, 0xec2]),
+            _ => false,
+        };
+        let reply = if is_on_link { &self.direct } else { &self.api }.send(request).await?;
+        let mut response = http::Response::new(SdkBody::from(reply.body));
+        *response.status_mut() = reply.status.try_into().map_err(Error::last)?;
+        *response.headers_mut() = reply.headers;
+        response.try_into().map_err(Error::last)
+    }
+}

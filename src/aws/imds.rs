@@ -1,0 +1,244 @@
+//! The instance metadata service: v2 tokens, v1 as the fallback, and never through a proxy.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Request};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use super::endpoint::{is_set, variable};
+use crate::http::{Cause, Client, Error, Reply, Result, parse_url};
+use crate::log;
+
+const IPV4: &str = "http://169.254.169.254";
+const IPV6: &str = "http://[fd00:ec2::254]";
+const TOKEN_SECONDS: &str = "21600";
+/// The code of a request that timed out.
+const SILENT: &str = "Silent";
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// IMDS can be away for the first seconds of a boot, or for ever on a laptop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Essential,
+    /// There is another way, or the caller only wants to know.
+    Optional,
+}
+
+/// The signed identity document.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Instance {
+    pub id: String,
+    pub region: String,
+    document: String,
+}
+
+#[derive(Clone)]
+struct Session {
+    endpoint: String,
+    /// `None` under IMDSv1.
+    token: Option<HeaderValue>,
+}
+
+pub struct Imds {
+    client: Client,
+    session: Mutex<Option<Session>>,
+    /// Spares later optional requests the same wait.
+    absence: Mutex<Option<(Instant, Error)>>,
+    instance: OnceCell<Instance>,
+    authorization: OnceCell<String>,
+}
+
+/// What one process has learnt, for another to use. It is a credential, and is never stored.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Identity {
+    pub instance: Option<Instance>,
+    authorization: Option<String>,
+}
+
+impl Imds {
+    pub fn new(client: Client) -> Self {
+        Self {
+            client,
+            session: Mutex::default(),
+            absence: Mutex::default(),
+            instance: OnceCell::new(),
+            authorization: OnceCell::new(),
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { instance: self.instance.get().cloned(), authorization: self.authorization.get().cloned() }
+    }
+
+    pub fn adopt(&self, identity: Identity) {
+        _ = identity.instance.map(|instance| self.instance.set(instance));
+        _ = identity.authorization.map(|header| self.authorization.set(header));
+    }
+
+    pub async fn instance(&self, need: Need) -> Result<&Instance> {
+        self.instance
+            .get_or_try_init(|| async {
+                let document = self.required("dynamic/instance-identity/document", need).await?;
+                let fields: serde_json::Value = serde_json::from_str(&document).unwrap_or_default();
+                let field = |name| {
+                    fields[name]
+                        .as_str()
+                        .map(str::to_owned)
+                        .ok_or_else(|| Error::last(format!("IMDS gave an identity without {name}")))
+                };
+                Ok(Instance { id: field("instanceId")?, region: field("region")?, document })
+            })
+            .await
+    }
+
+    /// The `Authorization` header with which an instance speaks to its own stack.
+    pub async fn authorization(&self, need: Need) -> Result<&str> {
+        let header = self.authorization.get_or_try_init(|| async {
+            let document = BASE64_STANDARD.encode(self.instance(need).await?.document.trim_end());
+            let signature = self.required("dynamic/instance-identity/signature", need).await?.replace(['\r', '\n'], "");
+            Ok(format!("CFN_V1 {document}:{signature}"))
+        });
+        header.await.map(String::as_str)
+    }
+
+    pub fn is_at(&self, origin: &str) -> bool {
+        configured_endpoints().iter().any(|endpoint| endpoint == origin)
+    }
+
+    /// Whether a token was had. `None` before the first answer.
+    pub fn has_token(&self) -> Option<bool> {
+        log::lock(&self.session).as_ref().map(|session| session.token.is_some())
+    }
+
+    async fn required(&self, path: &str, need: Need) -> Result<String> {
+        self.text(path, need).await?.ok_or_else(|| Error::last(format!("IMDS has no {path}")))
+    }
+
+    pub async fn text(&self, path: &str, need: Need) -> Result<Option<String>> {
+        Ok(self.bytes(path, need).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// `None` if IMDS answers that there is no such thing.
+    pub async fn bytes(&self, path: &str, need: Need) -> Result<Option<Vec<u8>>> {
+        if is_set("AWS_EC2_METADATA_DISABLED") {
+            return Err(Error::last("IMDS is turned off by AWS_EC2_METADATA_DISABLED"));
+        }
+        let known_absence = log::lock(&self.absence).clone();
+        if let Some((_, error)) =
+            known_absence.filter(|(when, _)| need == Need::Optional && when.elapsed() < Duration::from_secs(5))
+        {
+            return Err(error);
+        }
+        let (started, endpoints) = (Instant::now(), configured_endpoints());
+        let mut tries = 0_usize;
+        loop {
+            let error = match self.attempt(&endpoints[tries % endpoints.len()], path).await {
+                Err(error) if error.cause != Cause::Final => error,
+                answer => return answer,
+            };
+            *log::lock(&self.session) = None;
+            tries += 1;
+            if started.elapsed() >= patience(need) && tries >= endpoints.len() {
+                let error = error.during("the instance metadata service (IMDS) does not answer");
+                *log::lock(&self.absence) = Some((Instant::now(), error.clone()));
+                return Err(error);
+            }
+            log::waiting_for(format!("IMDS: {error}"));
+            tokio::time::sleep(Duration::from_millis(50 << tries.min(4)).mul_f64(fastrand::f64())).await;
+        }
+    }
+
+    async fn attempt(&self, endpoint: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let known = log::lock(&self.session).clone();
+        let session = match known {
+            Some(session) => session,
+            None => Session { endpoint: endpoint.to_owned(), token: self.token(endpoint).await? },
+        };
+        let header = session.token.clone().map(|token| ("x-aws-ec2-metadata-token", token));
+        let reply = self.send(Method::GET, &format!("{}/latest/{path}", session.endpoint), header).await?;
+        let error = Error::of_status(reply.status);
+        match reply.status {
+            200 | 404 => {
+                *log::lock(&self.session) = Some(session);
+                Ok((reply.status == 200).then_some(reply.body))
+            }
+            401 if session.token.is_none() => Err(Error {
+                cause: Cause::Passing,
+                ..error.advise("it wants a token, and none came; in a container, set HttpPutResponseHopLimit to 2")
+            }),
+            401 => Err(Error { cause: Cause::Passing, ..error }),
+            403 => Err(error.during("IMDS").advise("set HttpEndpoint to enabled in the instance's MetadataOptions")),
+            _ => Err(error.during("IMDS")),
+        }
+    }
+
+    async fn token(&self, endpoint: &str) -> Result<Option<HeaderValue>> {
+        let header = ("x-aws-ec2-metadata-token-ttl-seconds", HeaderValue::from_static(TOKEN_SECONDS));
+        match self.send(Method::PUT, &format!("{endpoint}/latest/api/token"), Some(header)).await {
+            Ok(reply) if reply.is_success() => Ok(HeaderValue::from_bytes(reply.body.trim_ascii()).ok()),
+            Ok(reply) if Error::of_status(reply.status).cause != Cause::Final && reply.status != 501 => {
+                Err(Error::of_status(reply.status))
+            }
+            Err(error) if error.code != SILENT => Err(error),
+            // Beyond the hop limit the token never arrives, but a v1 request may work.
+            _ if is_set("AWS_EC2_METADATA_V1_DISABLED") => {
+                Err(Error::new(Cause::Passing, "no token came, and AWS_EC2_METADATA_V1_DISABLED is set"))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn send(&self, method: Method, url: &str, header: Option<(&'static str, HeaderValue)>) -> Result<Reply> {
+        let mut request =
+            Request::new(method, parse_url(url).map_err(|error| error.during("AWS_EC2_METADATA_SERVICE_ENDPOINT"))?);
+        if request.method() == Method::PUT {
+            request.headers_mut().insert("content-length", HeaderValue::from(0));
+        }
+        if let Some((name, value)) = header {
+            request.headers_mut().insert(name, value);
+        }
+        let silent = || Error { code: SILENT.to_owned(), ..Error::new(Cause::Unreachable, "the request timed out") };
+        tokio::time::timeout(ANSWER_TIMEOUT, self.client.send(request)).await.map_err(|_| silent())?
+    }
+}
+
+fn configured_endpoints() -> Vec<String> {
+    endpoints(variable("AWS_EC2_METADATA_SERVICE_ENDPOINT"), variable("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE"))
+}
+
+fn endpoints(configured: Option<String>, mode: Option<String>) -> Vec<String> {
+    match (configured, mode.map(|mode| mode.to_lowercase()).as_deref()) {
+        (Some(endpoint), _) => vec![endpoint.trim_end_matches('/').to_owned()],
+        (None, Some("ipv4")) => vec![IPV4.to_owned()],
+        (None, Some("ipv6")) => vec![IPV6.to_owned()],
+        (None, _) => vec![IPV4.to_owned(), IPV6.to_owned()],
+    }
+}
+
+fn patience(need: Need) -> Duration {
+    let starts_with =
+        |path, start| std::fs::read_to_string(path).is_ok_and(|text| text.to_lowercase().starts_with(start));
+    let is_ec2 =
+        starts_with("/sys/class/dmi/id/sys_vendor", "amazon ec2") || starts_with("/sys/hypervisor/uuid", "ec2");
+    Duration::from_secs(match need {
+        _ if is_ec2 => 60,
+        Need::Essential => 20,
+        Need::Optional => 4,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_default_addresses_are_tried_unless_one_is_chosen() {
+        assert_eq!(endpoints(None, None), ["http://169.254.169.254", "http://[fd00:ec2::254]"]);
+        assert_eq!(endpoints(None, Some("IPv6".into())), ["http://[fd00:ec2::254]"]);
+        assert_eq!(endpoints(Some("http://127.0.0.1:1/".into()), Some("IPv6".into())), ["http://127.0.0.1:1"]);
+    }
+}

@@ -1,0 +1,160 @@
+//! The two wire forms of AWS's APIs, and the errors that they share.
+
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request};
+use serde_json::Value;
+use xmlparser::{Token, Tokenizer};
+
+use super::endpoint::Service;
+use super::{Aws, RoleWait, sign};
+use crate::http::{Cause, Error, Reply, Result};
+
+const THROTTLED: [&str; 6] = [
+    "Throttling",
+    "ThrottlingException",
+    "ThrottledException",
+    "RequestLimitExceeded",
+    "TooManyRequestsException",
+    "SlowDown",
+];
+/// New keys take time to spread, and a clock is often wrong early in a boot.
+const PASSING: [&str; 7] = [
+    "InvalidAccessKeyId",
+    "InvalidClientTokenId",
+    "UnrecognizedClientException",
+    "RequestTimeout",
+    "RequestExpired",
+    "RequestTimeTooSkewed",
+    "ResourceContention",
+];
+
+impl Aws {
+    /// A call in the JSON 1.1 protocol. `target` is `Prefix.Action`.
+    pub(super) async fn call_json(
+        &self,
+        service: Service,
+        region: &str,
+        target: &'static str,
+        input: Value,
+    ) -> Result<Value> {
+        let mut request = post(service, region, "application/x-amz-json-1.1", input.to_string()).await?;
+        request.headers_mut().insert("x-amz-target", HeaderValue::from_static(target));
+        let reply = self.send_signed(request, service, region, target.rsplit('.').next().unwrap_or(target)).await?;
+        serde_json::from_slice(&reply.body).map_err(|_| unreadable(service))
+    }
+
+    /// A call in the query protocol, which answers in XML.
+    pub(super) async fn call_query(
+        &self,
+        service: Service,
+        version: &str,
+        action: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<String> {
+        let region = self.region().await?;
+        let form = query_string([("Action", action), ("Version", version)].iter().chain(parameters));
+        let request = post(service, region, "application/x-www-form-urlencoded; charset=utf-8", form).await?;
+        Ok(self.send_signed(request, service, region, action).await?.text())
+    }
+
+    async fn send_signed(&self, mut request: Request, service: Service, region: &str, action: &str) -> Result<Reply> {
+        let right = format!("{}:{action}", service.name());
+        let credentials =
+            self.credentials(RoleWait::Briefly).await.map_err(|error| error.advise(format!("it needs {right}")))?;
+        sign(&mut request, service, region, credentials)?;
+        let reply = self.api.send(request).await?;
+        if reply.is_success() { Ok(reply) } else { Err(naming_right(refusal(reply.status, &reply.body), &right)) }
+    }
+}
+
+async fn post(service: Service, region: &str, content_type: &'static str, body: String) -> Result<Request> {
+    let mut request = Request::new(Method::POST, service.url(region).await?);
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    *request.body_mut() = Some(body.into());
+    Ok(request)
+}
+
+pub fn query_string<'a>(parameters: impl Iterator<Item = &'a (&'a str, &'a str)>) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish()
+}
+
+/// Reads an error in any of AWS's forms. Its text is `Code: Message`, word for word, since scripts grep it.
+pub fn refusal(status: u16, body: &[u8]) -> Error {
+    let text = String::from_utf8_lossy(body);
+    let json: Value = serde_json::from_str(&text).unwrap_or_default();
+    let field = |json_keys: &[&str], element| {
+        let in_json = json_keys.iter().find_map(|pointer| json.pointer(pointer)?.as_str());
+        in_json.map(str::to_owned).or_else(|| xml_text(&text, element))
+    };
+    let by_status = Error::of_status(status);
+    let Some(code) = field(&["/Error/Code", "/__type"], "Code") else { return by_status };
+    let code = code.rsplit('#').next().unwrap_or_default().to_owned();
+    let message = field(&["/Error/Message", "/message", "/Message"], "Message");
+    let cause = match code.as_str() {
+        code if THROTTLED.contains(&code) => Cause::Throttled,
+        code if PASSING.contains(&code)
+            || message.as_ref().is_some_and(|message| message.starts_with("Signature expired")) =>
+        {
+            Cause::Passing
+        }
+        _ => by_status.cause,
+    };
+    Error {
+        cause,
+        message: message.map_or_else(|| code.clone(), |message| format!("{code}: {message}")),
+        code,
+        ..by_status
+    }
+}
+
+pub fn naming_right(error: Error, right: &str) -> Error {
+    let is_denied = error.code.starts_with("AccessDenied") || (error.code.is_empty() && error.status == Some(403));
+    if is_denied { error.advise(format!("allow {right} in the instance's role")) } else { error }
+}
+
+/// A captive proxy or a cut connection can give a 200 that is not AWS's.
+pub fn unreadable(service: Service) -> Error {
+    Error::new(Cause::Passing, format!("the answer from {} cannot be read", service.name()))
+}
+
+/// The text of the first element with this name.
+pub fn xml_text(xml: &str, element: &str) -> Option<String> {
+    let mut tokens = Tokenizer::from(xml).map_while(std::result::Result::ok);
+    tokens.find(|token| matches!(token, Token::ElementStart { local, .. } if local == element))?;
+    let Token::Text { text } = tokens.find(|token| {
+        !matches!(token, Token::Attribute { .. } | Token::ElementEnd { end: xmlparser::ElementEnd::Open, .. })
+    })?
+    else {
+        return None;
+    };
+    let entities = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&#39;", "'"), ("&amp;", "&")];
+    Some(entities.iter().fold(text.to_string(), |text, (entity, character)| text.replace(entity, character)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_read_in_every_form() {
+        for (status, body, cause, message) in [
+            (
+                400,
+                r#"{"Error": {"Code": "Throttling", "Message": "Rate exceeded"}}"#,
+                Cause::Throttled,
+                "Throttling: Rate exceeded",
+            ),
+            (400, r#"{"__type": "com.amazon#ParameterNotFound"}"#, Cause::Final, "ParameterNotFound"),
+            (
+                403,
+                "<Error><Code>InvalidAccessKeyId</Code><Message>a &amp; b</Message></Error>",
+                Cause::Passing,
+                "InvalidAccessKeyId: a & b",
+            ),
+            (502, "<html>oops", Cause::Passing, "HTTP 502 Bad Gateway"),
+        ] {
+            let error = refusal(status, body.as_bytes());
+            assert_eq!((error.cause, error.message.as_str()), (cause, message));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Signature Version 4.
+
+use std::time::SystemTime;
+
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{
+    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, UriPathNormalizationMode,
+};
+use aws_sigv4::sign::v4;
+use reqwest::Request;
+use reqwest::header::HeaderValue;
+
+use super::endpoint::Service;
+use crate::http::{Error, Result};
+
+pub fn sign(request: &mut Request, service: Service, region: &str, credentials: Credentials) -> Result<()> {
+    let mut settings = SigningSettings::default();
+    if service == Service::S3 {
+        settings.percent_encoding_mode = PercentEncodingMode::Single;
+        settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
+        settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    }
+    // The signer panics on a value that no header can hold.
+    for part in [credentials.access_key_id(), credentials.session_token().unwrap_or_default(), region] {
+        HeaderValue::from_str(part)
+            .map_err(|_| Error::last("the AWS credentials or the region hold a control character"))?;
+    }
+    let identity = credentials.into();
+    let params = v4::SigningParams::builder()
+        .identity(&identity)
+        .region(region)
+        .name(service.name())
+        .time(SystemTime::now())
+        .settings(settings);
+    let params = params.build().map_err(Error::last)?.into();
+    let headers = request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let body = SignableBody::Bytes(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());
+    let signable =
+        SignableRequest::new(request.method().as_str(), request.url().as_str(), headers, body).map_err(Error::last)?;
+    let (instructions, _) = aws_sigv4::http_request::sign(signable, &params).map_err(Error::last)?.into_parts();
+    for header in instructions.into_parts().0 {
+        request.headers_mut().insert(header.name(), HeaderValue::from_str(header.value()).map_err(Error::last)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! `cfn-boot doctor`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use clap::Args;
+use url::Url;
+
+use super::flags::{SourceFlags, given};
+use crate::aws::endpoint::Service;
+use crate::aws::{Aws, cloudformation, s3};
+use crate::diagnosis::{self, Check, Verdict};
+use crate::failure::Result;
+use crate::init::{Action, Location};
+use crate::origin::{Found, Origin};
+use crate::{http, log, plan};
+
+/// Check, read-only, that this instance can reach all that a boot needs, and say how to mend what it cannot
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    source: SourceFlags,
+}
+
+/// Prints each check as it is made, since a broken link takes seconds to show.
+#[derive(Default)]
+struct Examination {
+    broken: usize,
+    has_clock: bool,
+}
+
+impl Examination {
+    /// Returns whether all were good enough.
+    fn show(&mut self, checks: impl IntoIterator<Item = Check>) -> bool {
+        let before = self.broken;
+        for check in checks {
+            if check.subject == "clock" && std::mem::replace(&mut self.has_clock, true) {
+                continue;
+            }
+            self.broken += usize::from(check.verdict == Verdict::Broken);
+            log::print(log::fit_to_show(&format!("{check}\n")));
+        }
+        self.broken == before
+    }
+}
+
+pub fn main(flags: Flags) -> Result<u8> {
+    let source = flags.source;
+    let (aws, origin) = (Aws::new(source.aws.access()), source.origin()?);
+    let mut examination = Examination::default();
+    let has_imds = examination.show(diagnosis::imds(&aws));
+    let credentials = diagnosis::credentials(&aws);
+    let can_sign = has_imds || credentials.verdict == Verdict::Good;
+    examination.show([credentials]);
+    let endpoint = if has_imds || aws.access.region.is_some() || aws.access.url.is_some() {
+        http::block_on(cloudformation::endpoint(&aws, &given(&source.stack).unwrap_or_default()))
+    } else {
+        Err(http::Error::last("the region is not known"))
+    };
+    let reaches_stack = examination.show(match endpoint {
+        Ok(url) => diagnosis::reach(&aws, &url),
+        Err(error) => vec![Check::broken("CloudFormation", error, "pass --region")],
+    });
+    if matches!(origin, Origin::Document(_) | Origin::Stdin)
+        || (can_sign && (reaches_stack || origin == Origin::UserData))
+    {
+        examine_metadata(&source, &aws, &mut examination);
+    } else {
+        log::print("      the metadata and its download hosts cannot be checked until that is mended\n");
+    }
+    Ok(u8::from(examination.broken > 0))
+}
+
+fn examine_metadata(source: &SourceFlags, aws: &Arc<Aws>, examination: &mut Examination) {
+    match source.find(aws).and_then(|found| found.require_metadata().map(|()| found)) {
+        Ok(found) => {
+            let built = plan::build_all(&found.loaded.resolved);
+            examination.show([judge(&found)]);
+            let actions = built.configs.values().flatten().filter(|item| !item.has_unknowns).map(|item| &*item.action);
+            for url in
+                actions.flat_map(locations).filter_map(|location| host_of(aws, &location)).collect::<BTreeSet<_>>()
+            {
+                examination.show(diagnosis::reach(aws, &url));
+            }
+        }
+        Err(failure) => {
+            _ = examination.show([Check::broken(
+                "metadata",
+                failure,
+                "check --stack, --resource and --region, or the FILE",
+            )])
+        }
+    }
+}
+
+fn judge(found: &Found) -> Check {
+    let resolved = &found.loaded.resolved;
+    let built = if found.loaded.config_sets.is_empty() {
+        plan::build_all(resolved)
+    } else {
+        plan::build(resolved, &found.loaded.config_sets)
+    };
+    match built.findings.iter().find(|finding| finding.is_error()) {
+        Some(error) => Check::broken("metadata", found.describe(error), "run cfn-boot check on the template"),
+        None => Check::good("metadata", format!("read, with {}", log::counted(built.configs.len(), "config"))),
+    }
+}
+
+fn locations(action: &Action) -> Vec<Location> {
+    match action {
+        Action::Packages(packages) => {
+            packages.wanted.values().flatten().filter_map(|place| Location::parse(place).ok()).collect()
+        }
+        _ => action.download().map(|download| download.location.clone()).into_iter().collect(),
+    }
+}
+
+fn host_of(aws: &Aws, location: &Location) -> Option<Url> {
+    let url = http::block_on(async {
+        match location {
+            Location::Web(url) => http::parse_url(url),
+            Location::S3 { bucket, key } => Ok(s3::Object::named(aws, bucket, key).await?.url),
+            Location::Parameter(name) => Service::Ssm.url(&aws.region_of(name).await?).await,
+            Location::Secret(id) => Service::SecretsManager.url(&aws.region_of(id).await?).await,
+            Location::Local(_) => Err(http::Error::last("it is on this machine")),
+        }
+    });
+    Url::parse(&url.ok()?.origin().ascii_serialization()).ok()
+}

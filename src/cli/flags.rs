@@ -1,0 +1,152 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+
+use crate::aws::{Access, Aws, Keys};
+use crate::failure::{Failure, OrFail, Result};
+use crate::fetch::read_bounded;
+use crate::http::Proxies;
+use crate::init::Location;
+use crate::origin::{Finder, Found, Origin, Selection, Text};
+use crate::template::{Inputs, parameters_from_file};
+
+#[derive(Args, Default, Clone)]
+#[command(next_help_heading = "Reaching AWS")]
+pub struct AwsFlags {
+    /// The region [default: the instance's own]
+    #[arg(long)]
+    pub region: Option<String>,
+    /// CloudFormation's endpoint, in place of the region's
+    #[arg(short, long)]
+    pub url: Option<String>,
+    /// Sign with this instance role, in place of the instance's identity
+    #[arg(long, value_name = "NAME")]
+    pub role: Option<String>,
+    /// Sign with this access key
+    #[arg(long, value_name = "ID")]
+    pub access_key: Option<String>,
+    /// The secret of --access-key
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    pub secret_key: Option<String>,
+    /// Sign with the keys in this file, which only its owner may read
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub credential_file: Option<String>,
+    /// A proxy for calls to AWS over http
+    #[arg(long, value_name = "HOST:PORT")]
+    pub http_proxy: Option<String>,
+    /// A proxy for calls to AWS over https
+    #[arg(long, value_name = "HOST:PORT")]
+    pub https_proxy: Option<String>,
+}
+
+/// A script's empty variable is no value.
+pub fn given(flag: &Option<String>) -> Option<String> {
+    flag.clone().filter(|value| !value.is_empty())
+}
+
+impl AwsFlags {
+    pub fn access(&self) -> Access {
+        Access {
+            region: given(&self.region),
+            url: given(&self.url),
+            credential_file: given(&self.credential_file).map(PathBuf::from),
+            role: given(&self.role),
+            keys: given(&self.access_key).map(|id| Keys { id, secret: self.secret_key.clone().unwrap_or_default() }),
+            proxies: Proxies { http: given(&self.http_proxy), https: given(&self.https_proxy) },
+        }
+    }
+}
+
+#[derive(Args, Default, Clone)]
+#[command(next_help_heading = "Values for a template")]
+pub struct ValueFlags {
+    /// A parameter, or what only a deployment knows: Db.Endpoint.Address=db1, AWS::AccountId=...
+    #[arg(short, long = "parameter", value_name = "NAME=VALUE", value_parser = assignment)]
+    parameter: Vec<(String, String)>,
+    /// A file of parameters: a plain map, or any format of the AWS CLI
+    #[arg(long, value_name = "FILE")]
+    parameters: Option<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+impl ValueFlags {
+    pub fn inputs(&self, region: Option<String>, stack: Option<String>) -> Result<Inputs> {
+        let mut inputs = Inputs::new();
+        inputs.extend(region.map(|region| ("AWS::Region".to_owned(), region)));
+        if let Some(stack) = stack {
+            let name = stack.split('/').nth(1).filter(|_| stack.starts_with("arn:"));
+            inputs.extend(name.map(|_| ("AWS::StackId".to_owned(), stack.clone())));
+            inputs.insert("AWS::StackName".to_owned(), name.unwrap_or(&stack).to_owned());
+        }
+        if let Some(path) = &self.parameters {
+            let text = read_file(path.trim_start_matches("file://"))?;
+            inputs.extend(parameters_from_file(&text.parse()?).map_err(|finding| text.failure(&finding))?);
+        }
+        inputs.extend(self.parameter.iter().cloned());
+        Ok(inputs)
+    }
+}
+
+/// `-` is standard input.
+pub fn read_file(path: &str) -> Result<Text> {
+    if path == "-" { Text::from_stdin() } else { Text::new(path, &read_bytes(path)?) }
+}
+
+pub fn read_bytes(path: &str) -> Result<Vec<u8>> {
+    std::fs::File::open(path).and_then(|mut file| read_bounded(&mut file)).or_fail(|| format!("cannot read {path}"))
+}
+
+/// Where the metadata is, and what of it to use.
+#[derive(Args, Default, Clone)]
+pub struct SourceFlags {
+    /// A template or a metadata document: a path, - for standard input, https://..., s3://BUCKET/KEY or ssm:NAME
+    #[arg(value_name = "FILE")]
+    pub file: Option<String>,
+    /// Read the document from the instance's user data
+    #[arg(long, conflicts_with = "file")]
+    pub user_data: bool,
+    /// The stack's name or ARN [default: the instance's own]
+    #[arg(short, long)]
+    pub stack: Option<String>,
+    /// The resource that has the metadata [default: the instance's own, or the only one in FILE]
+    #[arg(short, long)]
+    pub resource: Option<String>,
+    /// The config sets to run, in order [default: default]
+    #[arg(short, long, value_name = "A,B")]
+    pub configsets: Option<String>,
+    #[command(flatten)]
+    pub values: ValueFlags,
+    #[command(flatten)]
+    pub aws: AwsFlags,
+}
+
+pub fn config_sets(flag: Option<&str>) -> Vec<String> {
+    flag.unwrap_or_default().split(',').map(str::trim).filter(|set| !set.is_empty()).map(str::to_owned).collect()
+}
+
+impl SourceFlags {
+    pub fn origin(&self) -> Result<Origin> {
+        Ok(match self.file.as_deref() {
+            Some("-") => Origin::Stdin,
+            Some(file) => Origin::Document(Location::parse(file).map_err(Failure::new)?),
+            None if self.user_data => Origin::UserData,
+            None if given(&self.stack).or(given(&self.resource)).is_some() => Origin::Stack,
+            None => Origin::Automatic,
+        })
+    }
+
+    pub fn selection(&self) -> Result<Selection> {
+        let inputs = self.values.inputs(given(&self.aws.region), given(&self.stack))?;
+        Ok(Selection { resource: given(&self.resource), config_sets: config_sets(self.configsets.as_deref()), inputs })
+    }
+
+    pub fn find(&self, aws: &Arc<Aws>) -> Result<Found> {
+        Finder::new(aws, given(&self.stack).as_deref(), &self.selection()?).find(&self.origin()?)
+    }
+}

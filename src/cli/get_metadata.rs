@@ -1,0 +1,69 @@
+//! `cfn-boot get-metadata`, which is cfn-get-metadata.
+
+use clap::Args;
+
+use super::flags::{AwsFlags, SourceFlags, ValueFlags, given};
+use crate::aws::Aws;
+use crate::failure::{Failure, OrFail, Result, exit};
+use crate::log;
+use crate::template::{JsonStyle, Rule};
+
+/// Print a resource's metadata, as cfn-get-metadata does, or a template's with its functions resolved
+#[derive(Args)]
+pub struct Flags {
+    /// A template or a metadata document, in place of --stack
+    #[arg(value_name = "FILE")]
+    file: Option<String>,
+    /// The stack's name or ARN
+    #[arg(short, long)]
+    stack: Option<String>,
+    /// The resource that has the metadata
+    #[arg(short, long)]
+    resource: Option<String>,
+    /// Print only the value at this dotted path; \. is a dot within a key
+    #[arg(short, long, value_name = "A.B")]
+    key: Option<String>,
+    /// Print YAML in place of JSON
+    #[arg(long)]
+    yaml: bool,
+    #[arg(short, long, hide = true)]
+    verbose: bool,
+    #[command(flatten)]
+    values: ValueFlags,
+    #[command(flatten)]
+    aws: AwsFlags,
+}
+
+pub fn main(flags: Flags) -> Result<u8> {
+    let Flags { file, stack, resource, key, yaml, values, aws, .. } = flags;
+    if file.is_none() && given(&stack).and(given(&resource)).is_none() {
+        return Err(Failure::new("give either --stack and --resource, or a file"));
+    }
+    let source = SourceFlags { file, stack, resource, values, aws, ..SourceFlags::default() };
+    let found = source.find(&Aws::new(source.aws.access()))?;
+    let resolved = &found.loaded.resolved;
+    resolved
+        .findings
+        .iter()
+        .filter(|finding| finding.rule != Rule::SecretInMetadata)
+        .for_each(|finding| log::say(found.describe(finding)));
+    if resolved.findings.iter().any(|finding| finding.is_error()) {
+        return Ok(exit::FAILURE);
+    }
+    let value = match given(&key) {
+        Some(key) => resolved
+            .metadata
+            .at_dotted(&key)
+            .filter(|value| !value.is_empty())
+            .ok_or_else(|| format!("the metadata has no value at {key}")),
+        None if resolved.metadata.is_empty() => Err("the resource does not specify any metadata".to_owned()),
+        None => Ok(&resolved.metadata),
+    };
+    let value = value.map_err(Failure::new)?;
+    log::print(if yaml {
+        serde_yaml::to_string(value).or_fail(|| "cannot write YAML")?
+    } else {
+        value.to_bare(JsonStyle::PythonIndented) + "\n"
+    });
+    Ok(0)
+}

@@ -1,0 +1,114 @@
+//! `cfn-boot init`, which is cfn-init.
+
+use clap::Args;
+
+use super::flags::{AwsFlags, config_sets, given, read_file};
+use crate::apply::{Engine, Listener, Reboots};
+use crate::aws::Aws;
+use crate::aws::cloudformation::Resource;
+use crate::diagnosis;
+use crate::failure::{Failure, Result, exit};
+use crate::host::process::{self, Runner};
+use crate::init::Section;
+use crate::journal::{Record, StartingPoint};
+use crate::layout::Layout;
+use crate::log::{self, Heartbeat};
+use crate::origin::{Found, metadata_of};
+use crate::plan::Plan;
+use crate::run::prepare::{self, Secrets};
+
+/// Apply a resource's metadata, as cfn-init does, and signal nobody
+#[derive(Args)]
+pub struct Flags {
+    /// A metadata document in JSON or YAML, or - for standard input, in place of --stack and --resource
+    #[arg(value_name = "FILE")]
+    files: Vec<String>,
+    /// The stack's name or ARN
+    #[arg(short, long)]
+    stack: Option<String>,
+    /// The resource that has the metadata
+    #[arg(short, long)]
+    resource: Option<String>,
+    /// The config sets to run, in order [default: default]
+    #[arg(short, long, value_name = "A,B")]
+    configsets: Option<String>,
+    /// Log more to cfn-init.log
+    #[arg(short, long)]
+    verbose: bool,
+    /// Keep a failure off the serial console
+    #[arg(long)]
+    no_console: bool,
+    #[command(flatten)]
+    aws: AwsFlags,
+}
+
+struct Progress<'a>(&'a Plan);
+
+impl Listener for Progress<'_> {
+    fn record(&mut self, record: Record) {
+        if let Record::StepFinished { step, result, seconds } = record {
+            prepare::show_step(&self.0.steps[step].label, result, seconds);
+        }
+    }
+}
+
+pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
+    log::start(layout, log::INIT_LOG, flags.verbose);
+    let aws = Aws::new(flags.aws.access());
+    let built = process::end_steps_on_signal().and_then(|()| find(&flags, &aws)).and_then(|found| {
+        prepare::keep_copy(
+            &found.loaded.resolved.metadata,
+            if *layout == Layout::System { Secrets::Kept } else { Secrets::Masked },
+            layout,
+        );
+        prepare::banner("Starting build");
+        let plan = prepare::checked_plan(&found)?;
+        let mut progress = Progress(&plan);
+        let engine = Engine::new(
+            &plan,
+            aws.clone(),
+            layout,
+            Runner::new(layout, Box::new(drop)),
+            &mut progress,
+            Reboots::Ignored,
+        );
+        engine.run(&StartingPoint::default()).map_err(|failed| {
+            // Scripts and runbooks look for these words.
+            let label = &plan.steps[failed.step].label;
+            let summary = if label.section == Section::Commands {
+                format!("Command {} failed", label.name)
+            } else {
+                format!("{label} failed")
+            };
+            log::notice(format!("Error occurred during build: {}", log::one_line(&summary)));
+            failed.failure
+        })
+    });
+    prepare::banner(if built.is_ok() { "Build complete" } else { "BUILD FAILED!" });
+    built.map(|_| 0).map_err(|failure| {
+        let failure = Failure { exit_code: exit::FAILURE, ..diagnosis::explained(failure, &aws) };
+        if *layout == Layout::System && !flags.no_console {
+            log::console(&format!("error: {failure}"));
+        }
+        failure
+    })
+}
+
+fn find(flags: &Flags, aws: &Aws) -> Result<Found> {
+    let _heartbeat = Heartbeat::start("fetching the metadata");
+    let sets = config_sets(flags.configsets.as_deref());
+    let found = match (&flags.files[..], given(&flags.stack), given(&flags.resource)) {
+        ([], Some(stack), Some(name)) => {
+            Found::delivered(metadata_of(aws, &Resource { stack, name: name.clone() })?, Some(name), &sets)
+        }
+        ([file], None, None) => {
+            let text = read_file(file)?;
+            let metadata = Some(text.parse()?).filter(|metadata| metadata.is_map() && !metadata.is_empty());
+            let metadata =
+                metadata.ok_or_else(|| Failure::new(format!("{} does not specify any metadata", text.name)))?;
+            return Ok(Found { text: Some(text), ..Found::delivered(Some(metadata), None, &sets) });
+        }
+        _ => return Err(Failure::new("give either --stack and --resource, or one file, or - for standard input")),
+    };
+    found.require_metadata().map(|()| found)
+}

@@ -1,0 +1,105 @@
+//! A file for each command: its flags, its wiring and what it prints.
+
+mod doctor;
+mod flags;
+mod get_metadata;
+mod init;
+mod run;
+mod signal;
+mod status;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::failure::{Result, exit};
+use crate::layout::Layout;
+use crate::log;
+
+const VERSION: &str = if cfg!(target_feature = "crt-static") {
+    concat!(env!("CARGO_PKG_VERSION"), " (statically linked)")
+} else {
+    concat!(env!("CARGO_PKG_VERSION"), " (dynamically linked)")
+};
+
+/// Configures an instance from its CloudFormation metadata, and signals how it went
+#[derive(Parser)]
+#[command(name = "cfn-boot", version = VERSION, infer_long_args = true, args_override_self = true, max_term_width = 100)]
+enum Command {
+    Run(run::Flags),
+    Status(status::Flags),
+    /// Go on with a run that a reboot or a crash interrupted, or deliver its pending signal
+    ///
+    /// Exits with the run's code, or with 0 if nothing is pending. cfn-boot-resume.service calls this at boot.
+    Resume,
+    Doctor(doctor::Flags),
+    Init(init::Flags),
+    Signal(signal::Flags),
+    GetMetadata(get_metadata::Flags),
+}
+
+/// The commands that the binary also answers to as `cfn-NAME`.
+const OLD_NAMES: [&str; 4] = ["init", "signal", "get-metadata", "hup"];
+
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let layout = Layout::detect();
+    let result = match parse(&arguments) {
+        Ok(command) => dispatch(command, &layout),
+        Err(error) if error.use_stderr() => {
+            log::say(error.render().to_string().trim_end());
+            match &split_shebang(&arguments)[..] {
+                [_, command, flags @ ..] if command == "run" => run::after_bad_flag(flags, &error, &layout),
+                _ => Ok(exit::BAD_FLAG),
+            }
+        }
+        Err(help) => Ok(u8::from(help.print().is_err())),
+    };
+    result.unwrap_or_else(|failure| {
+        log::error(&failure);
+        failure.exit_code
+    })
+}
+
+fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
+    match command {
+        Command::Run(flags) => run::main(flags, layout),
+        Command::Status(flags) => status::main(&flags, layout),
+        Command::Resume => crate::run::resume(layout),
+        Command::Doctor(flags) => doctor::main(flags),
+        Command::Init(flags) => init::main(flags, layout),
+        Command::Signal(flags) => signal::main(flags, layout),
+        Command::GetMetadata(flags) => get_metadata::main(flags),
+    }
+}
+
+fn parse(arguments: &[OsString]) -> std::result::Result<Command, clap::Error> {
+    let program = arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default();
+    let Some(name) = program.strip_prefix("cfn-").filter(|name| OLD_NAMES.contains(name)) else {
+        return Command::try_parse_from(split_shebang(arguments));
+    };
+    // `--version` is no flag of the old commands, where it would make `--ver` ambiguous.
+    let wants_version = arguments.len() == 2 && arguments[1] == "--version";
+    let words = ["cfn-boot"]
+        .into_iter()
+        .chain((!wants_version).then_some(name))
+        .map(OsString::from)
+        .chain(arguments[1..].iter().cloned());
+    let command = Command::command().mut_subcommand(name, |command| command.bin_name(program));
+    Command::from_arg_matches(&command.try_get_matches_from(words)?)
+}
+
+/// The kernel passes all that follows the program on a `#!` line as one argument.
+fn split_shebang(arguments: &[OsString]) -> Vec<OsString> {
+    let joined = arguments
+        .get(1)
+        .and_then(|word| word.to_str())
+        .filter(|word| word.starts_with("run") && word.contains(char::is_whitespace));
+    let Some(words) = joined.and_then(|joined| shlex::split(joined.trim())) else { return arguments.to_vec() };
+    arguments[..1]
+        .iter()
+        .cloned()
+        .chain(words.into_iter().map(OsString::from))
+        .chain(arguments[2..].iter().cloned())
+        .collect()
+}

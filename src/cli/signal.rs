@@ -1,0 +1,74 @@
+//! `cfn-boot signal`, which is cfn-signal.
+
+use clap::{ArgAction, Args};
+
+use super::flags::{AwsFlags, given};
+use crate::aws::Aws;
+use crate::aws::cloudformation::Resource;
+use crate::failure::{Failure, Result};
+use crate::http::{self, Patience};
+use crate::layout::Layout;
+use crate::log::{self, Heartbeat};
+use crate::signal::{Message, Status, Target};
+
+const LONGEST_DATA: usize = 4096;
+
+/// Send one signal to a resource or a wait condition handle, as cfn-signal does
+#[derive(Args)]
+pub struct Flags {
+    /// A wait condition handle, plain or in base64, in place of --resource
+    #[arg(value_name = "HANDLE")]
+    handle: Vec<String>,
+    /// The stack's name or ARN
+    #[arg(long)]
+    stack: Option<String>,
+    /// The resource to signal
+    #[arg(long)]
+    resource: Option<String>,
+    /// Signal FAILURE unless this is 0
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    exit_code: Option<i64>,
+    /// Signal FAILURE if this is false
+    #[arg(short, long, action = ArgAction::Set, default_value_t = true)]
+    success: bool,
+    /// The signal's id [default: the instance's id, else the host's name]
+    #[arg(short, long, allow_hyphen_values = true)]
+    id: Option<String>,
+    /// A reason, for a handle
+    #[arg(short, long, allow_hyphen_values = true)]
+    reason: Option<String>,
+    /// Data for a handle, of 4,096 bytes at most
+    #[arg(short, long, allow_hyphen_values = true)]
+    data: Option<String>,
+    #[arg(short, long, hide = true)]
+    verbose: bool,
+    #[command(flatten)]
+    aws: AwsFlags,
+}
+
+pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
+    log::start(layout, log::INIT_LOG, flags.verbose);
+    let target = match (given(&flags.handle.first().cloned()), given(&flags.stack), given(&flags.resource)) {
+        (Some(handle), _, None) => Target::WaitHandle(handle.parse().map_err(Failure::new)?),
+        (None, Some(stack), Some(name)) => Target::Stack(Resource { stack, name }),
+        _ => return Err(Failure::new("give either --stack and --resource, or a wait condition handle")),
+    };
+    let status = if flags.success && flags.exit_code.unwrap_or(0) == 0 { Status::Success } else { Status::Failure };
+    let default_reason = if status == Status::Failure { "Configuration failed." } else { "" };
+    let reason = given(&flags.reason).unwrap_or_else(|| default_reason.to_owned());
+    let message = Message { status, id: given(&flags.id), reason, data: flags.data.unwrap_or_default() };
+    if message.data.len() > LONGEST_DATA {
+        log::warn(format!(
+            "the data has {} bytes, and CloudFormation takes {LONGEST_DATA} at most",
+            message.data.len()
+        ));
+    }
+    let aws = Aws::new(flags.aws.access());
+    let _heartbeat = Heartbeat::start("the delivery of the signal");
+    http::block_on(http::retrying("the signal", Patience::Bounded, || target.send(&aws, &message)))?;
+    log::info(format!("Signalled {} to {target}", status.word()));
+    if matches!(target, Target::WaitHandle(_)) {
+        log::print(format!("CloudFormation signaled successfully with {}.\n", status.word()));
+    }
+    Ok(0)
+}

@@ -1,0 +1,93 @@
+//! `cfn-boot status`.
+
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use crate::apply::step_line;
+use crate::failure::{Failure, Result, exit};
+use crate::journal::{self, Lock, Receipt, Run, RunStatus, StepResult};
+use crate::layout::Layout;
+use crate::log;
+
+const SLOWEST_SHOWN: usize = 3;
+/// After a reboot, the resume unit may not have started yet.
+const START_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Show the last or current run, and exit with its code (3 while it is unfinished)
+#[derive(Args)]
+pub struct Flags {
+    /// Wait until the run has ended and has tried to signal
+    #[arg(long)]
+    wait: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
+    if flags.wait {
+        await_end(layout)?;
+    }
+    let advice = if nix::unistd::geteuid().is_root() { "" } else { "; a boot's run is shown to root only" };
+    let run = journal::read(layout)?
+        .ok_or_else(|| Failure::new(format!("no run is recorded in {}{advice}", layout.state().display())))?;
+    let status = RunStatus::of(&run);
+    let text = if flags.json {
+        status.to_json()
+    } else {
+        log::fit_to_show(&in_words(&run, &status, Lock::is_held(layout)).join("\n"))
+    };
+    log::print(text + "\n");
+    Ok(status.exit_code.unwrap_or(exit::STILL_RUNNING))
+}
+
+fn await_end(layout: &Layout) -> Result<()> {
+    let mut last_seen_alive = Instant::now();
+    loop {
+        if Lock::is_held(layout) {
+            last_seen_alive = Instant::now();
+        } else {
+            let run = journal::read(layout)?;
+            let may_go_on =
+                run.as_ref().is_none_or(|run| run.outcome.is_none()) && last_seen_alive.elapsed() < START_PATIENCE;
+            if !may_go_on && !run.is_some_and(|run| run.awaits_its_unit()) {
+                return Ok(());
+            }
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn in_words(run: &Run, status: &RunStatus, is_alive: bool) -> Vec<String> {
+    let spoken = |seconds| log::spoken(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let state = match status.exit_code {
+        Some(code) => format!("exit code {code}, after {}", spoken(status.seconds)),
+        None if is_alive => format!("for {}", spoken(status.seconds)),
+        None => "but interrupted; cfn-boot resume goes on with it".to_owned(),
+    };
+    let mut lines = vec![format!("{}, {state} (started {})", status.outcome, status.started), String::new()];
+    lines.extend(status.steps.iter().enumerate().map(|(index, step)| {
+        let result =
+            if status.running.is_some() && run.current == Some(index) { "running" } else { step.result.word() };
+        step_line(step.label, result, (step.result != StepResult::NotRun).then_some(step.seconds))
+    }));
+    let mut slowest: Vec<_> = status.steps.iter().filter(|step| step.result != StepResult::NotRun).collect();
+    slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    if !slowest.is_empty() {
+        let listed: Vec<_> = slowest
+            .iter()
+            .take(SLOWEST_SHOWN)
+            .map(|step| format!("{} ({})", step.label.name, spoken(step.seconds)))
+            .collect();
+        lines.push(format!("\nslowest: {}", log::one_line(&listed.join(", "))));
+    }
+    lines.extend(run.outcome.iter().filter_map(|outcome| Some(format!("error: {}", outcome.failure.as_ref()?))));
+    lines.extend(status.signals.iter().map(|signal| match signal.receipt {
+        Receipt::Delivered => format!("signal: delivered to {}", signal.detail),
+        Receipt::NobodyWaiting => format!("signal: {} was not waiting ({})", signal.target, signal.detail),
+        Receipt::Pending => format!("signal: pending for {} ({})", signal.target, signal.detail),
+    }));
+    lines.extend(status.signals.is_empty().then(|| "signal: none was asked for".to_owned()));
+    lines
+}

@@ -1,0 +1,188 @@
+//! Checks each link between an instance and AWS, and says how to mend the one that is broken. Changes nothing.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use aws_smithy_types::date_time::{DateTime, Format};
+use reqwest::{Method, Request};
+use url::Url;
+
+use crate::aws::imds::Need;
+use crate::aws::{Aws, RoleWait, endpoint, s3};
+use crate::failure::Failure;
+use crate::http::{self, Client, Error};
+use crate::log;
+
+const PATIENCE: Duration = Duration::from_secs(4);
+/// AWS refuses a signature that is five minutes off.
+const GREATEST_SKEW: Duration = Duration::from_mins(4);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    Doubtful,
+    Broken,
+}
+
+pub struct Check {
+    pub subject: String,
+    pub verdict: Verdict,
+    pub found: String,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    pub fn good(subject: impl Into<String>, found: impl fmt::Display) -> Self {
+        Self { subject: subject.into(), verdict: Verdict::Good, found: found.to_string(), fix: None }
+    }
+
+    pub fn broken(subject: impl Into<String>, found: impl fmt::Display, fix: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Broken, fix: Some(fix.into()), ..Self::good(subject, found) }
+    }
+
+    fn doubtful(self) -> Self {
+        Self { verdict: Verdict::Doubtful, ..self }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = match self.verdict {
+            Verdict::Good => "ok",
+            Verdict::Doubtful => "note",
+            Verdict::Broken => "FAIL",
+        };
+        write!(f, "{verdict:<5} {}: {}", self.subject, self.found)?;
+        self.fix.iter().try_for_each(|fix| write!(f, "\n      fix: {fix}"))
+    }
+}
+
+pub fn imds(aws: &Aws) -> Vec<Check> {
+    const HOP_LIMIT: &str = "in a container, set HttpPutResponseHopLimit to 2 in the instance's MetadataOptions";
+    let instance = match http::block_on(aws.imds.instance(Need::Optional)) {
+        Ok(instance) => Check::good("IMDS", format!("instance {} in {}", instance.id, instance.region)),
+        Err(error) => {
+            return vec![Check::broken("IMDS", error, format!("on EC2, set HttpEndpoint to enabled; {HOP_LIMIT}"))];
+        }
+    };
+    let hops = match aws.imds.has_token() {
+        Some(false) => Check::broken("IMDS hop limit", "no token came, so IMDSv1 is in use", HOP_LIMIT).doubtful(),
+        _ => Check::good("IMDS hop limit", "IMDSv2 tokens arrive"),
+    };
+    vec![instance, hops]
+}
+
+pub fn credentials(aws: &Aws) -> Check {
+    match http::block_on(aws.credentials(RoleWait::No)) {
+        Ok(_) => Check::good("credentials", "found"),
+        Err(error) if aws.access.names_credentials() => {
+            Check::broken("credentials", error, "correct the flag, or drop it to use the instance's identity")
+        }
+        Err(error) => Check::broken(
+            "credentials",
+            error,
+            "none are needed for metadata and signals; S3, SSM and lifecycle hooks need a role",
+        )
+        .doubtful(),
+    }
+}
+
+/// DNS, TCP and TLS to the URL's host, up to the first that fails, and the clock against the host's.
+pub fn reach(aws: &Aws, url: &Url) -> Vec<Check> {
+    let mut checks = Vec::new();
+    let is_api = url.host_str().is_some_and(|host| host.starts_with("cloudformation")) || aws.access.url.is_some();
+    let client = if is_api { &aws.api } else { &aws.web };
+    if let Err(broken) =
+        connect(url, client.proxy_for(url), &mut checks).and_then(|()| converse(client, url, &mut checks))
+    {
+        checks.push(broken);
+    }
+    checks
+}
+
+/// Adds a diagnosis to a failure that comes from a server that gave no answer.
+pub fn explained(mut failure: Failure, aws: &Aws) -> Failure {
+    let Some(origin) = &failure.unreached.take() else { return failure };
+    let checks = match Url::parse(origin) {
+        _ if aws.imds.is_at(origin) => imds(aws),
+        Ok(url) => reach(aws, &url),
+        Err(_) => Vec::new(),
+    };
+    checks.iter().for_each(|check| failure.output.extend(check.to_string().lines().map(log::fit_to_show)));
+    failure
+}
+
+fn connect(url: &Url, proxy: Option<Url>, checks: &mut Vec<Check>) -> Result<(), Check> {
+    let first_hop = proxy.as_ref().unwrap_or(url);
+    let (host, port) = (first_hop.host_str().unwrap_or_default(), first_hop.port_or_known_default().unwrap_or(443));
+    let name = if proxy.is_some() { format!("the proxy {host}") } else { host.to_owned() };
+    let lookup =
+        within(async { tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await.map_err(Error::last) });
+    let dns_fix =
+        "check the name, and turn on EnableDnsSupport in the VPC; an interface endpoint also needs PrivateDnsEnabled";
+    let addresses: Vec<_> = lookup
+        .map_err(|error| Check::broken(format!("DNS for {name}"), error, format!("{dns_fix}. {}", route_fix(url))))?
+        .collect();
+    checks.push(Check::good(
+        format!("DNS for {name}"),
+        addresses.first().map(|address| address.ip().to_string()).unwrap_or_default(),
+    ));
+    let subject = format!("TCP to {name} port {port}");
+    let fix =
+        if proxy.is_some() { "check the proxy's address and its security group".to_owned() } else { route_fix(url) };
+    within(async { tokio::net::TcpStream::connect(&addresses[..]).await.map_err(Error::last) })
+        .map_err(|error| Check::broken(&subject, error, fix))?;
+    checks.push(Check::good(subject, "connected"));
+    Ok(())
+}
+
+fn converse(client: &Client, url: &Url, checks: &mut Vec<Check>) -> Result<(), Check> {
+    const CLOCK_FIX: &str = "start chronyd or another time service before the boot";
+    let subject =
+        format!("{} to {}", if url.scheme() == "https" { "TLS" } else { "HTTP" }, url.host_str().unwrap_or_default());
+    let root = http::parse_url(&url.origin().ascii_serialization());
+    let response = within(async { client.open(Request::new(Method::GET, root?)).await }).map_err(|error| {
+        let fix = match error.message.to_lowercase() {
+            text if text.contains("expired") || text.contains("not valid yet") => {
+                format!("the clock may be wrong; {CLOCK_FIX}")
+            }
+            text if text.contains("certificate") => {
+                "if a proxy inspects TLS, put its authority in AWS_CA_BUNDLE".to_owned()
+            }
+            _ => "a firewall or proxy is dropping the conversation; allow this host in it".to_owned(),
+        };
+        Check::broken(&subject, error, fix)
+    })?;
+    checks.push(Check::good(subject, "it answers"));
+    let date =
+        response.headers().get("date").and_then(|date| DateTime::from_str(date.to_str().ok()?, Format::HttpDate).ok());
+    if let Some(theirs) = date.and_then(|date| SystemTime::try_from(date).ok()) {
+        let skew = Duration::from_secs(theirs.elapsed().unwrap_or_else(|ahead| ahead.duration()).as_secs());
+        checks.push(match skew > GREATEST_SKEW {
+            true => Check::broken("clock", format!("{} off the server's", log::spoken(skew)), CLOCK_FIX),
+            false => Check::good("clock", "agrees with the server's"),
+        });
+    }
+    Ok(())
+}
+
+fn route_fix(url: &Url) -> String {
+    let region = endpoint::region_in(url.as_str()).unwrap_or_else(|| "REGION".to_owned());
+    let host = url.host_str().unwrap_or_default();
+    let service = ["cloudformation", "autoscaling", "ssm", "secretsmanager", "api.ecr"]
+        .into_iter()
+        .find(|name| host.starts_with(name));
+    let service = if s3::Object::at(url).is_some() { Some("s3") } else { service };
+    let endpoint = service
+        .map(|name| format!(" or the VPC endpoint com.amazonaws.{region}.{}", name.replace("api.ecr", "ecr.api")));
+    format!(
+        "A private subnet needs a NAT gateway{}, and the security group must allow the traffic out",
+        endpoint.unwrap_or_default()
+    )
+}
+
+fn within<T>(work: impl Future<Output = http::Result<T>>) -> http::Result<T> {
+    http::block_on(async {
+        tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(|_| Err(Error::last("timed out")))
+    })
+}

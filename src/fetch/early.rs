@@ -1,0 +1,46 @@
+//! Downloads that start before their turn. One that fails is forgotten, and made again at its turn.
+
+use std::io::{Seek, Write};
+
+use tempfile::SpooledTempFile;
+use tokio::sync::Semaphore;
+
+use super::Fetcher;
+use super::body::Encoding;
+use crate::http::Task;
+use crate::init::Download;
+
+const IN_MEMORY: usize = 64 << 10;
+/// On disk, where /tmp may be memory.
+const SPOOL: &str = "/var/tmp";
+/// Steps need the disk more than the spool does.
+const LEAST_FREE: u64 = 1 << 30;
+
+static CONNECTIONS: Semaphore = Semaphore::const_new(12);
+
+pub struct Early(Task<Option<(SpooledTempFile, Encoding)>>);
+
+impl Early {
+    pub fn start(fetcher: &Fetcher, download: &Download) -> Self {
+        let (fetcher, download) = (fetcher.clone(), download.clone());
+        Self(Task::spawn(async move {
+            let _turn = CONNECTIONS.acquire().await;
+            let mut body = fetcher.open(&download).await.ok()?;
+            let mut spool = SpooledTempFile::new_in(IN_MEMORY, SPOOL);
+            while let Some(chunk) = body.next().await.ok()? {
+                spool.write_all(&chunk).ok().filter(|()| !spool.is_rolled() || has_room())?;
+            }
+            spool.rewind().ok()?;
+            Some((spool, body.encoding))
+        }))
+    }
+
+    pub(super) fn finish(self) -> Option<(SpooledTempFile, Encoding)> {
+        self.0.wait().ok()?
+    }
+}
+
+fn has_room() -> bool {
+    nix::sys::statvfs::statvfs(SPOOL)
+        .is_ok_and(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()) > LEAST_FREE)
+}

@@ -1,0 +1,130 @@
+//! Reads a location as a checked stream, and tries again from the start if the stream breaks.
+
+mod body;
+mod early;
+mod open;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+pub use early::Early;
+
+use crate::aws::Aws;
+use crate::failure::{OrFail, Result};
+use crate::http::{self, Backoff, Patience};
+use crate::init::{Authentication, Download, Location};
+use crate::log;
+use body::{Encoding, Stream};
+
+#[derive(Clone)]
+pub struct Fetcher {
+    pub aws: Arc<Aws>,
+    authentication: Arc<[Authentication]>,
+}
+
+impl Fetcher {
+    pub fn new(aws: Arc<Aws>, authentication: &[Authentication]) -> Self {
+        Self { aws, authentication: authentication.into() }
+    }
+
+    /// `consume` may be called again, and what it made counts only once this returns it. `purpose` is
+    /// the verb for its errors, such as "unpack".
+    pub fn read<T>(
+        &self,
+        download: &Download,
+        early: Option<Early>,
+        purpose: &str,
+        mut consume: impl FnMut(&mut dyn Read) -> io::Result<T>,
+    ) -> Result<T> {
+        let place = &download.location;
+        let mut checked = |source: &mut dyn Read, encoding| {
+            verified(download, source, encoding, &mut consume).or_fail(|| format!("cannot {purpose} {place}"))
+        };
+        if let Location::Local(path) = place {
+            return checked(&mut File::open(path).or_fail(|| format!("cannot read {place}"))?, Encoding::Plain);
+        }
+        log::waiting_for(place.to_string());
+        if let Some((mut whole, encoding)) = early.and_then(Early::finish) {
+            return checked(&mut whole, encoding);
+        }
+        let mut backoff = Backoff::new(Patience::Bounded);
+        loop {
+            let error = match http::block_on(self.open(download)) {
+                Ok(body) => {
+                    let mut stream = Stream::start(body);
+                    let encoding = stream.encoding;
+                    match (checked(&mut stream, encoding), stream.fault()) {
+                        (_, Some(error)) => error,
+                        (consumed, None) => return consumed,
+                    }
+                }
+                Err(error) => error,
+            };
+            let pause = backoff
+                .after(&place.to_string(), error)
+                .map_err(|error| error.during(format!("cannot download {place}")))?;
+            std::thread::sleep(pause);
+        }
+    }
+
+    /// For what must be held whole: a document, or a Mustache template.
+    pub fn read_all(&self, download: &Download, early: Option<Early>) -> Result<Vec<u8>> {
+        self.read(download, early, "read", read_bounded)
+    }
+}
+
+pub fn read_bounded(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(crate::template::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > crate::template::MAX_BYTES {
+        Err(io::Error::other("it exceeds the limit of 16 MiB"))
+    } else {
+        Ok(bytes)
+    }
+}
+
+fn verified<T>(
+    download: &Download,
+    source: &mut dyn Read,
+    encoding: Encoding,
+    consume: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<T> {
+    let source: Box<dyn Read> = match encoding {
+        Encoding::Plain => Box::new(source),
+        Encoding::Gzip => Box::new(flate2::read::MultiGzDecoder::new(source)),
+    };
+    let mut source = Hashing { source, hash: download.sha256.map(|_| Sha256::new()) };
+    let consumed = consume(&mut source);
+    // A wrong digest explains a consumer's failure better than the failure does.
+    if consumed.is_ok() || download.sha256.is_some() {
+        io::copy(&mut source, &mut io::sink())?;
+    }
+    match (source.hash.map(Sha256::finalize), download.sha256) {
+        (Some(found), Some(wanted)) if found[..] != wanted => {
+            Err(io::Error::other(format!("its sha256 is {}, not {}", hex(&found), hex(&wanted))))
+        }
+        _ => consumed,
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+struct Hashing<R> {
+    source: R,
+    hash: Option<Sha256>,
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        if let Some(hash) = &mut self.hash {
+            hash.update(&buffer[..length]);
+        }
+        Ok(length)
+    }
+}

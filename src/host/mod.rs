@@ -1,0 +1,15 @@
+//! The machine: processes, files, accounts, archives and systemd.
+
+pub mod accounts;
+pub mod archive;
+pub mod durability;
+pub mod files;
+pub mod fork;
+pub mod machine;
+mod output;
+pub mod process;
+pub mod programs;
+pub mod signals;
+pub mod systemd;
+pub mod tree;
+pub mod units;

@@ -1,0 +1,89 @@
+//! Ends the processes of one step, however they have detached, and spares the daemons of earlier ones.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::time::{ClockId, clock_gettime};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+/// Between TERM and KILL.
+pub const GRACE: Duration = Duration::from_secs(4);
+const TICK_MILLISECONDS: u64 = 10;
+
+/// A moment in the order in which processes are born. The pid settles births within one clock tick.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    tick: u64,
+    pid: i32,
+}
+
+struct Process {
+    parent: i32,
+    born: Mark,
+    is_zombie: bool,
+}
+
+/// Makes orphans this process's children instead of init's, so that they can still be found.
+pub fn adopt_orphans() {
+    _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+impl Mark {
+    pub fn now() -> Self {
+        let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from);
+        let last_pid =
+            fs::read_to_string("/proc/loadavg").ok().and_then(|text| text.split_whitespace().last()?.parse().ok());
+        Self { tick: uptime.as_millis() as u64 / TICK_MILLISECONDS, pid: last_pid.unwrap_or(0) }
+    }
+
+    /// Ends each child of this process that was born after the mark, with all its descendants.
+    pub fn end_later_processes(self, grace: Duration) {
+        let mut alive = self.later_processes();
+        for signal in [Signal::SIGTERM, Signal::SIGCONT] {
+            alive.iter().for_each(|pid| _ = kill(*pid, signal));
+        }
+        let kill_at = Instant::now() + grace;
+        // A process stuck in the kernel ignores even KILL, and must not hold up the signal.
+        let give_up_at = kill_at + Duration::from_millis(400);
+        while !alive.is_empty() && Instant::now() < give_up_at {
+            if Instant::now() >= kill_at {
+                alive.iter().for_each(|pid| _ = kill(*pid, Signal::SIGKILL));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+            alive = self.later_processes();
+        }
+    }
+
+    fn later_processes(self) -> Vec<Pid> {
+        let all = processes();
+        let own = Pid::this().as_raw();
+        let is_later = |process: &Process| {
+            let mut ancestors = std::iter::successors(Some(process), |each| all.get(&each.parent)).take(all.len());
+            ancestors.find(|each| each.parent == own).is_some_and(|child| child.born > self)
+        };
+        all.iter()
+            .filter(|(_, process)| !process.is_zombie && is_later(process))
+            .map(|(pid, _)| Pid::from_raw(*pid))
+            .collect()
+    }
+}
+
+fn processes() -> HashMap<i32, Process> {
+    let read = |pid: i32| {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The name before these fields may itself hold spaces and brackets.
+        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let born = Mark { tick: fields.get(19)?.parse().ok()?, pid };
+        Some((pid, Process { parent: fields.get(1)?.parse().ok()?, born, is_zombie: fields.first() == Some(&"Z") }))
+    };
+    // In a pid namespace without a /proc of its own, these numbers would name other processes.
+    if fs::read_link("/proc/self").ok().and_then(|own| own.to_str()?.parse().ok()) != Some(Pid::this().as_raw()) {
+        return HashMap::new();
+    }
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter_map(read).collect()
+}

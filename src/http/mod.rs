@@ -1,0 +1,50 @@
+//! One HTTP stack and one retry policy. Requests run on tokio; the rest of the program is plain threads.
+
+mod client;
+mod error;
+mod retry;
+pub mod trust;
+
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+pub use client::{CONNECT_TIMEOUT, Client, Proxies, Reply, Route, parse_url};
+pub use error::{Cause, Error, Result, root_cause};
+pub use retry::{Backoff, Patience, retrying};
+
+/// Starts threads when it is first used, so a fork must come before that.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    crate::threads::note_start();
+    Builder::new_multi_thread().worker_threads(1).enable_all().build()
+});
+
+fn runtime() -> Result<&'static Runtime> {
+    RUNTIME.as_ref().map_err(|error| Error::last(format!("cannot start the network runtime: {error}")))
+}
+
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    runtime()?.block_on(work)
+}
+
+/// Work in the background, which is cancelled if this is dropped.
+pub struct Task<T>(Result<tokio::task::JoinHandle<T>>);
+
+impl<T: Send + 'static> Task<T> {
+    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(runtime().map(|runtime| runtime.spawn(work)))
+    }
+
+    pub fn wait(mut self) -> Result<T> {
+        let handle = self.0.as_mut().map_err(|error| error.clone())?;
+        block_on(async { handle.await.map_err(Error::last) })
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        if let Ok(handle) = &self.0 {
+            handle.abort();
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Which certificate authorities are trusted.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use crate::log;
+
+const SYSTEM_BUNDLES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+/// The Python tools honoured the later ones.
+const EXTRA_BUNDLES: [&str; 4] = ["AWS_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+static LOADED: Mutex<Option<Arc<WebPkiServerVerifier>>> = Mutex::new(None);
+
+pub fn config() -> Result<ClientConfig, rustls::Error> {
+    let provider = provider();
+    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(SystemRoots(provider))).with_no_client_auth())
+}
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc is a far larger C build")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
+
+/// Reads the bundles ahead of the first connection.
+pub fn preload() {
+    _ = verifier();
+}
+
+fn verifier() -> Result<Arc<WebPkiServerVerifier>, rustls::Error> {
+    let mut loaded = log::lock(&LOADED);
+    if let Some(verifier) = &*loaded {
+        return Ok(verifier.clone());
+    }
+    let built = WebPkiServerVerifier::builder_with_provider(roots().into(), provider()).build();
+    Ok(loaded.insert(built.map_err(|error| rustls::Error::General(error.to_string()))?).clone())
+}
+
+fn roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    if !SYSTEM_BUNDLES.iter().any(|bundle| add(&mut roots, Path::new(bundle))) {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    }
+    for variable in EXTRA_BUNDLES {
+        if let Some(bundle) = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+            && !add(&mut roots, &bundle)
+        {
+            log::warn(format!("{variable} names {}, which holds no certificate that can be read", bundle.display()));
+        }
+    }
+    roots
+}
+
+fn add(roots: &mut RootCertStore, bundle: &Path) -> bool {
+    let pem = std::fs::read(bundle).unwrap_or_default();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten()).0 > 0
+}
+
+/// rustls's own verifier, loaded when it is first needed, and again after a refusal: an earlier step
+/// may have installed the authority.
+#[derive(Debug)]
+struct SystemRoots(Arc<CryptoProvider>);
+
+impl ServerCertVerifier for SystemRoots {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let verify = || verifier()?.verify_server_cert(certificate, intermediates, name, ocsp, now);
+        verify().or_else(|_| {
+            *log::lock(&LOADED) = None;
+            verify()
+        })
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        rustls::crypto::verify_tls12_signature(message, certificate, signed, &self.0.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.0.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,60 @@
+//! Says every 30 s what is taking so long.
+
+use std::sync::{Mutex, Once};
+use std::time::{Duration, Instant};
+
+use super::{lock, notice, spoken};
+
+const INTERVAL: Duration = Duration::from_secs(30);
+
+static CURRENT: Mutex<Option<Activity>> = Mutex::new(None);
+
+struct Activity {
+    what: String,
+    waiting_for: Option<String>,
+    since: Instant,
+    due: Instant,
+}
+
+/// Beats until it is dropped. There is one at a time.
+pub struct Heartbeat(());
+
+impl Heartbeat {
+    pub fn start(what: impl Into<String>) -> Self {
+        static THREAD: Once = Once::new();
+        let now = Instant::now();
+        *lock(&CURRENT) = Some(Activity { what: what.into(), waiting_for: None, since: now, due: now + INTERVAL });
+        THREAD.call_once(|| _ = crate::threads::spawn(beat));
+        Self(())
+    }
+}
+
+impl Drop for Heartbeat {
+    fn drop(&mut self) {
+        *lock(&CURRENT) = None;
+    }
+}
+
+/// Tells the next beat what the activity is waiting for.
+pub fn waiting_for(what: impl Into<String>) {
+    if let Some(activity) = &mut *lock(&CURRENT) {
+        activity.waiting_for = Some(what.into());
+    }
+}
+
+fn beat() {
+    loop {
+        let due = lock(&CURRENT).as_ref().map(|activity| activity.due);
+        std::thread::sleep(due.map_or(INTERVAL, |due| due.saturating_duration_since(Instant::now())));
+        let message = lock(&CURRENT).as_mut().filter(|activity| activity.due <= Instant::now()).map(|activity| {
+            activity.due = Instant::now() + INTERVAL;
+            let reason = activity.waiting_for.as_ref().map(|what| format!(", waiting for {what}")).unwrap_or_default();
+            format!(
+                "{} is still running after {}{reason}",
+                activity.what,
+                spoken(Duration::from_secs(activity.since.elapsed().as_secs()))
+            )
+        });
+        message.into_iter().for_each(notice);
+    }
+}

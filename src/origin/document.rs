@@ -1,0 +1,92 @@
+//! A template or a metadata document, from its bytes to the metadata of one resource.
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, OrFail, Result};
+use crate::fetch::{Fetcher, read_bounded};
+use crate::init::{Download, Location, mustache};
+use crate::log;
+use crate::plan::{DEFAULT_SET, SETS_KEY};
+use crate::template::{self, Document, Finding, INIT_KEY, Inputs, JsonStyle, Kind, Node, Position, Resolved, Rule};
+
+/// What the flags choose in a document.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub resource: Option<String>,
+    pub config_sets: Vec<String>,
+    pub inputs: Inputs,
+}
+
+/// A decoded document, with what to call it in messages.
+pub struct Text {
+    pub name: String,
+    pub source: String,
+}
+
+pub struct Loaded {
+    /// `None` for metadata that CloudFormation delivered.
+    pub document: Option<Document>,
+    /// `None` for a bare document.
+    pub resource: Option<String>,
+    pub resolved: Resolved,
+    /// Those chosen, else those that user data runs. Empty means the default.
+    pub config_sets: Vec<String>,
+}
+
+impl Text {
+    pub fn new(name: impl Into<String>, bytes: &[u8]) -> Result<Self> {
+        let name = name.into();
+        let source = template::decode(bytes).map_err(|finding| Failure::new(finding.in_file(&name)))?;
+        Ok(Self { name, source })
+    }
+
+    pub fn fetch(location: &Location, fetcher: &Fetcher) -> Result<Self> {
+        let download = Download { location: location.clone(), authentication: None, sha256: None };
+        Self::new(location.to_string(), &fetcher.read_all(&download, None)?)
+    }
+
+    pub fn from_stdin() -> Result<Self> {
+        log::waiting_for("standard input");
+        Self::new("<stdin>", &read_bounded(&mut std::io::stdin()).or_fail(|| "cannot read standard input")?)
+    }
+
+    pub fn parse(&self) -> Result<Node> {
+        template::parse_text(&self.source).map_err(|finding| self.failure(&finding))
+    }
+
+    pub fn load(&self, selection: &Selection) -> Result<Loaded> {
+        load(self.parse()?, selection).map_err(|finding| self.failure(&finding))
+    }
+
+    /// With the line itself, if it cannot be read.
+    pub fn describe(&self, finding: &Finding) -> String {
+        let excerpt = finding.excerpt(&self.source).filter(|_| finding.rule == Rule::Syntax);
+        [Some(finding.in_file(&self.name)), excerpt].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn failure(&self, finding: &Finding) -> Failure {
+        Failure::new(self.describe(finding))
+    }
+}
+
+fn load(root: Node, selection: &Selection) -> Result<Loaded, Finding> {
+    let document = Document::new(root, selection.inputs.clone())?;
+    let chosen = document.choose(selection.resource.as_deref())?;
+    let resource = chosen.map(|resource| resource.key.to_string());
+    let mut resolved = document.metadata(chosen)?;
+    resolved.secrets = resolved.secrets.iter().flat_map(|secret| spellings(secret)).collect();
+    let lacks_default = resolved.metadata.at(&[INIT_KEY, SETS_KEY]).is_some_and(|sets| sets.get(DEFAULT_SET).is_none());
+    let config_sets = match &resource {
+        Some(resource) if selection.config_sets.is_empty() && lacks_default => {
+            document.config_sets_in_user_data(resource)
+        }
+        _ => selection.config_sets.clone(),
+    };
+    Ok(Loaded { document: Some(document), resource, resolved, config_sets })
+}
+
+/// A secret as it is, and as object content or Mustache would write it.
+fn spellings(secret: &str) -> [String; 3] {
+    let quoted = Node::scalar(secret, Kind::Text, Position::START).to_json(JsonStyle::Python);
+    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned(), mustache::escape(secret)]
+}

@@ -1,0 +1,28 @@
+//! Where a boot's metadata comes from.
+
+mod discovery;
+mod document;
+mod finder;
+mod stack;
+pub mod user_data;
+
+use serde::{Deserialize, Serialize};
+
+pub use document::{Loaded, Selection, Text};
+pub use finder::{Finder, Found};
+pub use stack::metadata_of;
+
+use crate::init::Location;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A document in user data if there is one, else the instance's own stack.
+    Automatic,
+    Stack,
+    UserData,
+    Document(Location),
+    Stdin,
+    /// What standard input held, for a run that another process performs.
+    Inline(String),
+}

@@ -1,0 +1,77 @@
+//! The document in user data: plain, gzipped, or one part of a MIME message.
+
+use mail_parser::{MessageParser, MimeHeaders};
+
+use crate::aws::Aws;
+use crate::aws::imds::Need;
+use crate::failure::{OrFail, Result};
+use crate::fetch::read_bounded;
+use crate::http;
+use crate::template::{self, INIT_KEY};
+
+/// Empty if the instance has none.
+pub fn read(aws: &Aws, need: Need) -> Result<Vec<u8>> {
+    Ok(http::block_on(aws.imds.bytes("user-data", need))?.unwrap_or_default())
+}
+
+/// `None` if it holds only other things, such as the script that called us.
+pub fn document_in(user_data: &[u8]) -> Result<Option<Vec<u8>>> {
+    let plain = inflated(user_data)?;
+    let message = MessageParser::default().parse(&plain[..]).filter(|message| message.content_type().is_some());
+    let Some(message) = message else { return Ok(is_document(&plain).then_some(plain)) };
+    for part in &message.parts {
+        let subtype = part.content_type().and_then(|kind| kind.subtype()).unwrap_or_default();
+        if subtype.eq_ignore_ascii_case("x-cfn-init") {
+            // The parser would apply a declared charset, and cloud-init's tools declare us-ascii for anything.
+            let is_encoded = part.encoding != mail_parser::Encoding::None;
+            let raw =
+                plain.get(part.raw_body_offset() as usize..part.raw_end_offset() as usize).filter(|_| !is_encoded);
+            return inflated(raw.unwrap_or(part.contents())).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+fn inflated(bytes: &[u8]) -> Result<Vec<u8>> {
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes.to_vec());
+    }
+    read_bounded(&mut flate2::read::MultiGzDecoder::new(bytes)).or_fail(|| "cannot inflate the user data")
+}
+
+/// A document with a syntax error still counts, so that the error is shown.
+fn is_document(bytes: &[u8]) -> bool {
+    let text = template::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+    let first_line = text.lines().next().unwrap_or_default();
+    let is_for_others =
+        (first_line.starts_with("#!") && !first_line.contains("cfn-boot")) || first_line.starts_with("#cloud-");
+    !is_for_others && text.lines().any(|line| line.contains(INIT_KEY) && !line.trim_start().starts_with('#'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DOCUMENT: &str = "AWS::CloudFormation::Init: {config: {files: {/é: {content: x}}}}\n";
+
+    fn found(user_data: &str) -> Option<String> {
+        document_in(user_data.as_bytes()).unwrap().map(|bytes| String::from_utf8(bytes).unwrap())
+    }
+
+    #[test]
+    fn a_script_that_mentions_the_key_is_no_document() {
+        assert_eq!(found(&format!("#!/bin/sh\ncat >x <<E\n{DOCUMENT}E\n")), None);
+        assert_eq!(found(&format!("#cloud-config\nwrite_files:\n- content: |\n    {DOCUMENT}")), None);
+        assert!(found(&format!("#!/usr/bin/cfn-boot run\n{DOCUMENT}")).is_some());
+    }
+
+    #[test]
+    fn a_mime_part_keeps_its_bytes_whatever_charset_it_declares() {
+        let message = format!(
+            "Content-Type: multipart/mixed; boundary=B\r\n\r\n--B\r\nContent-Type: text/x-shellscript\r\n\r\n#!/bin/sh\r\n\
+             --B\r\nContent-Type: Text/X-Cfn-Init; charset=us-ascii\r\n\r\n{DOCUMENT}\r\n--B--\r\n"
+        );
+        assert_eq!(found(&message).as_deref(), Some(DOCUMENT));
+        assert_eq!(found(&message.replace("X-Cfn-Init", "plain")), None);
+    }
+}
