@@ -4,6 +4,7 @@
 
 mod apply;
 mod aws;
+mod check;
 mod cli;
 mod diagnosis;
 mod failure;
@@ -16,6 +17,7 @@ mod layout;
 mod log;
 mod origin;
 mod plan;
+mod preview;
 mod run;
 mod signal;
 mod template;

@@ -95,11 +95,16 @@ impl ValueFlags {
 
 /// `-` is standard input.
 pub fn read_file(path: &str) -> Result<Text> {
-    if path == "-" { Text::from_stdin() } else { Text::new(path, &read_bytes(path)?) }
+    Text::new(path, &read_bytes(path)?)
 }
 
 pub fn read_bytes(path: &str) -> Result<Vec<u8>> {
-    std::fs::File::open(path).and_then(|mut file| read_bounded(&mut file)).or_fail(|| format!("cannot read {path}"))
+    let bytes = if path == "-" {
+        read_bounded(&mut std::io::stdin())
+    } else {
+        std::fs::File::open(path).and_then(|mut file| read_bounded(&mut file))
+    };
+    bytes.or_fail(|| format!("cannot read {path}"))
 }
 
 /// Where the metadata is, and what of it to use.

@@ -1,12 +1,15 @@
 //! A file for each command: its flags, its wiring and what it prints.
 
+mod check;
 mod doctor;
 mod flags;
 mod get_metadata;
 mod init;
+mod plan;
 mod run;
 mod signal;
 mod status;
+mod style;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -28,6 +31,8 @@ const VERSION: &str = if cfg!(target_feature = "crt-static") {
 #[command(name = "cfn-boot", version = VERSION, infer_long_args = true, args_override_self = true, max_term_width = 100)]
 enum Command {
     Run(run::Flags),
+    Plan(plan::Flags),
+    Check(check::Flags),
     Status(status::Flags),
     /// Go on with a run that a reboot or a crash interrupted, or deliver its pending signal
     ///
@@ -64,6 +69,8 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
     match command {
         Command::Run(flags) => run::main(flags, layout),
+        Command::Plan(flags) => plan::main(&flags),
+        Command::Check(flags) => check::main(&flags),
         Command::Status(flags) => status::main(&flags, layout),
         Command::Resume => crate::run::resume(layout),
         Command::Doctor(flags) => doctor::main(flags),

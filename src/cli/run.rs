@@ -44,6 +44,8 @@ pub struct Flags {
     /// Show what would change, as `cfn-boot plan` does, and change nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    output: super::plan::OutputFlags,
     /// Keep a failure off the serial console
     #[arg(long)]
     no_console: bool,
@@ -93,7 +95,7 @@ fn report_place(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
     if flags.dry_run {
-        return Err(Failure::new("PLAN"));
+        return super::plan::show(&flags.source, &flags.command, &flags.output);
     }
     match flags.request() {
         (request, Some(failure)) => run::fail(request, failure, layout),

@@ -1,5 +1,6 @@
 //! A template or a metadata document, from its bytes to the metadata of one resource.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, OrFail, Result};
@@ -58,10 +59,13 @@ impl Text {
         load(self.parse()?, selection).map_err(|finding| self.failure(&finding))
     }
 
-    /// With the line itself, if it cannot be read.
+    /// The line itself, if it cannot be read.
+    pub fn excerpt(&self, finding: &Finding) -> Option<String> {
+        (finding.rule == Rule::Syntax).then(|| finding.excerpt(&self.source))?
+    }
+
     pub fn describe(&self, finding: &Finding) -> String {
-        let excerpt = finding.excerpt(&self.source).filter(|_| finding.rule == Rule::Syntax);
-        [Some(finding.in_file(&self.name)), excerpt].into_iter().flatten().collect::<Vec<_>>().join("\n")
+        [Some(finding.in_file(&self.name)), self.excerpt(finding)].into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 
     pub fn failure(&self, finding: &Finding) -> Failure {
@@ -85,8 +89,9 @@ fn load(root: Node, selection: &Selection) -> Result<Loaded, Finding> {
     Ok(Loaded { document: Some(document), resource, resolved, config_sets })
 }
 
-/// A secret as it is, and as object content or Mustache would write it.
-fn spellings(secret: &str) -> [String; 3] {
+/// A secret as it is, and as object content, Mustache or `encoding: base64` would write it.
+fn spellings(secret: &str) -> [String; 4] {
+    let decoded = BASE64_STANDARD.decode(secret).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let quoted = Node::scalar(secret, Kind::Text, Position::START).to_json(JsonStyle::Python);
-    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned(), mustache::escape(secret)]
+    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned(), mustache::escape(secret), decoded.unwrap_or_default()]
 }

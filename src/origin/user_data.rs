@@ -16,8 +16,11 @@ pub fn read(aws: &Aws, need: Need) -> Result<Vec<u8>> {
 
 /// `None` if it holds only other things, such as the script that called us.
 pub fn document_in(user_data: &[u8]) -> Result<Option<Vec<u8>>> {
-    let plain = inflated(user_data)?;
-    let message = MessageParser::default().parse(&plain[..]).filter(|message| message.content_type().is_some());
+    let mut plain = inflated(user_data)?;
+    if is_mime(&plain) {
+        plain = plain.trim_ascii_start().to_vec();
+    }
+    let message = MessageParser::default().parse(&plain[..]).filter(|_| is_mime(&plain));
     let Some(message) = message else { return Ok(is_document(&plain).then_some(plain)) };
     for part in &message.parts {
         let subtype = part.content_type().and_then(|kind| kind.subtype()).unwrap_or_default();
@@ -30,6 +33,13 @@ pub fn document_in(user_data: &[u8]) -> Result<Option<Vec<u8>>> {
         }
     }
     Ok(None)
+}
+
+/// By a header at the start of a line, before the first blank one.
+pub fn is_mime(bytes: &[u8]) -> bool {
+    let mut headers =
+        bytes.trim_ascii_start().split(|byte| *byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
+    !bytes.starts_with(b"#") && headers.any(|line| line.to_ascii_lowercase().starts_with(b"content-type:"))
 }
 
 fn inflated(bytes: &[u8]) -> Result<Vec<u8>> {

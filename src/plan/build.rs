@@ -92,7 +92,11 @@ pub fn build_all(resolved: &Resolved) -> Built {
     let is_ours = |finding: &&Finding| matches!(finding.path.key(0), None | Some(INIT_KEY | AUTHENTICATION_KEY));
     built.findings.extend(resolved.findings.iter().filter(is_ours).cloned());
     if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
-        ConfigSets::read(init, &mut built.findings);
+        let already_found = built.findings.len();
+        let sets = ConfigSets::read(init, &mut built.findings);
+        if built.findings.len() == already_found {
+            built.findings.extend(sets.flatten(&sets.names()).err());
+        }
         let is_config = |entry: &&Entry| &*entry.key != SETS_KEY && stray_in_init(&init.node, entry).is_none();
         for config in init.node.by_key().into_values().filter(is_config) {
             // Text beside the configs is a comment, unless a set runs it.
@@ -117,7 +121,7 @@ fn init_of<'a>(metadata: &'a Node, findings: &mut Vec<Finding>) -> Option<&'a En
 }
 
 /// Keys above the configs that boot in silence and do nothing.
-fn misplaced_keys(metadata: &Node) -> Vec<Finding> {
+pub fn misplaced_keys(metadata: &Node) -> Vec<Finding> {
     let passed_over = |entry: &Entry, advice: String| {
         Finding::new(Rule::UnknownKey, entry.position, format!("{} is passed over; {advice}", entry.key))
     };
@@ -139,7 +143,8 @@ fn misplaced_keys(metadata: &Node) -> Vec<Finding> {
     at_top.chain(in_init).collect()
 }
 
-fn stray_in_init(init: &Node, entry: &Entry) -> Option<String> {
+/// Advice, if this key beside the configs is no config.
+pub fn stray_in_init(init: &Node, entry: &Entry) -> Option<String> {
     let key = &*entry.key;
     let is_section = |key: &str| Section::ALL.iter().any(|section| section.key() == key);
     let meant = nearest(key, [SETS_KEY, DEFAULT_CONFIG]).filter(|meant| *meant != key && init.get(SETS_KEY).is_none());

@@ -90,6 +90,10 @@ impl<'a> ConfigSets<'a> {
         if height > MAX_DEPTH { Err(too_deep()) } else { Ok(height) }
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.members.keys().map(|&name| name.to_owned()).collect()
+    }
+
     /// Call it only if `read` found no error: it relies on there being no cycle.
     pub fn flatten(&self, chosen: &[String]) -> Result<Flattened<'a>, Finding> {
         let mut flattened = Flattened::default();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use build::{Built, build, build_all};
+pub use build::{Built, build, build_all, misplaced_keys, stray_in_init};
 pub use config_sets::{DEFAULT_CONFIG, DEFAULT_SET, SETS_KEY};
 
 use crate::init::{Action, Authentication, Command, Program, Section, Service, Streams, Trigger};

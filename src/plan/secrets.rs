@@ -6,8 +6,8 @@ use super::Plan;
 use crate::init::{Action, Content, S3Signer, Scheme};
 
 impl Plan {
-    /// Passwords, keys, and the content of files that others cannot read.
-    pub fn secrets(&self) -> Vec<String> {
+    /// Passwords and keys.
+    pub fn passwords(&self) -> Vec<String> {
         let mut secrets = Vec::new();
         for block in &self.authentication {
             match &block.scheme {
@@ -18,6 +18,12 @@ impl Plan {
                 Scheme::S3 { .. } => {}
             }
         }
+        secrets
+    }
+
+    /// Those, and the content of files that others cannot read.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets = self.passwords();
         for step in &self.steps {
             // A private script is left out: masking its lines would hide the messages that it prints.
             if let Action::File(file) = &*step.action

@@ -108,6 +108,12 @@ impl Document {
         Ok(Resolved { metadata, findings: resolver.findings, secrets: resolver.secrets })
     }
 
+    /// The values that were passed for `NoEcho` parameters.
+    pub fn no_echo_values(&self) -> BTreeSet<String> {
+        let is_secret = |name: &str| self.root.at(&["Parameters", name]).is_some_and(parameters::is_no_echo);
+        self.inputs.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect()
+    }
+
     /// Any other part of the template, as far as it can be resolved.
     pub fn value(&self, node: &Node) -> Option<Node> {
         Resolver::new(&self.root, &self.inputs).resolve(node).ok().flatten()

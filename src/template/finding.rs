@@ -127,6 +127,11 @@ impl Finding {
         self.severity == Severity::Error
     }
 
+    /// An error stays, since the boot would fail all the same. `wrong-resource` is only a reading of a script.
+    pub fn can_be_silenced(&self) -> bool {
+        !self.is_error() || self.rule == Rule::WrongResource
+    }
+
     /// The line that editors and CI systems parse.
     pub fn in_file(&self, file: &str) -> String {
         let Position { line, column } = self.position;

@@ -172,6 +172,11 @@ impl Node {
         self.items().unwrap_or_default().iter().chain(self.entries().iter().map(|entry| &entry.node))
     }
 
+    /// Every scalar at or below this node, in written order.
+    pub fn scalars(&self) -> Vec<&Self> {
+        if self.kind().is_some() { vec![self] } else { self.children().flat_map(Self::scalars).collect() }
+    }
+
     /// Whether this node or any below it passes the test.
     pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self) || self.children().any(|child| child.any(test))

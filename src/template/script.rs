@@ -83,10 +83,36 @@ impl Call {
         self.flag("--resource", "--res".len(), self.applies().then_some("-r"))
     }
 
+    /// Whether the metadata comes from a file, a URL or user data.
+    pub fn has_document(&self) -> bool {
+        const WITHOUT_VALUE: [&str; 8] =
+            ["-v", "--verbose", "--detach", "--once", "--dry-run", "--no-signal", "--no-console", "--json"];
+        let takes_value = |word: &str| {
+            word.starts_with('-')
+                && !word.contains('=')
+                && !WITHOUT_VALUE.contains(&word)
+                && (word.starts_with("--") || word.len() == 2)
+        };
+        let words = self.own_arguments();
+        // A lone digit is what is left of `2>&1`.
+        let is_operand = |word: &String| {
+            (word == "-" || !word.starts_with('-')) && word.parse::<u8>().is_err() && !word.starts_with('$')
+        };
+        self.has("--user-data")
+            || words
+                .iter()
+                .enumerate()
+                .any(|(index, word)| is_operand(word) && (index == 0 || !takes_value(&words[index - 1])))
+    }
+
+    pub fn stack(&self) -> Option<&str> {
+        self.flag("--stack", "--st".len(), self.applies().then_some("-s"))
+    }
+
     /// Whether `--stack` is the stack of this template, as far as can be told.
     pub fn names_own_stack(&self) -> bool {
-        let stack = self.flag("--stack", "--st".len(), self.applies().then_some("-s"));
-        stack.is_none_or(|stack| stack.contains("AWS::Stack") || (is_dynamic(stack) && !stack.contains("${unknown")))
+        self.stack()
+            .is_none_or(|stack| stack.contains("AWS::Stack") || (is_dynamic(stack) && !stack.contains("${unknown")))
     }
 
     /// Those that are spelt out; empty when it runs the default.

@@ -1,0 +1,166 @@
+//! `cfn-boot plan`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use clap::Args;
+use serde_json::json;
+
+use super::flags::SourceFlags;
+use super::style::{Colour, Style, finding_as_json};
+use crate::aws::Aws;
+use crate::failure::{Failure, Result, exit};
+use crate::origin::{Found, Origin};
+use crate::plan::{self, Plan};
+use crate::preview::{self, Change, Line, Prediction, Secrecy};
+use crate::template::{Finding, Rule};
+use crate::{check, log};
+
+const JSON_VERSION: u32 = 1;
+
+/// Show every step in its true order, and what it would change on this machine
+///
+/// It needs no root, writes nothing and runs nothing from the template. With a local FILE it uses no network.
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    source: SourceFlags,
+}
+
+#[derive(Args, Default)]
+pub struct OutputFlags {
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// In the plan, show NoEcho values and the content of files that others cannot read
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+pub fn main(flags: &Flags) -> Result<u8> {
+    // On a laptop, a forgotten FILE should not set off a search for an instance.
+    if flags.source.origin()? == Origin::Automatic {
+        return Err(Failure::with_code(
+            exit::BAD_FLAG,
+            "give a FILE to plan, or --stack and --resource; on an instance, use cfn-boot run --dry-run",
+        ));
+    }
+    show(&flags.source, &[], &flags.output)
+}
+
+pub fn show(source: &SourceFlags, command: &[String], output: &OutputFlags) -> Result<u8> {
+    let found = source.find(&Aws::new(source.aws.access()))?;
+    if command.is_empty() {
+        found.require_metadata()?;
+    }
+    let loaded = &found.loaded;
+    let built = plan::build(&loaded.resolved, &loaded.config_sets);
+    let mut plan = built.plan.clone();
+    plan.add_command_line(command);
+    let secrecy = if output.show_secrets { Secrecy::Open } else { Secrecy::hiding(&loaded.resolved.secrets) };
+    plan.passwords().iter().for_each(|password| log::hide(password));
+    let mut findings = match loaded.document.as_ref().zip(found.text.as_ref()) {
+        Some((document, text)) => {
+            check::plan(document, &text.source, loaded.resource.as_deref(), &loaded.resolved, built)
+        }
+        None => built.findings,
+    };
+    findings.iter_mut().for_each(|finding| finding.message = secrecy.apply(&finding.message));
+    // A script's slip is the linter's business; only what would stop these steps fails a plan.
+    let (errors, others): (Vec<_>, Vec<_>) =
+        findings.iter().partition(|finding| finding.is_error() && finding.rule != Rule::WrongResource);
+    let predictions = if errors.is_empty() { preview::predict(&plan, &secrecy) } else { Vec::new() };
+    let view = View { found: &found, plan: &plan, predictions: &predictions, secrecy: &secrecy };
+    if output.json {
+        log::print(format!("{:#}\n", view.json(&findings)));
+    } else if errors.is_empty() {
+        log::print(view.text(&others, Style::of_stdout()));
+    }
+    errors.iter().for_each(|error| log::say(found.describe(error)));
+    Ok(u8::from(!errors.is_empty()))
+}
+
+struct View<'a> {
+    found: &'a Found,
+    plan: &'a Plan,
+    predictions: &'a [Prediction],
+    secrecy: &'a Secrecy,
+}
+
+impl View<'_> {
+    fn json(&self, findings: &[Finding]) -> serde_json::Value {
+        let steps = self.plan.steps.iter().zip(self.predictions).map(|(step, prediction)| {
+            let details: Vec<_> = prediction.lines.iter().map(|(Line::Fact(text) | Line::Diff(text))| self.secrecy.apply(text)).collect();
+            json!({"config": step.label.config, "section": step.label.section, "name": step.label.name, "change": prediction.change, "details": details})
+        });
+        let file = self.found.text.as_ref().map(|text| text.name.as_str());
+        json!({
+            "version": JSON_VERSION,
+            "resource": self.found.loaded.resource,
+            "findings": findings.iter().map(|finding| finding_as_json(finding, file)).collect::<Vec<_>>(),
+            "steps": steps.collect::<Vec<_>>(),
+        })
+    }
+
+    fn text(&self, findings: &[&Finding], style: Style) -> String {
+        let loaded = &self.found.loaded;
+        let subject = loaded
+            .resource
+            .as_ref()
+            .or(self.found.text.as_ref().map(|text| &text.name))
+            .map_or("the command", String::as_str);
+        let sets =
+            if loaded.config_sets.is_empty() { plan::DEFAULT_SET.to_owned() } else { loaded.config_sets.join(", ") };
+        let mut out = style.paint(Colour::Bold, &format!("Plan for {subject}, config set {sets}")) + "\n";
+        let (mut turn, mut totals) = (None, BTreeMap::<_, usize>::new());
+        for (step, prediction) in self.plan.steps.iter().zip(self.predictions) {
+            if turn.replace(step.turn) != Some(step.turn) {
+                _ = writeln!(out, "\n{}", style.paint(Colour::Bold, &step.label.config));
+            }
+            let (symbol, colour, _) = legend(prediction.change);
+            _ = writeln!(
+                out,
+                "  {}",
+                style.paint(colour, &format!("{symbol} {} {}", step.label.section.noun(), step.label.name))
+            );
+            for line in &prediction.lines {
+                let (Line::Fact(text) | Line::Diff(text)) = line;
+                let colour = match (line, text.chars().next()) {
+                    (Line::Diff(_), Some('+')) => Some(Colour::Green),
+                    (Line::Diff(_), Some('-')) => Some(Colour::Red),
+                    (Line::Diff(_), _) => Some(Colour::Faint),
+                    (Line::Fact(_), _) => None,
+                };
+                self.secrecy
+                    .apply(text)
+                    .split('\n')
+                    .for_each(|part| _ = writeln!(out, "      {}", style.paint(colour, part)));
+            }
+            *totals.entry(prediction.change).or_default() += 1;
+        }
+        if !findings.is_empty() {
+            out.push('\n');
+            out.extend(findings.iter().map(|finding| style.finding(finding, self.found.text.as_ref())));
+        }
+        let totals: Vec<_> =
+            totals.into_iter().map(|(change, count)| format!("{count} {}", legend(change).2)).collect();
+        let summary = if totals.is_empty() {
+            "No steps.".to_owned()
+        } else {
+            format!("{}: {}.", log::counted(self.plan.steps.len(), "step"), totals.join(", "))
+        };
+        out + "\n" + &style.paint(Colour::Bold, &summary) + "\n"
+    }
+}
+
+fn legend(change: Change) -> (char, Colour, &'static str) {
+    match change {
+        Change::Create => ('+', Colour::Green, "to create"),
+        Change::Update => ('~', Colour::Yellow, "to update"),
+        Change::Run => ('>', Colour::Cyan, "to run"),
+        Change::Unknown => ('?', Colour::Magenta, "unknown"),
+        Change::None => ('=', Colour::Faint, "unchanged"),
+    }
+}
