@@ -12,4 +12,4 @@ pub mod services;
 mod sources;
 
 pub use context::Listener;
-pub use engine::{End, Engine, Reboots, StepFailure, step_line};
+pub use engine::{End, Engine, Reboots, step_line};

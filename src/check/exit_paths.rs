@@ -47,6 +47,8 @@ pub fn unreported_failure(script: &Script) -> Option<(&Call, &'static str)> {
         let has_verdict = signal.flag("--success", 4, Some("-s")).is_some_and(is_dynamic);
         match signal.flag("--exit-code", 3, Some("-e")) {
             _ if is_read || has_verdict => None,
+            // As CDK writes it when it is told to ignore failures.
+            Some("0") if earlier().any(|line| line.trim() == "set +e") => None,
             None | Some("0") => Some((init, "cfn-signal sends SUCCESS whatever cfn-init's exit code was")),
             Some("$?") if signal.line > init.line && !is_health_check(&lines, init, signal) => Some((
                 init,

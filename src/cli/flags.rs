@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use crate::aws::{Access, Aws, Keys};
-use crate::failure::{Failure, OrFail, Result};
+use crate::failure::{Failure, OrFail, Result, exit};
 use crate::fetch::read_bounded;
 use crate::http::Proxies;
 use crate::init::Location;
@@ -144,6 +144,12 @@ impl SourceFlags {
             None if given(&self.stack).or(given(&self.resource)).is_some() => Origin::Stack,
             None => Origin::Automatic,
         })
+    }
+
+    /// On a laptop, a forgotten FILE should not set off a search for an instance.
+    pub fn require_named(&self) -> Result<()> {
+        let message = "give a FILE, or --stack and --resource; on an instance, cfn-boot run --dry-run finds its own";
+        if self.origin()? == Origin::Automatic { Err(Failure::with_code(exit::BAD_FLAG, message)) } else { Ok(()) }
     }
 
     pub fn selection(&self) -> Result<Selection> {

@@ -4,8 +4,12 @@ mod check;
 mod doctor;
 mod flags;
 mod get_metadata;
+mod hup;
 mod init;
+mod install;
+mod manuals;
 mod plan;
+mod rehearse;
 mod run;
 mod signal;
 mod status;
@@ -17,6 +21,7 @@ use std::path::Path;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::failure::{Result, exit};
+use crate::host::units::OLD_NAMES;
 use crate::layout::Layout;
 use crate::log;
 
@@ -33,6 +38,7 @@ enum Command {
     Run(run::Flags),
     Plan(plan::Flags),
     Check(check::Flags),
+    Rehearse(rehearse::Flags),
     Status(status::Flags),
     /// Go on with a run that a reboot or a crash interrupted, or deliver its pending signal
     ///
@@ -42,10 +48,13 @@ enum Command {
     Init(init::Flags),
     Signal(signal::Flags),
     GetMetadata(get_metadata::Flags),
+    Hup(hup::Flags),
+    Install(install::Flags),
+    /// Undo `cfn-boot install`, and put back what it set aside
+    Uninstall(install::RootFlag),
+    #[command(hide = true)]
+    Manuals(manuals::Flags),
 }
-
-/// The commands that the binary also answers to as `cfn-NAME`.
-const OLD_NAMES: [&str; 4] = ["init", "signal", "get-metadata", "hup"];
 
 pub fn main(arguments: Vec<OsString>) -> u8 {
     let layout = Layout::detect();
@@ -71,6 +80,11 @@ fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
         Command::Run(flags) => run::main(flags, layout),
         Command::Plan(flags) => plan::main(&flags),
         Command::Check(flags) => check::main(&flags),
+        Command::Rehearse(flags) => rehearse::main(flags),
+        Command::Hup(flags) => hup::main(&flags, layout),
+        Command::Install(flags) => install::install(&flags),
+        Command::Uninstall(root) => install::uninstall(&root),
+        Command::Manuals(flags) => manuals::main(&flags, Command::command()),
         Command::Status(flags) => status::main(&flags, layout),
         Command::Resume => crate::run::resume(layout),
         Command::Doctor(flags) => doctor::main(flags),
@@ -82,7 +96,7 @@ fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
 
 fn parse(arguments: &[OsString]) -> std::result::Result<Command, clap::Error> {
     let program = arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default();
-    let Some(name) = program.strip_prefix("cfn-").filter(|name| OLD_NAMES.contains(name)) else {
+    let Some(name) = program.strip_prefix("cfn-").filter(|_| OLD_NAMES.contains(&program)) else {
         return Command::try_parse_from(split_shebang(arguments));
     };
     // `--version` is no flag of the old commands, where it would make `--ver` ambiguous.

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::flags::SourceFlags;
 use super::style::{Colour, Style, finding_as_json};
 use crate::aws::Aws;
-use crate::failure::{Failure, Result, exit};
-use crate::origin::{Found, Origin};
+use crate::failure::Result;
+use crate::origin::Found;
 use crate::plan::{self, Plan};
 use crate::preview::{self, Change, Line, Prediction, Secrecy};
 use crate::template::{Finding, Rule};
@@ -40,13 +40,7 @@ pub struct OutputFlags {
 }
 
 pub fn main(flags: &Flags) -> Result<u8> {
-    // On a laptop, a forgotten FILE should not set off a search for an instance.
-    if flags.source.origin()? == Origin::Automatic {
-        return Err(Failure::with_code(
-            exit::BAD_FLAG,
-            "give a FILE to plan, or --stack and --resource; on an instance, use cfn-boot run --dry-run",
-        ));
-    }
+    flags.source.require_named()?;
     show(&flags.source, &[], &flags.output)
 }
 

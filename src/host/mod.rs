@@ -9,6 +9,8 @@ pub mod machine;
 mod output;
 pub mod process;
 pub mod programs;
+pub mod rehearsal;
+pub mod root;
 pub mod signals;
 pub mod systemd;
 pub mod tree;

@@ -1,8 +1,12 @@
 //! The signals that ask a process to end.
 
 use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use signal_hook::iterator::Signals;
 
 const ENDING: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT];
@@ -13,7 +17,27 @@ pub fn hold() {
 }
 
 pub fn release() {
-    _ = SigSet::from_iter(ENDING).thread_unblock();
+    _ = (SigSet::from_iter(ENDING) | Signal::SIGCHLD).thread_unblock();
+}
+
+/// These signals and SIGCHLD, for a process that must stay without threads. Its children call `release`.
+pub struct Inbox(SignalFd);
+
+impl Inbox {
+    pub fn open() -> io::Result<Self> {
+        let signals = SigSet::from_iter(ENDING) | Signal::SIGCHLD;
+        signals.thread_block()?;
+        Ok(Self(SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?))
+    }
+
+    /// `None` if none came in time.
+    pub fn next(&self, patience: Option<Duration>) -> Option<Signal> {
+        let patience = patience.map_or(PollTimeout::NONE, |time| {
+            PollTimeout::try_from(time + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)
+        });
+        _ = poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], patience);
+        Signal::try_from(self.0.read_signal().ok()??.ssi_signo.cast_signed()).ok()
+    }
 }
 
 /// Calls `handler` on a thread of its own for each such signal.

@@ -13,8 +13,6 @@ const THROTTLED_TRIES: u32 = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Patience {
-    /// For one look, as `doctor` takes.
-    Once,
     Bounded,
     /// The caller sets the limit.
     Endless,
@@ -38,11 +36,10 @@ impl Backoff {
         // A bare 503 is as likely a server that is down.
         self.unthrottled_failures += u32::from(error.cause != Cause::Throttled || error.code.is_empty());
         let is_spent = match self.patience {
-            Patience::Once => true,
             Patience::Bounded => self.unthrottled_failures >= TRIES || self.failures >= THROTTLED_TRIES,
             Patience::Endless => false,
         };
-        if error.cause == Cause::Final || (is_spent && self.failures == 1) {
+        if error.cause == Cause::Final {
             return Err(error);
         } else if is_spent {
             let message = format!("{error} ({} tries in {})", self.failures, log::spoken(self.started.elapsed()));

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Level, masked, one_line};
 use crate::layout::Layout;
@@ -25,11 +25,6 @@ impl LogFile {
             log.open();
         }
         log
-    }
-
-    /// `None` if it could not be opened.
-    pub fn path(&self) -> Option<&Path> {
-        self.file.as_ref().map(|_| self.path.as_path())
     }
 
     pub fn duplicate(&self) -> Option<File> {

@@ -21,6 +21,7 @@ pub use file::LogFile;
 pub use heartbeat::{Heartbeat, waiting_for};
 pub use masks::{MASK, hide, masked, masked_bytes};
 
+use crate::failure::Failure;
 use crate::layout::Layout;
 
 pub const INIT_LOG: &str = "cfn-init.log";
@@ -142,6 +143,11 @@ fn to_stderr(text: &str) {
             return;
         }
     }
+}
+
+/// For a failure that leaves this process, which alone knows the secrets.
+pub fn masked_failure(failure: Failure) -> Failure {
+    Failure { message: masked(&failure.message), ..failure }
 }
 
 /// Masked, and with no control character but the line break.

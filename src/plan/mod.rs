@@ -67,6 +67,10 @@ impl Plan {
         });
     }
 
+    pub fn labels(&self) -> Vec<Label> {
+        self.steps.iter().map(|step| step.label.clone()).collect()
+    }
+
     /// The services after this step, in its config's turn.
     pub fn services_after(&self, index: usize) -> impl Iterator<Item = &Service> {
         // Services and gates end a turn, and turns only go up.

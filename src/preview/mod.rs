@@ -251,6 +251,24 @@ fn command_prediction(command: &Command) -> Prediction {
     }
 }
 
+/// What a service entry or a gate asks for, whatever the machine's state.
+pub fn unperformed_in_words(action: &Action) -> String {
+    match action {
+        Action::Service(service) => {
+            let verbs = services::operations(service, State::default(), Restart::NotTriggered)
+                .into_iter()
+                .map(|operation| operation.verb().to_owned());
+            let causes: Vec<_> = service.restart_on.iter().map(trigger_in_words).collect();
+            verbs
+                .chain((!causes.is_empty()).then(|| format!("restart on a change by {}", causes.join(" or "))))
+                .collect::<Vec<_>>()
+                .join(", ")
+        }
+        Action::Gate(gate) => gate_in_words(gate),
+        _ => String::new(),
+    }
+}
+
 fn gate_in_words(gate: &Gate) -> String {
     let awaited = match &gate.probe {
         Probe::Url { url, contains: None } => format!("a 2xx from {}", Location::Web(url.clone())),

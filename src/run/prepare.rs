@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use crate::apply::step_line;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, OrFail, Result};
 use crate::host::files::Draft;
-use crate::journal::StepResult;
+use crate::journal::{Planned, StepResult};
 use crate::layout::{Layout, make_private_folder};
 use crate::log;
-use crate::origin::Found;
+use crate::origin::{Found, Loaded};
 use crate::plan::{self, Label, Plan};
-use crate::template::{INIT_KEY, JsonStyle, Node};
+use crate::template::{self, INIT_KEY, JsonStyle, Node, Resolved};
 
 const MOST_SHOWN: usize = 20;
 
@@ -38,6 +38,25 @@ pub fn checked_plan(found: &Found) -> Result<Plan> {
     let sets = if loaded.config_sets.is_empty() { plan::DEFAULT_SET.to_owned() } else { loaded.config_sets.join(", ") };
     log::info(format!("Running configSets: {sets}"));
     Ok(built.plan)
+}
+
+/// All that another process needs to come to the same plan.
+pub fn stored(plan: &Plan, loaded: Loaded) -> Planned {
+    let metadata = Some(loaded.resolved.metadata.to_json(JsonStyle::Verbatim));
+    Planned { steps: plan.labels(), metadata, config_sets: loaded.config_sets, secrets: loaded.resolved.secrets }
+}
+
+pub fn restored(planned: &Planned, command: &[String]) -> Result<Plan> {
+    planned.secrets.iter().for_each(|secret| log::hide(secret));
+    let metadata =
+        template::parse_text(planned.metadata.as_deref().unwrap_or_default()).or_fail(|| "the journal is damaged")?;
+    let mut plan = plan::build(&Resolved::as_delivered(metadata), &planned.config_sets).plan;
+    plan.add_command_line(command);
+    if plan.labels() == planned.steps {
+        Ok(plan)
+    } else {
+        Err(Failure::new("the journal's steps do not match its metadata, so the run cannot go on"))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

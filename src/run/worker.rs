@@ -12,7 +12,7 @@ use crate::apply::{End, Engine, Listener, Reboots};
 use crate::aws::Aws;
 use crate::aws::imds::Need;
 use crate::diagnosis;
-use crate::failure::{Failure, OrFail, Result, exit};
+use crate::failure::{Failure, Result, exit};
 use crate::host::process::{self, Runner};
 use crate::host::tree::Mark;
 use crate::http::{self, Cause};
@@ -22,7 +22,6 @@ use crate::log::{self, Heartbeat};
 use crate::origin::{Finder, Found, Origin};
 use crate::plan::{Label, Plan};
 use crate::signal::TargetKind;
-use crate::template::{self, JsonStyle};
 
 /// Writes the journal itself, so that a record does not wait on another process.
 struct Recorder<'a> {
@@ -66,11 +65,7 @@ pub fn work(run: &Run, journal: &mut Journal, layout: &Layout, parent: Pid, supe
     let aws = Aws::new(request.access.clone());
     let mut recorder = Recorder { journal, supervisor: supervisor.clone(), labels: Vec::new() };
     let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, layout, &mut recorder));
-    supervisor.send(&Event::Ended(ended.map_err(|failure| {
-        let failure = diagnosis::explained(failure, &aws);
-        // Only this process knows the secrets.
-        Failure { message: log::masked(&failure.message), ..failure }
-    })));
+    supervisor.send(&Event::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
     0
 }
 
@@ -80,7 +75,7 @@ fn perform(run: &Run, request: &Request, aws: &Arc<Aws>, layout: &Layout, record
         Some(planned) => stored_plan(planned, request)?,
         None => new_plan(request, aws, layout, recorder)?,
     };
-    recorder.labels = labels_of(&plan);
+    recorder.labels = plan.labels();
     let start = run.starting_point();
     if run.planned.is_some() {
         log::notice(format!("resuming after {} of {} steps", start.step, plan.steps.len()));
@@ -134,37 +129,18 @@ fn new_plan(request: &Request, aws: &Arc<Aws>, layout: &Layout, recorder: &mut R
     }
     let mut plan = prepare::checked_plan(&found)?;
     plan.add_command_line(&request.command);
-    let resolved = found.loaded.resolved;
-    prepare::keep_copy(&resolved.metadata, Secrets::Masked, layout);
-    let metadata = Some(resolved.metadata.to_json(JsonStyle::Verbatim));
-    recorder.record(Record::Planned(Planned {
-        steps: labels_of(&plan),
-        metadata,
-        config_sets: found.loaded.config_sets,
-        secrets: resolved.secrets,
-    }));
+    prepare::keep_copy(&found.loaded.resolved.metadata, Secrets::Masked, layout);
+    recorder.record(Record::Planned(prepare::stored(&plan, found.loaded)));
     Ok(plan)
 }
 
 /// The metadata is not fetched again: it may have changed since the finished steps ran.
 fn stored_plan(planned: &Planned, request: &Request) -> Result<Plan> {
-    planned.secrets.iter().for_each(|secret| log::hide(secret));
-    let metadata =
-        template::parse_text(planned.metadata.as_deref().unwrap_or_default()).or_fail(|| "the journal is damaged")?;
-    let mut plan = prepare::checked_plan(&Found::delivered(Some(metadata), None, &planned.config_sets))?;
-    plan.add_command_line(&request.command);
-    if labels_of(&plan) != planned.steps {
-        return Err(Failure::new("the journal's steps do not match its metadata, so the run cannot go on"));
-    }
     if request.command_has_input {
         // It would read nothing, and a shell would call that success.
         return Err(Failure::new(
             "the run was interrupted, and the input of the command after -- is gone; give it a script file",
         ));
     }
-    Ok(plan)
-}
-
-fn labels_of(plan: &Plan) -> Vec<Label> {
-    plan.steps.iter().map(|step| step.label.clone()).collect()
+    prepare::restored(planned, &request.command)
 }

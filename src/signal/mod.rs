@@ -13,7 +13,7 @@ pub use wait_handle::WaitHandle;
 use crate::aws::cloudformation::{self, Resource};
 use crate::aws::imds::Need;
 use crate::aws::{Access, Aws};
-use crate::host::machine;
+use crate::host::{machine, rehearsal};
 use crate::http::{Cause, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +82,12 @@ impl fmt::Display for Target {
 
 impl Target {
     pub async fn send(&self, aws: &Aws, message: &Message) -> Result<()> {
+        if rehearsal::is_under_way() {
+            rehearsal::note_unperformed(
+                format!("signal {} to {self} {}", message.status.word(), message.reason).trim_end(),
+            );
+            return Ok(());
+        }
         match self {
             Self::Stack(resource) => {
                 cloudformation::signal(aws, resource, &unique_id(aws, message).await, message.status.word()).await

@@ -1,0 +1,58 @@
+//! `cfn-boot install` and `cfn-boot uninstall`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::failure::{Failure, Result};
+use crate::host::{programs, systemd};
+use crate::install::{self, FirstBoot};
+use crate::log;
+
+#[derive(Args)]
+pub struct RootFlag {
+    /// The root of a mounted image, in place of this machine's
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+}
+
+/// Put cfn-boot in /usr/bin, take over the names of AWS's tools, and install the systemd units
+///
+/// What is in the way is kept as NAME.before-cfn-boot. It is safe to run again.
+#[derive(Args)]
+pub struct Flags {
+    /// Also run once on each new instance, with no line in user data
+    #[arg(long)]
+    first_boot: bool,
+    #[command(flatten)]
+    root: RootFlag,
+}
+
+pub fn install(flags: &Flags) -> Result<u8> {
+    if !cfg!(target_feature = "crt-static") {
+        log::warn(
+            "this binary is dynamically linked, and may not start on another system; build it in a checkout to get a static one",
+        );
+    }
+    flags
+        .root
+        .change(|root| install::install(root, if flags.first_boot { FirstBoot::Enabled } else { FirstBoot::AsItIs }))
+}
+
+pub fn uninstall(root: &RootFlag) -> Result<u8> {
+    root.change(install::uninstall)
+}
+
+impl RootFlag {
+    fn change(&self, work: impl FnOnce(&Path) -> Result<()>) -> Result<u8> {
+        let is_this_machine = self.root == Path::new("/");
+        if is_this_machine && !nix::unistd::geteuid().is_root() {
+            return Err(Failure::new("this needs root; use sudo, or --root DIR for an image"));
+        }
+        work(&self.root)?;
+        if is_this_machine && systemd::is_running() {
+            programs::ask(&programs::require(&["systemctl"])?, ["daemon-reload"])?;
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,37 @@
+//! Man pages and shell completions, made from the command line itself so that they cannot go stale.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use clap::Args;
+use clap_complete::Shell;
+
+use crate::failure::{OrFail, Result};
+
+/// Write man pages and shell completions, laid out as in /usr/share
+#[derive(Args)]
+pub struct Flags {
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+pub fn main(flags: &Flags, mut command: clap::Command) -> Result<u8> {
+    let completions = [
+        (Shell::Bash, "bash-completion/completions/cfn-boot"),
+        (Shell::Zsh, "zsh/site-functions/_cfn-boot"),
+        (Shell::Fish, "fish/vendor_completions.d/cfn-boot.fish"),
+    ];
+    let mut write = || -> io::Result<()> {
+        let pages = flags.folder.join("man/man1");
+        fs::create_dir_all(&pages)?;
+        clap_mangen::generate_to(command.clone(), pages)?;
+        for (shell, name) in completions {
+            let (path, mut script) = (flags.folder.join(name), Vec::new());
+            clap_complete::generate(shell, &mut command, "cfn-boot", &mut script);
+            fs::create_dir_all(crate::host::files::folder_of(&path)).and_then(|()| fs::write(path, script))?;
+        }
+        Ok(())
+    };
+    write().map(|()| 0).or_fail(|| format!("cannot write to {}", flags.folder.display()))
+}
