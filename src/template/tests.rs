@@ -1,1 +1,176 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value as Json, json};
 
+use super::*;
+
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(2026), failure_persistence: None, cases: 300, ..Config::default() }
+}
+
+fn as_json(node: &Node) -> Json {
+    serde_json::from_str(&node.to_json(JsonStyle::Python)).unwrap()
+}
+
+fn resolve(value: &str, inputs: &[(&str, &str)]) -> Resolved {
+    let template = format!(
+        "Parameters: {{Given: {{}}, Missing: {{}}, Zones: {{Type: CommaDelimitedList, Default: 'a, b'}}, Hidden: {{NoEcho: true, Default: 'p:q'}}}}
+Mappings: {{Size: {{dev: {{workers: 1}}}}}}
+Conditions:
+  Yes: !Equals [1, '1']
+  Open: !Equals [!Ref Missing, x]
+  Settled: !Or [!Condition Open, !Condition Yes]
+  Loop: !Not [!Condition Loop]
+Resources:
+  Db: {{}}
+  Server: {{Metadata: {{value: {value}}}}}"
+    );
+    let inputs = inputs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+    let document = Document::new(parse(template.as_bytes()).unwrap(), inputs).unwrap();
+    document.metadata(document.resource("Server")).unwrap()
+}
+
+fn rules(resolved: &Resolved) -> Vec<&str> {
+    resolved.findings.iter().map(|finding| finding.rule.name()).collect()
+}
+
+#[test]
+fn functions_give_what_cloudformation_gives() {
+    for (value, expected) in [
+        (
+            "!Sub '${AWS::Partition} ${AWS::URLSuffix} ${!Kept} ${Db.Port} $x ${'",
+            json!("aws-cn amazonaws.com.cn ${Kept} 5432 $x ${"),
+        ),
+        ("!Sub ['${n}', {n: !FindInMap [Size, dev, workers], unused: !Ref Missing}]", json!("1")),
+        ("!FindInMap [Size, prod, workers, {DefaultValue: 8}]", json!("8")),
+        ("!Join ['-', [a, !Ref 'AWS::NoValue', !Select [1, !Ref Zones]]]", json!("a-b")),
+        ("!Select [0, [a, !Ref Missing]]", json!("a")),
+        ("!Split [':', 'a::b']", json!(["a", "", "b"])),
+        ("{'Fn::Length': !Ref Zones}", json!("2")),
+        ("{'Fn::Base64': !GetAtt [Db, Port]}", json!("NTQzMg==")),
+        ("!ToJsonString {a: [1, true, x]}", json!(r#"{"a":[1,true,"x"]}"#)),
+        ("{a: !If [Settled, 1.10, !Ref Missing], b: !If [Yes, !Ref 'AWS::NoValue', x]}", json!({"a": "1.10"})),
+    ] {
+        let resolved = resolve(value, &[("AWS::Region", "cn-north-1"), ("Db.Port", "5432")]);
+        assert_eq!((&as_json(&resolved.metadata)["value"], rules(&resolved)), (&expected, vec![]), "{value}");
+    }
+}
+
+#[test]
+fn nothing_is_guessed_in_silence() {
+    for (value, rule, words) in [
+        ("!Sub 'a${Missing}'", "unknown-value", "-p Missing=VALUE"),
+        ("!ImportValue shared", "unknown-value", "-p shared=VALUE"),
+        ("!Select [0, !GetAZs '']", "unknown-value", "Fn::GetAZs"),
+        ("{a: b, 'Fn::Transform': {}}", "unknown-value", "Fn::Transform"),
+        ("!If [Open, a, b]", "undecided-condition", "-p Missing=VALUE"),
+        ("!If [Loop, a, b]", "function", "depends on itself"),
+        ("!Ref Givn", "function", "did you mean Given?"),
+        ("!Select [5, [a]]", "function", "below 1"),
+        ("!Join [a]", "function", "[separator, list]"),
+    ] {
+        let resolved = resolve(value, &[]);
+        assert!(
+            rules(&resolved) == [rule] && resolved.findings[0].message.contains(words),
+            "{value}: {:?}",
+            resolved.findings
+        );
+    }
+}
+
+#[test]
+fn what_functions_make_of_a_secret_is_secret() {
+    let secrets = resolve("[{'Fn::Base64': !Ref Hidden}, !Split [':', !Ref Hidden]]", &[]).secrets;
+    assert_eq!(Vec::from_iter(secrets), ["cDpx", "p", "p:q", "q"]);
+}
+
+#[test]
+fn merge_keys_yield_to_the_maps_own() {
+    let node = parse(b"a: &a {x: 1, y: 1}\nb: &b {x: 2, z: 2}\nc: {y: 3, <<: [*a, *b]}").unwrap();
+    assert_eq!(as_json(&node)["c"], json!({"x": 1, "y": 3, "z": 2}));
+}
+
+#[test]
+fn a_legacy_encoding_passes_in_a_comment_only() {
+    assert!(parse(b"# caf\xe9\na: b").is_ok());
+    assert_eq!(parse(b"a: b\nc: caf\xe9").unwrap_err().position, Position { line: 2, column: 7 });
+}
+
+#[test]
+fn each_limit_is_named() {
+    let aliases: String =
+        (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(10))).collect();
+    let chain: String = (1..200).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1)).collect();
+    for (text, words) in [
+        (format!("a0: &a0 x\n{aliases}"), "a million nodes"),
+        (format!("a0: &a0 {}\n{aliases}", "x".repeat(100_000)), "64 MiB"),
+        (format!("a0: &a0 x\n{chain}"), "128 levels"),
+        ("[".repeat(100_000), "128 levels"),
+        (format!("a: {}", "[".repeat(100_000)), "128 levels"),
+        ("- ".repeat(100_000), "128 levels"),
+    ] {
+        let finding = parse(text.as_bytes()).unwrap_err();
+        assert!(finding.rule == Rule::Limit && finding.message.contains(words), "{finding}");
+    }
+}
+
+fn any_json(text: &'static str, keys: BoxedStrategy<String>) -> impl Strategy<Value = Json> {
+    let leaf = prop_oneof![
+        Just(Json::Null),
+        any::<bool>().prop_map(Json::from),
+        (-3..3).prop_map(Json::from),
+        text.prop_map(Json::from)
+    ];
+    leaf.prop_recursive(5, 40, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Json::from),
+            prop::collection::vec((keys.clone(), inner), 0..3).prop_map(Json::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn json_is_read_as_serde_reads_it_and_written_back(json in any_json("(?s).{0,8}", ".{0,4}".boxed())) {
+        let node = parse(format!("[{json:#}]").as_bytes()).unwrap();
+        prop_assert_eq!(&as_json(&node)[0], &json);
+        for style in [JsonStyle::Python, JsonStyle::PythonIndented, JsonStyle::Verbatim] {
+            prop_assert_eq!(&parse(node.to_json(style).as_bytes()).unwrap(), &node);
+        }
+    }
+
+    #[test]
+    fn yaml_is_read_the_same_however_it_was_saved(json in any_json("[a-zé日😀 :#\n]{0,8}", "[a-z]{1,4}".boxed())) {
+        let text = serde_yaml::to_string(&json!({"top": json})).unwrap();
+        let windows = format!("\u{feff}# é\n{text}").replace('\n', "\r\n");
+        let utf16 = |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for bytes in [text.clone().into_bytes(), windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            prop_assert_eq!(&as_json(&parse(&bytes).unwrap())["top"], &json);
+        }
+    }
+
+    #[test]
+    fn a_syntax_error_points_into_the_text(text in "[a-c:\\-\\[\\]{}&*!|>'\"#,<\\\\é \n\t]{0,40}") {
+        if let Err(finding) = parse(text.as_bytes()) {
+            prop_assert!(finding.position.line <= text.lines().count() + 1, "{finding:?}");
+            finding.excerpt(&text);
+        }
+    }
+
+    #[test]
+    fn no_function_is_left_unresolved(json in any_json("Given|Missing|Zones|Yes|Open|Size|,|\\$\\{Given\\}", "Ref|k|Fn::(If|Sub|Join|Split|Select|FindInMap|Base64|Length)".boxed())) {
+        let resolved = resolve(&json.to_string(), &[("Given", "1")]);
+        let has_lone_function = |node: &Node| matches!(node.entries(), [only] if only.key.starts_with("Fn::"));
+        let has_siblings = parse(format!("[{json}]").as_bytes()).unwrap().any(&|node| node.entries().len() > 1);
+        prop_assert!(has_siblings || !resolved.metadata.any(&has_lone_function));
+        prop_assert!(!resolved.metadata.any(&Node::is_unknown) || !resolved.findings.is_empty());
+    }
+
+    #[test]
+    fn joining_undoes_splitting(text in "[ab,$ {}]{0,12}") {
+        let resolved = resolve("!Join [',', !Split [',', !Sub '${Given}']]", &[("Given", &text)]);
+        prop_assert_eq!(resolved.metadata.get_text("value"), Some(text.as_str()));
+    }
+}

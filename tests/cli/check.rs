@@ -1,0 +1,136 @@
+//! `cfn-boot check`: each rule fires on its mistake, and not on the look-alikes.
+
+use crate::machine::{Machine, fixture};
+
+const INIT: &str = "cfn-init -s ${AWS::StackName} -r Server";
+const SIGNAL: &str = "cfn-signal --stack ${AWS::StackName} --resource Server";
+const RUN: &str = "cfn-boot run -s ${AWS::StackName} -r Server";
+const POLICY: &str = "CreationPolicy: {ResourceSignal: {Timeout: PT10M}}";
+
+fn rules(m: &Machine, init: &str, script: &str, policy: &str) -> String {
+    let script = script.replace('\n', "\n          ");
+    m.write(
+        "t.yaml",
+        &format!(
+            "Parameters: {{Secret: {{NoEcho: true}}, Flag: {{}}}}
+Conditions: {{On: !Equals [!Ref Flag, x]}}
+Resources:
+  Server:
+    Type: AWS::EC2::Instance
+    {policy}
+    Metadata: {{'AWS::CloudFormation::Init': {init}}}
+    Properties:
+      UserData:
+        Fn::Base64: !Sub |
+          {script}"
+        ),
+    );
+    let findings = m.sh("cfn-boot check t.yaml --format json").json();
+    let serious = findings["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
+    serious.map(|finding| finding["rule"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn rules_about_metadata() {
+    let m = Machine::new();
+    for (config, expected) in [
+        ("commands: {b: {command: x}, a: {command: x}}", "command-order"),
+        ("commands: {01_b: {command: x}, 02_a: {command: x}}", ""),
+        ("comands: {}", "unknown-key"),
+        ("services: {app: {enabled: true}}", "unknown-key"),
+        ("files: {a: {content: x}}", "invalid"),
+        ("files: {/a: {content: x}, /a: {content: y}}", "duplicate-key"),
+        ("files: {/a: {content: !Ref Nothing}}", "function"),
+        ("files: {/a: {content: x, mode: 000400}}", "unquoted-mode"),
+        ("files: {/a: {content: x, mode: 644}, /b: {content: x, mode: '000400'}}", ""),
+        ("files: {/a: {content: /b, mode: '120000'}}", "symlink-mode"),
+        ("files: {/a: {content: /usr/bin/b, mode: '120644'}}", "symlink-mode"),
+        ("files: {/a: {content: /b, mode: '120600'}, /b: {content: x, mode: '600'}}", ""),
+        ("files: {/a: {content: {port: 80}}}", "stringified-content"),
+        ("files: {/a: {content: {port: '80'}}}", ""),
+        ("commands: {a: {command: make, env: {A: b}}}", "env-drops-path"),
+        ("commands: {a: {command: echo $A >/a, env: {A: b}}, b: {command: make, env: {PATH: /bin}}}", ""),
+        ("files: {/a: {content: '{{resolve:ssm:a}}'}}", "dynamic-reference"),
+        ("files: {/a: {content: !Ref Secret}}", "secret-in-metadata"),
+        ("services: {systemd: {a: {files: [/a]}}}", "dead-trigger"),
+        ("files: {/a: !If [On, !Ref 'AWS::NoValue', {content: x}]}, services: {systemd: {a: {files: [/a]}}}", ""),
+        ("waitFor: {a: {url: 'http://a', tcp: 1}}", "invalid"),
+    ] {
+        assert_eq!(
+            rules(&m, &format!("{{config: {{{config}}}}}"), &format!("{RUN} --timeout 9m"), POLICY),
+            expected,
+            "{config}"
+        );
+    }
+    for (init, expected) in [
+        ("{config: {}, other: {}}", "unused-config"),
+        ("{configSets: {default: [!If [On, a, b]]}, a: {}, b: {}}", ""),
+        ("{commands: {a: {command: x}}}", "unknown-key"),
+        ("{configSets: {setup: []}}", "wrong-resource"),
+    ] {
+        assert_eq!(rules(&m, init, &format!("{RUN} --timeout 9m"), POLICY), expected, "{init}");
+    }
+}
+
+#[test]
+fn rules_about_user_data() {
+    let m = Machine::new();
+    for (script, policy, expected) in [
+        (format!("#!/bin/bash\n{INIT}"), "", "never-signals"),
+        (format!("#!/bin/bash\n{INIT}\n{SIGNAL} -e $?"), POLICY, ""),
+        (format!("#!/bin/bash\n{INIT}\n{SIGNAL} -e $?"), "", "nobody-waits"),
+        (format!("#!/bin/bash -xe\n{INIT}\n{SIGNAL} -e $?"), POLICY, "failure-never-signalled"),
+        (format!("#!/bin/bash\nset -euo pipefail\n{INIT}\n{SIGNAL} -e $?"), POLICY, "failure-never-signalled"),
+        (format!("#!/bin/bash\n{INIT} && {SIGNAL}"), POLICY, "failure-never-signalled"),
+        (format!("#!/bin/bash\n{INIT}\nsleep 1\n{SIGNAL} -e $?"), POLICY, "failure-never-signalled"),
+        (format!("#!/bin/bash -e\ntrap '{SIGNAL} -e 1' ERR\n{INIT}\n{SIGNAL} -e 0"), POLICY, ""),
+        (format!("#!/bin/bash -e\nset +e\n{INIT}\ncode=$?\n{SIGNAL} -e $code"), POLICY, ""),
+        (format!("#!/bin/bash -e\n{INIT} || fail 'no cfn-init luck'\n{SIGNAL}"), POLICY, ""),
+        (format!("{RUN} --timeout 9m -c typo"), POLICY, "wrong-resource"),
+        (format!("{RUN}s --timeout 9m"), POLICY, "wrong-resource"),
+        ("cfn-boot run -s other-stack -r Elsewhere".to_owned(), POLICY, ""),
+        (RUN.to_owned(), POLICY, "no-deadline"),
+        (format!("{RUN} --timeout=10m"), POLICY, "no-deadline"),
+        ("cfn-boot run".to_owned(), POLICY, "no-deadline"),
+        (format!("{RUN} --timeout 9m\n# {}", "x".repeat(17_000)), POLICY, "user-data-size"),
+    ] {
+        assert_eq!(rules(&m, "{config: {}}", &script, policy), expected, "{script:.200}");
+    }
+}
+
+#[test]
+fn a_rule_can_be_silenced_by_flag_comment_or_metadata_but_an_error_cannot() {
+    let m = Machine::new();
+    let document = "AWS::CloudFormation::Init:\n  config:\n    comands: {}";
+    m.write("t.yaml", document).sh("cfn-boot check t.yaml").exits(0).says("t.yaml:3:5: warning[unknown-key]");
+    m.sh("cfn-boot check --strict t.yaml").exits(1);
+    m.sh("cfn-boot check --strict t.yaml --ignore unknown-key").exits(0);
+    for silenced in [
+        format!("{document} # cfn-boot: ignore unknown-key"),
+        format!("{document}\ncfn-boot: {{ignore: [unknown-key]}}"),
+    ] {
+        m.write("t.yaml", &silenced).sh("cfn-boot check --strict t.yaml").exits(0);
+    }
+    m.config("files: {a: {}}").sh("cfn-boot check init.yaml --ignore invalid").exits(1);
+}
+
+#[test]
+fn a_syntax_error_shows_its_line_and_the_other_files_are_still_checked() {
+    let m = Machine::new();
+    m.write("a.json", "{\n  \"a\": 1\n  \"b\": 2\n}").write("t.yaml", &fixture("web.yaml"));
+    m.sh("cfn-boot check a.json missing t.yaml")
+        .exits(1)
+        .says("a.json:3:3: error[syntax]")
+        .says("  |   \"b\": 2\n  |   ^")
+        .says("secret-in-metadata");
+    let sarif = m.sh("cfn-boot check a.json --format sarif").json();
+    assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"], 3);
+}
+
+#[test]
+fn every_rule_is_in_the_manual() {
+    let (sarif, manual) = (Machine::new().sh("cfn-boot check - --format sarif").json(), fixture("../../docs/rules.md"));
+    for rule in sarif["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap() {
+        assert!(manual.contains(&format!("`{}`", rule["id"].as_str().unwrap())), "{rule}");
+    }
+}

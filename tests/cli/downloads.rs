@@ -1,0 +1,137 @@
+//! Authentication, retries, proxies and TLS.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use rustls::pki_types::PrivateKeyDer;
+
+use crate::machine::{Machine, RUN, SUCCESS};
+use crate::stand_in::service::Service;
+
+#[test]
+fn credentials_are_chosen_by_host_bucket_or_name_and_follow_no_redirect() {
+    let m = Machine::new();
+    for name in ["protected/a", "private/app v1+2", "private/far/b", "open"] {
+        m.write(&format!("aws/www/{name}"), "x");
+    }
+    m.write("aws/role", "yes").metadata(&format!(
+        "AWS::CloudFormation::Authentication:
+  host: {{type: Basic, username: deploy, password: hunter2, uris: ['@web/anything']}}
+  role: {{type: s3, roleName: app, buckets: private}}
+  keys: {{type: S3, accessKeyId: keys, secretKey: secret}}
+AWS::CloudFormation::Init:
+  config:
+    files:
+      '@/1': {{source: '@web/protected/a'}}
+      '@/2': {{source: '@aws/private/app v1+2'}}
+      '@/3': {{source: '@aws/private/far/b', authentication: keys}}
+      '@/4': {{source: '@web/to/127.0.0.1:{}/open'}}",
+        m.port
+    ));
+    m.boot("").exits(0);
+    assert_eq!(m.requests("/protected"), ["GET /protected/a deploy:hunter2"]);
+    assert_eq!(m.requests("v1+2"), ["GET /private/app v1+2 role"]);
+    assert_eq!(
+        m.requests("/far/"),
+        ["GET /private/far/b keys"].repeat(2),
+        "the second is signed for the bucket's region"
+    );
+    assert_eq!(m.requests("GET /open"), ["GET /open anonymous"]);
+}
+
+#[test]
+fn what_may_pass_is_retried_and_a_damaged_body_is_never_kept() {
+    let m = Machine::new();
+    let content = "0123456789".repeat(30_000);
+    m.write("aws/www/private/a", &content)
+        .write("aws/role", "yes")
+        .config("files: {'@/a': {source: 's3://private/a'}}");
+    m.write(
+        "aws/faults",
+        "/latest 2 reset\nDescribe 2 throttle\n/private 1 404\n/private 1 truncate\n/private 1 corrupt\nSignal 2 503",
+    );
+    m.boot("").exits(0);
+    assert_eq!((m.read("a"), m.signals()), (content, vec![SUCCESS.to_owned()]));
+}
+
+#[test]
+fn a_server_that_goes_silent_is_given_up_on() {
+    let m = Machine::new();
+    m.write("aws/www/a", "x")
+        .write("aws/faults", "/a 1 hang")
+        .write("init.yaml", "AWS::CloudFormation::Init: {config: {files: {'@/a': {source: '@web/a'}}}}");
+    m.sh("cfn-boot run init.yaml").exits(0);
+    assert_eq!(m.requests("").len(), 2, "and a run from a file asks IMDS nothing");
+}
+
+#[test]
+fn no_download_starts_before_a_command_that_may_change_it() {
+    let m = Machine::new();
+    m.write("aws/www/a", "stale").write("aws/faults", "/b 1 403").write("aws/www/b", "second try").metadata(
+        "AWS::CloudFormation::Init:
+           configSets: {default: [one, two]}
+           one: {files: {'@/0': {source: '@web/a'}, '@/b': {source: '@web/b'}}, commands: {a: {command: 'sleep 0.2; printf fresh >aws/www/a'}}}
+           two: {files: {'@/a': {source: '@web/a'}}}",
+    );
+    m.boot("").exits(0);
+    assert_eq!([m.read("a"), m.read("b")], ["fresh", "second try"]);
+}
+
+#[test]
+fn a_gzip_content_encoding_is_decoded_and_then_rendered() {
+    let m = Machine::new();
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(b"host={{db}}").unwrap();
+    m.write_bytes("aws/www/gzipped/a", &encoder.finish().unwrap());
+    m.config("files: {'@/a': {source: '@web/gzipped/a', context: {db: one}}}").boot("").exits(0);
+    assert_eq!(m.read("a"), "host=one");
+}
+
+#[test]
+fn a_proxy_carries_calls_but_never_those_to_imds() {
+    let (m, proxy) = (Machine::new(), Machine::new());
+    m.config("{}");
+    for setting in [
+        format!("http_proxy=http://127.0.0.1:{} {RUN}", proxy.port),
+        format!("{RUN} --http-proxy 127.0.0.1:{}", proxy.port),
+    ] {
+        proxy.write("aws/requests", "").config("{}");
+        m.sh(&setting).exits(0);
+        assert_eq!(proxy.requests(""), ["GET DescribeStackResource identity", "GET SignalResource identity"]);
+    }
+    assert!(m.requests("Resource").is_empty());
+}
+
+#[test]
+fn tls_trusts_the_bundle_as_it_is_when_it_is_needed() {
+    let m = Machine::new();
+    let [server, stranger] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
+    let key = PrivateKeyDer::Pkcs8(server.signing_key.serialize_der().into());
+    let config = Arc::new(
+        rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![server.cert.der().clone()], key)
+            .unwrap(),
+    );
+    let (service, listener) = (Service::new(&m.path("aws")).unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("https://localhost:{}/a", listener.local_addr().unwrap().port());
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|stream| {
+            service.converse(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream))
+        });
+    });
+    m.write("aws/www/a", "x")
+        .write("right.pem", &server.cert.pem())
+        .write("bundle.pem", &stranger.cert.pem())
+        .metadata(&format!(
+            "AWS::CloudFormation::Init:
+           configSets: {{default: [refused], mended: [mend, fetch]}}
+           refused: {{waitFor: {{a: {{url: '{url}', timeout: 1s}}}}}}
+           mend: {{commands: {{a: {{command: cp right.pem bundle.pem}}}}}}
+           fetch: {{files: {{'@/a': {{source: '{url}'}}}}}}"
+        ));
+    m.sh(&format!("AWS_CA_BUNDLE=bundle.pem {RUN}")).exits(124).says("certificate");
+    m.sh(&format!("AWS_CA_BUNDLE=bundle.pem {RUN} -c mended")).exits(0);
+    assert_eq!(m.read("a"), "x");
+}

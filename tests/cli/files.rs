@@ -1,0 +1,87 @@
+//! The `files` section.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use crate::machine::Machine;
+
+#[test]
+fn content_is_written_byte_for_byte() {
+    let m = Machine::new();
+    m.config(
+        r#"files:
+  '@/text': {content: "é {{a}}\r\nend"}
+  '@/binary': {content: "AAEC\n/w==\n", encoding: base64}
+  '@/object': {content: {a: [1, "é😀"], b: {}}}
+  '@/empty': {content: ''}
+  '@/deep/er/rendered': {content: '{{a}} {{{a}}}', context: {a: '<'}}"#,
+    );
+    m.boot("").exits(0);
+    assert_eq!(m.read("text"), "é {{a}}\r\nend");
+    assert_eq!(fs::read(m.path("binary")).unwrap(), [0, 1, 2, 255]);
+    assert_eq!(m.read("object"), r#"{"a": ["1", "\u00e9\ud83d\ude00"], "b": {}}"#);
+    assert!(m.has("empty"));
+    assert_eq!(m.read("deep/er/rendered"), "&lt; <");
+    m.sh("cfn-boot run init.yaml").exits(0);
+    assert!(m.read("object").starts_with(r#"{"a": [1, "#), "a bare document keeps its types");
+}
+
+#[test]
+fn a_replaced_file_keeps_its_mode_and_leaves_a_backup() {
+    let m = Machine::new();
+    m.sh("echo old >kept; chmod 640 kept; mkdir folder; touch folder/inside; ln -s kept link").exits(0);
+    m.config("files: {'@/kept': {content: new}, '@/folder': {content: x, mode: '004750'}, '@/link': {content: x}, '@/fresh': {content: x}}");
+    m.boot("").exits(0);
+    assert_eq!([m.read("kept"), m.read("kept.bak")], ["new", "old\n"]);
+    assert_eq!(["kept", "folder", "fresh"].map(|name| m.mode(name)), [0o640, 0o4750, 0o644]);
+    assert!(m.has("folder.bak/inside") && m.path("link.bak").is_symlink() && !m.path("link").is_symlink());
+
+    let stamp = || m.path("kept").metadata().map(|found| (found.ino(), found.ctime_nsec())).unwrap();
+    let before = stamp();
+    m.boot("").exits(0).never_says("\nchanged");
+    assert_eq!((stamp(), m.read("kept.bak")), (before, "old\n".to_owned()));
+}
+
+#[test]
+fn a_link_sets_its_targets_mode_and_may_dangle() {
+    let m = Machine::new();
+    m.write("target", "x").config(
+        "files: {'@/link': {content: target, mode: '120600'}, '@/dangling': {content: /no/such, mode: '120644'}}",
+    );
+    m.boot("").exits(0);
+    m.boot("").exits(0);
+    assert_eq!((fs::read_link(m.path("link")).unwrap(), m.mode("target")), ("target".into(), 0o600));
+    assert_eq!(m.sh("cfn-boot status --json").steps("result"), ["dangling:unchanged", "link:unchanged"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_completed_stays_as_it_was() {
+    let m = Machine::new();
+    m.write("etc/conf", "old").write("aws/www/a", "new");
+    for (attributes, words) in [
+        ("content: new, owner: no-such-user".to_owned(), "no-such-user"),
+        ("source: '@aws/private/a'".to_owned(), "HTTP 403"),
+        (format!("source: '@web/a', sha256: '{}'", "0".repeat(64)), "its sha256 is 11507a0e"),
+    ] {
+        m.config(&format!("files: {{'@/etc/conf': {{{attributes}}}}}")).boot("").exits(1).says(words);
+        assert_eq!((m.read("etc/conf"), m.sh("ls -A etc").stdout), ("old".to_owned(), "conf\n".to_owned()));
+    }
+}
+
+#[test]
+fn no_secret_reaches_a_log_or_stays_in_the_journal() {
+    let m = Machine::new();
+    m.write("aws/www/protected/a", "downloaded-secret").metadata(
+        "AWS::CloudFormation::Authentication: {login: {type: basic, username: deploy, password: hunter2, uris: localhost}}
+AWS::CloudFormation::Init:
+  config:
+    files: {'@/a': {source: '@web/protected/a', mode: '600'}, '@/b': {content: \"[db]\\nkey=inline-secret\\n\", mode: '600'}}
+    commands: {a: {command: 'cat a b; echo hunter2 \"https://h/?X-Amz-Signature=signed-secret\"; exit 1'}}",
+    );
+    let ran = m.boot("-v").exits(1).says("****");
+    let everything = ran.stderr + &m.sh("cfn-boot status --json; find state -type f -exec cat {} +").stdout;
+    for secret in ["hunter2", "downloaded-secret", "inline-secret", "signed-secret"] {
+        assert!(!everything.contains(secret), "{secret} in {everything}");
+    }
+    assert_eq!(m.mode("state"), 0o700);
+}

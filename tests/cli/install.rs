@@ -1,0 +1,34 @@
+//! `install` and `uninstall`, into a folder.
+
+use crate::machine::Machine;
+
+const LISTING: &str = "find image -printf '%p %y %m %l\\n' | sort; cat image/opt/tools/cfn-init";
+
+#[test]
+fn uninstall_restores_exactly_what_was_there() {
+    let m = Machine::new();
+    m.write("image/opt/tools/cfn-init", "original").write("image/usr/local/bin/cfn-signal", "from pip");
+    // An absolute link, which must be followed inside the image and not on this machine.
+    let before = m.sh(&format!("mkdir image/opt/aws; ln -s /opt/tools image/opt/aws/bin; {LISTING}")).stdout;
+    m.sh("cfn-boot install --root image").exits(0).says("set aside /opt/aws/bin/cfn-init");
+    assert_eq!(m.sh("cfn-boot install --root image").exits(0).stderr.matches("installed").count(), 0);
+    assert_eq!(
+        m.sh("readlink image/opt/tools/cfn-init image/usr/bin/cfn-hup image/usr/local/bin/cfn-signal").stdout,
+        "/usr/bin/cfn-boot\n".repeat(3)
+    );
+    let enabled = "ls image/etc/systemd/system/multi-user.target.wants | xargs";
+    assert_eq!(m.sh(enabled).stdout, "cfn-boot-resume.service\n");
+    m.sh(&format!("cfn-boot install --root image --first-boot; {enabled}"))
+        .says("cfn-boot-resume.service cfn-boot.service");
+    m.sh("cfn-boot uninstall --root image && cfn-boot uninstall --root image").exits(0);
+    assert_eq!(m.sh(LISTING).stdout, before);
+}
+
+#[test]
+fn manuals_cover_every_command() {
+    let m = Machine::new();
+    m.sh("cfn-boot manuals share; cat share/man/man1/cfn-boot-run.1 share/bash-completion/completions/cfn-boot")
+        .exits(0)
+        .says("signal\\-timeout")
+        .says("--lifecycle-hook");
+}

@@ -1,0 +1,22 @@
+//! The binary as its users see it. No test here needs root, or reaches beyond loopback and a temporary folder.
+
+mod check;
+mod commands;
+mod downloads;
+mod files;
+mod formats;
+mod hup;
+mod install;
+mod machine;
+mod old_names;
+mod origins;
+mod plan;
+mod resume;
+mod sources;
+mod trap;
+
+#[path = "../stand_in"]
+mod stand_in {
+    pub mod service;
+    mod wire;
+}

@@ -1,0 +1,285 @@
+//! IMDS, CloudFormation, Auto Scaling, S3 and a web server on one loopback port. It checks who signed a
+//! request, but not the signature: the moto suite does that.
+//!
+//! Its state is a folder. A test writes:
+//!
+//! - `metadata/RESOURCE` (JSON), `www/PATH`, `user-data`, `tags/KEY`;
+//! - `role`, `instance-id`, `stack-status`, `resource-status`, `imds-v1`, `foreign-stack`, `latency-ms`, `rate`;
+//! - `faults`, with lines `PATTERN COUNT KIND`: a status, `reset`, `hang`, `throttle`, `truncate` or `corrupt`.
+//!
+//! It appends to `requests`, `signals` and `uploads`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
+use serde_json::{Value, json};
+
+use super::wire::{Request, Response};
+
+const TOKEN: &str = "a-token";
+
+pub struct Service {
+    folder: PathBuf,
+    /// When the calls of the last second were admitted. Its lock also guards the files.
+    admitted: Mutex<Vec<Instant>>,
+}
+
+/// Returns the port.
+pub fn start(folder: &Path, port: u16) -> io::Result<u16> {
+    let (service, listener) = (Service::new(folder)?, TcpListener::bind(("127.0.0.1", port))?);
+    let port = listener.local_addr()?.port();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let service = service.clone();
+            std::thread::spawn(move || stream.set_nodelay(true).map(|()| service.converse(stream)));
+        }
+    });
+    Ok(port)
+}
+
+impl Service {
+    pub fn new(folder: &Path) -> io::Result<Arc<Self>> {
+        ["metadata", "www", "tags"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
+        Ok(Arc::new(Self { folder: folder.to_owned(), admitted: Mutex::default() }))
+    }
+
+    pub fn converse(&self, stream: impl Read + Write) {
+        let mut stream = BufReader::new(stream);
+        while let Some(request) = Request::read(&mut stream) {
+            let (path, action) = (request.path(), request.parameter("Action"));
+            let subject = if action.is_empty() { &path } else { &action };
+            self.append("requests", &format!("{} {subject} {}", request.method, self.caller(&request)));
+            if !path.starts_with("/latest/") {
+                std::thread::sleep(Duration::from_millis(self.number("latency-ms").unwrap_or(0)));
+            }
+            let fault = self.take_fault(subject).unwrap_or_default();
+            let mut response = match fault.as_str() {
+                "reset" => return,
+                "hang" => return drop(io::copy(&mut stream, &mut io::sink())),
+                _ if fault == "throttle" || (!action.is_empty() && !self.admit()) => {
+                    refusal(&request, 400, "Throttling", "Rate exceeded")
+                }
+                status if status.starts_with(['4', '5']) => Response::new(status.parse().unwrap(), "a fault"),
+                _ if path.starts_with("/latest/") => self.imds(&request, &path["/latest/".len()..]),
+                _ if !action.is_empty() => self.api(&request, &action),
+                _ if request.method == "PUT" => self.upload(&request, &path),
+                _ => self.download(&request, &path),
+            };
+            match fault.as_str() {
+                "truncate" => response.body = Box::new(response.body.take(response.length / 2)),
+                "corrupt" => response.body = Box::new(io::repeat(b'?').take(response.length)),
+                _ => {}
+            }
+            if response.write(stream.get_mut()).is_err() || fault == "truncate" {
+                return;
+            }
+        }
+    }
+
+    fn imds(&self, request: &Request, path: &str) -> Response {
+        let is_v1 = self.setting("imds-v1").is_some();
+        let role = self.setting("role");
+        let found = match path {
+            "api/token" if is_v1 => return Response::new(405, ""),
+            "api/token" if request.method == "PUT" => Some(TOKEN.into()),
+            _ if !is_v1 && request.header("x-aws-ec2-metadata-token") != TOKEN => return Response::new(401, ""),
+            "dynamic/instance-identity/document" => Some(format!("{}\n", self.document()).into()),
+            "dynamic/instance-identity/signature" => Some("c2ln\nbmVk".into()),
+            "user-data" => fs::read(self.folder.join("user-data")).ok(),
+            "meta-data/iam/security-credentials/" => role.map(|_| "app".into()),
+            "meta-data/iam/security-credentials/app" => role.map(|_| {
+                json!({"AccessKeyId": "role", "SecretAccessKey": "role-secret", "Token": "role-token"})
+                    .to_string()
+                    .into()
+            }),
+            _ => path
+                .strip_prefix("meta-data/tags/instance/")
+                .and_then(|key| self.setting(&format!("tags/{key}")))
+                .map(Vec::from),
+        };
+        found.map_or_else(|| Response::new(404, ""), |body| Response::new(200, body))
+    }
+
+    fn api(&self, request: &Request, action: &str) -> Response {
+        let (caller, get) = (self.caller(request), |name| request.parameter(name));
+        let is_for_instances = ["DescribeStackResource", "SignalResource"].contains(&action)
+            && request.method == "GET"
+            && get("ContentType") == "JSON";
+        let is_allowed = match caller.as_str() {
+            "identity" => is_for_instances && self.setting("foreign-stack").is_none(),
+            "role" => self.setting("role").as_deref() != Some("powerless"),
+            caller => caller == "keys",
+        };
+        let invalid = |message: &str| refusal(request, 400, "ValidationError", message);
+        let resource = get("LogicalResourceId");
+        let result = match action {
+            _ if !is_allowed => return refusal(request, 403, "AccessDenied", "not authorized"),
+            "DescribeStackResource" => {
+                let metadata = self.setting(&format!("metadata/{resource}"));
+                if metadata.is_none() && resource != "Server" {
+                    return invalid(&format!("Resource {resource} does not exist for stack {}", get("StackName")));
+                }
+                let status = self.setting("resource-status").unwrap_or_else(|| "CREATE_COMPLETE".to_owned());
+                let updated = if wants_json(request) { json!(1_767_225_600.0) } else { json!("2026-01-01T00:00:00Z") };
+                json!({"StackResourceDetail": {
+                    "LogicalResourceId": resource, "PhysicalResourceId": self.instance(), "ResourceType": "AWS::EC2::Instance",
+                    "ResourceStatus": status, "LastUpdatedTimestamp": updated, "Metadata": metadata,
+                }})
+            }
+            "DescribeStackResources" if get("PhysicalResourceId") != "web-group" => {
+                return invalid("Stack for it does not exist");
+            }
+            "DescribeStackResources" => {
+                let member =
+                    |name, id| json!({"StackName": "web", "LogicalResourceId": name, "PhysicalResourceId": id});
+                json!({"StackResources": [member("Other", "other"), member("Group", "web-group")]})
+            }
+            "SignalResource" => match self.setting("stack-status") {
+                Some(status) => return invalid(&format!("Stack web is in {status} state and cannot be signaled")),
+                None => self.signal(&format!("{} {}/{resource} {}", get("Status"), get("StackName"), get("UniqueId"))),
+            },
+            "DescribeAutoScalingInstances" => {
+                json!({"AutoScalingInstances": [{"AutoScalingGroupName": "web-group", "LifecycleState": "Pending:Wait"}]})
+            }
+            "CompleteLifecycleAction" => self.signal(&format!(
+                "{} {}/{}",
+                get("LifecycleActionResult"),
+                get("AutoScalingGroupName"),
+                get("LifecycleHookName")
+            )),
+            "RecordLifecycleActionHeartbeat" => json!({}),
+            _ => return refusal(request, 400, "InvalidAction", action),
+        };
+        encoded(request, 200, &json!({format!("{action}Response"): {format!("{action}Result"): result}}))
+    }
+
+    fn signal(&self, line: &str) -> Value {
+        self.append("signals", line);
+        json!({})
+    }
+
+    fn upload(&self, request: &Request, path: &str) -> Response {
+        let body = String::from_utf8_lossy(&request.body).replace('\n', "");
+        match path {
+            "/handle" if request.header("content-type").is_empty() && request.target.ends_with("Signature=a%2Bb") => {
+                self.append("signals", &body)
+            }
+            _ if path != "/handle" && self.caller(request) == "role" => self.append("uploads", &body),
+            _ => return Response::new(403, "<Error><Code>AccessDenied</Code></Error>"),
+        }
+        Response::new(200, "")
+    }
+
+    fn download(&self, request: &Request, path: &str) -> Response {
+        let caller = self.caller(request);
+        if let Some(target) = path.strip_prefix("/to/") {
+            return Response::new(302, "").with("Location", format!("http://{target}"));
+        } else if path.starts_with("/protected/") && caller != "deploy:hunter2" {
+            return Response::new(401, "");
+        } else if path.starts_with("/private/") && !["role", "keys"].contains(&caller.as_str()) {
+            return Response::new(403, "<Error><Code>AccessDenied</Code></Error>");
+        } else if path.starts_with("/private/far/") && !request.header("authorization").contains("/eu-west-1/") {
+            return Response::new(400, "").with("x-amz-bucket-region", "eu-west-1");
+        }
+        let place = self.folder.join("www").join(path.trim_start_matches('/'));
+        let Some(file) = File::open(&place).ok().filter(|_| place.is_file()) else { return Response::new(404, "") };
+        let response =
+            Response { length: file.metadata().unwrap().len(), body: Box::new(file), ..Response::new(200, "") };
+        match path.split('/').nth(1) {
+            Some("private") => response.with(
+                "ETag",
+                Md5::digest(fs::read(place).unwrap()).iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+            ),
+            Some("gzipped") => response.with("Content-Encoding", "gzip"),
+            _ => response,
+        }
+    }
+
+    /// `identity`, an access key's id, `USER:PASSWORD`, or `anonymous`.
+    fn caller(&self, request: &Request) -> String {
+        match request.header("authorization").split_once(' ') {
+            Some(("CFN_V1", proof)) if proof == format!("{}:c2lnbmVk", BASE64_STANDARD.encode(self.document())) => {
+                "identity".to_owned()
+            }
+            Some(("AWS4-HMAC-SHA256", fields)) => fields.split(['=', '/']).nth(1).unwrap_or_default().to_owned(),
+            Some(("Basic", pair)) => String::from_utf8(BASE64_STANDARD.decode(pair).unwrap()).unwrap(),
+            _ => "anonymous".to_owned(),
+        }
+    }
+
+    fn instance(&self) -> String {
+        self.setting("instance-id").unwrap_or_else(|| "i-1".to_owned())
+    }
+
+    fn document(&self) -> String {
+        json!({"instanceId": self.instance(), "region": "us-west-2"}).to_string()
+    }
+
+    fn admit(&self) -> bool {
+        let Some(rate) = self.number("rate") else { return true };
+        let mut admitted = self.admitted.lock().unwrap();
+        admitted.retain(|when| when.elapsed() < Duration::from_secs(1));
+        let has_room = (admitted.len() as u64) < rate;
+        admitted.extend(has_room.then(Instant::now));
+        has_room
+    }
+
+    fn take_fault(&self, subject: &str) -> Option<String> {
+        let _files = self.admitted.lock().unwrap();
+        let mut faults: Vec<Vec<String>> =
+            self.setting("faults")?.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect();
+        let fault = faults.iter_mut().find(|fault| subject.contains(&fault[0]) && fault[1] != "0")?;
+        fault[1] = (fault[1].parse::<u32>().unwrap() - 1).to_string();
+        let kind = fault[2].clone();
+        fs::write(self.folder.join("faults"), faults.iter().map(|fault| fault.join(" ") + "\n").collect::<String>())
+            .ok()?;
+        Some(kind)
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.folder.join(name)).ok().map(|text| text.trim().to_owned())
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.setting(name)?.parse().ok()
+    }
+
+    fn append(&self, name: &str, line: &str) {
+        _ = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(self.folder.join(name))
+            .and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
+    }
+}
+
+fn wants_json(request: &Request) -> bool {
+    request.parameter("ContentType") == "JSON"
+}
+
+fn refusal(request: &Request, status: u16, code: &str, message: &str) -> Response {
+    let error = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}});
+    encoded(request, status, &if wants_json(request) { error } else { json!({"ErrorResponse": error}) })
+}
+
+fn encoded(request: &Request, status: u16, body: &Value) -> Response {
+    Response::new(status, if wants_json(request) { body.to_string() } else { xml(body) })
+}
+
+fn xml(value: &Value) -> String {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, field)| !field.is_null())
+            .map(|(name, field)| format!("<{name}>{}</{name}>", xml(field)))
+            .collect(),
+        Value::Array(items) => items.iter().map(|item| format!("<member>{}</member>", xml(item))).collect(),
+        scalar => scalar.as_str().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+    }
+}
