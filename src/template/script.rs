@@ -182,7 +182,7 @@ fn calls_in(line: &str, number: usize) -> Vec<Call> {
         let is_mention = is_mention.is_some_and(|program| {
             ["ln", "cp", "mv", "chmod", "echo", "which", "error_exit", "logger"].contains(&program)
         });
-        (!is_mention).then(|| Call {
+        (!is_mention && !is_prose(&arguments)).then(|| Call {
             tool,
             line: number,
             before: before.to_owned(),
@@ -191,6 +191,15 @@ fn calls_in(line: &str, number: usize) -> Vec<Call> {
         })
     };
     line.match_indices("cfn-").take(MOST_ON_A_LINE).filter_map(call_at).collect()
+}
+
+/// As in the message `cfn-init failed badly`. A real call has a flag, a path, a URL or a variable.
+fn is_prose(arguments: &[String]) -> bool {
+    const LONGEST_WORD: usize = 20;
+    let is_word = |word: &String| {
+        word.len() <= LONGEST_WORD && word.trim_end_matches(['.', ',', ':', '!']).chars().all(char::is_alphabetic)
+    };
+    !arguments.is_empty() && arguments.iter().all(is_word)
 }
 
 /// The words up to the end of the command, and what follows it.

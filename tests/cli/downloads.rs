@@ -108,8 +108,12 @@ fn tls_trusts_the_bundle_as_it_is_when_it_is_needed() {
     let m = Machine::new();
     let [server, stranger] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
     let key = PrivateKeyDer::Pkcs8(server.signing_key.serialize_der().into());
+    #[allow(deprecated, reason = "ring is the one provider that is built")]
+    let provider = rustls::crypto::ring::default_provider();
     let config = Arc::new(
-        rustls::ServerConfig::builder()
+        rustls::ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![server.cert.der().clone()], key)
             .unwrap(),

@@ -74,7 +74,10 @@ fn a_handle_or_a_hook_replaces_the_stack_and_all_can_be_combined() {
         (3, "ABANDON web-group/launch"),
         "ABANDON ends the instance, so it goes last"
     );
-    m.write("aws/signals", "").sh("cfn-boot run --lifecycle-hook launch -- true").exits(0);
+    m.write("aws/signals", "")
+        .write("aws/metadata/Group", "{}")
+        .sh("cfn-boot run --lifecycle-hook launch -- true")
+        .exits(0);
     assert_eq!(m.signals(), ["CONTINUE web-group/launch"]);
 }
 

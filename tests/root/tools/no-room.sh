@@ -1,0 +1,21 @@
+#!/bin/bash
+# A full or read-only /var fails no step, and stops no signal.
+# shellcheck source=tests/root/verbs.sh
+. "${0%/*}/../verbs.sh"
+
+config <<<'commands: {a: {command: seq 100000 && touch /done}}'
+mount -t tmpfs -o size=4k tmpfs /var
+mkdir /var/lib /var/log
+not cp /bin/bash /var/filler
+exits 0 boot
+rm /done
+
+mount -o remount,ro /var
+exits 0 boot
+test -e /done
+exits 0 cfn-boot status
+
+config <<<'commands: {a: {command: echo the cause; exit 7}}'
+exits 7 boot
+says 'the cause'
+same "$(signals)" "$SUCCESS"$'\n'"$SUCCESS"$'\n'"$FAILURE"

@@ -1,0 +1,32 @@
+#!/bin/bash
+# Rehearsing without root, offline, in another root, and with a shell.
+# shellcheck source=tests/root/verbs.sh
+. "${0%/*}/../verbs.sh"
+
+echo fetched >"$AWS/www/file"
+config <<<"commands: {a: {command: 'curl -fsS $AWS_ENDPOINT_URL/file >/etc/fetched'}}"
+exits 0 cfn-boot rehearse /init.yaml
+exits 7 cfn-boot rehearse /init.yaml --offline
+
+config <<'YAML'
+files: {/etc/app/app.conf: {content: x, owner: daemon}}
+commands: {a: {command: 'echo more >>/etc/issue; exit 3', cwd: /etc/app}}
+YAML
+exits 3 cfn-boot rehearse /init.yaml --shell <<<'echo "the shell sees $(cat app.conf)"'
+says 'the shell sees x'
+
+exits 3 setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot rehearse /init.yaml
+says 'added +/etc/app/app.conf'
+says 'changed +/etc/issue'
+
+mkdir /image && mount -t tmpfs tmpfs /image && mkdir /image/etc
+ldd /bin/sh | grep -o '/[^ ]*' | xargs cp --parents --target-directory /image /bin/sh
+echo image >/image/etc/issue
+config <<<'commands: {a: {command: "read name </etc/issue; echo >/etc/$name"}}'
+exits 0 cfn-boot rehearse /init.yaml --root /image
+says 'added +/etc/image'
+test ! -e /image/etc/image -a ! -e /etc/app
+
+# Where neither root nor a user namespace is to be had, nothing runs.
+exits 1 unshare --user --map-user 4100 sh -c 'exec cfn-boot rehearse /init.yaml --root /nowhere'
+says 'nothing has run'
