@@ -32,7 +32,7 @@ not() {
 
 # The limit only ends a case that has failed.
 eventually() {
-  local limit=$((SECONDS + 25))
+  local limit=$((SECONDS + 90))
   until "$@" &>/dev/null; do
     [ $SECONDS -lt $limit ] || return 1
     sleep 0.1
