@@ -9,6 +9,7 @@ mod user_data;
 
 use std::collections::BTreeSet;
 
+use crate::origin::embedded_document;
 use crate::plan::{self, Built};
 use crate::template::{Document, Entry, Finding, INIT_KEY, Resolved, Rule, Severity};
 
@@ -40,6 +41,13 @@ pub fn document(document: &Document, source: &str) -> Vec<Finding> {
         ));
     }
     findings.extend(user_data::check(document, source, None));
+    for embedded in document.user_data().iter().filter_map(|user_data| embedded_document(user_data, source)) {
+        match embedded {
+            Ok(embedded) if embedded.is_template() => {}
+            Ok(embedded) => findings.extend(self::document(&embedded, source)),
+            Err(finding) => findings.push(finding),
+        }
+    }
     // Without a deployment's values, nearly every template has these; they are no fault of its own.
     findings.retain(|finding| finding.rule != Rule::UnknownValue);
     let mut has_windows = false;

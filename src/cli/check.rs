@@ -83,12 +83,7 @@ fn examine(file: &str, inputs: &Inputs) -> (Text, Vec<Finding>) {
     let mut text = Text { name: file.to_owned(), source: String::new() };
     let unreadable = |failure| Finding::new(Rule::Syntax, Position::START, format!("{failure}"));
     let findings = read_bytes(file).map_err(unreadable).and_then(|bytes| {
-        let part = user_data::is_mime(&bytes)
-            .then(|| user_data::document_in(&bytes))
-            .transpose()
-            .map_err(unreadable)?
-            .flatten();
-        text.source = template::decode(part.as_ref().unwrap_or(&bytes))?;
+        text.source = template::decode(&user_data::mime_part(&bytes).unwrap_or(bytes))?;
         let document = Document::new(template::parse_text(&text.source)?, inputs.clone())?;
         let secrecy = Secrecy::hiding(&document.no_echo_values());
         Ok(check::document(&document, &text.source)

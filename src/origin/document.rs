@@ -1,14 +1,19 @@
 //! A template or a metadata document, from its bytes to the metadata of one resource.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::{embedded_document, user_data};
 use crate::failure::{Failure, OrFail, Result};
 use crate::fetch::{Fetcher, read_bounded};
 use crate::init::{Download, Location, mustache};
 use crate::log;
 use crate::plan::{DEFAULT_SET, SETS_KEY};
-use crate::template::{self, Document, Finding, INIT_KEY, Inputs, JsonStyle, Kind, Node, Position, Resolved, Rule};
+use crate::template::{
+    self, Document, Entry, Finding, INIT_KEY, Inputs, JsonStyle, Kind, Node, Position, Resolved, Rule,
+};
 
 /// What the flags choose in a document.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -37,7 +42,9 @@ pub struct Loaded {
 impl Text {
     pub fn new(name: impl Into<String>, bytes: &[u8]) -> Result<Self> {
         let name = name.into();
-        let source = template::decode(bytes).map_err(|finding| Failure::new(finding.in_file(&name)))?;
+        let part = user_data::mime_part(bytes);
+        let source = template::decode(part.as_deref().unwrap_or(bytes))
+            .map_err(|finding| Failure::new(finding.in_file(&name)))?;
         Ok(Self { name, source })
     }
 
@@ -56,7 +63,7 @@ impl Text {
     }
 
     pub fn load(&self, selection: &Selection) -> Result<Loaded> {
-        load(self.parse()?, selection).map_err(|finding| self.failure(&finding))
+        load(self.parse()?, &self.source, selection).map_err(|finding| self.failure(&finding))
     }
 
     /// The line itself, if it cannot be read.
@@ -73,12 +80,16 @@ impl Text {
     }
 }
 
-fn load(root: Node, selection: &Selection) -> Result<Loaded, Finding> {
-    let document = Document::new(root, selection.inputs.clone())?;
+fn load(root: Node, source: &str, selection: &Selection) -> Result<Loaded, Finding> {
+    let template = Document::new(root, selection.inputs.clone())?;
+    let (document, secrets) = match in_user_data(&template, source, selection.resource.as_deref()) {
+        Some(embedded) => (embedded?, template.no_echo_values()),
+        None => (template, BTreeSet::new()),
+    };
     let chosen = document.choose(selection.resource.as_deref())?;
     let resource = chosen.map(|resource| resource.key.to_string());
     let mut resolved = document.metadata(chosen)?;
-    resolved.secrets = resolved.secrets.iter().flat_map(|secret| spellings(secret)).collect();
+    resolved.secrets = resolved.secrets.iter().chain(&secrets).flat_map(|secret| spellings(secret)).collect();
     let lacks_default = resolved.metadata.at(&[INIT_KEY, SETS_KEY]).is_some_and(|sets| sets.get(DEFAULT_SET).is_none());
     let config_sets = match &resource {
         Some(resource) if selection.config_sets.is_empty() && lacks_default => {
@@ -87,6 +98,18 @@ fn load(root: Node, selection: &Selection) -> Result<Loaded, Finding> {
         _ => selection.config_sets.clone(),
     };
     Ok(Loaded { document: Some(document), resource, resolved, config_sets })
+}
+
+/// The one document in user data, where no resource in question has Init metadata.
+fn in_user_data(template: &Document, source: &str, resource: Option<&str>) -> Option<Result<Document, Finding>> {
+    let is_meant = |candidate: &Entry| resource.is_none_or(|name| name == &*candidate.key);
+    if template.init_resources().any(is_meant) {
+        return None;
+    }
+    let scripts = template.user_data();
+    let mut found =
+        scripts.iter().filter(|each| is_meant(each.owner)).filter_map(|each| embedded_document(each, source));
+    found.next().filter(|_| found.next().is_none())
 }
 
 /// A secret as it is, and as object content, Mustache or `encoding: base64` would write it.

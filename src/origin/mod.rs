@@ -2,6 +2,7 @@
 
 mod discovery;
 mod document;
+mod embedded;
 mod finder;
 mod stack;
 pub mod user_data;
@@ -9,6 +10,7 @@ pub mod user_data;
 use serde::{Deserialize, Serialize};
 
 pub use document::{Loaded, Selection, Text};
+pub use embedded::embedded_document;
 pub use finder::{Finder, Found};
 pub use stack::metadata_of;
 

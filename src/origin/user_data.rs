@@ -35,8 +35,16 @@ pub fn document_in(user_data: &[u8]) -> Result<Option<Vec<u8>>> {
     Ok(None)
 }
 
+/// The document in a MIME message, after as many blank lines as keep its line numbers those of the message.
+pub fn mime_part(message: &[u8]) -> Option<Vec<u8>> {
+    let part = document_in(is_mime(message).then_some(message)?).ok()??;
+    let (whole, own) = (String::from_utf8_lossy(message), String::from_utf8_lossy(&part));
+    let lines_before = whole.split_once(&*own).map_or(0, |(before, _)| before.matches('\n').count());
+    Some([vec![b'\n'; lines_before], part].concat())
+}
+
 /// By a header at the start of a line, before the first blank one.
-pub fn is_mime(bytes: &[u8]) -> bool {
+fn is_mime(bytes: &[u8]) -> bool {
     let mut headers =
         bytes.trim_ascii_start().split(|byte| *byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
     !bytes.starts_with(b"#") && headers.any(|line| line.to_ascii_lowercase().starts_with(b"content-type:"))

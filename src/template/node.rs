@@ -201,6 +201,18 @@ impl Node {
         Self { value, position: self.position }
     }
 
+    /// A copy with each position rewritten.
+    pub fn moved(&self, to: &impl Fn(Position) -> Position) -> Self {
+        let entry =
+            |entry: &Entry| Entry { key: entry.key.clone(), position: to(entry.position), node: entry.node.moved(to) };
+        let value = match &self.value {
+            Value::Scalar(..) => self.value.clone(),
+            Value::List(items) => Value::List(items.iter().map(|item| item.moved(to)).collect()),
+            Value::Map(entries) => Value::Map(entries.iter().map(entry).collect()),
+        };
+        Self { value, position: to(self.position) }
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.kind() == Some(Kind::Unknown)
     }

@@ -55,6 +55,13 @@ impl<'a> Resolver<'a> {
             Value::Scalar(text, Kind::Number | Kind::Boolean) if resolver.is_template() => {
                 Ok(Some(Node::scalar(text.clone(), Kind::Stringified, node.position)))
             }
+            // Only a document from a template's user data has these as written.
+            Value::Scalar(text, Kind::Unknown) => {
+                for name in text.split(UNKNOWN_MARK).skip(1).filter_map(|rest| rest.split('>').next()) {
+                    resolver.unknown(name, node.position);
+                }
+                Ok(Some(node.clone()))
+            }
             Value::Scalar(..) => Ok(Some(node.clone())),
             Value::List(items) => {
                 let items = items.iter().filter_map(|item| resolver.resolve(item).transpose());

@@ -134,3 +134,20 @@ fn every_rule_is_in_the_manual() {
         assert!(manual.contains(&format!("`{}`", rule["id"].as_str().unwrap())), "{rule}");
     }
 }
+
+#[test]
+fn a_document_in_user_data_is_checked_and_planned_where_it_stands() {
+    let message = "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/x-cfn-init\n\n\
+                   AWS::CloudFormation::Init:\n  config:\n    comands: {}\n    waitFor:\n      db:\n        tcp: ${Db}\n--B--\n";
+    let template = format!(
+        "Resources:\n  Db: {{}}\n  Server:\n    Properties:\n      UserData:\n        Fn::Base64: !Sub |\n          {}",
+        message.replace('\n', "\n          ")
+    );
+    let m = Machine::new();
+    m.write("t.yaml", &template).write("message", &message.replace("${Db}", "db:1"));
+    m.sh("cfn-boot check t.yaml").exits(0).says("t.yaml:14:15: warning[unknown-key]").says("0 errors and 1 warning");
+    m.sh("cfn-boot plan t.yaml -p Db=db:5432").exits(0).says("db:5432 to accept");
+    m.sh("cfn-boot run t.yaml").exits(1).says("pass -p Db=VALUE");
+    m.sh("cfn-boot check message").says("message:8:5: warning[unknown-key]");
+    m.sh("cfn-boot plan message").exits(0).says("db:1 to accept");
+}
