@@ -9,6 +9,8 @@ mod cli;
 mod diagnosis;
 mod failure;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod http;
 mod hup;

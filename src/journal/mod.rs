@@ -7,6 +7,8 @@ mod request;
 mod state;
 mod status;
 
+#[cfg(any(test, fuzzing))]
+pub use file::parse;
 pub use file::{Journal, read};
 pub use lock::Lock;
 pub use record::{Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, StepResult, now};

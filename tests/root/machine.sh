@@ -40,7 +40,9 @@ power_on() {
       code=0
       (start_once) || code=$?
       find "$group" -mindepth 1 -depth -type d -delete
-      sed 's/\</-/g' "$group/cgroup.subtree_control" | xargs -rn1 echo >"$group/cgroup.subtree_control"
+      # No process can join a group that still hands controllers down.
+      read -ra controllers <"$group/cgroup.subtree_control" || true
+      echo "${controllers[@]/#/-}" >"$group/cgroup.subtree_control"
     done
   ) &>/run/console &
 }

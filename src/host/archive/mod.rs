@@ -1,6 +1,7 @@
 //! Unpacks an archive as it arrives into a hidden folder, and moves it into place only when all of it is good.
 
 mod merge;
+mod relay;
 mod stage;
 mod tar;
 mod zip;

@@ -1,18 +1,22 @@
 //! Tar members into a stage.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::stat::{SFlag, makedev};
 use tar::{Archive, Entry, EntryType, Header};
 
+use super::refusal;
+use super::relay::{Relayed, relay};
 use super::stage::{Attributes, Stage};
-use super::{BUFFER, refusal};
 use crate::host::accounts;
 
 pub fn unpack(source: impl Read, stage: &mut Stage) -> io::Result<()> {
-    let mut source = BufReader::with_capacity(BUFFER, source);
+    relay(source, |source| unpack_members(source, stage))
+}
+
+fn unpack_members(mut source: Relayed, stage: &mut Stage) -> io::Result<()> {
     let mut first_block = Vec::new();
     source.by_ref().take(512).read_to_end(&mut first_block)?;
     if !is_header(&first_block) {

@@ -12,7 +12,7 @@ config <<'YAML'
 files: {/etc/app/app.conf: {content: x, owner: daemon}}
 commands: {a: {command: 'echo more >>/etc/issue; exit 3', cwd: /etc/app}}
 YAML
-exits 3 cfn-boot rehearse /init.yaml --shell <<<'echo "the shell sees $(cat app.conf)"'
+exits 3 cfn-boot rehearse /init.yaml --shell <<<'sed "s/^/the shell sees /" app.conf'
 says 'the shell sees x'
 
 exits 3 setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot rehearse /init.yaml
@@ -21,8 +21,8 @@ says 'changed +/etc/issue'
 
 mkdir /image && mount -t tmpfs tmpfs /image && mkdir /image/etc
 ldd /bin/sh | grep -o '/[^ ]*' | xargs cp --parents --target-directory /image /bin/sh
-echo image >/image/etc/issue
-config <<<'commands: {a: {command: "read name </etc/issue; echo >/etc/$name"}}'
+touch /image/etc/marker
+config <<<'commands: {a: {command: "test -e /etc/marker && echo >/etc/image"}}'
 exits 0 cfn-boot rehearse /init.yaml --root /image
 says 'added +/etc/image'
 test ! -e /image/etc/image -a ! -e /etc/app

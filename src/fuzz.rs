@@ -1,0 +1,101 @@
+//! What `cargo fuzz` calls. It is in no other build but the tests', which replay the seeds. See `docs/testing.md`.
+
+use std::path::Path;
+
+use crate::host::archive::{self, TopFolder};
+use crate::host::durability::Unsynced;
+use crate::hup::ini::Ini;
+use crate::journal::{self, RunStatus};
+use crate::origin::{Selection, Text, user_data};
+use crate::template::script::Script;
+use crate::template::{self, Document, Inputs, JsonStyle, Resolved};
+use crate::{check, plan};
+
+/// Each parser by the name of its folder of seeds.
+pub fn feed(parser: &str, bytes: &[u8]) {
+    match parser {
+        "template" => template(bytes),
+        "intrinsics" => intrinsics(bytes),
+        "metadata" => metadata(bytes),
+        "ini" => _ = Ini::default().read(&String::from_utf8_lossy(bytes)),
+        "user-data" => user_data(bytes),
+        "journal" => journal(bytes),
+        "archive" => archive(bytes),
+        _ => panic!("there is no parser {parser}"),
+    }
+}
+
+/// A resumed run reads the metadata back from the journal, and must find the same.
+fn template(bytes: &[u8]) {
+    let Ok(node) = template::parse(bytes) else { return };
+    let stored = format!("[{}]", node.to_json(JsonStyle::Verbatim));
+    match template::parse_text(&stored) {
+        Ok(read) => assert_eq!(read.to_json(JsonStyle::Verbatim), stored),
+        Err(finding) => assert_eq!(finding.rule, template::Rule::Limit),
+    }
+}
+
+fn intrinsics(bytes: &[u8]) {
+    let Ok(text) = Text::new("input", bytes) else { return };
+    if let Some(document) = text.parse().ok().and_then(|root| Document::new(root, Inputs::new()).ok()) {
+        check::document(&document, &text.source).iter().for_each(|finding| _ = text.describe(finding));
+        _ = text.load(&Selection::default()).map(|loaded| plan::build(&loaded.resolved, &loaded.config_sets));
+    }
+}
+
+fn metadata(bytes: &[u8]) {
+    let Ok(resolved) = template::parse(bytes).map(Resolved::as_delivered) else { return };
+    plan::build_all(&resolved);
+    plan::build(&resolved, &[]).plan.secrets();
+}
+
+fn user_data(bytes: &[u8]) {
+    _ = (user_data::document_in(bytes), user_data::mime_part(bytes));
+    for call in Script::new(String::from_utf8_lossy(bytes).into_owned()).calls {
+        _ = (call.has_document(), call.resource(), call.names_own_stack(), call.config_sets().count());
+    }
+}
+
+fn journal(bytes: &[u8]) {
+    if let Ok(Some(run)) = journal::parse(bytes, Path::new("input")) {
+        _ = (RunStatus::of(&run).to_json(), run.summary(), run.starting_point(), run.time_left(), run.interruptions());
+    }
+}
+
+/// Each line is `TYPE NAME [LINK]`, since a fuzzer seldom gets a tar checksum right. Nothing may leave the folder.
+fn archive(bytes: &[u8]) {
+    let top = tempfile::tempdir().unwrap();
+    let (folder, outside) = (top.path().join("a/b/folder"), top.path().join("a/b/outside"));
+    [&folder, &outside].iter().for_each(|each| std::fs::create_dir_all(each).unwrap());
+    let mut tar = Vec::new();
+    for line in String::from_utf8_lossy(bytes).replace('@', outside.to_str().unwrap()).lines().take(12) {
+        let (mut header, mut words) = (tar::Header::new_gnu(), line.split(' ').map(str::as_bytes));
+        let raw = header.as_old_mut();
+        for field in [&mut raw.linkflag[..], &mut raw.name, &mut raw.linkname] {
+            field.iter_mut().zip(words.next().unwrap_or_default()).for_each(|(to, from)| *to = *from);
+        }
+        header.set_mode(0o700);
+        header.set_size(0);
+        header.set_cksum();
+        tar.extend(header.as_bytes());
+    }
+    let mode = |path: &Path| path.metadata().unwrap().permissions();
+    let mode_before = mode(&outside);
+    _ = archive::unpack(&mut &tar[..], &folder)
+        .and_then(|stage| stage.commit(TopFolder::Keep, &mut Unsynced::default()));
+    let entries = ["", "a", "a/b", "a/b/outside"].map(|each| top.path().join(each).read_dir().unwrap().count());
+    assert_eq!((entries, mode(&outside)), ([1, 1, 2, 0], mode_before));
+}
+
+#[test]
+fn no_seed_causes_a_panic() {
+    let listed = |folder: &Path| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut fed = 0;
+    for parser in listed(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/seeds")) {
+        for seed in listed(&parser) {
+            feed(parser.file_name().unwrap().to_str().unwrap(), &std::fs::read(seed).unwrap());
+            fed += 1;
+        }
+    }
+    assert!(fed >= 7);
+}
