@@ -58,9 +58,9 @@ boots() {
   wc -l </run/boots
 }
 
-# Runs a command in the machine.
+# Runs a command in the machine. systemd's children share its group for a moment, so the oldest process is taken.
 on() {
-  nsenter --all --target "$(cat "$group"/payload/init.scope/cgroup.procs)" "$@"
+  nsenter --all --target "$(sort -n "$group"/payload/init.scope/cgroup.procs | sed -n 1p)" "$@"
 }
 
 # up BOOTS: waits until that boot has finished starting.
