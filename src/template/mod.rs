@@ -8,6 +8,7 @@ mod json;
 mod limits;
 mod node;
 mod parameters;
+mod pasted;
 mod resolver;
 pub mod script;
 mod text;
@@ -32,6 +33,10 @@ pub fn parse(bytes: &[u8]) -> Result<Node, Finding> {
 
 /// Reads what [`decode`] returned.
 pub fn parse_text(text: &str) -> Result<Node, Finding> {
+    parse_either(text).map_err(|finding| pasted::explain(finding, text))
+}
+
+fn parse_either(text: &str) -> Result<Node, Finding> {
     if !text.trim_start().starts_with(['{', '[']) {
         return yaml::parse(text);
     }
