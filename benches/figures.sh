@@ -11,18 +11,22 @@ timed() {
     rm -rf out
     sync --file-system .
     start=${EPOCHREALTIME/./}
-    /usr/bin/time --format %M --output peak "${@:2}" &>said || { cat said >&2 && exit 1; }
+    /usr/bin/time --format %M --output peak "${@:2}" &>said || { echo "failed with $?: ${*:2}" | cat - said >&2 && exit 1; }
     echo "$(((${EPOCHREALTIME/./} - start) / 1000)) ms, $(($(<peak) / 1024)) MiB"
   done | sort -n | sed -n "$((($1 + 1) / 2))p"
 }
 
 measure_boots() {
-  # With keys and an id, AWS's tools have no need of IMDS, whose address they cannot be told.
-  local flags="--stack web --resource Server --url $URL --access-key keys --secret-key any" workload ours theirs=
+  local flags="--stack web --resource Server --url $URL" workload ours theirs=
   for workload in "${WORKLOADS[@]}"; do
     use "$workload" 1
     ours=$(timed 5 "${BOOT[@]}")
-    [ -z "$1" ] || theirs=$(timed 5 sh -c "'$1/cfn-init' $flags && '$1/cfn-signal' $flags --id i-1")
+    if [ -n "$1" ]; then
+      # Old releases know no IMDSv2, and all retry for minutes where they find no IMDS.
+      touch aws/imds-v1
+      theirs=$(timed 5 timeout 60 sh -c "'$1/cfn-init' $flags && '$1/cfn-signal' $flags")
+      rm aws/imds-v1
+    fi
     echo "$workload: $ours${theirs:+; the tools of AWS: $theirs}"
   done
 }

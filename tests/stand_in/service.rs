@@ -91,6 +91,7 @@ impl Service {
             _ if !is_v1 && request.header("x-aws-ec2-metadata-token") != TOKEN => return Response::new(401, ""),
             "dynamic/instance-identity/document" => Some(format!("{}\n", self.document()).into()),
             "dynamic/instance-identity/signature" => Some("c2ln\nbmVk".into()),
+            "meta-data/instance-id" => Some(self.instance().into()),
             "user-data" => fs::read(self.folder.join("user-data")).ok(),
             "meta-data/iam/security-credentials/" => role.map(|_| "app".into()),
             "meta-data/iam/security-credentials/app" => role.map(|_| {
