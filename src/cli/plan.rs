@@ -73,6 +73,8 @@ pub fn show(source: &SourceFlags, command: &[String], output: &OutputFlags) -> R
         log::print(view.text(&others, Style::of_stdout()));
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
+    // The process ends here, and freeing a large template node by node would take a tenth of its time.
+    std::mem::forget((found, plan, predictions));
     Ok(u8::from(!errors.is_empty()))
 }
 

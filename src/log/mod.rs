@@ -157,6 +157,9 @@ pub fn fit_to_show(text: &str) -> String {
 
 /// Spells out control characters, so that text cannot forge a log line or drive a terminal.
 pub fn one_line(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() && character != '\t' {

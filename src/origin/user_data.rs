@@ -45,8 +45,10 @@ pub fn mime_part(message: &[u8]) -> Option<Vec<u8>> {
 
 /// By a header at the start of a line, before the first blank one.
 fn is_mime(bytes: &[u8]) -> bool {
-    let mut headers =
-        bytes.trim_ascii_start().split(|byte| *byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
+    // A large template with no empty line would otherwise be searched to its end.
+    const MOST_HEADER_LINES: usize = 200;
+    let lines = bytes.trim_ascii_start().split(|byte| *byte == b'\n').take(MOST_HEADER_LINES);
+    let mut headers = lines.take_while(|line| !line.trim_ascii().is_empty());
     !bytes.starts_with(b"#") && headers.any(|line| line.to_ascii_lowercase().starts_with(b"content-type:"))
 }
 

@@ -41,8 +41,11 @@ struct Owned {
 pub struct Written {
     files: HashMap<PathBuf, (Held, Owned)>,
     names: HashMap<(&'static str, u32), String>,
-    wanted: HashMap<(Option<String>, Option<String>), (String, String)>,
+    wanted: HashMap<Ownership, (String, String)>,
 }
+
+/// All that decides a file's owner and group: their names, and the folder, which may pass its group on.
+type Ownership = (Option<String>, Option<String>, Option<PathBuf>);
 
 impl Written {
     pub fn predict(&mut self, file: &File, has_unknowns: bool, secrecy: &Secrecy) -> Prediction {
@@ -96,9 +99,12 @@ impl Written {
     }
 
     fn wanted(&mut self, file: &File, earlier_mode: Option<u32>) -> Owned {
-        let key = (file.owner.clone(), file.group.clone());
-        // Without a group, the folder has a say.
-        let (owner, group) = self.wanted.get(&key).filter(|_| file.group.is_some()).cloned().unwrap_or_else(|| {
+        let key = (
+            file.owner.clone(),
+            file.group.clone(),
+            file.path.parent().filter(|_| file.group.is_none()).map(Path::to_owned),
+        );
+        let (owner, group) = self.wanted.get(&key).cloned().unwrap_or_else(|| {
             let owner = wanted_uid(file)
                 .map_or_else(|_| file.owner.clone().unwrap_or_default(), |uid| self.name("passwd", uid));
             (
