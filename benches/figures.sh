@@ -24,7 +24,7 @@ measure_boots() {
     if [ -n "$1" ]; then
       # Old releases know no IMDSv2, and all retry for minutes where they find no IMDS.
       touch aws/imds-v1
-      theirs=$(timed 5 timeout 60 sh -c "'$1/cfn-init' $flags && '$1/cfn-signal' $flags")
+      theirs=$(timed 5 timeout 120 sh -c "'$1/cfn-init' $flags && '$1/cfn-signal' $flags")
       rm aws/imds-v1
     fi
     echo "$workload: $ours${theirs:+; the tools of AWS: $theirs}"

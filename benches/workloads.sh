@@ -38,7 +38,7 @@ baked_image() {
 }
 
 chatty_command() {
-  echo "\"commands\": {\"a\": {\"command\": \"yes a line of output, forty bytes in length | head -c $((20000000 * $1))\"}}"
+  echo "\"commands\": {\"a\": {\"command\": \"yes $(printf %0199d 0) | head -c $((20000000 * $1))\"}}"
 }
 
 # use WORKLOAD SIZE
