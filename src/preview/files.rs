@@ -41,7 +41,7 @@ struct Owned {
 pub struct Written {
     files: HashMap<PathBuf, (Held, Owned)>,
     names: HashMap<(&'static str, u32), String>,
-    wanted: HashMap<Ownership, (String, String)>,
+    owners: HashMap<Ownership, (String, String)>,
 }
 
 /// All that decides a file's owner and group: their names, and the folder, which may pass its group on.
@@ -99,21 +99,20 @@ impl Written {
     }
 
     fn wanted(&mut self, file: &File, earlier_mode: Option<u32>) -> Owned {
-        let key = (
-            file.owner.clone(),
-            file.group.clone(),
-            file.path.parent().filter(|_| file.group.is_none()).map(Path::to_owned),
-        );
-        let (owner, group) = self.wanted.get(&key).cloned().unwrap_or_else(|| {
-            let owner = wanted_uid(file)
-                .map_or_else(|_| file.owner.clone().unwrap_or_default(), |uid| self.name("passwd", uid));
-            (
-                owner,
-                wanted_gid(file).map_or_else(|_| file.group.clone().unwrap_or_default(), |gid| self.name("group", gid)),
-            )
-        });
-        self.wanted.insert(key, (owner.clone(), group.clone()));
+        let (owner, group) = self.owner_and_group(file);
         Owned { mode: file.mode.or(earlier_mode).unwrap_or_else(|| wanted_mode(file)), owner, group }
+    }
+
+    fn owner_and_group(&mut self, file: &File) -> (String, String) {
+        let folder = file.path.parent().filter(|_| file.group.is_none()).map(Path::to_owned);
+        let key = (file.owner.clone(), file.group.clone(), folder);
+        if let Some(known) = self.owners.get(&key) {
+            return known.clone();
+        }
+        let as_written = |name: &Option<String>| name.clone().unwrap_or_default();
+        let owner = wanted_uid(file).map_or_else(|_| as_written(&file.owner), |uid| self.name("passwd", uid));
+        let group = wanted_gid(file).map_or_else(|_| as_written(&file.group), |gid| self.name("group", gid));
+        self.owners.entry(key).or_insert((owner, group)).clone()
     }
 
     fn on_disk(&mut self, file: &File) -> (Held, Option<Owned>) {

@@ -35,7 +35,6 @@ impl Secrecy {
     pub fn apply(&self, text: &str) -> String {
         match self {
             Self::Open => text.to_owned(),
-            Self::Hiding(secrets) if secrets.is_empty() => log::masked(text),
             Self::Hiding(secrets) => {
                 log::masked(&secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK)))
             }
