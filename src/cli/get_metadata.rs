@@ -3,11 +3,11 @@
 use clap::Args;
 
 use super::flags::{AwsFlags, SourceFlags, ValueFlags, given};
-use crate::aws::Aws;
-use crate::failure::{Failure, OrFail, Result, exit};
-use crate::http::LongWaits;
-use crate::log;
-use crate::template::{JsonStyle, Rule};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::http::LongWaits;
+use cfn_boot_runtime::log;
+use cfn_boot_template::{JsonStyle, Rule};
 
 /// Print a resource's metadata, as cfn-get-metadata does, or a template's with its functions resolved
 #[derive(Args)]

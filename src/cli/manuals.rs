@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use clap_complete::Shell;
 
-use crate::failure::{OrFail, Result};
+use cfn_boot_runtime::failure::{OrFail, Result};
 
 /// Write man pages and shell completions, laid out as in /usr/share
 #[derive(Args)]

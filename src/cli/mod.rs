@@ -20,9 +20,9 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::failure::{Result, exit};
-use crate::layout::{Layout, OLD_NAMES};
-use crate::log;
+use cfn_boot_runtime::failure::{Result, exit};
+use cfn_boot_runtime::layout::{Layout, OLD_NAMES};
+use cfn_boot_runtime::log;
 
 const VERSION: &str = if cfg!(target_feature = "crt-static") {
     concat!(env!("CARGO_PKG_VERSION"), " (statically linked)")
@@ -67,8 +67,8 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 }
 
 /// The linter reads the calls of the tools in a template with the parser that reads them at boot.
-pub fn tools() -> crate::check::Tools {
-    crate::check::Tools::new(Command::command)
+pub fn tools() -> cfn_boot_tools::check::Tools {
+    cfn_boot_tools::check::Tools::new(Command::command)
 }
 
 fn dispatch(command: Command, layout: &Layout) -> Result<u8> {

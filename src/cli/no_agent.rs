@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Subcommand};
 
 use super::flags::AgentCommand;
-use crate::failure::{Failure, Result, exit};
-use crate::layout::Layout;
-use crate::plan::predict::{EmptyMachine, Machine};
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_tools::predict::{EmptyMachine, Machine};
 
 /// What `plan` compares with. A laptop says nothing about an instance.
 pub const DEFAULT_MACHINE: &dyn Machine = &EmptyMachine;

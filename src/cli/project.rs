@@ -4,11 +4,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::flags::{ProjectFlag, SourceFlags, read_bytes, read_file};
-use crate::failure::{Failure, Result};
-use crate::log;
-use crate::model::Location;
-use crate::origin::{Origin, Text};
-use crate::template::{self, Finding, Inputs, Kind, Node, Position, Rule, nearest, parameters_from_file, takes_input};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Origin, Text};
+use cfn_boot_template::model::Location;
+use cfn_boot_template::{
+    self as template, Finding, Inputs, Kind, Node, Position, Rule, nearest, parameters_from_file, takes_input,
+};
 
 pub const FILE_NAMES: [&str; 2] = [".cfn-boot.yaml", ".cfn-boot.yml"];
 const KEYS: [&str; 3] = ["paths", "parameters", "ignore"];

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::flags::read_bytes;
 use super::why::safe_json;
-use crate::failure::{OrFail, Result, exit};
-use crate::log;
-use crate::why::report::Report;
+use cfn_boot_runtime::evidence::report::Report;
+use cfn_boot_runtime::failure::{OrFail, Result, exit};
+use cfn_boot_runtime::log;
 
 pub fn show(file: &str, as_json: bool) -> Result<u8> {
     let bytes = read_bytes(file)?;

@@ -5,11 +5,11 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::failure::Result;
-use crate::log;
-use crate::model::{PackageManager, Section};
-use crate::plan::SETS_KEY;
-use crate::template::{AUTHENTICATION_KEY, INIT_KEY};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{PackageManager, Section};
+use cfn_boot_template::plan::SETS_KEY;
+use cfn_boot_template::{AUTHENTICATION_KEY, INIT_KEY};
 
 const FUNCTION: &str = "^(Ref$|Fn::)";
 const LOCATION: &str = "An https:// or http:// URL, or an absolute path. cfn-boot also takes s3://BUCKET/KEY, \

@@ -4,9 +4,9 @@ use std::io::IsTerminal;
 
 use serde_json::{Value, json};
 
-use crate::log;
-use crate::origin::Text;
-use crate::template::{Finding, Severity};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::Text;
+use cfn_boot_template::{Finding, Severity};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Colour {

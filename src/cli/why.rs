@@ -7,10 +7,10 @@ use clap::Args;
 use super::flags::given;
 use super::flags::run::{log_group_name, report_place};
 use super::style::{Colour, Style};
-use crate::aws::Aws;
-use crate::failure::{OrFail, Result};
-use crate::why::{self, Answer, Instance, SharedCause, Sources, State};
-use crate::{http, log};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{http, log};
+use cfn_boot_tools::why::{self, Answer, Instance, SharedCause, Sources, State};
 
 const IDS_IN_A_LINE: usize = 4;
 
@@ -126,7 +126,7 @@ fn list(instances: &[Instance]) -> Vec<String> {
             State::Launched => "launched",
         };
         let notes: String = instance.notes.iter().map(|note| format!("; {note}")).collect();
-        let key = (&*instance.resource, instance.state, why::cause::pattern_of(&notes));
+        let key = (&*instance.resource, instance.state, cfn_boot_runtime::evidence::cause::pattern_of(&notes));
         let heading = format!("  {}, {state}{notes}:", instance.resource);
         sets.entry(key).or_insert((heading, Vec::new())).1.push(&*instance.id);
     }

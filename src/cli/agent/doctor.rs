@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::aws::endpoint::Service;
-use crate::aws::{Aws, cloudformation, s3};
 use crate::cli::flags::doctor::Flags;
 use crate::cli::flags::{SourceFlags, given};
-use crate::diagnosis::{self, Check, Verdict};
-use crate::failure::Result;
-use crate::model::{Action, Location};
-use crate::origin::{Found, Origin};
-use crate::{http, log, plan};
+use cfn_boot_runtime::aws::endpoint::Service;
+use cfn_boot_runtime::aws::{Aws, cloudformation, s3};
+use cfn_boot_runtime::diagnosis::{self, Check, Verdict};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::origin::{Found, Origin};
+use cfn_boot_runtime::{http, log};
+use cfn_boot_template::model::{Action, Location};
+use cfn_boot_template::plan;
 
 /// Prints each check as it is made, since a broken link takes seconds to show.
 #[derive(Default)]

@@ -2,12 +2,12 @@
 
 use nix::sys::stat::{Mode, umask};
 
-use crate::agent::host::rehearsal;
-use crate::agent::hup::{self, Attachment, Config};
 use crate::cli::flags::hup::Flags;
-use crate::failure::Result;
-use crate::layout::Layout;
-use crate::log;
+use cfn_boot_agent::host::rehearsal;
+use cfn_boot_agent::hup::{self, Attachment, Config};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
 
 pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
     let config = Config::read(&flags.config);

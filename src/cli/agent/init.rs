@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use crate::agent::applied::Recorder;
-use crate::agent::apply::{self, Caller, Listener, Secrets};
-use crate::agent::host::process;
-use crate::agent::journal::pending::{Keeper, Presence, ProcessId, Source};
-use crate::agent::journal::{Planned, Record, StartingPoint};
-use crate::agent::run::InitRecord;
-use crate::aws::Aws;
-use crate::aws::cloudformation::Resource;
 use crate::cli::flags::init::Flags;
 use crate::cli::flags::{config_sets, given, read_file};
-use crate::diagnosis;
-use crate::failure::{Failure, Result, exit};
-use crate::layout::Layout;
-use crate::log::{self, Heartbeat};
-use crate::model::Section;
-use crate::origin::Found;
-use crate::plan::Plan;
+use cfn_boot_agent::applied::Recorder;
+use cfn_boot_agent::apply::{self, Caller, Listener, Secrets};
+use cfn_boot_agent::host::process;
+use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, Source};
+use cfn_boot_agent::journal::{Planned, Record, StartingPoint};
+use cfn_boot_agent::run::InitRecord;
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::aws::cloudformation::Resource;
+use cfn_boot_runtime::diagnosis;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_runtime::origin::Found;
+use cfn_boot_template::model::Section;
+use cfn_boot_template::plan::Plan;
 
 struct Progress<'a>(&'a Plan);
 

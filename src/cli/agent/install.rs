@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::agent::host::{programs, systemd};
-use crate::agent::install::{self, FirstBoot};
 use crate::cli::flags::install::{Flags, RootFlag};
-use crate::failure::{Failure, Result};
-use crate::log;
+use cfn_boot_agent::host::{programs, systemd};
+use cfn_boot_agent::install::{self, FirstBoot};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::log;
 
 pub fn install(flags: &Flags) -> Result<u8> {
     if !cfg!(target_feature = "crt-static") {

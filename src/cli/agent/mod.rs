@@ -4,6 +4,7 @@
 mod doctor;
 mod hup;
 mod init;
+pub mod inspect;
 mod install;
 mod rehearse;
 mod run;
@@ -13,14 +14,14 @@ mod status;
 pub use run::after_bad_flag;
 
 use super::flags::AgentCommand;
-use crate::agent::apply::rehearsed;
-use crate::agent::host::{machine, process, signals};
-use crate::agent::inspect::LocalMachine;
-use crate::failure::Result;
-use crate::http::LongWaits;
-use crate::layout::Layout;
-use crate::log;
-use crate::plan::predict::Machine;
+use crate::cli::agent::inspect::LocalMachine;
+use cfn_boot_agent::apply::rehearsed;
+use cfn_boot_agent::host::{machine, process, signals};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::http::LongWaits;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+use cfn_boot_tools::predict::Machine;
 
 /// What `plan` compares with.
 pub const DEFAULT_MACHINE: &dyn Machine = &LocalMachine;
@@ -57,13 +58,13 @@ pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
         AgentCommand::Run(flags) => run::main(flags, layout),
         AgentCommand::Rehearse(flags) => rehearse::main(flags),
         AgentCommand::Status(flags) => status::main(&flags, layout),
-        AgentCommand::Resume => crate::agent::run::resume(layout),
+        AgentCommand::Resume => cfn_boot_agent::run::resume(layout),
         AgentCommand::Doctor(flags) => doctor::main(flags),
         AgentCommand::Init(flags) => init::main(flags, layout),
         AgentCommand::Signal(flags) => signal::main(flags, layout),
         AgentCommand::Hup(flags) => hup::main(&flags, layout),
         AgentCommand::Install(flags) => install::install(&flags),
         AgentCommand::Uninstall(root) => install::uninstall(&root),
-        AgentCommand::Relay { log } => crate::agent::host::process::relay::serve(log),
+        AgentCommand::Relay { log } => cfn_boot_agent::host::process::relay::serve(log),
     }
 }

@@ -4,19 +4,20 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::agent::host::fork;
-use crate::agent::rehearse::{Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, add_references};
-use crate::aws::Aws;
+use crate::cli;
 use crate::cli::flags::from::read_document;
 use crate::cli::flags::given;
 use crate::cli::flags::rehearse::Flags;
-use crate::failure::{Failure, OrFail, Result};
-use crate::model::Location;
-use crate::origin::{Finder, Found, Origin, Selection, Selections, Text};
-use crate::plan::predict::Secrecy;
-use crate::template::INIT_KEY;
-use crate::update::{self, Reach, Route, Version};
-use crate::{cli, log};
+use cfn_boot_agent::host::fork;
+use cfn_boot_rehearse::{Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, add_references};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Finder, Found, Origin, Selection, Selections, Text};
+use cfn_boot_template::INIT_KEY;
+use cfn_boot_template::model::Location;
+use cfn_boot_tools::predict::Secrecy;
+use cfn_boot_tools::update::{self, Reach, Route, Version};
 
 /// How CDK ends the name of a stack's template.
 const CDK_SUFFIX: &str = ".template.json";

@@ -1,14 +1,14 @@
 //! `cfn-boot signal`, which is cfn-signal.
 
-use crate::agent::signal::{Message, Status, Target};
-use crate::aws::Aws;
-use crate::aws::cloudformation::Resource;
 use crate::cli::flags::given;
 use crate::cli::flags::signal::Flags;
-use crate::failure::{Failure, Result};
-use crate::http::{self, RetryLimit};
-use crate::layout::Layout;
-use crate::log::{self, Heartbeat};
+use cfn_boot_agent::signal::{Message, Status, Target};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::aws::cloudformation::Resource;
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::http::{self, RetryLimit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log::{self, Heartbeat};
 
 const LONGEST_DATA: usize = 4096;
 

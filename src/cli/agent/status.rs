@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::agent::apply::step_line;
-use crate::agent::host::machine;
-use crate::agent::journal::pending::{self, Update, Work};
-use crate::agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult};
 use crate::cli::flags::status::Flags;
-use crate::failure::{Failure, Result, exit};
-use crate::layout::Layout;
-use crate::log;
+use cfn_boot_agent::apply::step_line;
+use cfn_boot_agent::host::machine;
+use cfn_boot_agent::journal::pending::{self, Update, Work};
+use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult};
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
 
 const SLOWEST_SHOWN: usize = 3;
 /// After a reboot, the resume unit may not have started yet.

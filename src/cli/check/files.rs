@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::cli::flags::read_bytes;
-use crate::origin::{Text, user_data};
-use crate::template::{self, Finding, INIT_KEY, Node, Position, Rule};
+use cfn_boot_runtime::origin::{Text, user_data};
+use cfn_boot_template::{self as template, Finding, INIT_KEY, Node, Position, Rule};
 
 const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "template", "cfn", "cform"];
 const VERSION_KEY: &str = "AWSTemplateFormatVersion";

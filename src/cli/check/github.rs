@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::log;
-use crate::origin::Text;
-use crate::template::{Finding, Position, Severity};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::Text;
+use cfn_boot_template::{Finding, Position, Severity};
 
 pub fn annotation(text: &Text, finding: &Finding) -> String {
     let level = match finding.severity {

@@ -15,12 +15,12 @@ use self::files::{Input, OtherFiles, inputs_of};
 use super::flags::{ProjectFlag, ValueFlags, given};
 use super::project::{self, Project};
 use super::style::{Style, finding_as_json};
-use crate::check::{self, Examined, Tools};
-use crate::failure::{Failure, Result, exit};
-use crate::log::{self, counted};
-use crate::origin::{Text, WrittenSecrets, cautious_excerpt};
-use crate::plan::predict::Secrecy;
-use crate::template::{Document, Finding, INIT_KEY, Inputs, Rule, Severity, Source, takes_input};
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::log::{self, counted};
+use cfn_boot_runtime::origin::{Text, WrittenSecrets, cautious_excerpt};
+use cfn_boot_template::{Document, Finding, INIT_KEY, Inputs, Rule, Severity, Source, takes_input};
+use cfn_boot_tools::check::{self, Examined, Tools};
+use cfn_boot_tools::predict::Secrecy;
 
 const JSON_VERSION: u32 = 1;
 

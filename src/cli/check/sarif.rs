@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::origin::Text;
-use crate::template::{Finding, Rule};
+use cfn_boot_runtime::origin::Text;
+use cfn_boot_template::{Finding, Rule};
 
 pub fn report<'a>(findings: impl Iterator<Item = (&'a Text, &'a Finding)>) -> Value {
     const NOT_IN_URI: &percent_encoding::AsciiSet =

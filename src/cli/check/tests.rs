@@ -1,8 +1,8 @@
 //! The examples of every rule, run with the real flags of the tools.
 
-use crate::check::{self, Examined, Example, Tools, definition, explain};
-use crate::plan;
-use crate::template::{Document, Finding, Inputs, Rule, parse_text};
+use cfn_boot_template::plan;
+use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text};
+use cfn_boot_tools::check::{self, Examined, Example, Tools, definition, explain};
 
 const START_OF_REFERENCE: &str =
     "<!-- The rest of this page is made from src/check/rules: UPDATE_DOCS=1 cargo test --lib manual -->\n";

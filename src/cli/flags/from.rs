@@ -5,11 +5,11 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::{SourceFlags, ValueFlags, assignment, read_bytes};
-use crate::aws::Aws;
-use crate::failure::{Failure, Result, exit};
-use crate::fetch::Fetcher;
-use crate::model::{Download, Location};
-use crate::template::Inputs;
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::fetch::Fetcher;
+use cfn_boot_template::Inputs;
+use cfn_boot_template::model::{Download, Location};
 
 #[derive(Args, Default, Clone)]
 #[command(next_help_heading = "An update")]

@@ -16,13 +16,13 @@ use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 
-use crate::aws::{Access, Aws, Keys};
-use crate::failure::{Failure, OrFail, Result, exit};
-use crate::fetch::read_bounded;
-use crate::http::Proxies;
-use crate::model::Location;
-use crate::origin::{Finder, Found, Origin, Selection, Text};
-use crate::template::{Inputs, Rule, parameters_from_file, parse_text};
+use cfn_boot_runtime::aws::{Access, Aws, Keys};
+use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::fetch::read_bounded;
+use cfn_boot_runtime::http::Proxies;
+use cfn_boot_runtime::origin::{Finder, Found, Origin, Selection, Text};
+use cfn_boot_template::model::Location;
+use cfn_boot_template::{Inputs, Rule, parameters_from_file, parse_text};
 
 #[derive(Subcommand)]
 pub enum AgentCommand {

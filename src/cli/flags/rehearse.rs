@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::from::FromFlags;
 use super::{ProjectFlag, SourceFlags};
-use crate::model::parse_duration;
+use cfn_boot_template::model::parse_duration;
 
 /// Boot a template for real in a throwaway copy of this machine, and show what it changed
 ///

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{OutputFlags, SourceFlags};
-use crate::model::{is_bucket_name, parse_duration};
+use cfn_boot_template::model::{is_bucket_name, parse_duration};
 
 /// Fetch the metadata, apply it and signal the outcome, however the boot ends
 ///
@@ -76,7 +76,7 @@ pub struct SignalFlags {
 }
 
 pub fn log_group_name(text: &str) -> Result<String, &'static str> {
-    let is_valid = crate::aws::logs::is_group_name(text);
+    let is_valid = cfn_boot_runtime::aws::logs::is_group_name(text);
     is_valid.then(|| text.to_owned()).ok_or("expected a log group's name: up to 512 letters, digits and . _ - / #")
 }
 

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::log;
-use crate::plan::Plan;
-use crate::plan::predict::{self, Drift, History, Machine, Prediction};
+use cfn_boot_runtime::log;
+use cfn_boot_template::plan::Plan;
+use cfn_boot_template::plan::history::History;
+use cfn_boot_tools::predict::{self, Drift, Machine, Prediction};
 
 const MOST_LISTED_STEPS: usize = 10;
 

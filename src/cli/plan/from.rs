@@ -6,17 +6,18 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::view::{View, findings_of, split_errors};
-use crate::aws::Aws;
+use crate::cli;
 use crate::cli::flags::from::{FromFlags, read_document};
 use crate::cli::flags::{OutputFlags, SourceFlags};
 use crate::cli::style::{Colour, Style};
-use crate::failure::{Failure, Result, exit};
-use crate::origin::{Found, Selection, Selections, Text};
-use crate::plan::predict::Secrecy;
-use crate::plan::{self, Label};
-use crate::template::INIT_KEY;
-use crate::update::{Route, Update, Version};
-use crate::{cli, log};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Found, Selection, Selections, Text};
+use cfn_boot_template::INIT_KEY;
+use cfn_boot_template::plan::{self, Label};
+use cfn_boot_tools::predict::Secrecy;
+use cfn_boot_tools::update::{Route, Update, Version};
 
 /// `old` is its name and its bytes. `on_changes` is the exit code for a difference.
 pub fn main(

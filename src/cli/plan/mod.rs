@@ -14,14 +14,14 @@ use super::agent::DEFAULT_MACHINE;
 use super::flags::from::FromFlags;
 use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
 use super::style::Style;
-use crate::aws::Aws;
-use crate::failure::{Failure, Result, exit};
-use crate::fetch::Fetcher;
-use crate::log;
-use crate::origin::{Finder, Found, Origin, TrailingCommand, trailing_command};
-use crate::plan;
-use crate::plan::predict::{self, EmptyMachine, Machine, Secrecy};
-use crate::template::{Document, Inputs, Rule};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::fetch::Fetcher;
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Finder, Found, Origin, TrailingCommand, trailing_command};
+use cfn_boot_template::plan;
+use cfn_boot_template::{Document, Inputs, Rule};
+use cfn_boot_tools::predict::{self, EmptyMachine, Machine, Secrecy};
 
 /// Show every step in the order in which it runs, and what it would change
 ///
@@ -96,7 +96,7 @@ fn compare(
     plan.add_command_line(&command.map_or_else(|| command_in_user_data(&found), <[_]>::to_vec));
     let secrecy = if output.show_secrets { Secrecy::Open } else { Secrecy::hiding(&loaded.resolved.secrets) };
     loaded.resolved.secrets.iter().for_each(|secret| log::hide(secret));
-    plan.hide_secrets();
+    cfn_boot_runtime::secrets::hide_in_plan(&plan);
     let findings = findings_of(&found, built, ignored, &secrecy);
     let (errors, others) = split_errors(&findings);
     let fetcher = Fetcher::new(aws.clone(), &plan.authentication);

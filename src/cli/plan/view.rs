@@ -5,12 +5,14 @@ use std::fmt::Write;
 
 use serde_json::json;
 
+use crate::cli;
 use crate::cli::style::{Colour, Style, finding_as_json};
-use crate::origin::{Found, WrittenSecrets};
-use crate::plan::predict::{Change, Line, Prediction, Secrecy};
-use crate::plan::{self, Built, Plan};
-use crate::template::{Finding, Rule};
-use crate::{check, cli, log};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Found, WrittenSecrets};
+use cfn_boot_template::plan::{self, Built, Plan};
+use cfn_boot_template::{Finding, Rule};
+use cfn_boot_tools::check;
+use cfn_boot_tools::predict::{Change, Line, Prediction, Secrecy};
 
 const JSON_VERSION: u32 = 1;
 

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::agent::host::stdout;
-use crate::agent::journal::{Request, RunStatus, StackSignal};
-use crate::agent::run::{self, Ran, surroundings};
-use crate::agent::signal::WaitHandle;
 use crate::cli::flags::given;
 use crate::cli::flags::run::Flags;
-use crate::failure::{Failure, Result, exit};
-use crate::layout::Layout;
-use crate::origin::{Origin, Selection};
+use cfn_boot_agent::host::stdout;
+use cfn_boot_agent::journal::{Request, RunStatus, StackSignal};
+use cfn_boot_agent::run::{self, Ran, surroundings};
+use cfn_boot_agent::signal::WaitHandle;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::origin::{Origin, Selection};
 
 const SIGNAL_TIMEOUT: Duration = Duration::from_mins(10);
 

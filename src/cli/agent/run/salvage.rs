@@ -5,8 +5,8 @@ use std::path::Path;
 
 use clap::{Arg, Args, Command, FromArgMatches};
 
-use crate::model::Location;
-use crate::template::nearest;
+use cfn_boot_template::model::Location;
+use cfn_boot_template::nearest;
 
 /// Keeps each flag that clap accepts beside the earlier ones. A misspelt flag counts as the one that it is close to.
 pub fn flags<T: Args + FromArgMatches + Default>(arguments: &[OsString]) -> T {

@@ -1,0 +1,106 @@
+//! The content of the record. A stored form never changes its meaning; a new one takes a new `FORMAT`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Salt;
+use super::file_state::FileState;
+use super::snapshot::Snapshot;
+use crate::host::machine;
+use crate::journal::pending::Place;
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_template::plan::Label;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub machine: MachineId,
+    pub salt: Salt,
+    /// Whether it has every run that the machine has had, so that a step which it lacks was never applied.
+    pub complete: bool,
+    /// The config sets that a run has begun, by origin.
+    pub sets: BTreeMap<String, BTreeSet<String>>,
+    /// The configs that a run has begun and that none has finished since, by origin.
+    pub unfinished: BTreeMap<String, BTreeSet<Arc<str>>>,
+    /// The origin of the last `run`, for `resume`.
+    pub run_origin: String,
+    /// Oldest first, as are the steps.
+    pub fetched: Vec<Fetched>,
+    pub steps: Vec<AppliedStep>,
+}
+
+impl Record {
+    pub fn new(complete: bool) -> Self {
+        Self {
+            format: FORMAT,
+            machine: MachineId::default(),
+            salt: Salt::random(),
+            complete,
+            sets: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+            run_origin: String::new(),
+            fetched: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+}
+
+/// The version of a resource from which some config sets were last applied.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Fetched {
+    /// `STACK/RESOURCE`, with the stack's name.
+    pub resource: String,
+    pub sets: BTreeSet<String>,
+    pub snapshot: Snapshot,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppliedStep {
+    /// The logical id of the resource, or else the name of the document.
+    pub origin: String,
+    #[serde(flatten)]
+    pub label: Label,
+    /// A digest.
+    pub definition: String,
+    /// The file, or an archive's directory and members. Empty for an archive whose members are not known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, FileState>,
+}
+
+/// Tells an instance from the one that built its image.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct MachineId {
+    pub instance_id: Option<String>,
+    pub hardware_id: Option<String>,
+}
+
+impl From<Place> for MachineId {
+    fn from(Place { instance_id, hardware_id, .. }: Place) -> Self {
+        Self { instance_id, hardware_id }
+    }
+}
+
+impl MachineId {
+    /// It makes no request, so it has the instance's id only if something else has needed that.
+    pub fn own(aws: &Aws) -> Self {
+        Self {
+            instance_id: aws.imds.identity().instance.map(|instance| instance.id),
+            hardware_id: machine::hardware_id(),
+        }
+    }
+
+    /// By the first kind of id that both have.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let instances = self.instance_id.as_ref().zip(other.instance_id.as_ref());
+        instances.or(self.hardware_id.as_ref().zip(other.hardware_id.as_ref())).is_some_and(|(one, other)| one != other)
+    }
+
+    pub(super) fn add(&mut self, newer: &Self) {
+        self.instance_id = newer.instance_id.clone().or(self.instance_id.take());
+        self.hardware_id = newer.hardware_id.clone().or(self.hardware_id.take());
+    }
+}

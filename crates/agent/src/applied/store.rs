@@ -1,0 +1,92 @@
+//! The file that holds the record. It is either current or out of use, since an old one would give wrong answers.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::record::{FORMAT, MachineId, Record};
+use super::snapshot::Snapshot;
+use crate::host::files::Draft;
+use crate::journal::Lock;
+use crate::journal::versioned::{self, Stored};
+use cfn_boot_runtime::aws::cloudformation::Resource;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::layout::{Layout, make_private_directory};
+
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+
+fn path(layout: &Layout) -> PathBuf {
+    layout.state().join("applied.json")
+}
+
+/// One of these is there while a record that could not be written is out of date.
+fn stale_marks(layout: &Layout) -> [PathBuf; 2] {
+    [layout.spare_state(), layout.runtime()].map(|directory| directory.join("applied.stale"))
+}
+
+/// A record that is out of date, or that came with the image, counts as damaged.
+pub fn read(layout: &Layout, machine: &MachineId) -> Result<Stored<Record>> {
+    let path = path(layout);
+    let unusable = |why: &str| Stored::Damaged(Failure::new(format!("{} {why}", path.display())));
+    Ok(match versioned::read::<Record>(&path, FORMAT, layout)? {
+        Stored::Found(record) if record.machine.differs_from(machine) => unusable("is from another instance"),
+        Stored::Found(_) if stale_marks(layout).iter().any(|mark| mark.exists()) => {
+            unusable("is out of date, as a run could not write it")
+        }
+        stored => stored,
+    })
+}
+
+/// The versions of this resource that the machine's config sets were last applied from, oldest first.
+pub fn snapshots_of(resource: &Resource, layout: &Layout, machine: &MachineId) -> Vec<Snapshot> {
+    let Ok(Stored::Found(record)) = read(layout, machine) else { return Vec::new() };
+    let name = resource.to_string();
+    record.fetched.into_iter().filter(|fetched| fetched.resource == name).map(|fetched| fetched.snapshot).collect()
+}
+
+/// Reads the record again under a lock, since a step or cfn-hup may run cfn-init at the same time. `change` gives the
+/// new one.
+pub fn update<'a>(
+    layout: &Layout,
+    machine: &MachineId,
+    change: impl FnOnce(Stored<Record>) -> &'a Record,
+) -> Result<()> {
+    let path = path(layout);
+    let cannot_write = || format!("cannot write {}", path.display());
+    let prepared = make_private_directory(&layout.state());
+    // The directory's own lock may be the run's.
+    let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
+    let lock = lock.map(|file| Lock::on(file, LOCK_TIMEOUT));
+    let record = change(read(layout, machine).inspect_err(|_| mark_stale(layout))?);
+    let write = || -> io::Result<()> {
+        prepared?;
+        if matches!(lock, Ok(None)) {
+            return Err(io::Error::other("another process keeps it locked"));
+        }
+        // Without a sync: a record that a power loss has damaged is not used.
+        let mut draft = Draft::for_path(&path)?;
+        draft.file.write_all(&serde_json::to_vec(record)?)?;
+        draft.place()
+    };
+    let written = write();
+    if written.is_ok() {
+        stale_marks(layout).iter().for_each(|mark| _ = fs::remove_file(mark));
+    } else if path.exists() {
+        mark_stale(layout);
+        // A mark in memory would be gone after a reboot.
+        if !stale_marks(layout)[0].exists() {
+            _ = fs::remove_file(&path);
+        }
+    }
+    written.or_fail(cannot_write)
+}
+
+fn mark_stale(layout: &Layout) {
+    let create = |mark: &PathBuf| {
+        mark.parent().map_or(Ok(()), make_private_directory)?;
+        File::options().create(true).append(true).mode(0o600).open(mark)
+    };
+    _ = stale_marks(layout).iter().find(|mark| create(mark).is_ok());
+}

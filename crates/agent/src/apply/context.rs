@@ -1,0 +1,115 @@
+//! What a step has to work with.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use super::Caller;
+use super::files::BackupPolicy;
+use super::restarts::Restarts;
+use super::services::expected::{History, expected_after};
+use super::services::health::Health;
+use crate::applied::Recorder;
+use crate::host::durability::Unsynced;
+use crate::host::files::resolve;
+use crate::host::process::{Finished, Options, Runner};
+use crate::host::tree::Mark;
+use crate::host::written::Written;
+use crate::host::{shutdown, systemd};
+use crate::journal::Record;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::fetch::{Early, Fetcher};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_template::model::Trigger;
+use cfn_boot_template::plan::Plan;
+
+/// Is told what the engine does.
+pub trait Listener {
+    fn record(&mut self, record: Record);
+
+    /// What steps tell of their files, if the run is recorded.
+    fn applied(&mut self) -> Option<&mut Recorder> {
+        None
+    }
+
+    /// The records so far must survive a power loss.
+    fn sync(&mut self) {}
+
+    /// Processes born after the mark belong to the step that is about to start.
+    fn step_marked(&mut self, _mark: Mark) {}
+
+    /// What is called with the last lines of a step's output as they change.
+    fn output_handler(&self) -> Box<dyn FnMut(Vec<String>)> {
+        Box::new(drop)
+    }
+}
+
+pub struct Context<'a> {
+    pub plan: &'a Plan,
+    pub caller: Caller,
+    pub step: usize,
+    pub layout: &'a Layout,
+    pub runner: Runner,
+    pub fetcher: Fetcher,
+    /// The current step's download, if it was started ahead of its turn.
+    pub early: Option<Early>,
+    pub unsynced: Unsynced,
+    pub restarts: Restarts<'a>,
+    pub backups: Arc<BackupPolicy>,
+    pub health: Health,
+    pub history: History,
+    pub listener: &'a mut dyn Listener,
+}
+
+impl Context<'_> {
+    /// Called before the change, not after: a repeat of the step would find nothing to do, and lose the restart.
+    pub fn about_to_change(&mut self, packages: &[String]) {
+        for service in self.plan.services_defined_by(self.step) {
+            self.restarts.note_changed_unit(service);
+        }
+        let (triggers, mut is_listed) = (self.plan.steps[self.step].triggers(packages), false);
+        for service in self.plan.services_after(self.step) {
+            for trigger in triggers.iter().filter(|trigger| service.restart_on.contains(trigger)) {
+                self.restarts.owe(service, trigger);
+                is_listed = true;
+            }
+        }
+        if is_listed {
+            self.listener.record(Record::Changing { step: self.step, packages: packages.to_vec() });
+            self.listener.sync();
+            self.restarts.changed.extend(triggers);
+        }
+    }
+
+    /// Takes back `about_to_change`, for a package that was there all along.
+    pub fn did_not_change(&mut self, trigger: &Trigger) {
+        self.restarts.changed.remove(trigger);
+        for service in self.plan.services_after(self.step) {
+            self.restarts.cancel(service, trigger);
+        }
+    }
+
+    /// Runs a process whose exit code decides what the step does next. A shutdown may have made it exit with 0.
+    pub fn ask(&mut self, command: Command, title: &str, options: Options) -> Result<Finished> {
+        let finished = self.runner.run(command, title, options)?;
+        if finished.succeeded() && self.caller == Caller::Run && systemd::is_running() && shutdown::has_begun() {
+            return Err(Failure { output: finished.last_lines, ..Failure::new("a shutdown began while it ran") });
+        }
+        Ok(finished)
+    }
+
+    /// The services of the steps so far that are in trouble, with their last lines.
+    pub fn troubled_services(&mut self) -> Vec<String> {
+        self.health.explain(&expected_after(self.plan, self.step, &self.history), self.plan, self.step)
+    }
+
+    pub fn note_written(&mut self, files: impl IntoIterator<Item = Written>) {
+        if let Some(applied) = self.listener.applied() {
+            applied.add_files(files);
+        }
+    }
+
+    pub fn sync_files(&mut self) -> Result<()> {
+        resolve::mark_declared_links();
+        self.unsynced.sync().or_fail(|| "cannot get the files written so far onto the disk")
+    }
+}

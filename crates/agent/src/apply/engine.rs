@@ -1,0 +1,296 @@
+//! Performs a plan's steps in order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::commands::Fault;
+use super::context::{Context, Listener};
+use super::restarts::Restarts;
+use super::services::expected::{History, expected_after};
+use super::services::health::{Health, ServiceFailure};
+use super::{Caller, End, accounts, commands, files, packages, reboot, rehearsed, services, sources, wait_for};
+use crate::host::durability::Unsynced;
+use crate::host::files::link_mark;
+use crate::host::process::{self, Runner};
+use crate::host::tree::Mark;
+use crate::host::{shutdown, systemd};
+use crate::journal::{Record, StartingPoint, StepResult};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::fetch::{Early, Fetcher};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_template::model::{Action, Location, Section};
+use cfn_boot_template::plan::{Plan, Step};
+
+const DOWNLOADS_AHEAD: usize = 32;
+
+pub struct StepFailure {
+    pub step: usize,
+    pub failure: Failure,
+}
+
+pub struct Engine<'a> {
+    context: Context<'a>,
+    early: BTreeMap<usize, Early>,
+    /// The first step whose download has not been considered for an early start.
+    looked_ahead: usize,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        aws: Arc<Aws>,
+        layout: &'a Layout,
+        listener: &'a mut dyn Listener,
+        caller: Caller,
+    ) -> Self {
+        cfn_boot_runtime::secrets::hide_in_plan(plan);
+        link_mark::allow_writing();
+        let runner = Runner::new(layout, listener.output_handler());
+        let fetcher = Fetcher::new(aws, &plan.authentication);
+        let (unsynced, restarts) = (Unsynced::default(), Restarts::new(layout));
+        let (health, history) = (Health::default(), History::default());
+        let context = Context {
+            plan,
+            caller,
+            step: 0,
+            layout,
+            runner,
+            fetcher,
+            early: None,
+            unsynced,
+            restarts,
+            backups: Arc::new(files::BackupPolicy::new(plan, layout)),
+            health,
+            history,
+            listener,
+        };
+        Self { context, early: BTreeMap::new(), looked_ahead: 0 }
+    }
+
+    pub fn run(mut self, start: &StartingPoint) -> Result<End, StepFailure> {
+        let ended = self.run_steps(start);
+        let context = &self.context;
+        match ended {
+            Ok(End::Completed) => files::sweep_backups(context, context.plan.steps.len()),
+            Ok(End::AwaitingReboot) => files::sweep_backups_in_time(context, Some(context.step + 1)),
+            // The step that was cut off may be repeated.
+            Ok(End::ShuttingDown) => files::sweep_backups_in_time(context, Some(context.step)),
+            Err(_) => files::sweep_backups_in_time(context, None),
+        }
+        ended
+    }
+
+    fn run_steps(&mut self, start: &StartingPoint) -> Result<End, StepFailure> {
+        let steps = &self.context.plan.steps;
+        let mut previous: Option<&Step> = None;
+        self.context.step = start.step.saturating_sub(1);
+        rehearsed::note_start(self.context.plan, start.step);
+        self.context.history = History::before(self.context.plan, start);
+        let powers_off = self.ends_with_power_off();
+        for (index, step) in steps.iter().enumerate().skip(start.step) {
+            if previous.is_none_or(|previous| previous.turn != step.turn) {
+                self.begin_turn(step, previous, start);
+            }
+            // Afterwards there would be nothing left to look at.
+            if powers_off && index + 1 == steps.len() && self.check_services(index)? == End::ShuttingDown {
+                return Ok(End::ShuttingDown);
+            }
+            // One sync covers both the end of the last step and the start of this one.
+            let needs_sync = is_unsafe_to_repeat(step) || previous.is_some_and(is_unsafe_to_repeat);
+            let end = self.step(index, step, needs_sync).inspect_err(|failure| rehearsed::note_failure(index, failure));
+            let end = end.map_err(|failure| StepFailure { step: index, failure })?;
+            if end != End::Completed {
+                self.context.listener.sync();
+                return Ok(end);
+            }
+            // Before a service can load them.
+            if self.context.backups.is_last_user(index) {
+                files::sweep_backups(&self.context, index + 1);
+            }
+            previous = Some(step);
+        }
+        let is_going_off = powers_off && shutdown::has_begun();
+        if !is_going_off && self.check_services(steps.len())? == End::ShuttingDown {
+            return Ok(End::ShuttingDown);
+        }
+        self.context.restarts.warn_of_services_outside(self.context.plan);
+        log::info("ConfigSets completed");
+        Ok(End::Completed)
+    }
+
+    /// Whether the last step asks for a power-off, after steps that may have started services.
+    fn ends_with_power_off(&self) -> bool {
+        let plan = self.context.plan;
+        self.context.caller == Caller::Run
+            && plan.services_from(0).next().is_some()
+            && matches!(plan.steps.last().map(|step| &*step.action), Some(Action::Command(last)) if reboot::asks_for_power_off(last))
+    }
+
+    /// Looks again at the services that the steps before `end` leave running. AWS's tools do not.
+    fn check_services(&mut self, end: usize) -> Result<End, StepFailure> {
+        let Context { plan, caller: Caller::Run, health, history, runner, listener, .. } = &mut self.context else {
+            return Ok(End::Completed);
+        };
+        let expected = expected_after(plan, end, history);
+        if expected.is_empty() {
+            return Ok(End::Completed);
+        }
+        let checked = health.verify(&expected, runner);
+        process::pause_if_stopping();
+        // A shutdown stops services, so neither answer counts then.
+        if (checked.is_err() || systemd::is_running()) && shutdown::has_begun() {
+            listener.sync();
+            return Ok(End::ShuttingDown);
+        }
+        let Err(ServiceFailure { step, failure }) = checked else { return Ok(End::Completed) };
+        // The outcome blames the step that is open.
+        listener.record(Record::StepStarted { step });
+        let failure = failure.during(format!("config {:?}", plan.steps[step].label.config));
+        rehearsed::note_failure(step, &failure);
+        Err(StepFailure { step, failure })
+    }
+
+    fn begin_turn(&mut self, step: &Step, previous: Option<&Step>, start: &StartingPoint) {
+        if previous.is_none_or(|previous| previous.set != step.set) {
+            log::info(format!("Running configSet {}", step.set));
+            self.context.runner.note(&format!("ConfigSet {}", step.set));
+        }
+        log::info(format!("Running config {}", step.label.config));
+        self.context.runner.note(&format!("Config {}", step.label.config));
+        let steps = &self.context.plan.steps;
+        let earlier = start.changes.iter().filter_map(|(index, packages)| Some((steps.get(*index)?, packages)));
+        self.context.restarts.changed = earlier
+            .filter(|(other, _)| other.turn == step.turn)
+            .flat_map(|(other, packages)| other.triggers(packages))
+            .collect();
+    }
+
+    fn step(&mut self, index: usize, step: &Step, needs_sync: bool) -> Result<End> {
+        let started = Instant::now();
+        let heartbeat = Heartbeat::start(step.label.to_string());
+        let performed = self.begin(index, step, needs_sync).map_err(Fault::from).and_then(|()| self.perform(step));
+        drop(heartbeat);
+        let time = started.elapsed();
+        let result = performed.as_ref().map_or(StepResult::Failed, |(result, _)| *result);
+        if starts_processes(step) && !must_not_be_repeated(step, result) {
+            process::pause_if_stopping();
+        }
+        if step.label.section != Section::Commands {
+            log::info(format!("{}: {}", step.label, result.word()));
+        }
+        let seconds = time.as_micros() as f64 / 1e6;
+        let end = performed.map(|(result, end)| self.finish(index, result, seconds, end));
+        // This waits for ever if the process is being stopped, so a step that succeeded is recorded first.
+        process::set_step_mark(None);
+        // A failed step stays open in the journal, since a reboot may be its cause.
+        end.map_err(|fault| {
+            let time = log::format_duration(time);
+            let mut failure = match fault {
+                Fault::Exited(failure) => Failure { message: format!("{} after {time}", failure.message), ..failure },
+                Fault::Other(failure) => failure.during(format!("{} failed after {time}", step.label)),
+            };
+            if matches!(step.label.section, Section::Commands | Section::WaitFor) {
+                failure.output.extend(self.context.troubled_services());
+            }
+            failure
+        })
+    }
+
+    /// cloud-init lets user data go on during a shutdown, so no signal says that one has begun.
+    fn finish(&mut self, index: usize, result: StepResult, seconds: f64, end: End) -> End {
+        let steps = &self.context.plan.steps;
+        let is_watched = self.context.caller == Caller::Run && is_unsafe_to_repeat(&steps[index]);
+        let is_shutting_down = || is_watched && can_see_shutdown(&steps[index]) && shutdown::has_begun();
+        // The shutdown may be why a test or a command failed, or why a tool exited with 0, so the step must be tried again.
+        let is_final = must_not_be_repeated(&steps[index], result);
+        if !is_final && is_shutting_down() {
+            return End::ShuttingDown;
+        }
+        self.context.listener.record(Record::StepFinished { step: index, result, seconds });
+        rehearsed::note_result(index, result, seconds);
+        // After the last step, the supervisor looks for itself.
+        let has_more = end == End::Completed && index + 1 < steps.len();
+        if has_more && is_final && is_shutting_down() { End::ShuttingDown } else { end }
+    }
+
+    fn begin(&mut self, index: usize, step: &Step, needs_sync: bool) -> Result<()> {
+        self.context.step = index;
+        self.context.early = self.early.remove(&index);
+        self.start_downloads_after(index);
+        let synced = if is_unsafe_to_repeat(step) { self.context.sync_files() } else { Ok(()) };
+        self.context.listener.record(Record::StepStarted { step: index });
+        if starts_processes(step) {
+            let mark = Mark::now();
+            process::set_step_mark(Some(mark));
+            self.context.listener.step_marked(mark);
+        }
+        if needs_sync {
+            self.context.listener.sync();
+        }
+        synced
+    }
+
+    fn perform(&mut self, step: &Step) -> Result<(StepResult, End), Fault> {
+        let context = &mut self.context;
+        let Some(action) = rehearsed::action_of(step) else { return Ok((StepResult::Skipped, End::Completed)) };
+        let result = match &*action {
+            Action::Command(command) => return commands::perform(command, &step.label, context),
+            Action::Packages(wanted) => packages::perform(wanted, context),
+            Action::Group(group) => accounts::perform(accounts::inspect_group(group)?, context),
+            Action::User(user) => accounts::perform(accounts::inspect_user(user)?, context),
+            Action::Source(source) => sources::perform(source, context),
+            Action::File(file) => files::perform(file, context),
+            Action::Service(service) => services::perform(service, context),
+            Action::WaitFor(check) => wait_for::perform(check, context),
+            Action::Unrunnable(..) => Err(Failure::new("it cannot run on this machine")),
+        }?;
+        if context.step + 1 == context.plan.steps.len() {
+            context.sync_files()?;
+        }
+        Ok((result, End::Completed))
+    }
+
+    /// Never across a command, a service or a `waitFor` check, which can change what a download returns.
+    fn start_downloads_after(&mut self, index: usize) {
+        let steps = &self.context.plan.steps;
+        let is_barrier = |step: &Step| step.label.section.can_affect_downloads();
+        self.looked_ahead = self.looked_ahead.max(index + 1);
+        while let Some(step) =
+            steps.get(self.looked_ahead).filter(|step| !is_barrier(step) && !is_barrier(&steps[index]))
+            && self.early.len() < DOWNLOADS_AHEAD
+        {
+            if let Some(download) =
+                step.action.download().filter(|download| !matches!(download.location, Location::Local(_)))
+                && rehearsed::omission(step).is_none()
+            {
+                self.early.insert(self.looked_ahead, Early::start(&self.context.fetcher, download));
+            }
+            self.looked_ahead += 1;
+        }
+    }
+}
+
+fn is_unsafe_to_repeat(step: &Step) -> bool {
+    !step.label.section.is_safe_to_repeat()
+}
+
+/// A command that has succeeded. Any other step looks at the machine again, and does only what is still to be done.
+fn must_not_be_repeated(step: &Step, result: StepResult) -> bool {
+    step.label.section == Section::Commands && result == StepResult::Changed
+}
+
+fn starts_processes(step: &Step) -> bool {
+    is_unsafe_to_repeat(step) || matches!(&*step.action, Action::File(file) if file.validate.is_some())
+}
+
+/// Without systemd a shutdown ends this process anyway, so only a command that may have started one is checked.
+fn can_see_shutdown(step: &Step) -> bool {
+    let script = match &*step.action {
+        Action::Command(command) => command.program.as_ref().map(|program| program.script()),
+        _ => None,
+    };
+    systemd::is_running() || script.is_some_and(|script| script.contains("reboot") || script.contains("shutdown"))
+}

@@ -1,0 +1,120 @@
+//! What a plan asks of its backups. A template for AWS's tools may remove or read `NAME.bak`, and must find it there.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_template::model::{Action, Command, Content, File};
+use cfn_boot_template::plan::Plan;
+use cfn_boot_template::plan::backup::path_for;
+
+/// Words of commands that work whatever the mode and owner of a backup are. A restore would bring those back.
+const BLIND_TO_ACCESS: [&str; 4] = ["rm", "-delete", "test", "["];
+
+/// What the steps still to come do with backups.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    None,
+    Removal,
+    Any,
+}
+
+/// It borrows nothing, so that a thread that hangs on a disk can be left behind with it.
+pub struct Policy {
+    pub layout: Layout,
+    /// The commands that may use a backup, by step.
+    users: Vec<(usize, Need)>,
+    /// The template's own files whose names end in `.bak`.
+    declared: HashSet<PathBuf>,
+    link_targets: Vec<PathBuf>,
+    /// The files whose backup this run has left in an exposed place, for a command.
+    pub waiting: Mutex<HashSet<PathBuf>>,
+}
+
+impl Policy {
+    pub fn new(plan: &Plan, layout: &Layout) -> Self {
+        // A config may be listed thousands of times, so each action is read once.
+        let (mut files, mut commands, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
+        for action in plan.steps.iter().map(|step| &step.action).filter(|action| seen.insert(Arc::as_ptr(action))) {
+            match &**action {
+                Action::File(file) => files.push(file),
+                Action::Command(command) => _ = commands.insert(Arc::as_ptr(action), text_of(command)),
+                _ => {}
+            }
+        }
+        // Scripts call each other, so any command may run any of them.
+        let of_scripts = files.iter().map(|file| need_of_script(file, commands.values())).max().unwrap_or(Need::None);
+        let needs: HashMap<_, _> =
+            commands.iter().map(|(action, text)| (*action, need_of(text).max(of_scripts))).collect();
+        let steps = plan.steps.iter().enumerate();
+        let users = steps.filter_map(|(index, step)| Some((index, *needs.get(&Arc::as_ptr(&step.action))?)));
+        let paths = files.iter().map(|file| &file.path);
+        let link_target = |file: &&File| match &file.content {
+            Content::Link(target) => Some(file.path.with_file_name(target)),
+            _ => None,
+        };
+        Self {
+            layout: layout.clone(),
+            users: users.filter(|(_, need)| *need != Need::None).collect(),
+            declared: paths.filter(|path| path.extension().is_some_and(|end| end == "bak")).cloned().collect(),
+            link_targets: files.iter().filter_map(link_target).collect(),
+            waiting: Mutex::default(),
+        }
+    }
+
+    pub fn need_from(&self, step: usize) -> Need {
+        self.users.iter().filter(|(user, _)| *user >= step).map(|(_, need)| *need).max().unwrap_or(Need::None)
+    }
+
+    pub fn is_last_user(&self, step: usize) -> bool {
+        self.users.last().is_some_and(|(last, _)| *last == step)
+    }
+
+    /// Whether the backup of a file is one of the template's own files.
+    pub fn is_declared(&self, path: &Path) -> bool {
+        self.declared.contains(&path_for(path))
+    }
+
+    /// Whether a link of the template leads to the backup of a file.
+    pub fn is_linked(&self, path: &Path) -> bool {
+        let backup = path_for(path);
+        self.link_targets.iter().any(|target| target.starts_with(&backup))
+    }
+}
+
+fn text_of(command: &Command) -> String {
+    let programs = [&command.program, &command.test, &command.defaults].into_iter().flatten();
+    let lines = programs.map(|program| program.argv().join(" ")).chain(command.env.values().cloned());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A web server's rule against `*.bak` is no script, and must not keep backups in its way.
+fn need_of_script<'a>(file: &File, mut commands: impl Iterator<Item = &'a String>) -> Need {
+    let content = if let Content::WithSecrets(template) = &file.content { &template.content } else { &file.content };
+    let Content::Inline(bytes) = content else { return Need::None };
+    let (need, name) = (need_of(&String::from_utf8_lossy(bytes)), file.path.file_name().unwrap_or_default());
+    let mut is_script = || {
+        let name = name.to_string_lossy();
+        bytes.starts_with(b"#!") || name.ends_with(".sh") || commands.any(|text| text.contains(&*name))
+    };
+    if need != Need::None && is_script() { need } else { Need::None }
+}
+
+/// A shell can spell a name in too many ways to tell whose backup is meant, so the word `bak` stands for all.
+fn need_of(text: &str) -> Need {
+    if !text.contains("bak") {
+        return Need::None;
+    }
+    let of_part = |part: &str| {
+        // With this option, sed makes a backup of its own.
+        if !part.replace(" -i.bak", " ").split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "bak") {
+            Need::None
+        } else if part.split_whitespace().any(|word| BLIND_TO_ACCESS.contains(&word)) {
+            Need::Removal
+        } else {
+            Need::Any
+        }
+    };
+    text.split(['\n', ';', '&', '|']).map(of_part).max().unwrap_or(Need::None)
+}

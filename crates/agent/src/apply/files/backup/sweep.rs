@@ -1,0 +1,47 @@
+//! Looks again at the backups of the steps so far, since a command may have needed one, or made its file private.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::policy::{Need, Policy};
+use super::secure_at;
+use crate::apply::context::Context;
+use crate::apply::rehearsed;
+use cfn_boot_runtime::{log, threads};
+use cfn_boot_template::model::Action;
+use cfn_boot_template::plan::backup::path_for;
+
+/// The report of a failure waits for the sweep.
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// `next` is the first step that is still to run, if need be after a reboot.
+pub fn sweep(context: &Context, next: usize) {
+    secure_all(&paths_so_far(context), &context.backups, context.backups.need_from(next));
+}
+
+/// For a run that is cut short, perhaps by a disk that hangs. `next` is `None` if it will not go on.
+pub fn sweep_in_time(context: &Context, next: Option<usize>) {
+    let (paths, policy) = (paths_so_far(context), context.backups.clone());
+    let need = next.map_or(Need::None, |next| policy.need_from(next));
+    if !paths.is_empty() && threads::within(DISK_TIMEOUT, move || secure_all(&paths, &policy, need)).is_none() {
+        for path in threads::lock(&context.backups.waiting).iter() {
+            log::warn(format!("{} may still be there to be loaded or served; remove it", path_for(path).display()));
+        }
+    }
+}
+
+fn paths_so_far(context: &Context) -> Vec<PathBuf> {
+    let steps = context.plan.steps.iter().take(context.step + 1).filter(|step| rehearsed::omission(step).is_none());
+    steps
+        .filter_map(|step| if let Action::File(file) = &*step.action { Some(file.path.clone()) } else { None })
+        .collect()
+}
+
+fn secure_all(paths: &[PathBuf], policy: &Policy, need: Need) {
+    // Any other directory was dealt with by its step.
+    let has_backup = |path: &Path| {
+        let found = path_for(path).symlink_metadata();
+        found.is_ok_and(|found| !found.is_dir() || threads::lock(&policy.waiting).contains(path))
+    };
+    paths.iter().filter(|path| has_backup(path)).for_each(|path| secure_at(path, policy, need));
+}

@@ -1,0 +1,120 @@
+//! The `files` section: gets the content, inspects the path, and performs the change.
+
+mod backup;
+mod disk;
+mod link_target;
+mod secrets;
+mod write;
+
+use std::borrow::Cow;
+use std::io::{self, BufReader};
+use std::sync::Once;
+
+pub(super) use backup::{Policy as BackupPolicy, sweep as sweep_backups, sweep_in_time as sweep_backups_in_time};
+pub use disk::LocalDisk;
+
+use flate2::CrcReader;
+
+use super::Caller;
+use super::context::Context;
+use crate::host::files::directory::Directory;
+use crate::host::files::{self, Draft, resolve};
+use crate::host::written::{Stamp, Written, checksum_of};
+use crate::journal::StepResult;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{Action, Content, File};
+use cfn_boot_template::plan::file_change::{self, Account, AccountKind, Disk, NamedOwner, Operation};
+use disk::LocalPlace;
+use write::{Prepared, WriteError, Writer};
+
+pub(super) fn perform(file: &File, context: &mut Context) -> Result<StepResult> {
+    declare_earlier_links(context);
+    // An unknown owner must leave no directory behind.
+    let (uid, gid) = (named_id(AccountKind::User, &file.owner)?, named_id(AccountKind::Group, &file.group)?);
+    let (parent, name) = (files::directory_of(&file.path), file.path.file_name().unwrap_or_default());
+    let directory =
+        resolve::create(parent).or_fail(|| format!("cannot open or make the directory {}", parent.display()))?;
+    let (content, checksum) = prepare(file, &directory, context)?;
+    let place = LocalPlace::new(directory, name).or_fail(|| "cannot examine it")?;
+    let owner = NamedOwner { user: uid.map(Account::Id), group: gid.map(Account::Id) };
+    let change = file_change::inspect(file, &owner, &content.as_new(), &place);
+    secrets::hide(file, &content, &place, &change).or_fail(|| "cannot read the download")?;
+    if let Content::Link(target) = &file.content
+        && matches!(change.operation, Operation::Keep | Operation::SetAccess)
+        && context
+            .listener
+            .applied()
+            .is_some_and(|applied| applied.has_outdated_access(&context.plan.steps[context.step]))
+    {
+        // Otherwise the run would record a wrong mode as the right one.
+        link_target::set_mode(&place.directory, target, change.wanted.mode, context)
+            .or_fail(|| "cannot set the mode of its target")?;
+    }
+    match (Writer { file, place: &place, change: &change, context }).perform(content) {
+        Ok(result) => {
+            // A `validate` command may have changed the content.
+            let checksum = checksum.filter(|_| file.validate.is_none());
+            let stamp = place.directory.metadata(name).ok().map(|found| Stamp::of(&found));
+            context.note_written([Written { path: file.path.clone(), content: stamp.zip(checksum) }]);
+            Ok(result)
+        }
+        Err(WriteError::Io(error)) => Err(error).or_fail(|| "cannot write it"),
+        Err(WriteError::Invalid(failure)) => Err(failure.during("the new content was not put in place")),
+    }
+}
+
+/// A resumed run skips its finished steps, and must still follow the links that they made.
+pub(super) fn declare_earlier_links(context: &Context) {
+    static DECLARED: Once = Once::new();
+    DECLARED.call_once(|| {
+        for step in &context.plan.steps[..context.step] {
+            if let Action::File(File { path, content: Content::Link(target), .. }) = &*step.action {
+                LocalDisk.place(path).declare_link(target);
+            }
+        }
+    });
+}
+
+fn named_id(kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
+    let noun = if kind == AccountKind::User { "user" } else { "group" };
+    match name.as_ref().map(|name| LocalDisk.account(kind, name)) {
+        None => Ok(None),
+        Some(Account::Id(id)) => Ok(Some(id)),
+        Some(Account::Missing(name)) => Err(Failure::new(format!(
+            "there is no {noun} {name:?}; declare it under {noun}s, or install the package that makes it"
+        ))),
+    }
+}
+
+/// Downloads and renders the content. It also returns the checksum, for anything but a link.
+fn prepare<'a>(file: &'a File, directory: &Directory, context: &mut Context) -> Result<(Prepared<'a>, Option<u32>)> {
+    let on_mistake = |mistake: String| {
+        if context.caller == Caller::Run {
+            return Err(Failure::new(mistake));
+        }
+        log::warn(log::one_line(&format!("{}: {mistake}", file.path.display())));
+        Ok(())
+    };
+    let bytes: Cow<[u8]> = match &file.content {
+        Content::Inline(bytes) => bytes.into(),
+        Content::Link(target) => return Ok((Prepared::Link(target), None)),
+        Content::Download { from, context: Some(values) } => {
+            context.fetcher.rendered(from, Some(values), context.early.take(), on_mistake)?.into()
+        }
+        Content::Download { from, context: None } => {
+            return context.fetcher.read(from, context.early.take(), "save", |content| {
+                let mut draft = Draft::new(directory, file.path.file_name().unwrap_or_default())?;
+                let mut content = CrcReader::new(content);
+                io::copy(&mut BufReader::with_capacity(128 << 10, &mut content), &mut draft.file)?;
+                Ok((Prepared::Downloaded(draft), Some(content.crc().sum())))
+            });
+        }
+        Content::WithSecrets(template) => {
+            context.fetcher.filled(template, file.mode, context.early.take(), on_mistake)?.into()
+        }
+        Content::Unresolved(_) => return Err(Failure::new("its content is not known")),
+    };
+    let checksum = checksum_of(&bytes);
+    Ok((Prepared::Bytes(bytes), Some(checksum)))
+}

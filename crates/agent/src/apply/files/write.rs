@@ -1,0 +1,167 @@
+//! Performs the change that an inspection returned.
+
+use std::borrow::Cow;
+use std::fs::{self, Metadata};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::backup::Backups;
+use super::disk::{LocalPlace, access_of, id};
+use super::link_target;
+use crate::apply::commands;
+use crate::apply::context::Context;
+use crate::host::durability;
+use crate::host::files::directory::{Kind, has_owner, was_allowed};
+use crate::host::files::{self, Draft};
+use crate::host::process::Options;
+use crate::journal::StepResult;
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_template::model::{File, Program};
+use cfn_boot_template::plan::file_change::{Account, FileChange, NewContent, Operation};
+
+/// Content that is ready to be written.
+pub enum Prepared<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Downloaded(Draft),
+    Link(&'a Path),
+}
+
+impl Prepared<'_> {
+    pub fn as_new(&self) -> NewContent<'_> {
+        match self {
+            Self::Bytes(bytes) => NewContent::Bytes(bytes),
+            Self::Downloaded(draft) => NewContent::File(&draft.file),
+            Self::Link(target) => NewContent::Link(target),
+        }
+    }
+}
+
+pub enum WriteError {
+    Io(io::Error),
+    /// The file's `validate` command did not accept the content.
+    Invalid(Failure),
+}
+
+impl From<io::Error> for WriteError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+pub struct Writer<'a, 'b> {
+    pub file: &'a File,
+    pub place: &'a LocalPlace,
+    pub change: &'a FileChange,
+    pub context: &'a mut Context<'b>,
+}
+
+impl Writer<'_, '_> {
+    pub fn perform(mut self, content: Prepared) -> Result<StepResult, WriteError> {
+        let result = self.write(content)?;
+        self.backups().secure();
+        Ok(result)
+    }
+
+    fn write(&mut self, content: Prepared) -> Result<StepResult, WriteError> {
+        let LocalPlace { directory, name, .. } = self.place;
+        let draft = match (self.change.operation, content) {
+            (Operation::Keep, _) => return Ok(StepResult::Unchanged),
+            (Operation::SetAccess, Prepared::Link(_)) => {
+                self.set_owner(|uid, gid| directory.set_special_owner(name, uid, gid))?;
+                return Ok(self.result(&directory.metadata(name)?));
+            }
+            (Operation::SetAccess, _) if !self.takes_from_another_user() => {
+                let file = self.place.open()?;
+                self.set_owner(|uid, gid| self.set_access(&file, uid, gid))?;
+                durability::sync(&file)?;
+                return Ok(self.result(&file.metadata()?));
+            }
+            (_, Prepared::Link(target)) => return Ok(self.link(target).map(|()| StepResult::Changed)?),
+            (_, Prepared::Downloaded(draft)) => draft,
+            (_, Prepared::Bytes(bytes)) => {
+                let mut draft = Draft::new(directory, name)?;
+                draft.file.write_all(&bytes)?;
+                draft
+            }
+        };
+        self.replace(draft)
+    }
+
+    /// That user may still have the file open for writing, so a chown is not enough and the file is written again.
+    fn takes_from_another_user(&self) -> bool {
+        let own = Account::Id(nix::unistd::geteuid().as_raw());
+        self.change.existing.access().is_some_and(|old| old.user != self.change.wanted.user && old.user != own)
+    }
+
+    /// For right content. A share may have refused, or ignored, a change that the template did not ask for.
+    fn result(&self, now: &Metadata) -> StepResult {
+        if self.change.existing.access() == Some(&access_of(now)) { StepResult::Unchanged } else { StepResult::Changed }
+    }
+
+    /// The wanted uid and gid, each only if the template names it.
+    fn named_ids(&self) -> (Option<u32>, Option<u32>) {
+        let wanted = &self.change.wanted;
+        (self.file.owner.as_ref().and(id(&wanted.user)), self.file.group.as_ref().and(id(&wanted.group)))
+    }
+
+    /// Only an owner or group that the template names has to be accepted: a share with root_squash refuses any chown.
+    fn set_owner(&self, chown: impl Fn(Option<u32>, Option<u32>) -> io::Result<()>) -> io::Result<()> {
+        let (wanted, (uid, gid)) = (&self.change.wanted, self.named_ids());
+        if was_allowed(chown(id(&wanted.user), id(&wanted.group)))? { Ok(()) } else { chown(uid, gid) }
+    }
+
+    /// Only a mode that the template names has to be accepted, since some file systems have none.
+    fn set_access(&self, file: &fs::File, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
+        match files::set_access(file, uid, gid, self.change.wanted.mode) {
+            refused @ Err(_) if self.file.mode.is_none() && has_owner(&file.metadata()?, uid, gid) => {
+                was_allowed(refused).map(drop)
+            }
+            result => result,
+        }
+    }
+
+    fn replace(&mut self, mut draft: Draft) -> Result<StepResult, WriteError> {
+        // A new file has the default owner already.
+        let (uid, gid) = self.named_ids();
+        self.set_access(&draft.file, uid, gid)?;
+        let has_new_content = self.change.operation != Operation::SetAccess;
+        if !has_new_content && self.result(&draft.file.metadata()?) == StepResult::Unchanged {
+            return Ok(StepResult::Unchanged);
+        }
+        if let Some(program) = self.file.validate.as_ref().filter(|_| has_new_content) {
+            self.validate(program, &draft.expose()?).map_err(WriteError::Invalid)?;
+        }
+        if self.change.operation != Operation::Create || self.context.unsynced.admit_file() {
+            durability::sync(&draft.file)?;
+        }
+        self.context.unsynced.add_directory(self.place.directory.path());
+        if has_new_content {
+            self.context.about_to_change(&[]);
+            self.backups().make(self.file.backup, &NewContent::File(&draft.file))?;
+        }
+        Ok(draft.place().map(|()| StepResult::Changed)?)
+    }
+
+    fn validate(&mut self, program: &Program, new: &Path) -> Result<()> {
+        let title = format!("Validate {}", self.file.path.display());
+        let command = commands::plain(&program.with_path(&new.to_string_lossy()));
+        self.context.ask(command, &title, Options::default())?.into_result("its validate command")
+    }
+
+    fn link(&mut self, target: &Path) -> io::Result<()> {
+        let (LocalPlace { directory, name, .. }, (uid, gid)) = (self.place, self.named_ids());
+        link_target::set_mode(directory, target, self.change.wanted.mode, self.context)?;
+        self.context.unsynced.add_directory(directory.path());
+        self.context.about_to_change(&[]);
+        files::replace_with_special(directory, name, Kind::Symlink, |link| {
+            directory.create_link(link, target).and_then(|()| directory.set_special_owner(link, uid, gid))?;
+            // Last, so that a directory is moved away only once its replacement is ready.
+            self.backups().make(self.file.backup, &NewContent::Link(target))
+        })
+    }
+
+    fn backups(&self) -> Backups<'_> {
+        let policy = &self.context.backups;
+        Backups { path: &self.file.path, place: self.place, policy, need: policy.need_from(self.context.step) }
+    }
+}

@@ -1,0 +1,72 @@
+//! Package files, by path or URL.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use super::{Context, Manager, Package, announce, every_version, rpm_database, tool};
+use crate::host::programs;
+use crate::journal::StepResult;
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{Download, Location, Packages};
+
+pub struct Rpm;
+
+impl Manager for Rpm {
+    /// The package at a URL is not known until it is downloaded, so it counts as missing here.
+    fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
+        let rpm = programs::require(&["rpm"])?;
+        let is_missing = |place| !rpm_database::is_file_installed(&rpm, place);
+        Ok(every_version(wanted).filter(|package| package.version.is_some_and(is_missing)).collect())
+    }
+
+    fn install(&self, candidates: &[Package], context: &mut Context) -> Result<StepResult> {
+        let rpm = programs::require(&["rpm"])?;
+        // A package from a private bucket may hold secrets.
+        let mut private = tempfile::Builder::new();
+        private.permissions(Permissions::from_mode(0o700));
+        let downloads = private
+            .tempdir_in("/var/tmp")
+            .or_else(|_| private.tempdir())
+            .or_fail(|| "cannot make a directory for downloads")?;
+        let (mut missing, mut files) = (Vec::new(), Vec::new());
+        for (index, package) in candidates.iter().enumerate() {
+            let place = package.version.unwrap_or_default();
+            let file = local_copy(place, downloads.path().join(format!("{index}.rpm")), context)?;
+            if !rpm_database::query_file(&rpm, &[], &file)
+                .map_err(|failure| failure.during(format!("cannot read the package {}", log::masked(place))))?
+            {
+                missing.push(*package);
+                files.push(file);
+            }
+        }
+        if missing.is_empty() {
+            return Ok(StepResult::Unchanged);
+        }
+        announce(&missing, context);
+        let attempt = tool::run_when_unlocked(context, || {
+            let mut command =
+                programs::command(&rpm, ["-U", "--quiet", "--nosignature", "--replacepkgs", "--oldpackage", "--"]);
+            command.args(&files);
+            command
+        })?;
+        attempt.into_result(&rpm).map(|_| StepResult::Changed)
+    }
+}
+
+/// Downloading here gives retries and authentication. Other schemes, such as ftp, are left to rpm.
+fn local_copy(place: &str, copy: PathBuf, context: &Context) -> Result<PathBuf> {
+    match Location::parse(place) {
+        Ok(Location::Local(path)) => Ok(path),
+        Ok(location) => {
+            let download = Download { location, authentication: None, sha256: None };
+            context
+                .fetcher
+                .read(&download, None, "save", |content| io::copy(content, &mut std::fs::File::create(&copy)?))?;
+            Ok(copy)
+        }
+        Err(_) => Ok(place.into()),
+    }
+}

@@ -1,0 +1,39 @@
+//! The checks between finding metadata and the first step.
+
+use super::Caller;
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::Found;
+use cfn_boot_template::plan::{self, Plan};
+use cfn_boot_template::{INIT_KEY, Node};
+
+const MOST_SHOWN: usize = 20;
+
+/// The plan, unless the chosen configs hold a mistake. Warnings are logged.
+pub fn checked_plan(found: &Found, caller: Caller) -> Result<Plan> {
+    let loaded = &found.loaded;
+    let built = plan::build(&loaded.resolved, &loaded.config_sets).for_boot();
+    let built = if caller == Caller::Run { built.for_run() } else { built };
+    loaded.resolved.secrets.iter().for_each(|secret| log::hide(secret));
+    cfn_boot_runtime::secrets::hide_in_plan(&built.plan);
+    let (errors, warnings): (Vec<_>, Vec<_>) = built.findings.iter().partition(|finding| finding.is_error());
+    for warning in warnings.iter().take(MOST_SHOWN) {
+        let (line, column, rule) = (warning.position.line, warning.position.column, warning.rule.name());
+        let place = found.text.as_ref().map(|text| format!("{}:{line}:{column}: [{rule}]: ", text.name));
+        log::warn(log::one_line(&format!("{}{warning}", place.unwrap_or_default())));
+    }
+    if !errors.is_empty() {
+        let listed: String = errors
+            .iter()
+            .take(MOST_SHOWN)
+            .map(|error| format!("\n  {}", log::one_line(&found.describe(error))))
+            .collect();
+        return Err(Failure::new(format!("the metadata cannot be applied, and no step has run:{listed}")));
+    }
+    if !loaded.resolved.metadata.is_empty() && loaded.resolved.metadata.get(INIT_KEY).is_none_or(Node::is_empty) {
+        log::notice(format!("the metadata has nothing under {INIT_KEY}, so there is nothing to configure"));
+    }
+    let sets = if loaded.config_sets.is_empty() { plan::DEFAULT_SET.to_owned() } else { loaded.config_sets.join(", ") };
+    log::info(format!("Running configSets: {sets}"));
+    Ok(built.plan)
+}

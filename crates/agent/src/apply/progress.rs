@@ -1,0 +1,23 @@
+//! The lines that show how far a build has come.
+
+use crate::journal::StepResult;
+use cfn_boot_runtime::log;
+use cfn_boot_template::plan::Label;
+
+/// A finished step, as a run, a rehearsal and `status` all show it.
+pub fn step_line(label: &Label, result: &str, seconds: Option<f64>) -> String {
+    label.line(result, seconds)
+}
+
+pub fn show_step(label: &Label, result: StepResult, seconds: f64) {
+    log::step(
+        &step_line(label, result.word(), Some(seconds)),
+        [&label.config, label.section.key(), &label.name, result.word()],
+        seconds,
+    );
+}
+
+/// The line that marks a build's start or end in the log, as AWS's tools write it.
+pub fn banner(words: &str) {
+    log::info(format!("{words:-^60}"));
+}

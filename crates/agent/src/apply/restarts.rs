@@ -1,0 +1,186 @@
+//! Which services a run must restart, because of its own changes or those of another run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::host::machine;
+use crate::journal::pending::{self, Presence, RestartsOf};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{log, threads};
+use cfn_boot_template::model::{Service, Trigger};
+use cfn_boot_template::plan::Plan;
+use cfn_boot_template::plan::change::Restart;
+use cfn_boot_template::plan::restarts::{Cause, Owed, OwedRestarts, key};
+
+/// One cause is enough to restart, and a service may list thousands of files.
+const MOST_STORED_CAUSES: usize = 8;
+/// For the last look at the store, which the report of a failure waits for.
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Restarts<'a> {
+    layout: &'a Layout,
+    /// What has changed in this turn of the config.
+    pub changed: BTreeSet<Trigger>,
+    presence: Presence,
+    own: OwedRestarts,
+    /// What processes that have ended left undone, as it was before the last restart began.
+    abandoned: Vec<RestartsOf>,
+    /// The same for those that are alive. They may not have made their change yet, so only they can clear it.
+    concurrent: Vec<RestartsOf>,
+}
+
+impl<'a> Restarts<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        let (changed, own, abandoned, concurrent) = Default::default();
+        let mut restarts = Self { layout, changed, presence: Presence::new(layout), own, abandoned, concurrent };
+        if let Err(failure) = restarts.read_others() {
+            log::warn(format!("restarts that an earlier run left undone are not known: {failure}"));
+            // This replaces a damaged file, so that only one run reports it.
+            _ = pending::update(layout, |_| {});
+        }
+        restarts
+    }
+
+    pub fn owe(&mut self, service: &Service, trigger: &Trigger) {
+        if self.own.get(key(service)).is_none_or(|own| own.causes.len() < MOST_STORED_CAUSES) {
+            self.change_own(service, |owed| _ = owed.causes.insert(trigger.into()));
+        }
+    }
+
+    /// Takes back `owe`, for a change that turned out to be none.
+    pub fn cancel(&mut self, service: &Service, trigger: &Trigger) {
+        let cause = Cause::from(trigger);
+        if !owed_in(&self.abandoned, service).causes.contains(&cause) {
+            self.change_own(service, |owed| _ = owed.causes.remove(&cause));
+        }
+    }
+
+    pub fn note_changed_unit(&mut self, service: &Service) {
+        self.change_own(service, |owed| owed.unit_changed = true);
+    }
+
+    pub fn owed_to(&self, service: &Service) -> Owed {
+        owed_in(self.abandoned.iter().chain([&self.to_stored()]), service)
+    }
+
+    /// For the entry at step `index`. Call it just before the restart.
+    pub fn decide(&mut self, plan: &Plan, index: usize, service: &Service) -> Restart {
+        _ = self.read_others();
+        if !service.restart_on.is_disjoint(&self.changed) {
+            return Restart::Triggered;
+        }
+        let (abandoned, concurrent) = (owed_in(&self.abandoned, service), owed_in(&self.concurrent, service));
+        let (changer, owed) = if abandoned.is_due(plan, index, service) {
+            ("an earlier run", abandoned)
+        } else if concurrent.is_listed_by(service) {
+            ("another run", concurrent)
+        } else {
+            return Restart::NotTriggered;
+        };
+        log::notice(format!("restarting {}, because {changer} changed {}", service.name, owed.describe_causes()));
+        Restart::Triggered
+    }
+
+    /// Keeps whatever another process has changed since `decide`, even if it is the same file.
+    pub fn clear(&mut self, service: &Service) {
+        let name = key(service);
+        let cleared: Vec<_> =
+            self.abandoned.iter_mut().filter_map(|each| each.services.remove(name).map(|_| each.by)).collect();
+        if self.own.remove(name).is_some() || !cleared.is_empty() {
+            self.store(service, |other| {
+                if cleared.contains(&other.by) {
+                    other.services.remove(name);
+                }
+            });
+        }
+    }
+
+    pub fn restore(&mut self, service: &Service, known: &Owed) {
+        self.change_own(service, |owed| {
+            owed.causes.extend(known.causes.iter().cloned());
+            owed.unit_changed |= known.unit_changed;
+        });
+    }
+
+    /// A success must not hide a service that still has its old settings. A reboot has restarted it, though.
+    pub fn warn_of_services_outside(&mut self, plan: &Plan) {
+        if self.abandoned.is_empty() || self.read_others().is_err() {
+            return;
+        }
+        let boot_id = machine::boot_id();
+        let (current, outdated): (Vec<_>, Vec<_>) =
+            self.abandoned.iter().partition(|each| each.boot_id.is_none() || each.boot_id == boot_id);
+        if !outdated.is_empty() {
+            _ = pending::update(self.layout, |work| work.restarts.retain(|each| !outdated.contains(&each)));
+        }
+        for (name, owed) in plan.restarts_outside(&RestartsOf::merged(current)) {
+            log::warn(format!(
+                "an earlier run changed {} and has not restarted {name}, for which this run has no entry; \
+                 apply a config that has one",
+                owed.describe_causes(),
+            ));
+        }
+    }
+
+    fn read_others(&mut self) -> Result<()> {
+        let others = pending::read(self.layout)?.restarts.into_iter().filter(|each| each.by != self.presence.id);
+        (self.concurrent, self.abandoned) = others.partition(|each| each.by.is_alive(self.layout));
+        Ok(())
+    }
+
+    fn change_own(&mut self, service: &Service, change: impl FnOnce(&mut Owed)) {
+        let before = self.own.get(key(service)).cloned().unwrap_or_default();
+        let mut owed = before.clone();
+        change(&mut owed);
+        if owed == before {
+            return;
+        }
+        self.own.insert(key(service).to_owned(), owed.clone());
+        // A hook that fails at every poll must not add the same cause each time.
+        self.store(service, |other| {
+            let is_abandoned = self.abandoned.iter().any(|each| each.by == other.by);
+            if let Some(theirs) = other.services.get_mut(key(service)).filter(|_| is_abandoned) {
+                theirs.causes.retain(|cause| !owed.causes.contains(cause));
+                theirs.unit_changed &= !owed.unit_changed;
+            }
+        });
+    }
+
+    fn store(&self, service: &Service, change_other: impl Fn(&mut RestartsOf)) {
+        if let Err(failure) = store(self.layout, self.to_stored(), change_other) {
+            let name = key(service);
+            log::warn(format!("if this run fails, the next may not know whether {name} needs a restart: {failure}"));
+        }
+    }
+
+    fn to_stored(&self) -> RestartsOf {
+        RestartsOf { by: self.presence.id, boot_id: machine::boot_id(), services: self.own.clone() }
+    }
+}
+
+/// A step may have mounted another /var, or freed the space that was lacking, since the restarts were stored.
+impl Drop for Restarts<'_> {
+    fn drop(&mut self) {
+        if !self.own.is_empty() {
+            let (layout, own) = (self.layout.clone(), self.to_stored());
+            threads::within(DISK_TIMEOUT, move || store(&layout, own, |_| {}));
+        }
+    }
+}
+
+fn store(layout: &Layout, own: RestartsOf, change_other: impl Fn(&mut RestartsOf)) -> Result<()> {
+    pending::update(layout, |work| {
+        work.restarts.retain(|each| each.by != own.by);
+        work.restarts.iter_mut().for_each(change_other);
+        work.restarts.push(own);
+        work.restarts.retain_mut(|each| {
+            each.services.retain(|_, owed| *owed != Owed::default());
+            !each.services.is_empty()
+        });
+    })
+}
+
+fn owed_in<'a>(all: impl IntoIterator<Item = &'a RestartsOf>, service: &Service) -> Owed {
+    RestartsOf::merged(all).remove(key(service)).unwrap_or_default()
+}

@@ -1,0 +1,119 @@
+//! The `services` section, with a file for each manager.
+
+pub mod expected;
+pub mod health;
+mod kind;
+mod lasting;
+mod manager;
+mod script_watch;
+mod systemd;
+mod sysvinit;
+mod unit_watch;
+
+use super::Caller;
+use super::context::Context;
+use crate::host::tree::Mark;
+use crate::host::{self, units};
+use crate::journal::StepResult;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{Service, ServiceManager};
+use cfn_boot_template::plan::change::leaves_no_old_process;
+pub use cfn_boot_template::plan::change::{Operation, Restart, State, operations};
+use cfn_boot_template::plan::restarts::{Method, key};
+use kind::{Kind, kind_of};
+pub use lasting::{left_running, require_running};
+
+/// For a plan, which runs nothing that the template chooses. A name like `../../bin/x` would make `service` run that program.
+pub fn inspect(service: &Service, restart: Restart) -> State {
+    if service.name.contains('/') { State::default() } else { current_state(service, restart) }
+}
+
+/// Asks only about the attributes that the entry sets.
+fn current_state(service: &Service, restart: Restart) -> State {
+    let manager = kind_of(service).manager(Method::Restart);
+    State {
+        enabled: service.enabled.and_then(|_| manager.is_enabled(&service.name)),
+        running: service
+            .running
+            .filter(|_| restart == Restart::NotTriggered)
+            .and_then(|_| manager.is_running(&service.name)),
+    }
+}
+
+pub(super) fn perform(service: &Service, context: &mut Context) -> Result<StepResult> {
+    if service.name == "cfn-hup" && *context.layout == Layout::System {
+        provide_hup(service).or_fail(|| "cannot set cfn-hup up as a service")?;
+    }
+    let restart = context.restarts.decide(context.plan, context.step, service);
+    let (state, owed) = (current_state(service, restart), context.restarts.owed_to(service));
+    let (operations, kind, mark) = (operations(service, state, restart), kind_of(service), Mark::now());
+    let manager = kind.manager(owed.method(service));
+    for &operation in &operations {
+        if matches!(operation, Operation::Enable | Operation::Disable)
+            && let Err(failure) = manager.can_set_at_boot()
+        {
+            let failure = failure.during(format!("cannot {} {} at boot", operation.verb(), service.name));
+            match context.caller {
+                Caller::Run => return Err(failure),
+                // AWS's tools go on.
+                Caller::CfnInit => log::warn(failure),
+            }
+            continue;
+        }
+        // Otherwise each later run would restart the service again, and be ended at the same step.
+        if operation == Operation::Restart && contains_this_process(service) {
+            context.restarts.clear(service);
+        }
+        let Err(failure) = manager.perform(operation, &service.name, &mut context.runner) else { continue };
+        return Err(if manager.exists(&service.name) {
+            context.restarts.restore(service, &owed);
+            failure.during(format!("cannot {} it", operation.verb()))
+        } else {
+            context.restarts.clear(service);
+            let message = "the service does not exist; check its name, or install it in an earlier step".to_owned();
+            Failure { message, ..failure }
+        });
+    }
+    if leaves_no_old_process(service, state, restart) {
+        context.restarts.clear(service);
+    }
+    if context.caller == Caller::Run {
+        begin_watching(service, kind, operations.last(), mark, context);
+    }
+    Ok(if operations.is_empty() { StepResult::Unchanged } else { StepResult::Changed })
+}
+
+/// Prepares the look at the service before the signal. `last` is the last operation on it, which came after `mark`.
+fn begin_watching(service: &Service, kind: Kind, last: Option<&Operation>, mark: Mark, context: &mut Context) {
+    match (service.running, last) {
+        (Some(true), Some(Operation::Start | Operation::Restart)) => {
+            context.health.note_start(key(service), kind, mark)
+        }
+        (Some(true), _) => context.health.note_running(key(service), kind),
+        // Without `ensureRunning` it may be meant to end, and only systemd can tell that from a crash.
+        (None, Some(Operation::Restart)) if kind == Kind::Unit && host::systemd::is_running() => {
+            context.history.restarted.insert(context.step);
+            context.health.note_start(key(service), kind, mark);
+        }
+        _ => {}
+    }
+}
+
+/// A hook runs inside cfn-hup, and a remote command inside the agent that started it.
+fn contains_this_process(service: &Service) -> bool {
+    let unit = format!("{}.service", key(service));
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    key(service) == "cfn-hup" || groups.split(['/', '\n']).any(|group| group == unit)
+}
+
+/// Templates expect the service that AWS's package installs, and this binary may have been downloaded without it.
+fn provide_hup(service: &Service) -> std::io::Result<()> {
+    let script = sysvinit::script(&service.name);
+    match (script.exists(), host::systemd::is_running(), service.manager) {
+        (false, true, _) => units::HUP.provide().map(drop),
+        (false, false, ServiceManager::Sysvinit) => units::provide_hup_script(&script),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,30 @@
+//! The `sources` section.
+
+use super::context::Context;
+use crate::host::archive::{self, TopDirectory};
+use crate::journal::StepResult;
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_template::model::{Location, Source};
+
+pub fn perform(source: &Source, context: &mut Context) -> Result<StepResult> {
+    super::files::declare_earlier_links(context);
+    let top = top_directory(&source.archive.location);
+    let stage = context
+        .fetcher
+        .read(&source.archive, context.early.take(), "unpack", |archive| archive::unpack(archive, &source.directory))?;
+    context.about_to_change(&[]);
+    let committed = stage.commit(top, &mut context.unsynced);
+    let members = committed.or_fail(|| format!("cannot unpack {}", source.archive.location))?;
+    context.note_written(members);
+    Ok(StepResult::Changed)
+}
+
+/// GitHub wraps these in a directory named after the commit, which no template can know.
+fn top_directory(location: &Location) -> TopDirectory {
+    let Location::Web(url) = location else { return TopDirectory::Keep };
+    let is_snapshot = url::Url::parse(url).is_ok_and(|url| {
+        url.host_str() == Some("github.com")
+            && ["/tarball/", "/zipball/"].iter().any(|kind| url.path().to_lowercase().contains(kind))
+    });
+    if is_snapshot { TopDirectory::StripIfSingle } else { TopDirectory::Keep }
+}

@@ -1,0 +1,31 @@
+//! Copies a staged entry, where a rename or a hard link cannot reach.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::fcntl::OFlag;
+
+use super::attributes::Attributes;
+use crate::host::durability;
+use crate::host::files::directory::{Directory, Kind, kind_of};
+use crate::host::files::{self, Draft};
+
+pub fn copy(from: &Directory, path: &Path, to: &Directory, name: &OsStr) -> io::Result<()> {
+    let found = from.metadata(path)?;
+    let (attributes, kind) = (Attributes::of(&found), kind_of(&found));
+    if kind != Kind::File {
+        return files::replace_with_special(to, name, kind, |scratch| match kind {
+            Kind::Symlink => attributes.create_link(to, scratch.as_ref(), &from.read_link(path)?),
+            _ => attributes.create_node(to, scratch.as_ref(), found.rdev()),
+        });
+    }
+    let mut draft = Draft::new(to, name)?;
+    io::copy(&mut from.open(path, OFlag::O_RDONLY)?, &mut draft.file)?;
+    attributes.apply(&draft.file)?;
+    if to.find(name)?.is_some() {
+        durability::sync(&draft.file)?;
+    }
+    draft.place()
+}

@@ -1,0 +1,104 @@
+//! Where the unpacked members wait. Each is stored on the file system that it is going to, so that a rename places it.
+//!
+//! The tree has the archive's layout. Where the target has another file system mounted, the tree has an empty directory,
+//! and its content is in a scratch directory on that file system.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+
+use super::attributes::Attributes;
+use crate::host::files::directory::Directory;
+use crate::host::files::resolve;
+use crate::host::files::scratch::{self, Scratch};
+
+/// Paths are relative to the top of the archive.
+pub struct Tree {
+    top: Part,
+    /// A parent comes before its children.
+    mounts: Vec<Part>,
+    /// Applied last, since a directory's mode may forbid filling it.
+    pub directories: BTreeMap<PathBuf, Attributes>,
+    /// The path and target of each link that is not root's.
+    pub users_links: Vec<(PathBuf, PathBuf)>,
+}
+
+struct Part {
+    path: PathBuf,
+    content: Directory,
+    device: u64,
+    scratch: Scratch,
+}
+
+impl Part {
+    fn new(path: &Path, parent: &Directory) -> io::Result<Self> {
+        let (scratch, content) = Scratch::with_tree(parent)?;
+        Ok(Self { path: path.to_owned(), device: content.own_metadata()?.dev(), content, scratch })
+    }
+}
+
+impl Tree {
+    pub fn new(target: &Path) -> io::Result<Self> {
+        let (existing, _) = resolve::nearest(target)?;
+        // An attempt that was killed before the target existed was staged further up.
+        let ancestors = existing.path().ancestors().skip(1).filter_map(|path| resolve::open(path).ok());
+        ancestors.for_each(|ancestor| scratch::remove_abandoned(&ancestor));
+        let top = Part::new(Path::new(""), &existing)?;
+        Ok(Self { top, mounts: Vec::new(), directories: BTreeMap::new(), users_links: Vec::new() })
+    }
+
+    /// The private directory that holds `path`, and the path inside it.
+    pub fn locate<'a>(&self, path: &'a Path) -> (&Directory, &'a Path) {
+        let part = self.part_for(path);
+        let inner = path.strip_prefix(&part.path).ok().filter(|inner| !inner.as_os_str().is_empty());
+        (&part.content, inner.unwrap_or(Path::new(".")))
+    }
+
+    pub fn open(&self, path: &Path) -> io::Result<Directory> {
+        let (directory, inner) = self.locate(path);
+        directory.child(inner)
+    }
+
+    /// `destination` is where the directory is going.
+    pub fn create_directory(&mut self, path: &Path, destination: &Path) -> io::Result<()> {
+        let (directory, inner) = self.locate(path);
+        directory.create_directory(inner, 0o777)?;
+        // If nothing can be staged there, the merge copies, or says what is wrong.
+        if destination.metadata().is_ok_and(|found| found.is_dir() && found.dev() != self.part_for(path).device)
+            && let Ok(part) = resolve::open(destination).and_then(|mount| Part::new(path, &mount))
+        {
+            self.mounts.push(part);
+        }
+        Ok(())
+    }
+
+    /// Whether `path`, or a directory below it, is stored on another file system than its parent.
+    pub fn has_mount_within(&self, path: &Path) -> bool {
+        self.mounts.iter().any(|part| part.path.starts_with(path))
+    }
+
+    pub fn has_attributes_below(&self, path: &Path) -> bool {
+        let mut later = self.directories.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+        later.next().is_some_and(|(next, _)| next.starts_with(path))
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.parts().try_for_each(|part| Ok(nix::unistd::syncfs(part.content.open(".", OFlag::O_DIRECTORY)?)?))
+    }
+
+    pub fn check_intact(&self) -> io::Result<()> {
+        self.parts().try_for_each(|part| part.scratch.check_tree())
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        std::iter::once(&self.top).chain(&self.mounts)
+    }
+
+    fn part_for(&self, path: &Path) -> &Part {
+        self.mounts.iter().rfind(|part| path.starts_with(&part.path)).unwrap_or(&self.top)
+    }
+}

@@ -1,0 +1,260 @@
+//! One poll of the stack, and the hooks that it triggers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::config::{Config, Hook, Trigger, Watched};
+use super::initial::Initial;
+use super::state::{Failing, Prior, Seen, State};
+use super::value::{bare, value_of};
+use crate::applied::{self, MachineId, Snapshot};
+use crate::host::process::{Options, Runner};
+use crate::host::{accounts, programs, signals};
+use crate::journal::pending::Place;
+use crate::journal::pending::{self, Work};
+use crate::journal::{self, Lock};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::aws::cloudformation::{self, Detail, Resource};
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::http::{self, RetryLimit};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+
+/// The kernel refuses to start a program with a variable of 128 KiB.
+const MAX_VARIABLE_BYTES: usize = 120 << 10;
+/// An action that is interrupted this often may itself restart cfn-hup, or the machine.
+const REPEATED_INTERRUPTIONS: u32 = 2;
+
+/// A hook that cannot be checked or run is logged, and tried again at the next poll.
+pub fn poll(config: &Config, layout: &Layout) -> Result<()> {
+    let (is_in_action, is_stopping) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+    handle_signals(is_in_action.clone(), is_stopping.clone()).or_fail(|| "cannot handle signals")?;
+    let mut poll = Poll {
+        config,
+        layout,
+        state: State::open(layout)?,
+        aws: Aws::new(config.access.clone()),
+        details: HashMap::new(),
+        is_in_action: &is_in_action,
+        is_stopping: &is_stopping,
+    };
+    let hooks = config.hooks()?;
+    // Before any action, whose cfn-init would replace the record of the boot.
+    hooks.iter().for_each(|hook| poll.set_initial_value(hook));
+    if poll.would_be_undone() {
+        log::notice("no hook runs until the run that a reboot has interrupted is over; cfn-boot resume continues it");
+        return Ok(());
+    }
+    for hook in hooks.iter().take_while(|_| !is_stopping.load(Ordering::SeqCst)) {
+        if let Err(failure) = poll.consider(hook) {
+            log::error(failure.during(format!("hook {}", hook.name)));
+        }
+        is_in_action.store(false, Ordering::SeqCst);
+    }
+    Ok(())
+}
+
+fn handle_signals(is_in_action: Arc<AtomicBool>, is_stopping: Arc<AtomicBool>) -> std::io::Result<()> {
+    signals::handle(is_stopping.clone(), move |signal| {
+        is_stopping.store(true, Ordering::SeqCst);
+        if !is_in_action.load(Ordering::SeqCst) {
+            std::process::exit(cfn_boot_runtime::failure::exit::for_signal(signal as i32).into());
+        }
+    })
+}
+
+struct Poll<'a> {
+    config: &'a Config,
+    layout: &'a Layout,
+    state: State,
+    aws: Arc<Aws>,
+    /// `None` for a resource that does not exist.
+    details: HashMap<String, http::Result<Option<Detail>>>,
+    is_in_action: &'a AtomicBool,
+    is_stopping: &'a AtomicBool,
+}
+
+impl Poll<'_> {
+    fn key(&self, hook: &Hook) -> String {
+        format!("{}|{}|{}", self.config.stack, hook.name, hook.path)
+    }
+
+    /// Whether a run is about to go on with the metadata from before its reboot, and would undo an update.
+    fn would_be_undone(&self) -> bool {
+        journal::read(self.layout).ok().flatten().is_some_and(|run| {
+            let is_resumed = run.outcome.is_none() && run.boot_id != run.header.boot_id && Lock::is_held(self.layout);
+            (run.awaits_resume() || is_resumed) && !MachineId::own(&self.aws).differs_from(&Place::of(&run).into())
+        })
+    }
+
+    /// For a new hook: the resource as it was applied, or else as this poll finds it.
+    fn set_initial_value(&mut self, hook: &Hook) {
+        let key = self.key(hook);
+        if self.state.has(&key) {
+            return;
+        }
+        let Ok(now) = self.describe(&hook.resource).map(Option::unwrap_or_default) else { return };
+        let resource = Resource { stack: self.config.stack.clone(), name: hook.resource.clone() };
+        let mut snapshots = applied::snapshots_of(&resource, self.layout, &MachineId::own(&self.aws));
+        // The other hooks have dealt with the updates so far, and need not have applied every config set.
+        if self.state.prior == Prior::Hooks {
+            snapshots.drain(..snapshots.len().saturating_sub(1));
+        }
+        if snapshots.is_empty() && self.state.prior != Prior::Damage {
+            snapshots.push(Snapshot::of(&now));
+        }
+        let initial = Initial::choose(&snapshots, &now, &hook.watched, self.layout).unwrap_or_else(Initial::lost);
+        _ = self.state.set(&key, Seen { initial: Some(initial), ..Seen::default() }).inspect_err(|why| log::error(why));
+    }
+
+    fn consider(&mut self, hook: &Hook) -> Result<()> {
+        let detail = self.describe(&hook.resource)?.unwrap_or_else(|| {
+            log::warn(format!(
+                "hook {}: the stack {} has no resource {}; check the logical id in the hook's path",
+                hook.name, self.config.stack, hook.resource
+            ));
+            Detail::default()
+        });
+        if detail.status.ends_with("_IN_PROGRESS") {
+            log::debug(format!("Skipping {}: {} is {}", hook.name, hook.resource, detail.status));
+            return Ok(());
+        }
+        let key = self.key(hook);
+        let (mut old, new) = (self.state.get(&key), value_of(&detail, &hook.watched)?);
+        // As with AWS's tools, the first value that a hook sees has been added. One run of the action is enough.
+        let fires_as_added = hook.triggers.contains(&Trigger::Add) && !new.is_null();
+        if let Some(initial) = old.initial.take().filter(|_| !fires_as_added) {
+            old.value = initial.into_old_value(&detail, &new, &hook.watched);
+        }
+        if let Some(failed) = old.failing.take_if(|failed| failed.value != new || failed.action != hook.action) {
+            old.interruptions = 0;
+            // The action may have applied part of its value, so a rollback to the value before is a change too.
+            if old.value == new {
+                old.value = failed.value;
+            }
+        }
+        let trigger = match (old.value.is_null(), new.is_null()) {
+            _ if old.value == new => None,
+            (true, _) => Some(Trigger::Add),
+            (_, true) => Some(Trigger::Remove),
+            _ => Some(Trigger::Update),
+        };
+        if !trigger.is_some_and(|trigger| hook.triggers.contains(&trigger)) {
+            log::debug(format!("No change in path {} for hook {}", hook.path, hook.name));
+        } else if old.interruptions > 0 && Lock::is_held(self.layout) {
+            log::info(format!("The action for {} was interrupted; it waits for the run under way", hook.name));
+            return Ok(());
+        } else if old.interruptions >= REPEATED_INTERRUPTIONS
+            && old.started.is_some_and(|at| self.has_applied_since(at))
+        {
+            log::warn(format!(
+                "the action for {} was interrupted again, as if it restarts cfn-hup or the machine; \
+                 the run that it started has succeeded, so it is not repeated",
+                hook.name
+            ));
+        } else if let Some(failing) = old.failing.as_mut().filter(|failing| failing.polls_to_skip > 0) {
+            failing.polls_to_skip -= 1;
+            log::warn(format!("hook {}: its action is not run at this poll; {}", hook.name, next_try(failing)));
+            return self.state.set(&key, old);
+        } else {
+            self.attempt(hook, old, &new)?;
+        }
+        self.state.set(&key, Seen { value: new, ..Seen::default() })
+    }
+
+    /// The action is stored as interrupted before it starts, and stays so unless it ends by itself.
+    fn attempt(&mut self, hook: &Hook, old: Seen, new: &Value) -> Result<()> {
+        self.is_in_action.store(true, Ordering::SeqCst);
+        let (key, failing) = (self.key(hook), Failing::after(old.failing.as_ref(), new, &hook.action));
+        let interruptions = old.interruptions.saturating_add(1);
+        // Each restart of cfn-hup polls at once, and systemd gives up on a unit that starts five times in a row.
+        let polls_to_skip = failing.polls_to_skip.max((interruptions > REPEATED_INTERRUPTIONS).into());
+        let interrupted = Seen {
+            interruptions,
+            started: Some(journal::now()),
+            failing: Some(Failing { polls_to_skip, ..failing.clone() }),
+            ..old.clone()
+        };
+        // If the disk is full, the action may be what frees space.
+        _ = self.state.set(&key, interrupted);
+        let acted = self.act(hook, &old.value, new);
+        if acted.is_err() {
+            // A stop signal may reach the action first.
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        if self.is_stopping.load(Ordering::SeqCst) {
+            // It may have caught the signal, and exited with 0 halfway.
+            return Err(Failure::new("cfn-hup was stopped during its action, which does not count as done"));
+        }
+        let Err(failure) = acted else {
+            log::info(format!("Action for {} succeeded", hook.name));
+            return Ok(());
+        };
+        let failure = failure.during(next_try(&failing));
+        let failed = Seen { value: old.value, failing: Some(failing), ..Seen::default() };
+        _ = self.state.set(&key, failed).inspect_err(|failure| log::error(failure));
+        Err(failure)
+    }
+
+    /// Whether a `run` or a `cfn-init` has started since that time, and succeeded.
+    fn has_applied_since(&self, time: f64) -> bool {
+        let run = journal::read(self.layout).ok().flatten();
+        let has_init_succeeded = |work: Work| {
+            work.last_init.is_some_and(|init| init.at >= time) && work.updates.iter().all(|update| update.at < time)
+        };
+        run.is_some_and(|run| run.header.at >= time && run.exit_code() == Some(0))
+            || pending::read(self.layout).is_ok_and(has_init_succeeded)
+    }
+
+    fn describe(&mut self, name: &str) -> http::Result<Option<Detail>> {
+        let resource = Resource { stack: self.config.stack.clone(), name: name.to_owned() };
+        let ask = || match http::block_on(http::retrying("CloudFormation", RetryLimit::Bounded, || {
+            cloudformation::describe(&self.aws, &resource)
+        })) {
+            Err(error) if error.message.contains(&format!("Resource {name} does not exist")) => Ok(None),
+            described => described.map(|detail| Some(detail).filter(|detail| detail.status != "DELETE_COMPLETE")),
+        };
+        self.details.entry(name.to_owned()).or_insert_with(ask).clone()
+    }
+
+    fn act(&self, hook: &Hook, old: &Value, new: &Value) -> Result<()> {
+        log::notice(format!("Running action for {}", hook.name));
+        let mut command = hook.run_as.as_ref().map_or_else(
+            || Ok(programs::command("/bin/sh", ["-c", &hook.action])),
+            |user| accounts::shell_as(user, &hook.action),
+        )?;
+        let suffix = match hook.watched {
+            Watched::LastUpdated => "LAST_UPDATED",
+            Watched::PhysicalId => "PHYSICAL_RESOURCE_ID",
+            Watched::Metadata(_) => "METADATA",
+        };
+        for (age, value) in [("OLD", old), ("NEW", new)] {
+            let (name, text) = (format!("CFN_{age}_{suffix}"), bare(value));
+            if text.len() > MAX_VARIABLE_BYTES || text.contains('\0') {
+                log::warn(format!(
+                    "{name} is left empty, as the value does not fit in the environment; use cfn-get-metadata"
+                ));
+                command.env(name, "");
+            } else {
+                command.env(name, text);
+            }
+        }
+        let mut runner = Runner::new(self.layout, Box::new(drop));
+        runner.run(command, &format!("Hook {}", hook.name), Options::default())?.into_result("its action")
+    }
+}
+
+fn next_try(failing: &Failing) -> String {
+    match failing.polls_to_skip {
+        0 => "it will be tried again at the next poll".to_owned(),
+        skipped => format!(
+            "it has failed {} times in a row, so it will be tried again in {} polls, or at the next change",
+            failing.failures,
+            skipped.saturating_add(1)
+        ),
+    }
+}

@@ -1,0 +1,170 @@
+//! Puts the binary, the old names and the units into a machine or an image, and removes them again.
+
+mod draft;
+pub mod record;
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use crate::host::units::{self, INSTALLED_BINARY, Unit, WANTED_UNITS};
+use crate::host::{files, root};
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::layout::OLD_NAMES;
+use cfn_boot_runtime::log;
+use record::{Before, Entry, Record};
+
+/// Not /etc, where a unit would override the one that a template writes.
+const UNITS: &str = "/usr/lib/systemd/system";
+/// Every version of each of our units has this.
+const UNIT_MARK: &str = "\nDocumentation=man:cfn-boot-";
+const SET_ASIDE: &str = "before-cfn-boot";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FirstBoot {
+    Enabled,
+    AsItIs,
+}
+
+enum Piece {
+    File(Vec<u8>, u32),
+    Link(PathBuf),
+}
+
+impl Piece {
+    fn is_at(&self, place: &Path) -> bool {
+        match self {
+            Self::File(bytes, _) => !place.is_symlink() && fs::read(place).is_ok_and(|found| found == *bytes),
+            Self::Link(target) => fs::read_link(place).is_ok_and(|found| found == *target),
+        }
+    }
+}
+
+pub fn install(root: &Path, first_boot: FirstBoot) -> Result<()> {
+    let mut record = Record::open(root)?;
+    for (path, piece) in pieces(root, first_boot)? {
+        put(root, &path, &piece, &mut record)
+            .or_fail(|| format!("cannot install {}", root::place(root, &path).display()))?;
+    }
+    Ok(())
+}
+
+fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Piece)>> {
+    let mut pieces = vec![(
+        INSTALLED_BINARY.into(),
+        Piece::File(units::own_binary().or_fail(|| "cannot read this program")?, 0o755),
+    )];
+    for name in OLD_NAMES {
+        // pip puts AWS's tools in /usr/local/bin, which comes first on PATH.
+        let shadow = Some(Path::new("/usr/local/bin").join(name))
+            .filter(|path| root::place(root, path).symlink_metadata().is_ok());
+        let paths =
+            ["/opt/aws/bin", "/usr/bin"].map(|directory| Path::new(directory).join(name)).into_iter().chain(shadow);
+        pieces.extend(paths.map(|path| (path, Piece::Link(INSTALLED_BINARY.into()))));
+    }
+    let file_of = |unit: &Unit| Path::new(UNITS).join(unit.name);
+    pieces.extend(
+        [units::RESUME, units::FIRST_BOOT, units::HUP]
+            .map(|unit| (file_of(&unit), Piece::File(unit.text.into(), 0o644))),
+    );
+    let enabled =
+        [Some(units::RESUME), (first_boot == FirstBoot::Enabled).then_some(units::FIRST_BOOT)].into_iter().flatten();
+    pieces.extend(enabled.map(|unit| (Path::new(WANTED_UNITS).join(unit.name), Piece::Link(file_of(&unit)))));
+    Ok(pieces)
+}
+
+fn backup_of(place: &Path) -> PathBuf {
+    place.with_added_extension(SET_ASIDE)
+}
+
+fn exists(place: &Path) -> bool {
+    place.symlink_metadata().is_ok()
+}
+
+fn is_directory(place: &Path) -> bool {
+    place.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// The record is written before each change, so that an install that is killed can still be undone.
+fn put(root: &Path, path: &Path, piece: &Piece, record: &mut Record) -> io::Result<()> {
+    let place = root::place(root, path);
+    if piece.is_at(&place) {
+        return Ok(());
+    }
+    let link = match piece {
+        Piece::Link(target) => Some(target.clone()),
+        Piece::File(..) => None,
+    };
+    record.make_directories(files::directory_of(path))?;
+    // A file of ours may be an older version, and is overwritten.
+    if exists(&place) && !record.entry(path).is_some_and(|entry| is_ours(&place, entry)) {
+        // What was installed over ours since is the newer original. The older one is kept too.
+        let backup = backup_of(&place);
+        let mut numbered = (1..u32::MAX).map(|number| backup.with_added_extension(number.to_string()));
+        if let Some(older) = numbered.find(|older| !exists(older)).filter(|_| exists(&backup)) {
+            fs::rename(&backup, &older)?;
+            log::say(format!("moved {} to {}", backup.display(), older.display()));
+        }
+        record.add(path, link, Before::SetAside)?;
+        fs::rename(&place, backup_of(&place))?;
+        log::say(format!("set aside {} as {}.{SET_ASIDE}", path.display(), path.display()));
+    } else if record.entry(path).is_none() {
+        record.add(path, link, Before::Nothing)?;
+    }
+    match piece {
+        Piece::File(bytes, mode) => draft::write(&place, bytes, *mode),
+        Piece::Link(target) => symlink(target, &place),
+    }?;
+    log::say(format!("installed {}", path.display()));
+    Ok(())
+}
+
+/// Whether what is at `place` was put there by `install`.
+fn is_ours(place: &Path, entry: &Entry) -> bool {
+    match &entry.link {
+        Some(target) => Piece::Link(target.clone()).is_at(place),
+        // A template may have written its own cfn-hup.service there.
+        None if entry.path.starts_with(UNITS)
+            && !fs::read_to_string(place).is_ok_and(|unit| unit.contains(UNIT_MARK)) =>
+        {
+            false
+        }
+        // Without its backup, the original has not been moved yet, or has been restored.
+        None => exists(place) && !is_directory(place) && (entry.before == Before::Nothing || exists(&backup_of(place))),
+    }
+}
+
+/// Only removes and renames, so it works on a full disk. Each step can be repeated, so the record needs no update.
+pub fn uninstall(root: &Path) -> Result<()> {
+    let record = Record::open(root)?;
+    if record.entries().is_empty() {
+        log::say("there is nothing to remove: cfn-boot install has not been run here");
+    }
+    for entry in record.entries().iter().rev() {
+        let place = root::place(root, &entry.path);
+        undo(&place, entry).or_fail(|| format!("cannot remove {}", place.display()))?;
+    }
+    record.close().or_fail(|| "cannot remove the install record")
+}
+
+fn undo(place: &Path, entry: &Entry) -> io::Result<()> {
+    draft::remove(place)?;
+    let backup = Some(backup_of(place)).filter(|backup| entry.before == Before::SetAside && exists(backup));
+    if exists(place) && !is_ours(place, entry) {
+        if backup.is_some() || entry.before == Before::Nothing {
+            log::warn(format!("{} has been replaced since, and is left as it is", entry.path.display()));
+        }
+    } else if let Some(backup) = backup {
+        // A directory cannot be renamed over a file.
+        if is_directory(&backup) && exists(place) {
+            fs::remove_file(place)?;
+        }
+        fs::rename(backup, place)?;
+        log::say(format!("restored {}", entry.path.display()));
+    } else if exists(place) {
+        fs::remove_file(place)?;
+        log::say(format!("removed {}", entry.path.display()));
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The one record of a run, which `status`, `resume` and the report all read. `docs/formats.md` describes it.
+
+mod lock;
+pub mod pending;
+mod read;
+mod record;
+mod request;
+mod state;
+mod status;
+mod store;
+mod stored_plan;
+mod takeover;
+mod target;
+pub mod versioned;
+mod writer;
+
+pub use lock::Lock;
+pub use read::parse;
+pub use read::{is_only_in_memory, read};
+pub use record::{Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, StepResult, now};
+pub use request::{Request, StackSignal, Surroundings};
+pub use state::{Run, StartingPoint};
+pub use status::{RunStatus, timestamp};
+pub use target::StackTarget;
+pub use writer::Journal;

@@ -1,0 +1,21 @@
+//! The store of pending work: what this machine must still do, whichever run comes next. `docs/formats.md` describes it.
+
+mod entry;
+mod file;
+mod keeper;
+mod next_launch;
+mod presence;
+mod released;
+mod restarts;
+mod updates;
+mod work;
+
+pub use entry::UpdateEntry;
+pub use file::parse;
+pub use file::{read, read_or_warn, update};
+pub use keeper::Keeper;
+pub use next_launch::{Checks, NextLaunch, RunningService};
+pub use presence::{Presence, ProcessId};
+pub use restarts::RestartsOf;
+pub use updates::{Scope, Source, Update};
+pub use work::{Place, Work};

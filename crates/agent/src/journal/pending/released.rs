@@ -1,0 +1,63 @@
+//! Reads restarts.json and next-launch.json, in which releases before the store kept their pending work.
+
+use std::fs;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::super::versioned::{self, Stored};
+use super::presence::ProcessId;
+use super::restarts::RestartsOf;
+use super::updates::{Scope, Source, Update};
+use super::work::Work;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+use cfn_boot_template::plan::restarts::OwedRestarts;
+
+const FORMAT: u32 = 1;
+const RESTARTS: &str = "restarts.json";
+const NEXT_LAUNCH: &str = "next-launch.json";
+
+pub fn added_to(mut work: Work, layout: &Layout) -> Work {
+    #[derive(Deserialize)]
+    struct Restarts {
+        services: OwedRestarts,
+    }
+    if let Some(Restarts { services }) = read(RESTARTS, layout) {
+        let restarts = RestartsOf { by: ProcessId::NOBODY, boot_id: None, services };
+        work.restarts.extend((!work.restarts.contains(&restarts)).then_some(restarts));
+    }
+    if work.next_launch.is_none() {
+        work.next_launch = read(NEXT_LAUNCH, layout);
+        work.updates.extend(work.next_launch.as_ref().and_then(|_| failed_update(layout)));
+    }
+    work
+}
+
+/// Those releases recorded a failed update in the journal alone.
+fn failed_update(layout: &Layout) -> Option<Update> {
+    let run = super::super::read(layout).ok()??;
+    let (outcome, planned) = (run.outcome?, run.planned.unwrap_or_default());
+    Some(Update::failed(Scope::new(Source::Own, &planned.config_sets, &planned.steps), outcome.at, outcome.failure?))
+}
+
+/// Call it once the store has them.
+pub fn remove_restarts(layout: &Layout) {
+    if fs::remove_file(layout.state().join(RESTARTS)).is_ok() {
+        _ = fs::remove_file(layout.state().join("restarts.lock"));
+    }
+}
+
+/// The file stays while the hook is still to come: a process of that release may be watching the pool, and reads it again.
+pub fn remove_next_launch_unless_needed(work: &Work, layout: &Layout) {
+    if work.next_launch.is_none() {
+        _ = fs::remove_file(layout.state().join(NEXT_LAUNCH));
+    }
+}
+
+fn read<T: DeserializeOwned>(name: &str, layout: &Layout) -> Option<T> {
+    versioned::read(&layout.state().join(name), FORMAT, layout)
+        .and_then(Stored::require_whole)
+        .inspect_err(|failure| log::warn(format!("the work that an earlier release left pending is lost: {failure}")))
+        .ok()?
+}

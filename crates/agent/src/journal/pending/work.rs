@@ -1,0 +1,110 @@
+//! The content of the store.
+
+use serde::{Deserialize, Serialize};
+
+use super::super::{Record, Run, now};
+use super::next_launch::NextLaunch;
+use super::restarts::RestartsOf;
+use super::updates::Update;
+use crate::host::machine;
+use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::layout::Layout;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub(super) format: u32,
+    /// The summaries of runs whose journal was replaced before their signals had arrived.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) signals: Vec<Vec<Record>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restarts: Vec<RestartsOf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_launch: Option<NextLaunch>,
+    /// Those that are under way, and those that have failed and have not been made good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub updates: Vec<Update>,
+    /// Where cfn-init last ran. `run --once` has nothing left to do there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_init: Option<Place>,
+}
+
+/// When and on which machine something ran. A disk may have been copied from another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub at: f64,
+    pub instance_id: Option<String>,
+    pub boot_id: Option<String>,
+    pub hardware_id: Option<String>,
+}
+
+impl Place {
+    pub fn here(instance_id: Option<String>) -> Self {
+        Self { at: now(), instance_id, boot_id: machine::boot_id(), hardware_id: machine::hardware_id() }
+    }
+
+    /// `at` is the run's end, if it has ended.
+    pub fn of(run: &Run) -> Self {
+        Self {
+            at: run.outcome.as_ref().map_or(run.header.at, |outcome| outcome.at),
+            instance_id: run.instance_id.clone(),
+            boot_id: run.boot_id.clone(),
+            hardware_id: run.header.hardware_id.clone(),
+        }
+    }
+
+    pub(super) fn is_surely_not(&self, other: &Self) -> bool {
+        self.instance_id.as_ref().zip(other.instance_id.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
+    }
+
+    /// What applies a file never asks for the instance's id, so other signs must do.
+    pub fn is_on_instance_of(&self, other: &Self) -> bool {
+        let same = |ours: &Option<String>, theirs: &Option<String>| ours.is_some() && ours == theirs;
+        match (&self.instance_id, &other.instance_id) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => same(&self.boot_id, &other.boot_id) || same(&self.hardware_id, &other.hardware_id),
+        }
+    }
+}
+
+impl Work {
+    /// The earlier runs that have a signal pending, oldest first.
+    pub fn unsignalled_runs(&self) -> Vec<Run> {
+        self.signals.iter().filter_map(|records| run_of(records)).collect()
+    }
+
+    /// Adds a decided run or brings it up to date, or removes it if no signal of it is pending.
+    pub fn keep_signals_of(&mut self, run: &Run) {
+        self.drop_signals_of(run);
+        self.signals.extend(run.is_pending().then(|| run.summary()));
+    }
+
+    pub fn drop_signals_of(&mut self, run: &Run) {
+        let is_same = |first: &Record| matches!(first, Record::Started(header) if header.at == run.header.at);
+        self.signals.retain(|records| !records.first().is_some_and(is_same));
+    }
+
+    /// The calls of cfn-init that have failed, and that the last run's outcome does not speak for. It does for one that
+    /// was a step of that run, and for one that came with the image.
+    pub fn failures_after(&self, last: Option<&Run>, layout: &Layout) -> Vec<(&Update, Failure)> {
+        let counts = |update: &Update, run: &Run| {
+            let is_here = self.last_init.as_ref().is_some_and(|init| init.is_on_instance_of(&Place::of(run)));
+            run.outcome.as_ref().is_some_and(|outcome| update.at > outcome.at || (update.stands_alone && is_here))
+        };
+        let later = self.updates.iter().filter(|update| last.is_none_or(|run| counts(update, run)));
+        later.filter_map(|update| Some((update, update.failure(layout)?))).collect()
+    }
+
+    /// Whether a request has gone or changed since `before`. Its keys and variables must then leave the disk.
+    pub(super) fn has_dropped_a_request_of(&self, before: &Self) -> bool {
+        let request = |work: &Self| work.next_launch.as_ref().map(|next| next.request.clone());
+        request(before).is_some_and(|earlier| Some(earlier) != request(self))
+            || before.signals.iter().any(|earlier| !self.signals.contains(earlier))
+    }
+}
+
+fn run_of(records: &[Record]) -> Option<Run> {
+    let (Record::Started(header), rest) = records.split_first()? else { return None };
+    let mut run = Run::new((**header).clone());
+    rest.iter().for_each(|record| run.take(record.clone()));
+    Some(run)
+}

@@ -1,0 +1,90 @@
+//! What a run was asked to do, in enough detail for another process to continue it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::signal::WaitHandle;
+use cfn_boot_runtime::aws::Access;
+use cfn_boot_runtime::origin::{Origin, Selection};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub origin: Origin,
+    pub stack: Option<String>,
+    pub selection: Selection,
+    pub command: Vec<String>,
+    /// Whether input was waiting for the command, which a later process could not give it.
+    pub command_has_input: bool,
+    pub access: Access,
+    pub stack_signal: StackSignal,
+    pub wait_handle: Option<WaitHandle>,
+    pub lifecycle_hook: Option<String>,
+    /// The bucket and the prefix.
+    pub report: Option<(String, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_group: Option<String>,
+    pub timeout_seconds: Option<f64>,
+    pub signal_timeout_seconds: f64,
+    pub console: bool,
+    pub verbose: bool,
+    pub surroundings: Surroundings,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StackSignal {
+    No,
+    /// To the instance's resource, if the stack was named or had to be discovered.
+    Default,
+    To(String),
+}
+
+/// What the steps inherit from the process that started the run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Surroundings {
+    pub environment: BTreeMap<String, String>,
+    #[serde(rename = "folder")] // Its name in format 1.
+    pub directory: PathBuf,
+    pub umask: u32,
+}
+
+/// Heartbeats would keep an instance with a hung step waiting for 48 hours. This is the hook's own default timeout.
+const HOOK_TIMEOUT: Duration = Duration::from_hours(1);
+
+impl Request {
+    /// `--timeout`, or its default.
+    pub fn timeout(&self) -> Option<Duration> {
+        let given =
+            self.timeout_seconds.map(|seconds| Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default());
+        given.or(self.lifecycle_hook.as_ref().map(|_| HOOK_TIMEOUT))
+    }
+
+    pub fn signal_timeout(&self) -> Duration {
+        Duration::try_from_secs_f64(self.signal_timeout_seconds.min(1e9)).unwrap_or_default()
+    }
+
+    /// How long AWS gets to catch up: with a new IAM policy, a new instance, or a wait condition that is yet to begin.
+    pub fn lag_timeout(&self) -> Duration {
+        self.signal_timeout().min(Duration::from_secs(50))
+    }
+
+    /// A copy without the fields that only the steps needed.
+    pub fn for_delivery(&self) -> Self {
+        let mut request = self.clone();
+        if matches!(request.origin, Origin::Document(_) | Origin::Inline(_)) {
+            request.origin = Origin::Stdin;
+        }
+        request.selection.inputs.clear();
+        request.command.clear();
+        request.surroundings.environment.retain(|name, _| {
+            name.starts_with("AWS_")
+                || name.to_lowercase().ends_with("_proxy")
+                || name.ends_with("_CA_BUNDLE")
+                || name == "SSL_CERT_FILE"
+        });
+        request
+    }
+}

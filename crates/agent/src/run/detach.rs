@@ -1,0 +1,107 @@
+//! `run --detach`: hands a run to the resume unit, and makes sure that the unit has it.
+
+use std::time::{Duration, Instant};
+
+use super::ran::Ran;
+use super::start::{begin, complete, fail, refuse_to_replace, start, take_lock};
+use crate::host::units::{self, RESUME};
+use crate::host::{fork, machine, programs};
+use crate::journal::{self, Journal, Lock, Record, Request, Run};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+use cfn_boot_runtime::origin::{Origin, Text};
+
+const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(5);
+const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+enum Handover {
+    Confirmed,
+    /// The unit comes after a part of the boot that may be waiting for our caller, so we cannot wait for it.
+    Queued,
+}
+
+/// Where the run cannot be handed over, it runs here: the signal matters more.
+pub fn detach(mut request: Request, layout: &Layout) -> Result<Ran> {
+    if !units::can_resume(layout) || request.command_has_input {
+        log::warn("--detach needs root, systemd, and a command that reads no input; running in the foreground");
+        return start(request, layout);
+    }
+    if request.origin == Origin::Stdin {
+        match Text::from_stdin() {
+            Ok(text) => request.origin = Origin::Inline(text.source),
+            Err(failure) => return fail(request, failure, layout),
+        }
+    }
+    let (lock, earlier) = take_lock(&request, layout)?;
+    if let Some(refused) = refuse_to_replace(earlier, &request, layout) {
+        return Ok(refused);
+    }
+    let (mut run, _) = begin(request, layout, &[Record::Detached]);
+    drop(lock);
+    let handover = match hand_over(&run, layout) {
+        Ok(handover) => handover,
+        Err(failure) => {
+            match Lock::acquire(layout, Duration::from_millis(300)).filter(|_| !is_taken_over(&run, layout)) {
+                // The unit was only slow.
+                None => Handover::Confirmed,
+                Some(lock) => {
+                    log::warn(format!("cannot detach, so running in the foreground: {failure}"));
+                    let resumed = Record::Resumed { boot_id: machine::boot_id() };
+                    let journal = Journal::reopen(layout, std::slice::from_ref(&resumed));
+                    run.take(resumed);
+                    return Ok(complete(run, journal, lock, layout));
+                }
+            }
+        }
+    };
+    let state = match handover {
+        Handover::Confirmed => format!("the run continues in {}", RESUME.name),
+        Handover::Queued => format!("the run has not begun: {} is queued behind the rest of the boot", RESUME.name),
+    };
+    log::notice(format!("{state}; follow it with cfn-boot status --wait"));
+    Ok(Ran { exit_code: 0, run: Some(run) })
+}
+
+fn hand_over(run: &Run, layout: &Layout) -> Result<Handover> {
+    stored(run, layout).ok_or_else(|| Failure::new("the journal cannot be written"))?;
+    systemctl(&["restart", "--no-block"])?;
+    let started = Instant::now();
+    let look = || {
+        // The unit's state is read first, since a short run can be over before the journal is read.
+        let state = systemctl(&["show", "--property=ActiveState,Job"]).unwrap_or_default();
+        let has = |line: &str| state.lines().any(|each| each == line);
+        let has_job = state.lines().any(|line| line.strip_prefix("Job=").is_some_and(|id| !["", "0"].contains(&id)));
+        if is_taken_over(run, layout) {
+            Some(Ok(Handover::Confirmed))
+        } else if has_job {
+            (has("ActiveState=inactive") && started.elapsed() >= Duration::from_secs(1)).then_some(Ok(Handover::Queued))
+        } else {
+            let advice = format!("it ended without taking the run over; see systemctl status {}", RESUME.name);
+            (has("ActiveState=failed") || has("ActiveState=inactive")).then(|| Err(Failure::new(advice)))
+        }
+    };
+    let late =
+        || Failure::new(format!("it has not taken the run over after {}", log::format_duration(TAKEOVER_TIMEOUT)));
+    fork::poll_until(started + TAKEOVER_TIMEOUT, look)
+        .unwrap_or_else(|| Err(late()))
+        .map_err(|failure| failure.during(RESUME.name))
+}
+
+fn systemctl(arguments: &[&str]) -> Result<String> {
+    let answer = programs::ask_within(
+        SYSTEMCTL_TIMEOUT,
+        &programs::require(&["systemctl"])?,
+        arguments.iter().chain([&RESUME.name]),
+    )?;
+    if answer.is_yes() { Ok(answer.text) } else { Err(Failure::new(answer.complaint)) }
+}
+
+fn stored(run: &Run, layout: &Layout) -> Option<Run> {
+    journal::read(layout).ok().flatten().filter(|stored| stored.header.at == run.header.at)
+}
+
+fn is_taken_over(run: &Run, layout: &Layout) -> bool {
+    stored(run, layout).is_some_and(|stored| !stored.is_detached)
+}

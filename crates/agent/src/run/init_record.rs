@@ -1,0 +1,47 @@
+//! What `cfn-init` stores about itself, since it keeps no journal. `status`, `run --once` and an instance that leaves a
+//! warm pool read it.
+
+use super::surroundings;
+use crate::apply::services;
+use crate::host::tree;
+use crate::journal::Planned;
+use crate::journal::pending::{self, Checks, Place, Scope, Source, UpdateEntry};
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+use cfn_boot_template::plan::Plan;
+
+pub struct InitRecord {
+    /// `None` for a cfn-init inside a step of another update, whose outcome speaks for it.
+    entry: Option<UpdateEntry>,
+}
+
+impl InitRecord {
+    /// Call it before the first step, or with no plan after a failure that came before one.
+    pub fn begin(
+        source: Source,
+        config_sets: &[String],
+        planned: Option<&Planned>,
+        aws: &Aws,
+        layout: &Layout,
+    ) -> Self {
+        let updates = pending::read(layout).map(|work| work.updates).unwrap_or_default();
+        if updates.iter().any(|update| update.by.is_alive(layout) && tree::ancestors().contains(&update.pid)) {
+            return Self { entry: None };
+        }
+        let scope = Scope::new(source, config_sets, planned.map_or(&[], |planned| &planned.steps));
+        let place = Place::here(aws.imds.identity().instance.map(|instance| instance.id));
+        Self { entry: Some(UpdateEntry::begin(scope, planned, Some(place), layout)) }
+    }
+
+    pub fn succeed(self, plan: &Plan, planned: &Planned, layout: &Layout) {
+        let Some(entry) = self.entry else { return };
+        let (masks, surroundings) = (&Vec::from_iter(log::unsaved_masks()), &surroundings::current());
+        entry.succeed(Checks { planned, services: services::left_running(plan), masks, surroundings }, layout);
+    }
+
+    pub fn fail(self, failure: &Failure, layout: &Layout) {
+        self.entry.into_iter().for_each(|entry| entry.fail(log::masked_failure(failure.clone()), layout));
+    }
+}

@@ -1,0 +1,31 @@
+//! Whether a journal is this instance's, or was baked into its image by another.
+
+use crate::host::{fork, machine};
+use crate::journal::Run;
+use cfn_boot_runtime::aws::imds::Need;
+use cfn_boot_runtime::aws::{Access, Aws};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::{http, log};
+
+pub fn is_from_another_instance(run: &Run) -> Result<bool> {
+    let hardware_id = machine::hardware_id();
+    let is_other_hardware =
+        hardware_id.is_some() && run.header.hardware_id.is_some() && hardware_id != run.header.hardware_id;
+    let Some(theirs) = &run.instance_id else { return Ok(is_other_hardware) };
+    if hardware_id.as_ref() == Some(theirs) {
+        return Ok(false);
+    }
+    match instance_id() {
+        Ok(ours) => Ok(ours != *theirs),
+        Err(failure) if is_other_hardware => Err(failure.during("cannot tell whether the journal is this instance's")),
+        // Nothing speaks against it, and its signal may not need IMDS.
+        Err(failure) => {
+            log::warn(format!("the journal is taken to be this instance's, but that was not confirmed: {failure}"));
+            Ok(false)
+        }
+    }
+}
+
+pub fn instance_id() -> Result<String> {
+    fork::ask(|| Ok(http::block_on(Aws::new(Access::default()).imds.instance(Need::Essential))?.id.clone()))
+}

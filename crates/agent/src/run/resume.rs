@@ -1,0 +1,128 @@
+//! Does the work that is pending: a run that a reboot, a crash or `--detach` left in the journal, the signals of earlier
+//! runs, and the launch hook of an instance that leaves a warm pool.
+
+use std::time::Duration;
+
+use super::ownership::is_from_another_instance;
+use super::ran::Ran;
+use super::start::{already_running, start_log};
+use super::supervisor::Supervisor;
+use super::warm_pool::Watcher;
+use super::warm_pool::watch::{self, Seen};
+use super::{earlier_signals, leaving, surroundings, warm_pool};
+use crate::host::fork::Background;
+use crate::host::{machine, signals};
+use crate::journal::pending::{self, NextLaunch, Work};
+use crate::journal::{self, Journal, Lock, Record, Run, now};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+
+const MOST_BOOTS: u32 = 3;
+/// Long enough for the worker of a killed supervisor to end its step.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(6);
+
+pub fn resume(layout: &Layout) -> Result<u8> {
+    // The unit starts on every boot. Checking before it takes the lock keeps it from blocking a run in user data.
+    let run = pending_run(layout)?;
+    let work = if run.is_some() { pending::read_or_warn(layout) } else { pending::read(layout)? };
+    let earlier = work.unsignalled_runs();
+    let next_request = work.next_launch.as_ref().map(|next| &next.request);
+    let Some(request) = run.iter().chain(&earlier).find_map(Run::request).or(next_request) else {
+        return nothing_to_resume();
+    };
+    start_log(request, layout);
+    let Some(next) = &work.next_launch else { return continue_all(run, &work, &[], layout) };
+    // It is asked first, since what is pending from before the stay in the pool must not answer the hook.
+    let is_leaving = (run.is_some() || !earlier.is_empty()) && watch::is_leaving(next, layout);
+    match run {
+        Some(run) if warm_pool::must_be_continued(&run, next) => {
+            let is_late = is_leaving && next.is_entering_pool && run.outcome.is_none() && run.left_pool_at.is_none();
+            continue_all(Some(run), &work, is_late.then(|| Record::LeftPool { at: now() }).as_slice(), layout)
+        }
+        run if is_leaving => leaving::leave(next, run.filter(|run| run.outcome.is_none()), continue_quietly, layout),
+        Some(run) if run.outcome.is_none() && !Lock::is_held(layout) => continue_all(Some(run), &work, &[], layout),
+        run => watch_pool(next, run.filter(|run| run.outcome.is_some()), &work, layout),
+    }
+}
+
+fn pending_run(layout: &Layout) -> Result<Option<Run>> {
+    Ok(journal::read(layout)?.filter(Run::is_pending))
+}
+
+/// Continues the run in this process, and the earlier signals beside it.
+fn continue_all(run: Option<Run>, work: &Work, records: &[Record], layout: &Layout) -> Result<u8> {
+    let senders = earlier_signals::start_senders(work, layout);
+    let Some(run) = run else { return Ok(first_failure(senders)) };
+    let Some((ran, lock)) = continue_run(&run, records, layout)? else { return Ok(first_failure(senders)) };
+    let exit_code = warm_pool::watch_after(ran, lock, Watcher::Replace, layout).exit_code;
+    if !senders.is_empty() {
+        signals::release();
+        first_failure(senders);
+    }
+    Ok(exit_code)
+}
+
+/// Signals are retried in the background, so that an outage of CloudFormation does not hide the hook.
+fn watch_pool(next: &NextLaunch, decided: Option<Run>, work: &Work, layout: &Layout) -> Result<u8> {
+    let mut senders = Vec::from_iter(decided.and_then(|run| Background::start(|| continue_quietly(&run, layout)).ok()));
+    senders.extend(earlier_signals::start_senders(work, layout));
+    match watch::until_launch(next, layout)? {
+        Seen::Leaving => {
+            drop(senders);
+            return leaving::leave(next, None, continue_quietly, layout);
+        }
+        Seen::NothingDue => {}
+        Seen::AnotherInstance => pending::update(layout, |work| work.next_launch = None)?,
+    }
+    if senders.is_empty() { nothing_to_resume() } else { Ok(first_failure(senders)) }
+}
+
+fn first_failure(senders: Vec<Background>) -> u8 {
+    senders.into_iter().map(Background::exit_code).fold(0, |first, code| if first == 0 { code } else { first })
+}
+
+/// For a child. Returns its exit code.
+fn continue_quietly(run: &Run, layout: &Layout) -> u8 {
+    match continue_run(run, &[], layout) {
+        Ok(ran) => ran.map_or(0, |(ran, _)| ran.exit_code),
+        Err(failure) => {
+            log::error(&failure);
+            failure.exit_code
+        }
+    }
+}
+
+/// `None` if it turns out that there is nothing to continue. `records` are added to its journal.
+fn continue_run(seen: &Run, records: &[Record], layout: &Layout) -> Result<Option<(Ran, Lock)>> {
+    let Some(request) = seen.request() else { return Ok(None) };
+    surroundings::restore(&request.surroundings);
+    let is_foreign = is_from_another_instance(seen)?;
+    let lock = Lock::acquire(layout, LOCK_TIMEOUT).ok_or_else(already_running)?;
+    let Some(mut run) = pending_run(layout)?.filter(|run| run.header.at == seen.header.at) else {
+        return nothing_to_resume().map(|_| None);
+    };
+    if is_foreign {
+        Journal::remove(layout);
+        log::notice("the journal is from another instance, as baked into an image; it is removed, not resumed");
+        return Ok(None);
+    }
+    signals::hold();
+    let records = [&[Record::Resumed { boot_id: machine::boot_id() }], records].concat();
+    let journal = Journal::reopen(layout, &records);
+    records.into_iter().for_each(|record| run.take(record));
+    let is_stuck = run.outcome.is_none() && run.interruptions() >= MOST_BOOTS;
+    let supervisor = Supervisor::new(run, journal, layout);
+    if is_stuck {
+        let advice = "if it reboots on purpose, give it waitAfterCompletion: forever and end it with reboot";
+        let failure =
+            Failure::new(format!("{} was interrupted on {MOST_BOOTS} boots; {advice}", supervisor.activity()));
+        return Ok(Some((supervisor.fail(failure), lock)));
+    }
+    Ok(Some((supervisor.run_to_completion(), lock)))
+}
+
+fn nothing_to_resume() -> Result<u8> {
+    log::say("nothing to resume");
+    Ok(0)
+}

@@ -1,0 +1,132 @@
+//! The start of a run: its lock, its journal and the unit that resumes it.
+
+use std::time::Duration;
+
+use super::earlier_signals;
+use super::ownership::is_from_another_instance;
+use super::ran::Ran;
+use super::supervisor::Supervisor;
+use super::warm_pool::{self, Watcher};
+use crate::host::{fork, machine, signals, units};
+use crate::journal::{self, FORMAT, Header, Journal, Lock, Record, Request, Run, now};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log;
+
+const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
+const UNIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An error means that the run did not begin, and that nothing was signalled.
+pub fn start(request: Request, layout: &Layout) -> Result<Ran> {
+    let (lock, earlier) = take_lock(&request, layout)?;
+    if let Some(refused) = refuse_to_replace(earlier, &request, layout) {
+        return Ok(refused);
+    }
+    let (run, journal) = begin(request, layout, &[]);
+    Ok(complete(run, journal, lock, layout))
+}
+
+/// Runs it in this process, which is not the resume unit.
+pub fn complete(run: Run, journal: Journal, lock: Lock, layout: &Layout) -> Ran {
+    let has_hook = run.request().is_some_and(|request| request.lifecycle_hook.is_some());
+    let ran = Supervisor::new(run, journal, layout).run_to_completion();
+    warm_pool::watch_after(ran, lock, if has_hook { Watcher::Replace } else { Watcher::Keep }, layout)
+}
+
+/// Signals a failure that came before a run could start, such as a mistyped flag.
+pub fn fail(request: Request, failure: Failure, layout: &Layout) -> Result<Ran> {
+    let (_lock, earlier) = take_lock(&request, layout)?;
+    if let Some(earlier) = earlier.filter(|earlier| is_from_another_instance(earlier) != Ok(true)) {
+        log::notice("an earlier run is unfinished and is left as it is; cfn-boot resume continues it");
+        return Ok(fail_beside(&earlier, &request, failure, layout));
+    }
+    let (run, journal) = begin(request, layout, &[]);
+    Ok(Supervisor::new(run, journal, layout).fail(failure))
+}
+
+/// Fails the new run if the earlier one must end first. cfn-hup tries a hook that failed again.
+pub fn refuse_to_replace(earlier: Option<Run>, request: &Request, layout: &Layout) -> Option<Ran> {
+    let earlier =
+        earlier.filter(|earlier| earlier.must_end_before(request) && is_from_another_instance(earlier) != Ok(true))?;
+    let failure = Failure::new("an earlier run is unfinished, and this one would drop its steps or its signal")
+        .advise("let cfn-boot resume finish it, and then try again");
+    Some(fail_beside(&earlier, request, failure, layout))
+}
+
+/// Leaves the earlier run's journal alone. Whoever waits for that run must get its outcome, and no other.
+fn fail_beside(earlier: &Run, request: &Request, failure: Failure, layout: &Layout) -> Ran {
+    let has_failed = earlier.outcome.iter().any(|outcome| outcome.failure.is_some());
+    let theirs = if has_failed { Vec::new() } else { earlier.targets_shared_with(request) };
+    fail_unrecorded(request.without(&theirs), failure, layout)
+}
+
+/// Signals a failure without a journal.
+pub fn fail_unrecorded(request: Request, failure: Failure, layout: &Layout) -> Ran {
+    Supervisor::new(Run::new(header(request)), Journal::discarded(), layout).fail(failure)
+}
+
+/// Also returns the earlier run, if it is unfinished. From here on, signals wait for the supervisor.
+pub fn take_lock(request: &Request, layout: &Layout) -> Result<(Lock, Option<Run>)> {
+    signals::hold();
+    let lock = Lock::acquire(layout, LOCK_TIMEOUT).ok_or_else(already_running)?;
+    start_log(request, layout);
+    match journal::read(layout).ok().flatten().filter(Run::is_pending) {
+        // A detached run holds no lock until its unit has started.
+        Some(earlier) if earlier.awaits_its_unit() => Err(already_running()),
+        earlier => Ok((lock, earlier)),
+    }
+}
+
+pub fn start_log(request: &Request, layout: &Layout) {
+    log::start(layout, log::INIT_LOG, request.verbose);
+    if request.console && *layout == Layout::System {
+        log::Heartbeat::copy_to_console();
+    }
+}
+
+/// Call it with the lock. `next` goes into the journal in the same write as the header.
+pub fn begin(request: Request, layout: &Layout, next: &[Record]) -> (Run, Journal) {
+    let earlier = journal::read(layout).ok().flatten().filter(Run::is_pending);
+    if earlier.as_ref().is_some_and(|earlier| earlier.outcome.is_none()) {
+        log::warn("this run replaces an unfinished one, which cfn-boot resume would have gone on with");
+    }
+    earlier_signals::try_before(&request, earlier.filter(|earlier| earlier.outcome.is_some()), layout);
+    let mut run = Run::new(header(request));
+    let records: Vec<_> = [Record::Started(run.header.clone().into())].into_iter().chain(next.to_vec()).collect();
+    next.iter().for_each(|record| run.take(record.clone()));
+    let journal = Journal::create(layout, &records);
+    if units::can_resume(layout) {
+        enable_resume_unit();
+    }
+    (run, journal)
+}
+
+fn header(request: Request) -> Header {
+    Header {
+        format: FORMAT,
+        at: now(),
+        boot_id: machine::boot_id(),
+        hardware_id: machine::hardware_id(),
+        request: Some(request),
+    }
+}
+
+/// In a child, which is left to finish by itself if the disk is slow.
+fn enable_resume_unit() {
+    let enable = || {
+        if let Err(error) = units::RESUME.enable() {
+            log::warn(format!("cannot install {} ({error}); a reboot would fail this run", units::RESUME.name));
+        }
+        0
+    };
+    match fork::child(enable) {
+        Ok(child) => _ = fork::exit_code_within(UNIT_TIMEOUT, child),
+        Err(_) => _ = enable(),
+    }
+}
+
+pub fn already_running() -> Failure {
+    Failure::new(
+        "another cfn-boot run is already in progress, so this one is refused; see cfn-boot status. Inside a step, call cfn-init",
+    )
+}

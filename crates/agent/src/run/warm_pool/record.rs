@@ -1,0 +1,88 @@
+//! What a run stores for an instance that may leave a warm pool: what to check then, and whether it has failed.
+
+use crate::apply::services;
+use crate::journal::pending::{self, Checks, NextLaunch, Scope, Update, UpdateEntry};
+use crate::journal::{Planned, Request, Run};
+use cfn_boot_runtime::aws::{Aws, autoscaling};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{http, log};
+use cfn_boot_template::plan::Plan;
+
+/// Called before the first step. It returns an entry if this run updates an instance that may leave a pool or has a
+/// failed update. It fails if the instance is leaving a pool after a failed update.
+pub fn begin(aws: &Aws, run: &Run, request: &Request, plan: &Plan, layout: &Layout) -> Result<Option<UpdateEntry>> {
+    if request.lifecycle_hook.is_none() {
+        let matters = pending::read(layout).is_ok_and(|work| work.next_launch.is_some() || !work.updates.is_empty());
+        return Ok(matters.then(|| UpdateEntry::begin(Scope::of(run, request), run.planned.as_ref(), None, layout)));
+    }
+    if run.left_pool_at.is_some() {
+        if let Some(failure) = pending::read(layout)?.updates.iter().rev().find_map(|update| update.failure(layout)) {
+            return Err(failure.during("the last update of this instance failed"));
+        }
+    } else if is_entering_pool(aws) {
+        // The pool may stop the instance before the run has ended, and a step may fill the disk.
+        arm(run, request, Some(plan), true, layout);
+    }
+    Ok(None)
+}
+
+/// Called before the hook is completed, since a pool stops the instance right afterwards.
+pub fn succeeded(aws: &Aws, run: &Run, request: &Request, plan: &Plan, update: Option<UpdateEntry>, layout: &Layout) {
+    if let (Some(update), Some(planned)) = (update, &run.planned) {
+        update.succeed(checks_of(run, request, planned, plan), layout);
+    } else if request.lifecycle_hook.is_some() && run.left_pool_at.is_none() {
+        arm(run, request, Some(plan), is_entering_pool(aws), layout);
+    }
+}
+
+/// Stores the cause of a failure, for the run that will abandon the instance.
+pub fn failed(run: &Run, request: &Request, layout: &Layout) {
+    if let Some(outcome) = run.outcome.as_ref().filter(|_| run.left_pool_at.is_none())
+        && let Some(failure) = outcome.failure.clone().filter(|_| is_armed(layout))
+    {
+        let update = Update::failed(Scope::of(run, request), outcome.at, failure);
+        _ = pending::update(layout, |work| update.add_to(&mut work.updates, run.planned.as_ref(), layout));
+    }
+}
+
+/// Stores the next launch. This run answers for all that came before it, so earlier failures no longer count.
+pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering_pool: bool, layout: &Layout) {
+    let store = || {
+        let mut next = NextLaunch {
+            instance_id: run.instance_id.clone(),
+            in_service_in: None,
+            has_left_pool: false,
+            is_entering_pool,
+            request: Request { wait_handle: None, command_has_input: false, ..request.for_delivery() },
+            located: run.stack_target.to_record(),
+            scope: Scope::of(run, request),
+            checks: Planned::default().checks_only()?,
+            services: Default::default(),
+            masks: Vec::new(),
+        };
+        if let (Some(planned), Some(plan)) = (&run.planned, plan) {
+            next.take_checks(&Scope::of(run, request), checks_of(run, request, planned, plan))?;
+        }
+        pending::update(layout, |work| {
+            next.has_left_pool = work.next_launch.as_ref().is_some_and(|earlier| earlier.has_left_pool);
+            work.updates.retain(|update| update.by.is_alive(layout));
+            work.next_launch = Some(next);
+        })
+    };
+    if let Err(failure) = store() {
+        log::warn(format!("{failure}; if this instance leaves a warm pool, its hook will not be completed"));
+    }
+}
+
+fn checks_of<'a>(run: &'a Run, request: &'a Request, planned: &'a Planned, plan: &Plan) -> Checks<'a> {
+    Checks { planned, services: services::left_running(plan), masks: &run.masks, surroundings: &request.surroundings }
+}
+
+fn is_armed(layout: &Layout) -> bool {
+    pending::read(layout).is_ok_and(|work| work.next_launch.is_some())
+}
+
+fn is_entering_pool(aws: &Aws) -> bool {
+    http::block_on(autoscaling::target_state(aws)).is_ok_and(|state| state.is_some_and(|state| state.is_in_warm_pool()))
+}

@@ -1,0 +1,221 @@
+//! The process that fetches and applies. Whatever happens to it, the supervisor still signals.
+
+use std::io::{PipeReader, Read};
+use std::sync::Arc;
+
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getppid};
+
+use super::channel::{Event, Sender};
+use super::remote_log::RemoteLog;
+use super::warm_pool;
+use crate::applied;
+use crate::apply::{self, Caller, End, Listener, Secrets};
+use crate::host::process;
+use crate::host::tree::Mark;
+use crate::journal::pending::Keeper;
+use crate::journal::{Journal, Planned, Record, Request, Run, StackTarget};
+use crate::signal::TargetKind;
+use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::aws::imds::Need;
+use cfn_boot_runtime::diagnosis;
+use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::http::{self, Cause};
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_runtime::origin::{Finder, Found, Origin};
+use cfn_boot_template::plan::Plan;
+
+/// Writes the journal itself, so that a record does not wait on another process.
+struct Recorder<'a> {
+    journal: &'a mut Journal,
+    supervisor: Sender,
+    /// The run as it stands, which the supervisor's copy follows.
+    run: Run,
+}
+
+impl Listener for Recorder<'_> {
+    fn record(&mut self, mut record: Record) {
+        if let Some(fingerprints) = log::unsaved_masks() {
+            let masks = Record::Masks { fingerprints };
+            self.journal.append(&masks);
+            self.run.take(masks);
+        }
+        match record {
+            Record::StepStarted { step } | Record::StepFinished { step, .. }
+                if self.run.label(step).is_some_and(|label| label.section.is_safe_to_repeat()) =>
+            {
+                self.journal.append_soon(&record)
+            }
+            _ => self.journal.append(&record),
+        }
+        self.run.take(record.clone());
+        match &mut record {
+            Record::Planned(planned) => planned.metadata = None,
+            Record::StepFinished { step, result, seconds } => {
+                self.run.label(*step).into_iter().for_each(|label| apply::show_step(label, *result, *seconds))
+            }
+            _ => {}
+        }
+        self.supervisor.send(&Event::Recorded(record));
+    }
+
+    fn sync(&mut self) {
+        self.journal.sync();
+    }
+
+    fn step_marked(&mut self, mark: Mark) {
+        self.supervisor.send(&Event::Marked(mark));
+    }
+
+    fn output_handler(&self) -> Box<dyn FnMut(Vec<String>)> {
+        let supervisor = self.supervisor.clone();
+        Box::new(move |lines| supervisor.send(&Event::Output(lines)))
+    }
+}
+
+/// The worker's ties to its supervisor.
+pub struct Parent {
+    pub pid: Pid,
+    pub events: Sender,
+    /// Is closed once the supervisor holds all that it needs to signal.
+    pub ready: PipeReader,
+}
+
+pub fn work(run: &Run, journal: &mut Journal, layout: &Layout, parent: Parent) -> u8 {
+    let Parent { pid: parent, events: supervisor, ready } = parent;
+    _ = nix::sys::prctl::set_pdeathsig(Signal::SIGTERM);
+    let Some(request) = run.request().filter(|_| getppid() == parent) else { return exit::FAILURE };
+    if RemoteLog::is_wanted(request) {
+        let supervisor = supervisor.clone();
+        log::tap(move |text| supervisor.send(&Event::Logged(text)));
+    }
+    let on_panic = supervisor.clone();
+    std::panic::set_hook(Box::new(move |panic| {
+        on_panic.send(&Event::Ended(Err(Failure::new(log::masked(&format!(
+            "cfn-boot has a bug; please report it: {panic}"
+        ))))));
+        std::process::exit(exit::FAILURE.into());
+    }));
+    let on_waiting = supervisor.clone();
+    Heartbeat::listen(move |what| on_waiting.send(&Event::WaitingFor(what)));
+    let aws = Aws::new(request.access.clone());
+    let mut recorder = Recorder { journal, supervisor: supervisor.clone(), run: run.clone() };
+    let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, layout, &mut recorder, ready));
+    journal.flush();
+    supervisor.send(&Event::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
+    0
+}
+
+fn perform(
+    run: &Run,
+    request: &Request,
+    aws: &Arc<Aws>,
+    layout: &Layout,
+    recorder: &mut Recorder,
+    mut ready: PipeReader,
+) -> Result<End> {
+    run.masks.iter().for_each(|fingerprints| log::load_masks(fingerprints));
+    apply::banner("Starting build");
+    let mut applied = applied::Recorder::new(layout);
+    let plan = match &run.planned {
+        Some(planned) => stored_plan(planned, request)?,
+        None => new_plan(request, aws, layout, recorder, &mut applied)?,
+    };
+    let start = run.starting_point();
+    if start.step > 0 {
+        log::notice(format!("resuming after {} of {} steps", start.step, plan.steps.len()));
+    }
+    _ = ready.read_to_end(&mut Vec::new());
+    let update = warm_pool::record::begin(aws, &recorder.run, request, &plan, layout)?;
+    warm_pool::recheck::before_steps(run, &plan, layout)?;
+    let keeper = Keeper::new(layout);
+    let end =
+        apply::run_and_record(&plan, &start, aws, applied, recorder, Caller::Run).map_err(|failed| failed.failure)?;
+    drop(keeper);
+    if end == End::Completed {
+        warm_pool::recheck::after_steps(run, aws, layout)?;
+        warm_pool::record::succeeded(aws, &recorder.run, request, &plan, update, layout);
+    }
+    Ok(end)
+}
+
+fn new_plan(
+    request: &Request,
+    aws: &Arc<Aws>,
+    layout: &Layout,
+    recorder: &mut Recorder,
+    applied: &mut applied::Recorder,
+) -> Result<Plan> {
+    let _heartbeat = Heartbeat::start("fetching the metadata");
+    let targets = request.targets();
+    let uses_instance =
+        !targets.is_empty() || matches!(request.origin, Origin::Automatic | Origin::Stack | Origin::UserData);
+    if matches!(request.origin, Origin::Automatic | Origin::Stack) {
+        // While IMDS is asked. Without the thread, the first connection reads the certificates.
+        _ = cfn_boot_runtime::threads::spawn(http::trust::preload);
+    }
+    let mut identify = |need| {
+        http::block_on(aws.imds.instance(need))
+            .map(|instance| recorder.record(Record::Identified { instance_id: instance.id.clone() }))
+    };
+    let is_identified = uses_instance && identify(Need::Optional).is_ok();
+    // A command alone needs no stack, unless the stack is to be signalled.
+    let is_stack_optional =
+        request.origin == Origin::Automatic && !request.command.is_empty() && !targets.contains(&TargetKind::Stack);
+    let finder = Finder::new(aws, request.stack.as_deref(), &request.selection);
+    let finder = if is_stack_optional { finder } else { finder.waiting(request.lag_timeout()) };
+    let found = finder.find(&request.origin);
+    if !is_identified && let Some(instance) = aws.imds.identity().instance {
+        recorder.record(Record::Identified { instance_id: instance.id });
+    }
+    recorder.supervisor.send(&Event::Identity(aws.imds.identity()));
+    if let Some(resource) = finder.takes_no_signal() {
+        recorder.supervisor.send(&Event::TakesNoSignal(resource.clone()));
+    }
+
+    let in_document = found.as_ref().ok().and_then(|found| found.loaded.resource.as_deref());
+    let target = match StackTarget::of(request) {
+        StackTarget::Unknown => http::block_on(StackTarget::resolve(request, &finder, in_document)),
+        known => Ok(known),
+    };
+    match &target {
+        Ok(target) => target.to_record().into_iter().for_each(|record| recorder.record(record)),
+        Err(error) if error.cause == Cause::Final => {
+            recorder.supervisor.send(&Event::Unresolvable(log::masked(&error.message)))
+        }
+        Err(_) => {}
+    }
+    let has_no_stack = || {
+        http::block_on(finder.reads_stack(&request.origin))
+            .map_or(true, |reads| reads && http::block_on(finder.own()).is_err())
+    };
+    let found = match found {
+        Err(failure) if is_stack_optional && has_no_stack() => {
+            log::notice(format!("no metadata is applied, only the command: {failure}"));
+            Found::delivered(None, None, &[])
+        }
+        found => found?,
+    };
+    target?;
+    if request.command.is_empty() {
+        found.require_metadata()?;
+    }
+    let mut plan = apply::checked_plan(&found, Caller::Run)?;
+    plan.add_command_line(&request.command);
+    applied.set_origin(&found);
+    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Secrets::Masked, layout);
+    recorder.record(Record::Planned(Planned::of(&plan, found.loaded)));
+    Ok(plan)
+}
+
+/// The metadata is not fetched again: it may have changed since the finished steps ran.
+fn stored_plan(planned: &Planned, request: &Request) -> Result<Plan> {
+    if request.command_has_input {
+        // It would read nothing, and a shell would call that success.
+        return Err(Failure::new(
+            "the run was interrupted, and the input of the command after -- is gone; give it a script file",
+        ));
+    }
+    planned.to_plan(&request.command)
+}

@@ -1,0 +1,65 @@
+//! An Auto Scaling lifecycle hook, which keeps an instance out of service until it is configured.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::Status;
+use cfn_boot_runtime::aws::{Aws, autoscaling};
+use cfn_boot_runtime::http::{Cause, Error, Result};
+use cfn_boot_runtime::log;
+
+/// The shortest HeartbeatTimeout is 30 s.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
+
+static WAS_IN_POOL: AtomicBool = AtomicBool::new(false);
+
+/// Whether the hook that this process completed was the one for entering a warm pool.
+pub fn was_for_warm_pool() -> bool {
+    WAS_IN_POOL.load(Ordering::Relaxed)
+}
+
+pub async fn complete(aws: &Aws, hook: &str, status: Status) -> Result<()> {
+    // A quick boot can end before Auto Scaling has begun to wait for it.
+    let too_early = |why: &str| Error::new(Cause::Transient, why);
+    let membership =
+        autoscaling::membership(aws).await?.ok_or_else(|| too_early("the instance is in no Auto Scaling group"))?;
+    WAS_IN_POOL.store(membership.state.is_in_warm_pool() && membership.state.is_held_by_hook(), Ordering::Relaxed);
+    let result = if status == Status::Success { "CONTINUE" } else { "ABANDON" };
+    match membership.complete(aws, hook, result).await {
+        Err(error) if error.cause == Cause::Final && membership.state.is_before_hooks() => {
+            Err(too_early("the hook is not waiting yet"))
+        }
+        Err(error) if error.code == "ValidationError" && membership.state.is_held_by_hook() => {
+            // Something is waiting, and Auto Scaling may only be slow to say so.
+            Err(too_early(
+                &error.advise(format!("the instance is in {}, so check the hook's name", membership.state)).message,
+            ))
+        }
+        completed => completed,
+    }
+}
+
+/// Keeps the hook from timing out for as long as it is polled.
+pub async fn keep_alive(aws: &Aws, hook: &str, first_pause: Duration) {
+    let mut pause = first_pause;
+    let (mut membership, mut has_warned) = (None, false);
+    loop {
+        tokio::time::sleep(std::mem::replace(&mut pause, HEARTBEAT_INTERVAL).mul_f64(1.0 - fastrand::f64() / 4.0))
+            .await;
+        let beat = async {
+            if membership.is_none() {
+                membership = autoscaling::membership(aws).await?;
+            }
+            membership
+                .as_ref()
+                .ok_or_else(|| Error::permanent("the instance is in no Auto Scaling group"))?
+                .heartbeat(aws, hook)
+                .await
+        };
+        if let Err(error) = beat.await
+            && !std::mem::replace(&mut has_warned, true)
+        {
+            log::warn(format!("no heartbeat reached the lifecycle hook {hook}: {error}"));
+        }
+    }
+}

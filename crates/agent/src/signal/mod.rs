@@ -1,0 +1,155 @@
+//! Whoever waits for the outcome, and one try at telling each.
+
+mod lifecycle_hook;
+mod wait_handle;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use lifecycle_hook::{HEARTBEAT_INTERVAL, keep_alive, was_for_warm_pool};
+pub use wait_handle::WaitHandle;
+
+use crate::host::{machine, rehearsal};
+use cfn_boot_runtime::aws::cloudformation::{self, Resource};
+use cfn_boot_runtime::aws::imds::Need;
+use cfn_boot_runtime::aws::{Access, Aws};
+use cfn_boot_runtime::http::{Cause, Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Success,
+    Failure,
+}
+
+impl Status {
+    pub fn of(exit_code: u8) -> Self {
+        if exit_code == 0 { Self::Success } else { Self::Failure }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Success => "SUCCESS",
+            Self::Failure => "FAILURE",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Message {
+    pub status: Status,
+    /// The instance's id unless given.
+    pub id: Option<String>,
+    pub reason: String,
+    pub data: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Target {
+    Stack(Resource),
+    WaitHandle(WaitHandle),
+    LifecycleHook(String),
+}
+
+/// A run has at most one target of each kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TargetKind {
+    Stack,
+    WaitHandle,
+    LifecycleHook,
+}
+
+impl fmt::Display for TargetKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stack => "the stack",
+            Self::WaitHandle => "the wait handle",
+            Self::LifecycleHook => "the lifecycle hook",
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stack(resource) => resource.fmt(f),
+            Self::WaitHandle(_) => TargetKind::WaitHandle.fmt(f),
+            Self::LifecycleHook(name) => write!(f, "the lifecycle hook {name}"),
+        }
+    }
+}
+
+impl Target {
+    pub async fn send(&self, aws: &Aws, message: &Message) -> Result<()> {
+        if rehearsal::intercept_signal(|| format!("{} to {self} {}", message.status.word(), message.reason)) {
+            return Ok(());
+        }
+        match self {
+            Self::Stack(resource) => {
+                cloudformation::signal(aws, resource, &unique_id(aws, message).await, message.status.word()).await
+            }
+            Self::WaitHandle(handle) => handle.send(aws, &unique_id(aws, message).await, message).await,
+            Self::LifecycleHook(name) => lifecycle_hook::complete(aws, name, message.status).await,
+        }
+    }
+
+    /// The failure to report may be that the named credentials do not work, so the instance's identity is tried too.
+    pub async fn send_by_any_means(&self, aws: &Aws, message: &Message) -> Result<()> {
+        match self.send(aws, message).await {
+            Err(error)
+                if matches!(self, Self::Stack(_)) && aws.access.names_credentials() && is_about_credentials(&error) =>
+            {
+                let unnamed = Aws::new(Access { credential_file: None, role: None, keys: None, ..aws.access.clone() });
+                self.send(&unnamed, message)
+                    .await
+                    .map_err(|other| if is_about_credentials(&other) { error } else { other })
+            }
+            sent => sent,
+        }
+    }
+}
+
+fn is_about_credentials(error: &Error) -> bool {
+    matches!(error.status, Some(401 | 403)) || (error.status.is_none() && error.cause == Cause::Final)
+}
+
+/// What an error from `Target::send` says of the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    /// As when a group scales out long after its stack was made, or a retry repeats a signal that did arrive.
+    NobodyWaiting,
+    /// The resource is of a type that takes no signal, so the stack may be waiting on another one.
+    WrongType,
+    Other,
+}
+
+impl Refusal {
+    /// AWS gives one code for all of these. Its message may speak of the state of a resource that never waits, so the
+    /// caller asks for the type before it believes `NobodyWaiting`.
+    pub fn of(error: &Error) -> Self {
+        let says = |words| error.message.contains(words);
+        match error.code.as_str() {
+            _ if error.cause != Cause::Final => Self::Other,
+            "ValidationError" if says("is of type") && says("cannot be signaled") => Self::WrongType,
+            "ValidationError"
+                if says("cannot be signaled") || says("already exists") || says("No active Lifecycle Action") =>
+            {
+                Self::NobodyWaiting
+            }
+            "AccessDenied" if says("Request has expired") => Self::NobodyWaiting,
+            _ => Self::Other,
+        }
+    }
+}
+
+async fn unique_id(aws: &Aws, message: &Message) -> String {
+    match &message.id {
+        Some(id) => id.clone(),
+        None => aws
+            .imds
+            .instance(Need::Optional)
+            .await
+            .map_or_else(|_| machine::host_name(), |instance| instance.id.clone()),
+    }
+}

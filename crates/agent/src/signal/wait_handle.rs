@@ -1,0 +1,48 @@
+//! A wait condition handle: a signed S3 URL that takes a small JSON document.
+
+use std::str::FromStr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Method, Request};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Message;
+use cfn_boot_runtime::aws::{Aws, s3};
+use cfn_boot_runtime::http::{Result, parse_url};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WaitHandle(String);
+
+/// Plain, or in base64, as templates write it to get it past the shell.
+impl FromStr for WaitHandle {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let decoded = BASE64_STANDARD
+            .decode(text.split_whitespace().collect::<String>())
+            .ok()
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let url = decoded.as_deref().unwrap_or(text).trim();
+        parse_url(url)
+            .map(|_| Self(url.to_owned()))
+            .map_err(|_| "a wait condition handle is an https URL, plain or in base64; quote it in the shell")
+    }
+}
+
+impl WaitHandle {
+    pub(super) async fn send(&self, aws: &Aws, id: &str, message: &Message) -> Result<()> {
+        let body =
+            json!({"Status": message.status.word(), "Reason": message.reason, "UniqueId": id, "Data": message.data});
+        // The URL was signed for no content type.
+        let mut request = Request::new(Method::PUT, parse_url(&self.0)?);
+        *request.body_mut() = Some(body.to_string().into());
+        match aws.api.send(request).await? {
+            reply if reply.is_success() => Ok(()),
+            reply if reply.status == 403 => {
+                Err(s3::error_of(&reply).advise("the URL may have expired, or lost a part to the shell; quote it"))
+            }
+            reply => Err(s3::error_of(&reply)),
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! What a shell command needs, and what it leaves behind.
+
+use super::commands::{INTERPRETERS, installed_by, installed_by_pipe, installs_pip, script_run_by, unpacks};
+use super::downloads::saved_by;
+use super::effects::{Effects, Use};
+use super::event::Event;
+use super::paths::{absolute, fixed_directory, normal, parent};
+use crate::known::Thing;
+use crate::read::{Role, Run, Step, is_among};
+use cfn_boot_template::shell::{Argument, Join, When, file_name, is_known};
+
+/// Programs that create nothing that is named in their arguments.
+const READERS: &str = "echo printf cat ls test [ grep sleep set export exit true false : logger date rm trap id which command \
+    stat head tail local return";
+
+impl Effects {
+    pub fn command(&mut self, run: Run, event: &Event) {
+        let directory = run.directory.as_deref().or_else(|| directory_of(event.step?));
+        let path = |text: &str| absolute(text, directory);
+        let (program, operands) = (run.program(), run.operands().collect::<Vec<_>>());
+        let need = |effects: &mut Self, thing, name: &str, using, word: &Argument| {
+            effects.need(thing, name, using, || run.place_of(word))
+        };
+        run.user.iter().for_each(|user| need(self, Thing::User, &user.text, Use::Plain, user));
+        if run.words[0].text.contains('/') && run.call().is_none() {
+            need(self, Thing::Path, &path(&run.words[0].text), Use::Execute, &run.words[0]);
+        }
+        if !run.is_function {
+            need(self, Thing::Program, program, Use::Plain, &run.words[0]);
+        }
+        for output in run.outputs.iter().filter(|output| !output.path.text.starts_with("/dev/")) {
+            let target = path(&output.path.text);
+            need(self, Thing::Path, parent(&target), Use::Directory, &output.path);
+            self.make(Thing::Path, &target);
+        }
+        self.packages.extend(installed_by(run).into_iter().map(|package| package.text.clone()));
+        self.packages.extend(installs_pip(run).then(|| "pip".to_owned()));
+        if let Some(tool) = installed_by_pipe(run) {
+            self.packages.push(tool.to_owned());
+            // A variable can send it to any directory.
+            self.may_make.push("/".to_owned());
+        }
+        run.input_file.iter().for_each(|word| need(self, Thing::Path, &path(&word.text), Use::Input, word));
+        helper_of(run).into_iter().for_each(|helper| need(self, Thing::Program, helper, Use::Plain, &run.words[0]));
+        for (input, word) in inputs_of(run) {
+            need(self, Thing::Path, &path(input), Use::Input, word);
+        }
+        let searches_path = !run.words[0].text.contains('/') && !run.script.trace.assigned.contains("PATH");
+        if searches_path && program.ends_with(".sh") && !run.is_function {
+            need(self, Thing::Path, &format!("/{program}"), Use::Relative, &run.words[0]);
+        }
+        if directory.is_none() && is_in_first_directory(run, event) {
+            let script = run.invocation().operands().next().filter(|_| is_among(program, INTERPRETERS));
+            let own = Some(&run.words[0]).filter(|word| word.text.starts_with("./"));
+            for word in inputs_of(run).into_iter().map(|(_, word)| word).chain(script).chain(own) {
+                let name = word.text.trim_start_matches("./");
+                if !name.contains('/') {
+                    need(self, Thing::Path, &format!("/{name}"), Use::Relative, word);
+                }
+            }
+        }
+        let removed = match (program, &operands[..]) {
+            ("mv", [source, _]) if !run.has_short('t') => std::slice::from_ref(source),
+            ("rm", all) => all,
+            _ => &[],
+        };
+        self.removes.extend(removed.iter().filter(|_| event.is_unconditional()).map(|word| normal(&path(&word.text))));
+        // A second `mkdir` or `useradd` does no harm unless its failure ends the boot.
+        let is_fatal = event.when == When::Always && (run.exits_on_error || is_whole_command(run));
+        match (program, &operands[..]) {
+            ("cd" | "pushd", [target]) => need(self, Thing::Path, &path(&target.text), Use::Directory, target),
+            ("mkdir", _) => {
+                for target in operands.iter().filter(|word| word.text.parse::<u32>().is_err()) {
+                    if !run.has_short('p') && !run.has(&["--parents"]) && operands.len() == 1 {
+                        need(self, Thing::Path, parent(&normal(&path(&target.text))), Use::Directory, target);
+                        if is_fatal {
+                            need(self, Thing::Path, &path(&target.text), Use::Create, target);
+                        }
+                    }
+                    self.make(Thing::Path, &path(&target.text));
+                }
+            }
+            ("chmod", _) => {
+                let mode = run
+                    .arguments()
+                    .iter()
+                    .find(|word| !matches!(word.text.as_str(), "-R" | "-v" | "-f"))
+                    .map_or("", |word| &word.text);
+                let is_executable = u32::from_str_radix(mode, 8).ok().map(|bits| bits & 0o111 != 0);
+                for target in operands.iter().filter(|word| word.text != mode) {
+                    need(self, Thing::Path, &path(&target.text), Use::Plain, target);
+                    self.modes.push((
+                        path(&target.text),
+                        is_executable.filter(|_| !run.has_short('R') && event.when == When::Always),
+                    ));
+                }
+            }
+            ("chown" | "chgrp", [owner, targets @ ..]) => {
+                let (user, group) = owner.text.split_once([':', '.']).unwrap_or((&owner.text, ""));
+                if is_known(&owner.text) {
+                    need(self, if program == "chown" { Thing::User } else { Thing::Group }, user, Use::Plain, owner);
+                    need(self, Thing::Group, group, Use::Plain, owner);
+                }
+                targets.iter().for_each(|target| need(self, Thing::Path, &path(&target.text), Use::Plain, target));
+            }
+            ("useradd" | "adduser" | "usermod", [first, ..]) => {
+                if let Some(groups) = run.value_of(&["-G", "-aG", "-g", "--groups"]) {
+                    groups.text.split(',').for_each(|group| need(self, Thing::Group, group, Use::Plain, groups));
+                }
+                let is_value = |word: &&&Argument| {
+                    run.words.windows(2).any(|pair| pair[1].offset == word.offset && takes_value(&pair[0].text))
+                };
+                let user = operands.iter().find(|word| !is_value(word)).unwrap_or(first);
+                if program == "usermod" {
+                    need(self, Thing::User, &user.text, Use::Plain, user);
+                } else {
+                    if is_fatal && operands.iter().filter(|word| !is_value(word)).count() == 1 {
+                        need(self, Thing::User, &user.text, Use::Create, user);
+                    }
+                    self.make(Thing::User, &user.text);
+                    self.may_make
+                        .extend(operands.iter().map(|word| word.text.clone()).chain([format!("/home/{}", user.text)]));
+                }
+            }
+            ("groupadd" | "addgroup", _) => operands.iter().for_each(|name| self.make(Thing::Group, &name.text)),
+            ("su", [user, ..]) if run.value_of(&["-c", "-s"]).is_none_or(|value| value.offset != user.offset) => {
+                need(self, Thing::User, &user.text, Use::Plain, user)
+            }
+            ("systemctl", [verb, units @ ..]) if is_among(&verb.text, "start restart enable reload") => {
+                let using = if verb.text != "enable" || run.has(&["--now"]) { Use::Execute } else { Use::Plain };
+                units
+                    .iter()
+                    .filter(|unit| !unit.text.contains(['/', '@']))
+                    .for_each(|unit| need(self, Thing::Unit, &unit.text, using, unit));
+            }
+            ("service" | "chkconfig", [unit, verb]) if is_among(&verb.text, "start restart reload on") => {
+                need(self, Thing::Unit, &unit.text, if verb.text == "on" { Use::Plain } else { Use::Execute }, unit);
+            }
+            ("sed", [_, .., file]) if run.has_short('i') => {
+                need(self, Thing::Path, &path(&file.text), Use::Plain, file)
+            }
+            (_, [script, ..])
+                if (script_run_by(run).is_some() || is_among(program, "source ."))
+                    && is_among(program, INTERPRETERS) =>
+            {
+                need(self, Thing::Path, &path(&script.text), Use::Input, script);
+            }
+            ("cat" | "grep", _) => self.mentions(run),
+            _ if is_among(program, READERS)
+                || run.call().is_some()
+                || is_among(program, "systemctl service chkconfig") => {}
+            _ => self.other_command(run, &operands, directory),
+        }
+        let is_allowed_to_fail = (run.is_tested && run.followed_by != Some(Join::And)) || run.script.role == Role::Test;
+        // A condition around the command may be there to check for the very thing that it needs.
+        let is_guarded = run.when != When::Always && run.follows != Some(Join::And);
+        let test = event.step.and_then(|step| step.entry.node.get_text("test")).unwrap_or_default();
+        self.needs.retain(|need| {
+            let is_name = !matches!(need.thing, Thing::Path | Thing::Program) && need.using != Use::Create;
+            !is_allowed_to_fail && (!is_guarded || is_name) && !test.contains(&need.name)
+        });
+        self.needs.iter_mut().filter(|_| is_guarded).for_each(|need| need.using = Use::Mention);
+    }
+
+    fn mentions(&mut self, run: Run) {
+        for word in run.arguments() {
+            let path = word.text.rsplit(['=', ':', '@']).next().unwrap_or_default().trim_start_matches("//");
+            if file_name(path).contains('.') && !word.text.starts_with("http") {
+                self.need(Thing::Path, path, Use::Mention, || run.place_of(word));
+            }
+        }
+    }
+
+    fn other_command(&mut self, run: Run, operands: &[&Argument], directory: Option<&str>) {
+        let path = |text: &str| absolute(text, directory);
+        let program = run.program();
+        if let Some(download) = saved_by(run, directory) {
+            let name = path(&download.path);
+            if download.needs_directory {
+                self.need(Thing::Path, parent(&name), Use::Directory, || run.place_of(download.word));
+            }
+            self.make(Thing::Path, &name);
+            self.modes.extend((!name.starts_with("/usr/bin/")).then_some((name, Some(false))));
+            return;
+        }
+        if let ("cp" | "mv", [source, target]) = (program, operands)
+            && !run.has_short('t')
+        {
+            self.need(Thing::Path, &path(&source.text), Use::Plain, || run.place_of(source));
+            self.need(Thing::Path, parent(&normal(&path(&target.text))), Use::Directory, || run.place_of(target));
+        }
+        if let ("cp" | "mv" | "ln", [_, .., target]) = (program, operands)
+            && target.text.ends_with('/')
+            && !run.has_short('r')
+            && (program == "ln" || file_name(&operands[0].text).contains(['.', '*']))
+        {
+            self.need(Thing::Path, &path(&target.text), Use::Directory, || run.place_of(target));
+        }
+        if let (Some(target), "tar") = (run.value_of(&["-C"]), program) {
+            self.need(Thing::Path, &path(&target.text), Use::Directory, || run.place_of(target));
+        }
+        if !is_among(program, "cp mv ln touch tee install openssl aws") {
+            self.mentions(run);
+        }
+        // A program may install a service of its own name.
+        self.may_make.extend(run.has(&["install"]).then(|| program.to_owned()));
+        let inputs = inputs_of(run);
+        for word in run.arguments().iter().filter(|word| inputs.iter().all(|(_, input)| input.offset != word.offset)) {
+            let text = word.text.rsplit('=').next().unwrap_or_default();
+            let name = file_name(text.split('?').next().unwrap_or_default());
+            self.may_make.extend([name.to_owned(), name.trim_end_matches(".service").to_owned()]);
+            if text.starts_with(['/', '.']) {
+                self.may_make.push(fixed_directory(&path(text)));
+                self.modes.push((path(text), None));
+            }
+        }
+        if is_among(program, "tar unzip git wget curl aws make npm gunzip") {
+            self.may_make.extend(directory.map(str::to_owned));
+        }
+    }
+}
+
+/// A program that this command runs in turn, and that comes in a package of its own.
+fn helper_of(run: Run) -> Option<&'static str> {
+    let value_of = |flag| run.value_of(&[flag]).map(|word| word.text.as_str());
+    match run.program() {
+        "mount" if value_of("-t") == Some("efs") => Some("mount.efs"),
+        "python3" if value_of("-m") == Some("pip") => Some("pip"),
+        "python3" if value_of("-m") == Some("venv") && !run.has(&["--without-pip"]) => Some("ensurepip"),
+        _ => None,
+    }
+}
+
+/// The local files that a command reads, each with the word that names it.
+fn inputs_of(run: Run<'_>) -> Vec<(&str, &Argument)> {
+    const PACKED: [&str; 7] = [".rpm", ".deb", ".whl", ".tar.gz", ".tgz", ".tar", ".zip"];
+    let invocation = run.invocation();
+    let words = match run.program() {
+        "unzip" => invocation.operands().take(1).collect(),
+        "tar" if unpacks(run) => invocation.operands().take(2).collect(),
+        "java" => return invocation.value_of(&["-jar"]).map(|jar| (jar.text.as_str(), jar)).into_iter().collect(),
+        "amazon-cloudwatch-agent-ctl" => {
+            let config = invocation.value_of(&["-c"]);
+            return config.and_then(|word| Some((word.text.strip_prefix("file:")?, word))).into_iter().collect();
+        }
+        _ => installed_by(run),
+    };
+    let is_local = |word: &&Argument| !word.text.contains("://") && PACKED.iter().any(|end| word.text.ends_with(end));
+    words.into_iter().filter(is_local).take(20).map(|word| (word.text.as_str(), word)).collect()
+}
+
+/// Whether nothing has chosen a working directory for it.
+fn is_in_first_directory(run: Run, event: &Event) -> bool {
+    matches!(run.script.role, Role::UserData | Role::Command)
+        && run.script.trace.first_cd.is_none_or(|first| first > run.index)
+        && event.step.is_none_or(|step| step.entry.node.get("cwd").is_none())
+        && run.user.is_none()
+        && !run.is_in_subshell
+}
+
+fn is_whole_command(run: Run) -> bool {
+    run.script.role == Role::Command && (run.followed_by == Some(Join::And) || run.script.trace.invocations.len() == 1)
+}
+
+fn takes_value(flag: &str) -> bool {
+    is_among(
+        flag,
+        "-G -aG -g -d -s -u -c -k -p -e --groups --gid --uid --home --home-dir --shell --comment --gecos --ingroup",
+    )
+}
+
+fn directory_of(step: &Step) -> Option<&str> {
+    step.entry.node.get_text("cwd").filter(|cwd| cwd.starts_with('/') && is_known(cwd))
+}

@@ -1,0 +1,96 @@
+//! Commands that install software or run other code.
+
+use super::paths::{absolute, parent};
+use crate::read::{Role, Run, is_among};
+use cfn_boot_template::shell::{Argument, is_known};
+
+pub const INTERPRETERS: &str = "sh bash dash source . python python2 python3 perl ruby node php";
+
+/// The ends of the paths of files that only set variables and functions.
+const SETTINGS: [&str; 8] = [
+    "/bin/activate",
+    "/.bashrc",
+    "/.bash_profile",
+    "/.profile",
+    "/nvm.sh",
+    "/.cargo/env",
+    "/etc/profile",
+    "/etc/os-release",
+];
+/// Scripts that only put one tool in place: a part of the address, and the tool.
+const INSTALLERS: [(&str, &str); 4] =
+    [("/nvm-sh/nvm/", "nvm"), ("sh.rustup.rs", "rustup"), ("astral.sh/uv/", "uv"), ("/get-helm-3", "helm")];
+
+/// The tool, for the shell of a well-known `curl URL | sh`.
+pub fn installed_by_pipe(run: Run) -> Option<&'static str> {
+    let download = Run { index: run.index.checked_sub(1)?, ..run };
+    let is_piped = is_among(run.program(), "sh bash") && run.has_input && is_among(download.program(), "curl wget");
+    let is_fetched = |sign: &str| download.operands().any(|word| word.text.contains(sign));
+    INSTALLERS.iter().find(|(sign, _)| is_piped && is_fetched(sign)).map(|(_, tool)| *tool)
+}
+
+/// The packages that a command installs.
+pub fn installed_by(run: Run<'_>) -> Vec<&Argument> {
+    let mut operands = run.invocation().operands();
+    let installs = match run.program() {
+        "rpm" | "dpkg" => run.has_short('i') || run.has_short('U') || run.has(&["--install"]),
+        program if program.starts_with("easy_install") => true,
+        program
+            if is_among(program, "yum dnf apt apt-get zypper snap amazon-linux-extras gem npm")
+                || program.starts_with("pip")
+                || run.has(&["pip"]) =>
+        {
+            operands.any(|verb| is_among(&verb.text, "install in groupinstall localinstall reinstall"))
+        }
+        _ => false,
+    };
+    if installs { operands.collect() } else { Vec::new() }
+}
+
+/// The file that a command runs as a script, as opposed to a program of the system.
+pub fn script_run_by(run: Run) -> Option<String> {
+    let word = match run.words[0].text.as_str() {
+        _ if is_among(run.program(), INTERPRETERS)
+            && (run.has_short('c') || run.has_short('m') || run.has_short('s')) =>
+        {
+            return None;
+        }
+        "source" | "." if SETTINGS.iter().any(|end| run.operand(0).ends_with(end)) => return None,
+        _ if is_among(run.program(), INTERPRETERS) => run.operand(0),
+        _ if run.call().is_some() || run.program().ends_with("-ctl") || is_among(run.program(), "pip pip3") => {
+            return None;
+        }
+        path if path.contains('/') && !is_among(parent(path), "/bin /sbin /usr/bin /usr/sbin") => path,
+        _ => return None,
+    };
+    (!word.is_empty()).then(|| absolute(word, run.directory.as_deref()))
+}
+
+/// As `curl URL | sh` does, or a tool that manages configuration.
+pub fn runs_unseen_code(run: Run) -> bool {
+    let program = run.program();
+    // `until $(curl ...)` only uses the exit code.
+    let is_condition = run.is_tested && run.followed_by.is_none()
+        || run.script.role == Role::Test
+            && run.script.place.text().get(run.offset()..).is_some_and(|rest| rest.starts_with("$("));
+    (!is_known(program) && !is_condition)
+        || (is_among(program, INTERPRETERS)
+            && run.has_input
+            && run.input_text.is_none()
+            && installed_by_pipe(run).is_none())
+        || is_among(
+            program,
+            "eval make ansible-playbook ansible-pull chef-client chef-solo cinc-client puppet salt-call",
+        )
+        || program.ends_with(".sh")
+}
+
+pub fn installs_pip(run: Run) -> bool {
+    run.program().starts_with("python") && (run.operand(0).ends_with("get-pip.py") || run.has(&["ensurepip"]))
+}
+
+/// For tar, whose first argument needs no dash.
+pub fn unpacks(run: Run) -> bool {
+    let first = run.arguments().first().map_or("", |word| &word.text);
+    run.has_short('x') || run.has(&["--extract"]) || first.contains('x') && first.chars().all(char::is_alphabetic)
+}

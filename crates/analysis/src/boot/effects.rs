@@ -1,0 +1,206 @@
+//! What each step needs, and what it leaves behind.
+
+use super::event::{Event, What};
+use super::paths::{fixed_directory, normal};
+use crate::known::Thing;
+use crate::read::{File, Place, Settings, Step, is_among};
+use cfn_boot_template::Node;
+use cfn_boot_template::model::{Action, Content, PackageManager};
+use cfn_boot_template::shell::{file_name, is_known};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Plain,
+    /// The file is executed, so it needs the permission.
+    Execute,
+    Directory,
+    /// A script, an archive, a package or a configuration file that a command reads.
+    Input,
+    /// The command creates it, and fails if it exists.
+    Create,
+    /// A name with no directory, where no `cd` or `cwd` gives one. It is reported only if the boot makes it elsewhere.
+    Relative,
+    /// It is only named, so it is reported only as a typo of something that exists.
+    Mention,
+}
+
+pub struct Need {
+    pub thing: Thing,
+    pub name: String,
+    pub using: Use,
+    pub place: Place,
+}
+
+impl std::fmt::Display for Need {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let noun = match (self.thing, self.using) {
+            (Thing::User, _) => "user",
+            (Thing::Group, _) => "group",
+            (Thing::Path, Use::Directory | Use::Create) => "directory",
+            (Thing::Path, _) => "file",
+            (Thing::Unit, _) => "service",
+            (Thing::Program, _) => "program",
+        };
+        write!(f, "the {noun} {}", self.name)
+    }
+}
+
+#[derive(Default)]
+pub struct Effects {
+    pub needs: Vec<Need>,
+    pub makes: Vec<(Thing, String)>,
+    /// Names that a program with unknown effects was given. A directory among them may now hold anything.
+    pub may_make: Vec<String>,
+    pub packages: Vec<String>,
+    /// Paths that are moved away or deleted.
+    pub removes: Vec<String>,
+    /// Whether a path is executable from now on. `None` if that is no longer known.
+    pub modes: Vec<(String, Option<bool>)>,
+}
+
+impl Effects {
+    pub fn of(event: &Event, earlier_units: &dyn Fn(&str) -> Vec<Need>) -> Self {
+        let mut effects = Self::default();
+        match event.what {
+            What::Step(step) => effects.step(step),
+            What::Run(run) => effects.command(run, event),
+            What::CloudConfig(config) => effects.cloud_config(config),
+            What::File(_) | What::Unseen => {}
+        }
+        if let Some(file) = event.file() {
+            effects.file(file, event);
+        }
+        let started = effects.needs.iter().filter(|need| need.thing == Thing::Unit && need.using == Use::Execute);
+        let of_units: Vec<_> = started.flat_map(|need| earlier_units(&need.name)).collect();
+        effects.needs.extend(of_units);
+        effects
+    }
+
+    pub fn need(&mut self, thing: Thing, name: &str, using: Use, place: impl FnOnce() -> Place) {
+        let is_plain = is_known(name)
+            && !name.contains(['*', '?', '{', '~', '$', '%'])
+            && name.parse::<u32>().is_err()
+            && !name.is_empty();
+        if is_plain && (thing != Thing::Path || name.starts_with('/')) {
+            let name = if thing == Thing::Path { normal(name) } else { name.trim_end_matches(".service").to_owned() };
+            self.needs.push(Need { thing, name, using, place: place() });
+        }
+    }
+
+    pub fn make(&mut self, thing: Thing, name: &str) {
+        match thing {
+            Thing::Path if !is_known(name) || name.contains(['{', '*']) => self.may_make.push(fixed_directory(name)),
+            Thing::Path => self.makes.push((thing, normal(name))),
+            Thing::User => self.makes.extend([(thing, name.to_owned()), (Thing::Group, name.to_owned())]),
+            _ => self.makes.push((thing, name.to_owned())),
+        }
+        if thing == Thing::Path && (name.contains("/systemd/") || name.contains("/init.d/")) {
+            self.makes.push((Thing::Unit, file_name(name).trim_end_matches(".service").to_owned()));
+        } else if thing == Thing::Path && name.contains("bin/") {
+            self.makes.push((Thing::Program, file_name(name).to_owned()));
+        }
+    }
+
+    fn file(&mut self, file: &File, event: &Event) {
+        self.make(Thing::Path, &file.path);
+        for setting in file.settings.iter().flat_map(Settings::all).filter(|setting| setting.key == "runas") {
+            self.need(Thing::User, &setting.value, Use::Mention, || {
+                file.content.as_ref().unwrap_or(&file.declared).at(setting.value_offset)
+            });
+        }
+        let is_decided = match event.what {
+            What::Step(step) => {
+                !matches!(&*step.action, Action::File(file) if matches!(file.content, Content::Link(_)))
+                    && !step.entry.node.get("mode").is_some_and(Node::is_unknown)
+            }
+            _ => true,
+        };
+        // Without a mode, a file that was there keeps its own.
+        let may_exist = file.mode.is_none()
+            && ["/etc/rc", "/usr/bin/", "/bin/", "/usr/sbin/"].iter().any(|start| file.path.starts_with(start));
+        if file.mode.is_some() || !matches!(event.what, What::Run(_)) || !may_exist {
+            self.modes.push((
+                normal(&file.path),
+                (is_decided && !may_exist).then(|| file.mode.is_some_and(|mode| mode & 0o111 != 0)),
+            ));
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        match &*step.action {
+            Action::Packages(packages) => {
+                self.packages.extend(packages.wanted.keys().cloned());
+                if packages.manager == PackageManager::Rubygems {
+                    self.need(Thing::Program, "gem", Use::Plain, || step.place.clone());
+                }
+                if packages.manager == PackageManager::Rpm {
+                    self.packages.extend(packages.wanted.values().flatten().cloned());
+                }
+            }
+            Action::Group(group) => self.make(Thing::Group, &group.name),
+            Action::User(user) => {
+                for group in user.groups.iter().filter(|group| **group != user.name) {
+                    self.need(Thing::Group, group, Use::Plain, || step.place_of("groups"));
+                }
+                self.make(Thing::User, &user.name);
+            }
+            Action::Source(source) => {
+                let directory = source.directory.to_string_lossy();
+                self.make(Thing::Path, &directory);
+                self.may_make.push(fixed_directory(&directory));
+            }
+            Action::File(file) => {
+                for (thing, key, name) in [(Thing::User, "owner", &file.owner), (Thing::Group, "group", &file.group)] {
+                    self.need(thing, name.as_deref().unwrap_or_default(), Use::Plain, || step.place_of(key));
+                }
+            }
+            Action::Command(command) => {
+                self.need(Thing::Path, command.cwd.as_deref().unwrap_or_default(), Use::Directory, || {
+                    step.place_of("cwd")
+                });
+                self.need(Thing::User, command.run_as.as_deref().unwrap_or_default(), Use::Plain, || {
+                    step.place_of("runas")
+                });
+            }
+            Action::Service(service) if service.running == Some(true) || service.enabled == Some(true) => {
+                let using = if service.running == Some(true) { Use::Execute } else { Use::Plain };
+                self.need(Thing::Unit, &service.name, using, || step.place.clone());
+            }
+            Action::Unrunnable(..) => self.may_make.push("/".to_owned()),
+            _ => {}
+        }
+    }
+
+    fn cloud_config(&mut self, config: &Node) {
+        let names = |key| config.get(key).map(Node::scalars).unwrap_or_default().into_iter().filter_map(Node::text);
+        self.packages.extend(names("packages").map(str::to_owned));
+        let groups =
+            config.get("groups").into_iter().flat_map(Node::children).flat_map(Node::entries).map(|entry| &*entry.key);
+        for name in names("users").chain(names("groups")).chain(groups).flat_map(|names| names.split([',', ' '])) {
+            self.may_make.extend([name.to_owned(), format!("/home/{name}")]);
+        }
+        self.may_make.extend(names("mounts").map(str::to_owned));
+    }
+}
+
+/// What a unit needs when it is started.
+pub fn needs_of_unit(file: &File) -> Vec<Need> {
+    let mut effects = Effects::default();
+    let (Some(content), Some(settings)) = (&file.content, &file.settings) else { return Vec::new() };
+    let is_dynamic = settings.all().any(|setting| {
+        is_among(&setting.key, "DynamicUser RootDirectory StateDirectory RuntimeDirectory ExecStartPre")
+    });
+    for setting in settings.all().filter(|_| !is_dynamic) {
+        let first = setting.value.split_whitespace().next().unwrap_or_default();
+        let (thing, using) = match setting.key.as_str() {
+            "User" => (Thing::User, Use::Plain),
+            "Group" => (Thing::Group, Use::Plain),
+            "ExecStart" if !file_name(first).starts_with("cfn-") => (Thing::Path, Use::Execute),
+            "WorkingDirectory" => (Thing::Path, Use::Directory),
+            "EnvironmentFile" => (Thing::Path, Use::Plain),
+            _ => continue,
+        };
+        effects.need(thing, first, using, || content.at(setting.value_offset));
+    }
+    effects.needs
+}

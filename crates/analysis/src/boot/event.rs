@@ -1,0 +1,152 @@
+//! One thing that happens in a boot.
+
+use super::commands::installed_by;
+use crate::read::{Call, File, Place, Role, Run, Step, is_among};
+use cfn_boot_template::model::Action;
+use cfn_boot_template::shell::{Join, When};
+use cfn_boot_template::{Extent, Node};
+
+/// Words in a step's `test` that suggest that it checks which system this is.
+const SYSTEM_TESTS: [&str; 11] = [
+    "release",
+    "uname",
+    "which ",
+    "command -v",
+    "type ",
+    "hash ",
+    "debian",
+    "ubuntu",
+    "/usr/bin/",
+    "<unknown:",
+    "rpm ",
+];
+
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub what: What<'a>,
+    pub when: When,
+    /// Whatever leads to its script or step is unconditional.
+    pub is_reached: bool,
+    /// User data does not wait for it.
+    pub is_detached: bool,
+    /// The step that it is, or is part of.
+    pub step: Option<&'a Step>,
+}
+
+#[derive(Clone, Copy)]
+pub enum What<'a> {
+    Step(&'a Step),
+    Run(Run<'a>),
+    /// From cloud-config.
+    File(&'a File),
+    /// The users, groups and packages of cloud-config.
+    CloudConfig(&'a Node),
+    /// Something runs that the template does not show.
+    Unseen,
+}
+
+/// The `packages` of a config or of cloud-config, or a command that installs packages.
+pub struct Installation<'a> {
+    /// The key or the program.
+    pub manager: &'a str,
+    pub packages: Vec<&'a str>,
+}
+
+impl<'a> Event<'a> {
+    pub fn run(&self) -> Option<Run<'a>> {
+        if let What::Run(run) = self.what { Some(run) } else { None }
+    }
+
+    pub fn call(&self) -> Option<(Run<'a>, &'a Call)> {
+        self.run().and_then(|run| Some((run, run.call()?)))
+    }
+
+    pub fn file(&self) -> Option<&'a File> {
+        match self.what {
+            What::Step(step) => step.file.as_ref(),
+            What::Run(run) => run.file(),
+            What::File(file) => Some(file),
+            What::CloudConfig(_) | What::Unseen => None,
+        }
+    }
+
+    /// How many short events it is as much work as, since the rules read all of it each time that it happens.
+    pub fn weight(&self) -> usize {
+        let size = match self.what {
+            What::Run(run) => {
+                let words =
+                    run.words.iter().chain(&run.input_text).chain(run.outputs.iter().map(|output| &output.path));
+                words.map(|word| Extent::of_scalar(&word.text)).fold(Extent::default(), Extent::plus)
+            }
+            What::Step(step) => Extent::of(&step.entry.node),
+            What::File(_) | What::CloudConfig(_) | What::Unseen => Extent::default(),
+        };
+        let content = self.file().and_then(|file| file.content.as_ref()).map_or(0, |content| content.text().len());
+        1 + size.nodes / 4 + size.bytes.max(content) / 256
+    }
+
+    pub fn is_unseen(&self) -> bool {
+        matches!(self.what, What::Unseen)
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        match self.what {
+            What::Step(step) => Some(step.place.clone()),
+            What::Run(run) => Some(run.place()),
+            What::File(file) => Some(file.declared.clone()),
+            What::CloudConfig(_) | What::Unseen => None,
+        }
+    }
+
+    pub fn installation(&self) -> Option<Installation<'a>> {
+        match self.what {
+            What::Run(run) => {
+                let packages: Vec<_> = installed_by(run).into_iter().map(|word| word.text.as_str()).collect();
+                (!packages.is_empty()).then(|| Installation { manager: run.invocation().program(), packages })
+            }
+            What::Step(step) => {
+                let Action::Packages(packages) = &*step.action else { return None };
+                Some(Installation {
+                    manager: &step.entry.key,
+                    packages: packages.wanted.keys().map(String::as_str).collect(),
+                })
+            }
+            What::CloudConfig(config) => {
+                let packages = config.get("packages")?.children().filter_map(Node::text).collect();
+                Some(Installation { manager: "cloud-init", packages })
+            }
+            What::File(_) | What::Unseen => None,
+        }
+    }
+
+    /// Whether a first boot runs it on any system, and expects it to succeed.
+    pub fn is_unconditional(&self) -> bool {
+        self.is_reached
+            && self.run().is_none_or(|run| {
+                is_reached(run)
+                    && (!run.is_tested || run.followed_by == Some(Join::And))
+                    && run.script.role != Role::Test
+            })
+    }
+}
+
+/// Whether the script always gets to a command, as long as the commands before it succeed.
+pub fn is_reached(run: Run) -> bool {
+    let chain = run.script.trace.invocations[..=run.index].iter().rev().take(16);
+    for (steps_back, each) in chain.enumerate() {
+        if steps_back > 0 && is_among(each.program(), "[ test which command type hash grep") {
+            return false;
+        } else if each.follows != Some(Join::And) {
+            return each.when == When::Always;
+        }
+    }
+    false
+}
+
+/// Most tests only keep a command from running twice.
+pub fn may_test_the_system(step: &Step) -> bool {
+    let is_about_it = |node: &Node| {
+        node.text().map(str::to_lowercase).is_some_and(|text| SYSTEM_TESTS.iter().any(|sign| text.contains(sign)))
+    };
+    step.entry.node.get("test").is_some_and(|test| test.any(&is_about_it))
+}

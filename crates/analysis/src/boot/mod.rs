@@ -1,0 +1,308 @@
+//! The boot of one instance: user data, with the steps and script files that it runs, in their true order.
+
+mod clues;
+mod command_effects;
+mod commands;
+mod downloads;
+mod effects;
+mod event;
+mod machine;
+mod paths;
+mod ports;
+mod signals;
+mod tool_paths;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use commands::{installed_by, unpacks};
+pub use downloads::saved_by;
+pub use event::{Event, What};
+pub use machine::{Cause, Gap};
+pub use paths::absolute;
+pub use ports::{Address, Listener};
+pub use signals::{Signal, Target, handle_for_curl};
+pub use tool_paths::{AMAZON_DIRECTORY, ToolPaths};
+
+use super::read::{Call, Contents, Image, Metadata, Place, Run, Script, Stack, Step, UserData};
+use cfn_boot_template::plan::{self, DEFAULT_SET, SETS_KEY};
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::{When, is_known};
+use cfn_boot_template::{Entry, Finding, Node};
+
+/// For all boots of a template together, since many instances can apply the same large metadata. A long command or
+/// file counts as several.
+const MAX_EVENTS: usize = 500_000;
+/// A config that runs more often than this in one boot shows no new mistake.
+const MOST_TURNS: usize = 4;
+const MAX_SCRIPT_DEPTH: usize = 4;
+
+pub struct Boot<'a> {
+    /// The resource with the user data, or else with the metadata. `None` for a bare document.
+    pub owner: Option<&'a Entry>,
+    /// `None` for metadata that no user data applies, where what ran before is not known.
+    pub user_data: Option<&'a UserData<'a>>,
+    pub image: Image,
+    pub events: Vec<Event<'a>>,
+    pub applied: Vec<&'a Metadata<'a>>,
+    /// What an event needs and does not find.
+    pub gaps: Vec<Gap>,
+    pub is_cut_short: bool,
+    /// The limit that the config sets of one of its calls exceed together.
+    pub exceeded_limit: Option<Finding>,
+    /// Rules ask `mentions` inside loops, and each new answer reads all the text.
+    mentioned: RefCell<BTreeMap<String, bool>>,
+}
+
+impl<'a> Boot<'a> {
+    pub fn each(stack: &'a Stack<'a>, user_data: &'a [UserData<'a>], mut visit: impl FnMut(&Self)) {
+        let (mut events_left, mut applied) = (MAX_EVENTS, BTreeSet::new());
+        for each in user_data {
+            let boot = Walk::new(stack, Some(each.owner), Some(each), &mut events_left).user_data(each);
+            applied.extend(boot.applied.iter().map(|metadata| metadata.resource.map(|resource| &resource.key)));
+            visit(&boot);
+        }
+        for metadata in
+            stack.metadata.iter().filter(|each| !applied.contains(&each.resource.map(|resource| &resource.key)))
+        {
+            let sets = metadata.init().and_then(|init| init.get(SETS_KEY)).map(Node::by_key).unwrap_or_default();
+            let sets = if sets.is_empty() || sets.contains_key(DEFAULT_SET) {
+                vec![DEFAULT_SET]
+            } else {
+                sets.into_keys().take(8).collect()
+            };
+            for set in sets {
+                let mut walk = Walk::new(stack, metadata.resource, None, &mut events_left);
+                walk.push(What::Unseen, START);
+                walk.apply(metadata, &[set.to_owned()], START);
+                visit(&walk.finish());
+            }
+        }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Run<'a>> {
+        self.events.iter().filter_map(Event::run)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = (Run<'a>, &'a Call)> {
+        self.events.iter().filter_map(Event::call)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &'a Step> + Clone {
+        self.events.iter().filter_map(|event| if let What::Step(step) = event.what { Some(step) } else { None })
+    }
+
+    /// The files that it writes, and the scripts that it runs or leaves behind.
+    pub fn contents(&self) -> Contents<'a> {
+        let mut contents = self.user_data.map(UserData::contents).unwrap_or_default();
+        for step in self.steps() {
+            step.scripts.iter().for_each(|script| contents.add_script(script));
+            step.file.iter().for_each(|file| contents.add_file(file));
+        }
+        contents
+    }
+
+    /// Whether the user data or the metadata has one of these anywhere.
+    pub fn mentions(&self, signs: &[&str]) -> bool {
+        *self.mentioned.borrow_mut().entry(signs.join("\n")).or_insert_with(|| self.search(signs))
+    }
+
+    fn search(&self, signs: &[&str]) -> bool {
+        let has_sign = |text: &str| signs.iter().any(|sign| text.contains(sign));
+        let in_node =
+            |node: &Node| node.text().is_some_and(has_sign) || node.entries().iter().any(|entry| has_sign(&entry.key));
+        self.user_data.is_some_and(|each| in_node(&each.found.text))
+            || self.applied.iter().any(|each| each.resolved.metadata.any(&in_node))
+    }
+
+    /// Whether it runs code that is not in the template, which could do anything.
+    pub fn has_unseen(&self) -> bool {
+        self.events.iter().any(Event::is_unseen)
+    }
+
+    /// The events up to the first code that is not in the template.
+    pub fn seen_events(&self) -> impl Iterator<Item = &Event<'a>> {
+        self.events.iter().take_while(|event| !event.is_unseen())
+    }
+
+    pub fn has_exit_trap(&self) -> bool {
+        self.runs().any(|run| run.program() == "trap" && run.has(&["EXIT", "exit", "0"]))
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.user_data.is_some_and(UserData::is_windows) || self.applied.iter().any(|each| each.is_windows)
+    }
+
+    pub fn place(&self) -> Option<&'a Place> {
+        self.user_data.map(|each| &each.place)
+    }
+
+    /// The resource whose metadata a call applies, if it is in this template.
+    pub fn applied_by<'c>(&self, call: &'c Call, stack: &Stack) -> Option<&'c str>
+    where
+        'a: 'c,
+    {
+        let own = self.owner.filter(|_| call.tool == Tool::Run && !call.is_open).map(|owner| &*owner.key);
+        let is_from_stack = call.tool.applies() && !call.has_document() && call.names_own_stack(&stack.own_names);
+        call.text("resource").or(own).filter(|name| is_from_stack && is_known(name))
+    }
+}
+
+const START: Event = Event { what: What::Unseen, when: When::Always, is_reached: true, is_detached: false, step: None };
+
+struct Walk<'a, 'w> {
+    stack: &'a Stack<'a>,
+    boot: Boot<'a>,
+    events_left: &'w mut usize,
+    /// The files written so far. `None` for one that is not a shell script in the template.
+    scripts: BTreeMap<&'a str, Option<&'a Script>>,
+    /// How often each config has run, by the place of its steps.
+    turns: BTreeMap<*const Step, usize>,
+    depth: usize,
+}
+
+impl<'a, 'w> Walk<'a, 'w> {
+    fn new(
+        stack: &'a Stack<'a>,
+        owner: Option<&'a Entry>,
+        user_data: Option<&'a UserData<'a>>,
+        events_left: &'w mut usize,
+    ) -> Self {
+        let image = owner.map(|owner| Image::of(owner, stack)).unwrap_or_default();
+        let boot = Boot {
+            owner,
+            user_data,
+            image,
+            events: Vec::new(),
+            applied: Vec::new(),
+            gaps: Vec::new(),
+            is_cut_short: false,
+            exceeded_limit: None,
+            mentioned: RefCell::default(),
+        };
+        Self { stack, boot, events_left, scripts: BTreeMap::new(), turns: BTreeMap::new(), depth: 0 }
+    }
+
+    fn user_data(mut self, user_data: &'a UserData<'a>) -> Boot<'a> {
+        if !user_data.is_complete() {
+            self.push(What::Unseen, START);
+        }
+        user_data.cloud_configs().for_each(|(_, config)| self.push(What::CloudConfig(config), START));
+        user_data.files.iter().for_each(|file| self.push(What::File(file), START));
+        user_data.scripts.iter().for_each(|script| self.script(script, START));
+        self.finish()
+    }
+
+    fn finish(mut self) -> Boot<'a> {
+        if self.boot.is_cut_short {
+            self.boot.events = vec![START];
+        } else if !self.boot.is_windows() {
+            self.boot.image = clues::image_of(&self.boot);
+            self.boot.gaps = machine::gaps(&self.boot.events, self.boot.image);
+        }
+        self.boot
+    }
+
+    fn push(&mut self, what: What<'a>, within: Event<'a>) {
+        let event = Event { what, ..within };
+        self.scripts.extend(event.file().map(|file| (file.path.as_str(), file.script.as_ref())));
+        self.boot.events.push(event);
+        self.spend(event.weight());
+    }
+
+    fn spend(&mut self, events: usize) {
+        *self.events_left = self.events_left.saturating_sub(events);
+        self.boot.is_cut_short = *self.events_left == 0;
+    }
+
+    fn script(&mut self, script: &'a Script, within: Event<'a>) {
+        if script.trace.notes.problem.is_some() || self.depth > MAX_SCRIPT_DEPTH {
+            self.push(What::Unseen, within);
+        }
+        for run in script.runs().filter(|run| run.when != When::Never) {
+            if self.boot.is_cut_short || self.depth > MAX_SCRIPT_DEPTH {
+                return;
+            }
+            let when = within.when.max(run.when);
+            let is_detached =
+                within.is_detached || run.is_background || run.call().is_some_and(|call| call.has("detach"));
+            let event = Event { when, is_detached, ..within };
+            self.push(What::Run(run), event);
+            self.depth += 1;
+            self.follow(run, Event { is_reached: event.is_reached && event::is_reached(run), ..event });
+            self.depth -= 1;
+        }
+    }
+
+    fn follow(&mut self, run: Run<'a>, event: Event<'a>) {
+        if let Some(call) = run.call().filter(|call| call.tool.applies()) {
+            // Without --resource, the tags of an Auto Scaling instance name its group.
+            let of_group = || {
+                self.stack
+                    .launched_from(self.boot.owner?)
+                    .into_iter()
+                    .find_map(|group| self.stack.metadata_of(&group.key))
+            };
+            let name = self.boot.applied_by(call, self.stack);
+            match name
+                .and_then(|name| self.stack.metadata_of(name).or_else(|| of_group().filter(|_| !call.has("resource"))))
+            {
+                Some(metadata) => self.apply(metadata, &call.config_sets(), event),
+                None => self.push(What::Unseen, event),
+            }
+        } else if let Some(path) = commands::script_run_by(run) {
+            match self.scripts.get(path.as_str()).copied().flatten() {
+                Some(script) => self.script(script, event),
+                None if commands::installs_pip(run) => {}
+                None => self.push(What::Unseen, event),
+            }
+        } else if commands::runs_unseen_code(run) {
+            self.push(What::Unseen, event);
+        }
+    }
+
+    fn apply(&mut self, metadata: &'a Metadata<'a>, sets: &[String], within: Event<'a>) {
+        if !self.boot.applied.iter().any(|known| std::ptr::eq(*known, metadata)) {
+            self.boot.applied.push(metadata);
+        }
+        if *self.events_left == 0 {
+            return self.push(What::Unseen, within);
+        }
+        let order = match plan::order(&metadata.resolved.metadata, sets, &metadata.built.configs) {
+            Ok(order) => order,
+            Err(limit) => {
+                self.boot.exceeded_limit = Some(limit);
+                return self.spend(MAX_EVENTS);
+            }
+        };
+        self.spend(order.work / 4);
+        let steps_of = |config: &Entry| metadata.configs.get(&*config.key);
+        let has_steps = order.configs.iter().any(|config| steps_of(config).is_some_and(|steps| !steps.is_empty()));
+        if !has_steps || metadata.has_hidden_configs() {
+            self.push(What::Unseen, within);
+        }
+        for config in order.configs.iter().filter(|config| !config.node.is_empty()) {
+            let Some(steps) = steps_of(config) else {
+                self.push(What::Unseen, within);
+                continue;
+            };
+            let turns = self.turns.entry(steps.as_ptr()).or_default();
+            *turns += 1;
+            if *turns > MOST_TURNS {
+                continue;
+            }
+            for step in steps {
+                if self.boot.is_cut_short {
+                    return;
+                }
+                let mut event = Event { step: Some(step), ..within };
+                self.push(What::Step(step), event);
+                if step.entry.node.get("test").is_some() {
+                    event.when = event.when.max(When::Sometimes);
+                    event.is_reached &= !event::may_test_the_system(step);
+                }
+                step.scripts.iter().for_each(|script| self.script(script, event));
+            }
+        }
+    }
+}

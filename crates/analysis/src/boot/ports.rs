@@ -1,0 +1,138 @@
+//! The ports that a boot connects to, and those on which its servers listen.
+
+use super::{Boot, Event, What};
+use crate::known::Thing;
+use crate::known::software::is_usual;
+use crate::read::{Run, Systems, is_among};
+use cfn_boot_template::model::Action;
+use cfn_boot_template::shell::is_known;
+
+/// Services, and their ports unless a setting names others.
+const SERVERS: [(&str, &[u16]); 9] = [
+    ("httpd apache2 nginx", &[80, 443]),
+    ("jenkins", &[8080]),
+    ("tomcat tomcat8 tomcat9", &[8080, 8005, 8009]),
+    ("mariadb mysqld mysql", &[3306]),
+    ("postgresql", &[5432]),
+    ("redis redis6 redis-server", &[6379]),
+    ("memcached", &[11211]),
+    ("squid", &[3128]),
+    ("php-fpm", &[9000]),
+];
+/// Of sshd, the mail server, rpcbind and the ECS agent.
+const OF_THE_IMAGE: [u16; 5] = [22, 25, 111, 51678, 51679];
+const WITHOUT_PORT: &str = "awslogs awslogsd amazon-cloudwatch-agent codedeploy-agent docker";
+/// Programs that can start a server that the template does not show.
+const STARTERS: &str =
+    "docker podman docker-compose npm node pm2 screen systemd-run supervisorctl apachectl nginx httpd";
+
+pub struct Address<'a> {
+    pub host: &'a str,
+    pub port: u16,
+}
+
+pub enum Listener<'a> {
+    /// This service, from this event on.
+    Started(&'a str, usize),
+    Nobody,
+    Unknown,
+}
+
+impl<'a> Address<'a> {
+    /// What curl, wget, nc or bash's /dev/tcp connects to.
+    pub fn of(run: Run<'a>) -> Option<Self> {
+        let invocation = run.invocation();
+        let by_device = invocation.outputs.iter().find_map(|output| output.path.text.strip_prefix("/dev/tcp/"));
+        let (host, port) = match run.program() {
+            _ if by_device.is_some() => by_device?.rsplit_once('/')?,
+            "nc" | "ncat" if run.has_short('z') => {
+                let operands: Vec<_> = invocation.operands().collect();
+                let [.., host, port] = operands[..] else { return None };
+                (host.text.as_str(), port.text.as_str())
+            }
+            "curl" | "wget" => {
+                let is_url = |text: &&str| text.starts_with("http") || text.starts_with("localhost");
+                let url = invocation.operands().map(|word| word.text.as_str()).find(is_url)?;
+                let host = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next()?;
+                host.rsplit_once(':').unwrap_or((host, if url.starts_with("https") { "443" } else { "80" }))
+            }
+            _ => return None,
+        };
+        Some(Self { host, port: port.parse().ok()? })
+    }
+
+    pub fn is_local(&self) -> bool {
+        is_among(self.host, "localhost 127.0.0.1 0.0.0.0")
+    }
+}
+
+impl<'a> Event<'a> {
+    /// The services that it starts. apt starts those that it installs.
+    pub fn started(&self) -> Vec<&'a str> {
+        let names = match self.what {
+            What::Step(step) => match &*step.action {
+                Action::Service(service) if service.running == Some(true) => vec![service.name.as_str()],
+                _ => Vec::new(),
+            },
+            What::Run(run) if run.has(&["start", "restart", "--now", "reload-or-restart"]) => {
+                let operands = run.invocation().operands().map(|word| word.text.as_str());
+                match run.program() {
+                    "systemctl" => operands.skip(1).collect(),
+                    "service" => operands.take(1).collect(),
+                    _ if run.words[0].text.contains("/init.d/") => vec![run.invocation().program()],
+                    _ => Vec::new(),
+                }
+            }
+            _ => Vec::new(),
+        };
+        let by_apt = self.installation().filter(|each| each.manager.starts_with("apt"));
+        let names = names.into_iter().chain(by_apt.into_iter().flat_map(|each| each.packages));
+        names.map(|name| name.trim_end_matches(".service")).collect()
+    }
+}
+
+impl<'a> Boot<'a> {
+    pub fn listener_on(&self, port: u16) -> Listener<'a> {
+        let events = self.events.iter().enumerate();
+        let started: Vec<_> =
+            events.flat_map(|(index, event)| event.started().into_iter().map(move |name| (name, index))).collect();
+        let ports_of = |name| SERVERS.iter().find(|(names, _)| is_among(name, names)).map(|(_, ports)| *ports);
+        let is_understood =
+            |name| ports_of(name).is_some() || is_usual(Thing::Unit, name) || is_among(name, WITHOUT_PORT);
+        let may_start_one = |run: Run| run.is_background || is_among(run.program(), STARTERS);
+        if !self.image.is_stock || self.has_unseen() || OF_THE_IMAGE.contains(&port) || self.runs().any(may_start_one) {
+            return Listener::Unknown;
+        }
+        match started.iter().find(|(name, _)| ports_of(name).is_some_and(|ports| ports.contains(&port))) {
+            // A package may start another one, as a dependency.
+            Some(_) if self.image.is_one_of(Systems::Apt) => Listener::Unknown,
+            Some((name, index)) => Listener::Started(name, *index),
+            None if started.iter().all(|(name, _)| is_understood(name)) && !self.may_set_port(port) => Listener::Nobody,
+            None => Listener::Unknown,
+        }
+    }
+
+    fn may_set_port(&self, port: u16) -> bool {
+        let number = port.to_string();
+        let may_name_it = |text: &str| {
+            let is_filled_in = |line: &str| {
+                let line = line.to_lowercase();
+                !is_known(&line) && (line.contains("listen") || line.contains("port") && !line.contains("import"))
+            };
+            text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits == number) || text.lines().any(is_filled_in)
+        };
+        let in_command = |run: Run| {
+            Address::of(run).is_none()
+                && run
+                    .words
+                    .iter()
+                    .chain(&run.input_text)
+                    .any(|word| !word.text.contains("://") && may_name_it(&word.text))
+        };
+        let in_event = |event: &Event| match event.file().filter(|file| file.script.is_none()) {
+            Some(file) => file.content.as_ref().map_or(file.path.starts_with("/etc/"), |text| may_name_it(text.text())),
+            None => event.run().is_some_and(in_command),
+        };
+        self.events.iter().any(in_event) || self.steps().any(|step| matches!(*step.action, Action::Source(_)))
+    }
+}

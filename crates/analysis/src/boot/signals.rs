@@ -1,0 +1,99 @@
+//! The signals that a boot sends, and who receives them.
+
+use super::{Boot, Event};
+use crate::read::{Call, HANDLE, Run, Stack, WAIT_CONDITION, is_of_type};
+use cfn_boot_template::Entry;
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::{Argument, is_known};
+
+pub struct Signal<'a> {
+    /// Its index among the boot's events.
+    pub index: usize,
+    pub event: Event<'a>,
+    pub run: Run<'a>,
+    pub call: &'a Call,
+    pub target: Target<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Resource(&'a Entry),
+    Handle(&'a Entry),
+    /// In another stack, missing, or not known before the boot.
+    Unknown,
+}
+
+impl<'a> Boot<'a> {
+    pub fn signals(&self, stack: &Stack<'a>) -> Vec<Signal<'a>> {
+        let signal = |(index, event): (usize, &Event<'a>)| {
+            let (run, call) = event.call()?;
+            Some(Signal { index, event: *event, run, call, target: self.target_of(call, stack)? })
+        };
+        self.events.iter().enumerate().filter_map(signal).collect()
+    }
+
+    /// `None` if the call signals nobody.
+    fn target_of(&self, call: &Call, stack: &Stack<'a>) -> Option<Target<'a>> {
+        let named = |name: &str| stack.document.resource(name).filter(|_| call.names_own_stack(&stack.own_names));
+        let resource = |name| named(name).map_or(Target::Unknown, Target::Resource);
+        let handle = |url: &str| {
+            stack.resource_in(url).filter(|found| is_of_type(found, HANDLE)).map_or(Target::Unknown, Target::Handle)
+        };
+        let own = || match self.owner.map(|owner| stack.launched_from(owner)).as_deref() {
+            Some([only]) => Target::Resource(only),
+            _ => Target::Unknown,
+        };
+        Some(match call.tool {
+            Tool::Signal => match (call.text("resource"), call.operands.first()) {
+                (Some(name), _) => resource(name),
+                (None, url) => url.map_or(Target::Unknown, |url| handle(&url.text)),
+            },
+            Tool::Run if call.has("no-signal") || call.has("dry-run") => return None,
+            Tool::Run if call.text("signal-resource").is_some() => resource(call.text("signal-resource")?),
+            Tool::Run if call.text("wait-handle").is_some() => handle(call.text("wait-handle")?),
+            Tool::Run if call.has("lifecycle-hook") || call.is_open => Target::Unknown,
+            Tool::Run if call.has("stack") => call.text("resource").map_or_else(own, resource),
+            Tool::Run if !call.has_document() => own(),
+            _ => return None,
+        })
+    }
+}
+
+/// The URL, if the command signals a wait condition with curl.
+pub fn handle_for_curl<'a>(run: Run<'a>, stack: &Stack) -> Option<&'a Argument> {
+    let is_handle = |word: &&Argument| stack.resource_in(&word.text).is_some_and(|found| is_of_type(found, HANDLE));
+    (run.program() == "curl").then(|| run.invocation().operands().last().filter(is_handle)).flatten()
+}
+
+impl<'a> Signal<'a> {
+    /// The resource that waits for it, if there is one.
+    pub fn waiter(&self, stack: &Stack<'a>) -> Option<&'a Entry> {
+        match self.target {
+            Target::Resource(resource) => stack.waits(resource).then_some(resource),
+            Target::Handle(handle) => stack.users_of(handle).find(|user| is_of_type(user, WAIT_CONDITION)),
+            Target::Unknown => None,
+        }
+    }
+
+    pub fn may_be_awaited(&self, stack: &Stack<'a>) -> bool {
+        let is_missing = |name: &str| {
+            let is_own = self.call.tool == Tool::Signal && self.call.names_own_stack(&stack.own_names);
+            is_own && is_known(name) && stack.document.resource(name).is_none() && !stack.document.may_add(name)
+        };
+        matches!(self.target, Target::Unknown) && !self.call.text("resource").is_some_and(is_missing)
+            || self.waiter(stack).is_some()
+    }
+
+    pub fn is_always_failure(&self) -> bool {
+        self.call.text("success") == Some("false")
+            || self.call.text("exit-code").and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
+    }
+
+    /// Whether it says SUCCESS whatever happened.
+    pub fn is_always_success(&self) -> bool {
+        self.call.tool == Tool::Signal
+            && !self.call.is_open
+            && self.call.text("exit-code").is_none_or(|code| code == "0")
+            && self.call.text("success").is_none_or(|success| success == "true")
+    }
+}

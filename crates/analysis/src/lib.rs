@@ -1,0 +1,10 @@
+//! What a template's boot does. It runs nothing and uses no network.
+//!
+//! `read` turns a template into scripts, files and steps. `boot` puts them in the order in which they run.
+//! `known` holds facts about distributions and AWS.
+
+#![forbid(unsafe_code)]
+
+pub mod boot;
+pub mod known;
+pub mod read;

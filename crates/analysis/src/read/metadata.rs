@@ -1,0 +1,173 @@
+//! The Init metadata of one resource, as steps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Contents, File, Place, Role, Script, Shell, Tools};
+use cfn_boot_template::model::{Action, Content, Item, Program, Section};
+use cfn_boot_template::plan::Built;
+use cfn_boot_template::{Document, Entry, Finding, INIT_KEY, KeyPath, Kind, Node, Resolved, Rule};
+
+pub struct Metadata<'a> {
+    /// `None` for a bare document.
+    pub resource: Option<&'a Entry>,
+    pub written: Option<&'a Node>,
+    pub resolved: Resolved,
+    pub built: Built,
+    pub is_windows: bool,
+    /// The steps of each config, in the order in which they run.
+    pub configs: BTreeMap<String, Vec<Step>>,
+}
+
+pub struct Step {
+    pub entry: Entry,
+    /// Of its key.
+    pub place: Place,
+    pub action: Arc<Action>,
+    pub scripts: Vec<Script>,
+    pub file: Option<File>,
+}
+
+impl<'a> Metadata<'a> {
+    pub fn new(
+        document: &'a Document,
+        resource: Option<&'a Entry>,
+        resolved: Resolved,
+        built: Built,
+        is_windows: bool,
+        tools: &Tools,
+    ) -> Self {
+        let configs = resolved.metadata.get(INIT_KEY).map(Node::by_key).unwrap_or_default();
+        let is_windows = is_windows
+            || built.findings.iter().any(|finding| finding.rule == Rule::Windows)
+            || configs
+                .values()
+                .filter_map(|config| config.node.get("commands"))
+                .any(|commands| commands.any(&is_windows_command));
+        let reader = (!is_windows).then_some(tools);
+        let steps = |(name, items): (&String, &Vec<Item>)| {
+            Some((name.clone(), steps_of(configs.get(name.as_str())?, items, reader)))
+        };
+        let configs = built.configs.iter().filter_map(steps).collect();
+        Self { resource, written: document.written_metadata(resource), resolved, built, is_windows, configs }
+    }
+
+    pub fn init(&self) -> Option<&Node> {
+        self.resolved.metadata.get(INIT_KEY)
+    }
+
+    pub fn written_init(&self) -> Option<&'a Node> {
+        self.written?.find(INIT_KEY).map(|init| &init.node)
+    }
+
+    /// Whether a transform or a loop adds configs at deploy time.
+    pub fn has_hidden_configs(&self) -> bool {
+        let adds = |entry: &Entry| entry.key.starts_with("Fn::") && &*entry.key != "Fn::If";
+        self.written_init().is_some_and(|init| {
+            init.entries().iter().chain(init.get("configSets").map(Node::entries).unwrap_or_default()).any(adds)
+        })
+    }
+
+    /// What was found while it was read.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        let has_hidden_configs = self.has_hidden_configs();
+        self.built.findings.iter().filter(move |finding| {
+            !(has_hidden_configs && matches!(finding.rule, Rule::ConfigSet | Rule::UnusedConfig))
+        })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.configs.values().flatten()
+    }
+
+    pub fn contents(&self) -> Contents<'_> {
+        let mut contents = Contents::default();
+        for step in self.steps() {
+            step.scripts.iter().for_each(|script| contents.add_script(script));
+            step.file.iter().for_each(|file| contents.add_file(file));
+        }
+        contents
+    }
+}
+
+impl Step {
+    /// Of an attribute's value, or else of the step.
+    pub fn place_of(&self, key: &str) -> Place {
+        self.entry.node.get(key).map_or_else(|| self.place.clone(), |node| self.place.with(node))
+    }
+}
+
+fn is_windows_command(node: &Node) -> bool {
+    let program = node.text().and_then(|text| text.split_whitespace().next()).unwrap_or_default().to_lowercase();
+    program.starts_with("powershell") || program.ends_with(".exe") || program.contains(":\\")
+}
+
+fn steps_of(config: &Entry, items: &[Item], reader: Option<&Tools>) -> Vec<Step> {
+    let mut entries = BTreeMap::new();
+    for section in Section::ALL {
+        let Some(node) = config.node.get(section.key()) else { continue };
+        let groups = if section == Section::Services { node.children().collect() } else { vec![node] };
+        entries.extend(groups.into_iter().flat_map(Node::entries).map(|entry| ((section, &*entry.key), entry)));
+    }
+    let step = |item: &Item| {
+        let section = item.action.section();
+        let entry = entries.get(&(section, &*item.name)).copied().unwrap_or(config);
+        let place = Place::of_key(
+            entry,
+            KeyPath(vec![INIT_KEY.into(), config.key.clone(), section.key().into(), item.name.clone()]),
+        );
+        let mut step =
+            Step { entry: entry.clone(), place, action: item.action.clone(), scripts: Vec::new(), file: None };
+        step.file = file_of(&step, reader);
+        step.scripts = reader.map(|tools| scripts_of(&step, tools)).unwrap_or_default();
+        step
+    };
+    items.iter().map(step).collect()
+}
+
+fn file_of(step: &Step, reader: Option<&Tools>) -> Option<File> {
+    let Action::File(file) = &*step.action else { return None };
+    // A secret can be a whole value of a JSON file, which is then not valid until it is filled in.
+    let content = match &file.content {
+        Content::WithSecrets(template) if file.path.extension().is_none_or(|extension| extension != "json") => {
+            &template.content
+        }
+        content => content,
+    };
+    let text = match content {
+        Content::Inline(bytes) => str::from_utf8(bytes).ok(),
+        Content::Unresolved(text) => Some(text.as_str()).filter(|_| step.entry.node.get("context").is_none()),
+        Content::Link(_) | Content::Download { .. } | Content::WithSecrets(_) => None,
+    };
+    let text = text.filter(|text| reader.is_none_or(|tools| tools.budget.allows_text(text)));
+    let written = step.place_of("content");
+    let content = text.map(|text| if written.text() == text { written.clone() } else { written.inner(0, text) });
+    Some(File::new(&file.path.to_string_lossy(), step.place.clone(), content, file.mode, reader))
+}
+
+fn scripts_of(step: &Step, tools: &Tools) -> Vec<Script> {
+    let programs = match &*step.action {
+        Action::Command(command) => vec![
+            ("defaults", &command.defaults, Role::Test),
+            ("test", &command.test, Role::Test),
+            ("command", &command.program, if command.ignore_errors == Some(true) { Role::Test } else { Role::Command }),
+        ],
+        Action::File(file) => vec![("validate", &file.validate, Role::Command)],
+        action if action.section() == Section::WaitFor => {
+            let probe = step.entry.node.get("command").filter(|probe| probe.text().is_some());
+            return Vec::from_iter(
+                probe.map(|probe| Script::new(step.place.with(probe), Role::Test, Shell::Sh, tools)),
+            );
+        }
+        _ => Vec::new(),
+    };
+    let script = |(key, program, role): (&str, &Option<Program>, Role)| {
+        let written = step.place_of(key);
+        let place = match program.as_ref()? {
+            Program::Shell(_) => written,
+            words @ Program::Argv(_) => written.with(&Node::scalar(words.script(), Kind::Text, written.node.position)),
+        };
+        Some(Script::new(place, role, Shell::Sh, tools))
+    };
+    programs.into_iter().filter_map(script).collect()
+}

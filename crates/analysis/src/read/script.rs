@@ -1,0 +1,201 @@
+//! Shell scripts, and the files that a boot writes. Each can hold the other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::shell::tool_lines;
+use super::{Call, Place, Settings, Shell, Tools, interpreter_of};
+use cfn_boot_template::shell::{Argument, Invocation, Trace, file_name};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    UserData,
+    /// `runcmd` or `bootcmd`.
+    CloudConfig,
+    Command,
+    /// What is allowed to fail: a `test`, a `waitFor` check, or a command with `ignoreErrors`.
+    Test,
+    Hook,
+    File,
+}
+
+pub struct Script {
+    pub place: Place,
+    pub role: Role,
+    pub shell: Shell,
+    pub trace: Trace,
+    /// Both by the index of the command.
+    calls: BTreeMap<usize, Call>,
+    files: BTreeMap<usize, File>,
+}
+
+/// One command of a script.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub script: &'a Script,
+    pub index: usize,
+}
+
+impl Script {
+    pub fn new(place: Place, role: Role, shell: Shell, tools: &Tools) -> Self {
+        // Carriage returns have their own rule, and would hide every other mistake.
+        let text = place.text().replace("\\\r\n", " \\\n").replace('\r', " ");
+        let trace = tools.budget.trace(&if shell == Shell::Windows { tool_lines(&text) } else { text });
+        let commands = || trace.invocations.iter().enumerate();
+        let calls = commands().filter_map(|(index, invocation)| Some((index, tools.read(invocation)?))).collect();
+        // A script file's own here-documents are not followed further, which bounds the nesting.
+        let reader = (role != Role::File && role != Role::Hook).then_some(tools);
+        let mut files: BTreeMap<_, _> =
+            commands().filter_map(|(index, each)| Some((index, written_by(each, &place, reader)?))).collect();
+        let appended: BTreeSet<_> = trace.invocations.iter().flat_map(appended_by).collect();
+        files.retain(|_, file| !appended.contains(file.path.as_str()));
+        Self { place, role, shell, trace, calls, files }
+    }
+
+    pub fn is_shell(&self) -> bool {
+        self.shell != Shell::Windows
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        (0..self.trace.invocations.len()).map(|index| Run { script: self, index })
+    }
+
+    /// Those that it writes whole.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.files.values()
+    }
+
+    /// The commands that call one of the tools.
+    pub fn calls(&self) -> impl Iterator<Item = Run<'_>> + Clone {
+        self.calls.keys().map(|index| Run { script: self, index: *index })
+    }
+}
+
+impl<'a> Run<'a> {
+    pub fn invocation(self) -> &'a Invocation {
+        &self.script.trace.invocations[self.index]
+    }
+
+    pub fn call(self) -> Option<&'a Call> {
+        self.script.calls.get(&self.index)
+    }
+
+    /// The file that it writes whole.
+    pub fn file(self) -> Option<&'a File> {
+        self.script.files.get(&self.index)
+    }
+
+    pub fn place(self) -> Place {
+        self.script.place.at(self.offset())
+    }
+
+    pub fn place_of(self, argument: &Argument) -> Place {
+        self.script.place.at(argument.offset)
+    }
+}
+
+impl std::ops::Deref for Run<'_> {
+    type Target = Invocation;
+
+    fn deref(&self) -> &Invocation {
+        self.invocation()
+    }
+}
+
+const UNIT_TYPES: [&str; 7] = [".service", ".timer", ".socket", ".mount", ".path", ".target", ".automount"];
+
+/// From `files`, from cloud-config, or from a redirection in a script.
+pub struct File {
+    pub path: String,
+    pub declared: Place,
+    /// `None` unless it is text that the template gives.
+    pub content: Option<Place>,
+    /// `None` if it is not given, or not known.
+    pub mode: Option<u32>,
+    pub script: Option<Script>,
+    /// For a unit file and the files of cfn-hup.
+    pub settings: Option<Settings>,
+    pub hooks: Vec<Hook>,
+}
+
+pub struct Hook {
+    pub path: Option<(String, Place)>,
+    pub action: Option<Script>,
+}
+
+impl File {
+    pub fn new(path: &str, declared: Place, content: Option<Place>, mode: Option<u32>, reader: Option<&Tools>) -> Self {
+        let mut file =
+            Self { path: path.to_owned(), declared, content, mode, script: None, settings: None, hooks: Vec::new() };
+        let (Some(content), Some(tools)) = (&file.content, reader) else { return file };
+        if file.is_unit() {
+            file.settings = Some(Settings::of_unit(content));
+        } else if file.is_hup_main() || file.is_hook_file() {
+            let settings = Settings::of_hup(content);
+            let hooks = settings.sections.iter().filter(|_| file.is_hook_file()).map(|section| Hook {
+                path: section.get("path").map(|path| (path.value.clone(), content.at(path.value_offset))),
+                action: section.get("action").map(|action| {
+                    Script::new(content.inner(action.value_offset, &action.value), Role::Hook, Shell::Sh, tools)
+                }),
+            });
+            file.hooks = hooks.collect();
+            file.settings = Some(settings);
+        } else {
+            let by_name =
+                || (path.ends_with(".sh") && !content.text().trim_start().starts_with("#!")).then_some(Shell::Bash);
+            let shell = interpreter_of(content.text()).and_then(Shell::named).or_else(by_name);
+            file.script = shell.map(|shell| Script::new(content.clone(), Role::File, shell, tools));
+        }
+        file
+    }
+
+    pub fn name(&self) -> &str {
+        file_name(&self.path)
+    }
+
+    pub fn directory(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(directory, _)| directory)
+    }
+
+    pub fn is_unit(&self) -> bool {
+        (self.has_unit_name() && self.path.contains("/systemd/")) || self.is_drop_in()
+    }
+
+    pub fn has_unit_name(&self) -> bool {
+        UNIT_TYPES.iter().any(|suffix| self.path.ends_with(suffix))
+    }
+
+    pub fn is_drop_in(&self) -> bool {
+        self.path.contains("/systemd/system/") && self.directory().ends_with(".d") && self.path.ends_with(".conf")
+    }
+
+    pub fn is_hup_main(&self) -> bool {
+        self.name() == "cfn-hup.conf"
+    }
+
+    pub fn is_hook_file(&self) -> bool {
+        self.directory().ends_with("cfn/hooks.d") || self.path.ends_with("cfn/hooks.conf")
+    }
+}
+
+fn written_by(invocation: &Invocation, script: &Place, reader: Option<&Tools>) -> Option<File> {
+    let path = match invocation.program() {
+        "tee" if !invocation.has_short('a') && !invocation.has(&["--append"]) => invocation.operands().next()?,
+        "cat" | "echo" => &invocation.outputs.iter().find(|output| output.is_stdout && !output.appends)?.path,
+        _ => return None,
+    };
+    let (text, name) = (invocation.printed_text()?, path.known().filter(|path| path.starts_with('/'))?);
+    Some(File::new(name, script.at(path.offset), Some(script.inner(text.offset, &text.text)), None, reader))
+}
+
+fn appended_by(invocation: &Invocation) -> impl Iterator<Item = &str> {
+    let by_tee = invocation
+        .operands()
+        .filter(|_| invocation.program() == "tee" && (invocation.has_short('a') || invocation.has(&["--append"])));
+    invocation
+        .outputs
+        .iter()
+        .filter(|output| output.appends)
+        .map(|output| &output.path)
+        .chain(by_tee)
+        .map(|path| path.text.as_str())
+}

@@ -1,0 +1,154 @@
+//! How the resources of a template refer to each other.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Metadata;
+use cfn_boot_template::model::parse_duration;
+use cfn_boot_template::{Document, Entry, Node, UNKNOWN_MARK, construct_path};
+
+pub const INSTANCE: &str = "AWS::EC2::Instance";
+pub const GROUP: &str = "AWS::AutoScaling::AutoScalingGroup";
+pub const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
+pub const HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
+const DEFAULT_WAIT: Duration = Duration::from_mins(5);
+
+pub struct Stack<'a> {
+    pub document: &'a Document,
+    pub metadata: Vec<Metadata<'a>>,
+    /// The stack's name and id, if they are known.
+    pub own_names: Vec<String>,
+    pub has_one_image: bool,
+    /// The template has a VPC endpoint, through which AWS may be reached.
+    pub has_endpoint: bool,
+    by_resource: BTreeMap<&'a str, usize>,
+    /// For each resource, those whose properties refer to it.
+    users: BTreeMap<&'a str, Vec<&'a Entry>>,
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(document: &'a Document, metadata: Vec<Metadata<'a>>) -> Self {
+        let by_resource =
+            metadata.iter().enumerate().filter_map(|(index, each)| Some((&*each.resource?.key, index))).collect();
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        for resource in document.resources() {
+            let properties = resource.node.get("Properties").map(Node::entries).unwrap_or_default();
+            let mut names = Vec::new();
+            properties.iter().for_each(|property| references(property, &mut names));
+            names.sort_unstable();
+            names.dedup();
+            names.into_iter().for_each(|name| users.entry(name).or_default().push(resource));
+        }
+        // CDK writes the stack's name out, and it is the first part of each construct path.
+        let from_cdk = document.resources().iter().find_map(construct_path).and_then(|path| path.split('/').next());
+        let given = ["AWS::StackName", "AWS::StackId"].into_iter().filter_map(|name| document.input(name));
+        let own_names = given.chain(from_cdk).map(str::to_owned).collect();
+        let images = document.resources().iter().filter_map(|resource| launch_data(resource)?.get("ImageId"));
+        let has_endpoint = document.resources().iter().any(|resource| is_of_type(resource, "AWS::EC2::VPCEndpoint"));
+        Self { document, metadata, own_names, has_one_image: images.count() == 1, has_endpoint, by_resource, users }
+    }
+
+    pub fn metadata_of(&self, resource: &str) -> Option<&Metadata<'a>> {
+        self.by_resource.get(resource).map(|index| &self.metadata[*index])
+    }
+
+    pub fn users_of(&self, resource: &Entry) -> impl Iterator<Item = &'a Entry> + use<'_, 'a> {
+        self.users.get(&*resource.key).into_iter().flatten().copied()
+    }
+
+    /// The instances and groups that boot with this resource's user data.
+    pub fn launched_from(&self, owner: &'a Entry) -> Vec<&'a Entry> {
+        let launches = |resource: &&Entry| is_of_type(resource, INSTANCE) || is_of_type(resource, GROUP);
+        if launches(&owner) { vec![owner] } else { self.users_of(owner).filter(launches).collect() }
+    }
+
+    /// A value of a resource, with its functions resolved.
+    pub fn value(&self, resource: &Entry, path: &[&str]) -> Option<Node> {
+        let (depth, written) =
+            (1..=path.len()).rev().find_map(|depth| Some((depth, resource.node.at(&path[..depth])?)))?;
+        let is_function = matches!(written.entries(), [only] if only.key.starts_with("Fn::"));
+        self.document.value((depth == path.len() || is_function).then_some(written)?)?.at(&path[depth..]).cloned()
+    }
+
+    pub fn number(&self, resource: &Entry, path: &[&str]) -> Option<u64> {
+        self.value(resource, path)?.text()?.trim().parse().ok()
+    }
+
+    /// The resource that a resolved `Ref` or `Fn::GetAtt` stands for.
+    pub fn resource_in(&self, text: &str) -> Option<&'a Entry> {
+        named_in(text).find_map(|name| self.document.resource(name))
+    }
+
+    /// Whether it is set up to receive signals, even if it asks for none.
+    pub fn takes_signals(&self, resource: &Entry) -> bool {
+        let in_updates = resource.node.get("UpdatePolicy").and_then(|policy| policy.find("WaitOnResourceSignals"));
+        is_of_type(resource, WAIT_CONDITION)
+            || resource.node.get("CreationPolicy").is_some_and(|policy| policy.find("ResourceSignal").is_some())
+            || in_updates.is_some_and(|wait| wait.node.is_true() || wait.node.is_map())
+    }
+
+    pub fn waits(&self, resource: &Entry) -> bool {
+        let in_updates = || {
+            self.value(resource, &["UpdatePolicy", "AutoScalingRollingUpdate", "WaitOnResourceSignals"])
+                .is_some_and(|wait| wait.is_true())
+        };
+        let asks_for_none = [&["CreationPolicy", "ResourceSignal", "Count"][..], &["Properties", "Count"]]
+            .iter()
+            .any(|path| self.number(resource, path) == Some(0));
+        let has_policy = || {
+            is_of_type(resource, WAIT_CONDITION)
+                || self.value(resource, &["CreationPolicy", "ResourceSignal"]).is_some()
+        };
+        self.takes_signals(resource) && ((!asks_for_none && has_policy()) || in_updates())
+    }
+
+    /// The shortest time for which it waits. `None` if that is not known.
+    pub fn wait_of(&self, waiter: &Entry) -> Option<Duration> {
+        let pause = ["UpdatePolicy", "AutoScalingRollingUpdate", "PauseTime"];
+        let waits_in_updates = self
+            .value(waiter, &[pause[0], pause[1], "WaitOnResourceSignals"])
+            .is_some_and(|wait| !wait.is_empty() && wait.text() != Some("false"));
+        let paths = [&["CreationPolicy", "ResourceSignal", "Timeout"][..], &["Properties", "Timeout"], &pause];
+        let given: Vec<_> =
+            paths[..2 + usize::from(waits_in_updates)].iter().filter_map(|path| self.value(waiter, path)).collect();
+        given
+            .iter()
+            .filter_map(|time| parse_duration(time.text()?).ok())
+            .min()
+            .or(given.is_empty().then_some(DEFAULT_WAIT))
+    }
+}
+
+pub fn is_of_type(resource: &Entry, name: &str) -> bool {
+    resource.node.get_text("Type") == Some(name)
+}
+
+/// The properties that describe an instance, which a launch template has one level deeper.
+pub fn launch_data(resource: &Entry) -> Option<&Node> {
+    let properties = resource.node.get("Properties")?;
+    Some(properties.get("LaunchTemplateData").unwrap_or(properties))
+}
+
+/// The parameters and resources whose placeholders are in a resolved text.
+pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(UNKNOWN_MARK).skip(1).filter_map(|rest| rest.split(['>', '.']).next())
+}
+
+/// User data is left out: to mention a resource there is not to use it.
+fn references<'a>(entry: &'a Entry, names: &mut Vec<&'a str>) {
+    let first = entry.node.one_or_many().first().and_then(Node::text);
+    match (&*entry.key, first) {
+        ("UserData", _) => return,
+        ("Ref" | "Fn::GetAtt", Some(name)) => names.extend(name.split('.').next()),
+        ("Fn::Sub", Some(text)) => {
+            names.extend(text.split("${").skip(1).filter_map(|rest| rest.split(['}', '.']).next()))
+        }
+        _ => {}
+    }
+    within(&entry.node, names);
+}
+
+fn within<'a>(node: &'a Node, names: &mut Vec<&'a str>) {
+    node.items().unwrap_or_default().iter().for_each(|item| within(item, names));
+    node.entries().iter().for_each(|entry| references(entry, names));
+}

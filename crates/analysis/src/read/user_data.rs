@@ -1,0 +1,313 @@
+//! User data, split and read as cloud-init does.
+
+use super::{Budget, Contents, File, Place, Role, Script, Shell, Tools, interpreter_of};
+use cfn_boot_template::shell::file_name;
+use cfn_boot_template::{
+    self as template, Document, Entry, Extent, Finding, INIT_KEY, KeyPath, Node, Position, Rule, UNKNOWN_MARK,
+};
+
+/// `#!/` in base64.
+pub const ENCODED_SHEBANG: &str = "IyEv";
+
+pub struct UserData<'a> {
+    pub owner: &'a Entry,
+    pub found: template::UserData<'a>,
+    /// Of the key.
+    pub place: Place,
+    pub parts: Vec<Part>,
+    /// In the order in which they run.
+    pub scripts: Vec<Script>,
+    /// From `write_files`.
+    pub files: Vec<File>,
+}
+
+pub struct Part {
+    pub place: Place,
+    pub format: Format,
+}
+
+pub enum Format {
+    Shell,
+    /// Looks like a script, but nothing tells cloud-init so.
+    Unmarked,
+    CloudConfig(Result<Node, (usize, Finding)>),
+    Windows,
+    /// A script in another language, or a text that is filled in at deploy time.
+    Unread(String),
+    /// Init metadata, or settings for another agent.
+    Data,
+    /// What is wrong with a MIME message.
+    BrokenMime(&'static str),
+}
+
+impl<'a> UserData<'a> {
+    pub fn all(document: &'a Document, tools: &Tools) -> Vec<Self> {
+        document.user_data().into_iter().map(|found| Self::new(found, tools)).collect()
+    }
+
+    fn new(found: template::UserData<'a>, tools: &Tools) -> Self {
+        let whole = Place::new(&found.text, KeyPath::of(&[&found.owner.key, "UserData"]));
+        let place = whole.with(&Node::scalar("", template::Kind::Text, found.position));
+        let mut read = Self {
+            owner: found.owner,
+            found,
+            place,
+            parts: parts_of(&whole, &tools.budget),
+            scripts: Vec::new(),
+            files: Vec::new(),
+        };
+        for Part { place, format } in &read.parts {
+            let shell = match format {
+                Format::Shell | Format::Unmarked => {
+                    interpreter_of(place.text()).and_then(Shell::named).unwrap_or(Shell::Bash)
+                }
+                Format::Windows => Shell::Windows,
+                Format::CloudConfig(Ok(config)) => {
+                    let reader = CloudConfig::new(place);
+                    read.scripts.splice(0..0, reader.commands(config, "bootcmd", tools));
+                    read.scripts.extend(reader.commands(config, "runcmd", tools));
+                    let files = config.get("write_files").into_iter().flat_map(Node::children);
+                    read.files.extend(files.filter_map(|file| reader.file(file, tools)));
+                    continue;
+                }
+                _ => continue,
+            };
+            read.scripts.push(Script::new(place.clone(), Role::UserData, shell, tools));
+        }
+        read
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part.format, Format::Windows))
+    }
+
+    /// Whether all that it runs could be read.
+    pub fn is_complete(&self) -> bool {
+        let is_read = |part: &Part| {
+            !matches!(part.format, Format::Unread(_) | Format::BrokenMime(_) | Format::CloudConfig(Err(_)))
+        };
+        self.parts.iter().all(is_read) && self.scripts.iter().all(|script| script.trace.notes.problem.is_none())
+    }
+
+    pub fn cloud_configs(&self) -> impl Iterator<Item = (&Place, &Node)> {
+        self.parts.iter().filter_map(|part| match &part.format {
+            Format::CloudConfig(Ok(config)) => Some((&part.place, config)),
+            _ => None,
+        })
+    }
+
+    /// Its owner, and the resources whose metadata it applies.
+    pub fn resources(&self) -> impl Iterator<Item = &str> {
+        let calls = self.scripts.iter().flat_map(Script::calls).filter_map(|run| run.call());
+        calls.filter(|call| call.tool.applies()).filter_map(|call| call.text("resource")).chain([&*self.owner.key])
+    }
+
+    pub fn is_about(&self, resource: &str) -> bool {
+        self.resources().any(|name| name == resource)
+    }
+
+    pub fn contents(&self) -> Contents<'_> {
+        let mut contents = Contents::default();
+        self.scripts.iter().for_each(|script| contents.add_script(script));
+        self.files.iter().for_each(|file| contents.add_file(file));
+        contents
+    }
+}
+
+const TOO_LARGE: &str = "more than check reads of one template";
+/// Each level of multipart messages costs a copy of its text.
+const DEEPEST_MIME: usize = 8;
+
+fn parts_of(whole: &Place, budget: &Budget) -> Vec<Part> {
+    if !budget.allows_text(whole.text()) {
+        return vec![Part { place: whole.clone(), format: Format::Unread(TOO_LARGE.to_owned()) }];
+    }
+    let text = whole.text().trim_start();
+    let starts_with = |header: &str| text.get(..header.len()).is_some_and(|start| start.eq_ignore_ascii_case(header));
+    if !starts_with("content-type:") && !starts_with("mime-version:") {
+        return vec![Part { place: whole.clone(), format: format_of(whole, "", budget) }];
+    }
+    parts_of_message(whole, 0, budget)
+}
+
+fn parts_of_message(whole: &Place, depth: usize, budget: &Budget) -> Vec<Part> {
+    let broken = |offset, why| Part { place: whole.at(offset), format: Format::BrokenMime(why) };
+    let boundary = whole
+        .text()
+        .split_once("boundary=")
+        .and_then(|(_, rest)| rest.trim_start_matches('"').split(['"', ';', '\r', '\n']).next());
+    let Some(boundary) = boundary else { return parts_in(whole, 0, whole.text(), depth, budget) };
+    let is_marker = |line: &str| {
+        line.trim_end()
+            .strip_prefix("--")
+            .and_then(|rest| rest.strip_prefix(boundary))
+            .is_some_and(|rest| matches!(rest, "" | "--"))
+    };
+    let markers: Vec<_> = whole
+        .lines()
+        .filter(|(_, line)| is_marker(line))
+        .map(|(offset, _)| offset)
+        .chain([whole.text().len()])
+        .collect();
+    let bodies = markers.windows(2).filter_map(|pair| {
+        let (marker, rest) = whole.text()[pair[0]..pair[1]].split_once('\n')?;
+        (marker.trim_end().len() == boundary.len() + 2 && !rest.trim().is_empty())
+            .then(|| parts_in(whole, pair[1] - rest.len(), rest, depth, budget))
+    });
+    let parts: Vec<_> = bodies.flatten().collect();
+    if parts.is_empty() {
+        vec![broken(0, "no line has -- and the boundary that the header names, so no part runs")]
+    } else {
+        parts
+    }
+}
+
+/// The part itself, or its own parts if it is a multipart message.
+fn parts_in(whole: &Place, start: usize, part: &str, depth: usize, budget: &Budget) -> Vec<Part> {
+    let length = part
+        .split_inclusive('\n')
+        .take_while(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        .map(str::len)
+        .sum();
+    let (headers, rest) = part.split_at(length);
+    let body = rest.split_once('\n').filter(|(first, _)| first.trim().is_empty()).map_or(rest, |(_, body)| body);
+    let (place, headers) = (whole.inner(start + part.len() - body.len(), body), headers.to_lowercase());
+    let has_type =
+        |kind: &str| headers.split("content-type:").skip(1).any(|value| value.trim_start().starts_with(kind));
+    let format = if headers.contains("encoding: base64") {
+        Format::Unread("a part in base64".to_owned())
+    } else if has_type("multipart/") && depth < DEEPEST_MIME && budget.allows_text(part) {
+        return parts_of_message(&whole.inner(start, part), depth + 1, budget);
+    } else if has_type("multipart/") || has_type("message/") {
+        Format::Unread("a MIME message inside another".to_owned())
+    } else {
+        format_of(&place, &headers, budget)
+    };
+    vec![Part { place, format }]
+}
+
+fn format_of(place: &Place, headers: &str, budget: &Budget) -> Format {
+    let text = place.text().trim_start();
+    let first_line = text.lines().next().unwrap_or_default();
+    let is_typed = headers.contains("content-type:") && !headers.contains("text/plain");
+    let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    if text.starts_with(UNKNOWN_MARK) || (text.is_empty() && place.node.is_unknown()) {
+        Format::Unread("text that is resolved at deploy time".to_owned())
+    } else if let Some(interpreter) = interpreter_of(text) {
+        match file_name(interpreter) {
+            "cfn-boot" => Format::Data,
+            name if name.contains("bash") || name.starts_with("sh") || name == "dash" || name.is_empty() => {
+                Format::Shell
+            }
+            name => Format::Unread(format!("a script for {name}")),
+        }
+    } else if has(&["<powershell>", "<script>", "executeScript"]) && !first_line.starts_with("#cloud-config") {
+        Format::Windows
+    } else if first_line.starts_with("#cloud-config") || headers.contains("text/cloud-config") {
+        cloud_config(place, budget)
+    } else if first_line.starts_with("#cloud-boothook") || headers.contains("cloud-boothook") {
+        Format::Shell
+    } else if first_line.starts_with("#include") || first_line.starts_with("## template") {
+        Format::Unread(format!("a part that starts with {first_line}"))
+    } else if headers.contains("x-shellscript") || text.starts_with(ENCODED_SHEBANG) {
+        Format::Unmarked
+    } else if is_typed
+        || text.is_empty()
+        || text.starts_with(['{', '['])
+        || has(&[INIT_KEY, "apiVersion:"]) && !has(&["#!"])
+    {
+        Format::Data
+    } else if has(&[
+        "#!",
+        "cfn-",
+        "yum ",
+        "dnf ",
+        "apt ",
+        "apt-get ",
+        "echo ",
+        "sudo ",
+        "systemctl ",
+        "runcmd:",
+        "packages:",
+        "/bin/",
+    ]) {
+        Format::Unmarked
+    } else {
+        // An appliance may read settings of its own.
+        Format::Unread("text in no format that cloud-init knows".to_owned())
+    }
+}
+
+/// Its aliases can make a short text expand to the limit of a whole document.
+fn cloud_config(place: &Place, budget: &Budget) -> Format {
+    let parsed = budget.allows_text(place.text()).then(|| template::parse_text(place.text()));
+    match parsed {
+        Some(Ok(config)) if budget.spend(Extent::of(&config)) => Format::CloudConfig(Ok(config)),
+        Some(Err(finding)) if finding.rule != Rule::Limit => {
+            Format::CloudConfig(Err((CloudConfig::new(place).offset_of(finding.position), finding)))
+        }
+        Some(Err(_)) => {
+            budget.spend(Extent::LIMIT);
+            Format::Unread(TOO_LARGE.to_owned())
+        }
+        _ => Format::Unread(TOO_LARGE.to_owned()),
+    }
+}
+
+/// Finds the values of a cloud-config document in the text that holds it.
+pub struct CloudConfig<'a> {
+    place: &'a Place,
+    lines: Vec<(usize, &'a str)>,
+}
+
+impl<'a> CloudConfig<'a> {
+    pub fn new(place: &'a Place) -> Self {
+        Self { place, lines: place.lines().collect() }
+    }
+
+    pub fn offset_of(&self, position: Position) -> usize {
+        let Some((start, line)) = self.lines.get(position.line - 1) else { return self.place.text().len() };
+        start + line.char_indices().nth(position.column - 1).map_or(line.len(), |(offset, _)| offset)
+    }
+
+    fn text_at(&self, node: &Node, text: &str) -> Place {
+        let offset = self.offset_of(node.position);
+        let start = match self.place.text()[offset..].chars().next() {
+            Some('|' | '>') => self.offset_of(Position { line: node.position.line + 1, column: 1 }),
+            Some('"' | '\'') => offset + 1,
+            _ => offset,
+        };
+        self.place.inner(start, text)
+    }
+
+    /// cloud-init writes the items into one script for /bin/sh.
+    fn commands(&self, config: &Node, key: &str, tools: &Tools) -> Option<Script> {
+        let line = |item: &Node| {
+            let words = || shlex::try_join(item.items()?.iter().filter_map(Node::text)).ok();
+            Some(self.text_at(item, &item.text().map(str::to_owned).or_else(words)?).node)
+        };
+        let lines: Vec<_> = config.get(key)?.items()?.iter().filter_map(line).collect();
+        Some(Script::new(
+            self.place.with(&Node::of_lines(&lines, self.place.node.position)),
+            Role::CloudConfig,
+            Shell::Sh,
+            tools,
+        ))
+    }
+
+    fn file(&self, file: &Node, tools: &Tools) -> Option<File> {
+        let is_whole_text = file.get("encoding").is_none() && !file.get("append").is_some_and(Node::is_true);
+        let content =
+            file.get("content").filter(|_| is_whole_text).and_then(|node| Some(self.text_at(node, node.text()?)));
+        let mode = file
+            .get_text("permissions")
+            .map_or(Some(0o644), |mode| u32::from_str_radix(mode.trim_start_matches("0o"), 8).ok());
+        Some(File::new(
+            file.get_text("path")?,
+            self.place.at(self.offset_of(file.position)),
+            content,
+            mode,
+            Some(tools),
+        ))
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads user data as cloud-init does: what it would write and run, in its order.
+
+mod config;
+pub mod run;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::rewrite::Rewriter;
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::origin::user_data::{self, Part};
+use cfn_boot_template::Extent;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Script {
+    /// Its file name, such as `part-001` or `runcmd`.
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct File {
+    pub path: PathBuf,
+    pub content: Vec<u8>,
+    pub mode: u32,
+    /// `USER` or `USER:GROUP`.
+    pub owner: Option<String>,
+    pub appends: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Actions {
+    /// Boot hooks and `bootcmd`, which run first, on every boot.
+    pub early: Vec<Script>,
+    pub files: Vec<File>,
+    pub per_boot: Vec<Script>,
+    /// These run last, on the first boot.
+    pub scripts: Vec<Script>,
+    /// What cloud-init would do, and a rehearsal does not.
+    pub omitted: Vec<String>,
+    /// What cloud-init would ignore or fail on.
+    pub warnings: Vec<String>,
+}
+
+impl Actions {
+    pub fn read(user_data: &[u8]) -> Result<Self> {
+        let (mut actions, mut config, mut scripts) = (Self::default(), config::Config::default(), BTreeMap::new());
+        let (mut spent, too_large) = (Extent::default(), || "cannot read the cloud-config in the user data");
+        for (index, part) in user_data::parts(user_data)?.iter().enumerate() {
+            let name = part.file_name.as_deref().map(plain_name).filter(|name| name.contains(char::is_alphanumeric));
+            let name = name.unwrap_or_else(|| format!("part-{:03}", index + 1));
+            let script =
+                Script { name: name.clone(), text: String::from_utf8_lossy(&part.content).replace("\r\n", "\n") };
+            match kind_of(part, &script.text) {
+                Some("x-shellscript" | "x-shellscript-per-once" | "x-shellscript-per-instance") => {
+                    _ = scripts.insert(name, script)
+                }
+                Some("x-shellscript-per-boot") => actions.per_boot.push(script),
+                Some("cloud-boothook") => {
+                    let text = script.text.trim_start_matches("#cloud-boothook").trim_start();
+                    let shebang = if text.starts_with("#!") { "" } else { "#!/bin/sh\n" };
+                    actions.early.push(Script { name, text: format!("{shebang}{text}") });
+                }
+                Some("cloud-config") => config
+                    .merge(&script.text, part.merge_type.as_deref(), &mut actions.warnings, &mut spent)
+                    .or_fail(too_large)?,
+                Some("x-cfn-init") => {}
+                Some(kind) => actions.omitted.push(format!("{name} of user data, which is of type {kind}")),
+                None if user_data::document_in(&part.content)?.is_some() => {}
+                None => actions
+                    .warnings
+                    .push(format!("cloud-init ignores {name} of user data; start it with #! or #cloud-config")),
+            }
+        }
+        scripts.extend(
+            config.apply_to(&mut actions, &mut spent).or_fail(too_large)?.map(|script| (script.name.clone(), script)),
+        );
+        actions.scripts = scripts.into_values().collect();
+        // This is what cfn-boot.service does on an image that has it.
+        let has_run = actions.scripts.iter().any(|script| script.text.contains("cfn-boot"));
+        if !has_run && user_data::document_in(user_data)?.is_some() {
+            actions.scripts.push(Script {
+                name: "cfn-boot.service".to_owned(),
+                text: "#!/bin/sh\ncfn-boot run --once\n".to_owned(),
+            });
+        }
+        Ok(actions)
+    }
+
+    pub fn rewrite(&mut self, rewriter: &Rewriter) {
+        for script in [&mut self.early, &mut self.per_boot, &mut self.scripts].into_iter().flatten() {
+            script.text = rewriter.script(&script.text);
+        }
+        self.files.iter_mut().for_each(|file| file.content = rewriter.bytes(&file.content));
+    }
+}
+
+/// The MIME subtype. cloud-init trusts the first line over a type that says only "text" or "script".
+fn kind_of<'a>(part: &'a Part, text: &str) -> Option<&'a str> {
+    const BY_START: [(&str, &str); 8] = [
+        ("#!", "x-shellscript"),
+        ("#cloud-config-archive", "cloud-config-archive"),
+        ("#cloud-config-jsonp", "cloud-config-jsonp"),
+        ("#cloud-config", "cloud-config"),
+        ("#cloud-boothook", "cloud-boothook"),
+        ("#include", "x-include-url"),
+        ("#part-handler", "part-handler"),
+        ("## template: jinja", "jinja2"),
+    ];
+    let by_start = BY_START.iter().find(|(start, _)| text.trim_start().starts_with(start)).map(|(_, kind)| *kind);
+    match part.subtype.as_deref() {
+        None | Some("plain" | "x-not-multipart" | "gzip" | "x-gzip") => by_start,
+        Some("x-shellscript") => by_start.or(Some("x-shellscript")),
+        declared => declared,
+    }
+}
+
+fn plain_name(name: &str) -> String {
+    name.replace('/', "_").chars().filter(|c| c.is_ascii_alphanumeric() || "_-.()".contains(*c)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(parts: &[(&str, &str)]) -> Actions {
+        let parts: String =
+            parts.iter().map(|(kind, text)| format!("--B\nContent-Type: text/{kind}\n\n{text}\n")).collect();
+        Actions::read(format!("Content-Type: multipart/mixed; boundary=B\n\n{parts}--B--\n").as_bytes()).unwrap()
+    }
+
+    fn texts(scripts: &[Script]) -> Vec<(&str, &str)> {
+        scripts.iter().map(|script| (&*script.name, &*script.text)).collect()
+    }
+
+    #[test]
+    fn scripts_run_by_name_and_runcmd_is_one_of_them() {
+        let actions = message(&[
+            ("cloud-config", "runcmd: [one, [two, 'a b', 1.10]]\nbootcmd: [early]\npackages: [git]"),
+            ("plain", "#!/bin/sh\r\nsecond"),
+            ("x-shellscript\nContent-Disposition: attachment; filename=\"../z z\"", "#!/bin/sh"),
+            ("x-include-url", "https://example.com/"),
+        ]);
+        assert_eq!(texts(&actions.early), [("bootcmd", "#!/bin/sh\nearly\n")]);
+        let runcmd = ("runcmd", "#!/bin/sh\none\ntwo 'a b' 1.10\n");
+        assert_eq!(texts(&actions.scripts), [(".._zz", "#!/bin/sh"), ("part-002", "#!/bin/sh\nsecond"), runcmd]);
+        assert_eq!(
+            actions.omitted,
+            ["part-004 of user data, which is of type x-include-url", "packages in cloud-config"]
+        );
+    }
+
+    #[test]
+    fn a_later_list_replaces_an_earlier_one_unless_it_asks_to_append() {
+        for (later, commands) in [("", "b\n"), ("merge_how: list(append)+dict(no_replace,recurse_list)", "a\nb\n")] {
+            let actions =
+                message(&[("cloud-config", "runcmd: [a]"), ("cloud-config", &format!("runcmd: [b]\n{later}"))]);
+            assert_eq!(actions.scripts[0].text, format!("#!/bin/sh\n{commands}"));
+        }
+    }
+
+    #[test]
+    fn files_are_decoded_and_deferred_ones_come_last() {
+        let config = "#cloud-config\nwrite_files:\n- {path: /a, content: aGk=, encoding: b64, permissions: '0600', defer: true}\n\
+            - {path: /b, content: H4sIAAAAAAAAA8vIBACsKpPYAgAAAA==, encoding: gz+b64, permissions: 0755}\n- {path: c, permissions: 420}";
+        let files = Actions::read(config.as_bytes()).unwrap().files;
+        let found: Vec<_> =
+            files.iter().map(|file| (file.path.to_str().unwrap(), &file.content[..], file.mode)).collect();
+        assert_eq!(found, [("/b", &b"hi"[..], 0o755), ("/c", b"", 0o644), ("/a", b"hi", 0o600)]);
+    }
+
+    #[test]
+    fn what_cloud_init_would_not_run_is_not_run() {
+        for user_data in [
+            "echo no first line",
+            "#cloud-config\nruncmd:\n- echo a: b",
+            "#cloud-config\nruncmd: [",
+            "#cloud-config\nruncmd: [a, true]",
+            "#cloud-config\nruncmd: a",
+        ] {
+            let actions = Actions::read(user_data.as_bytes()).unwrap();
+            assert_eq!((actions.scripts.len(), actions.warnings.len()), (0, 1), "{user_data}");
+        }
+    }
+}

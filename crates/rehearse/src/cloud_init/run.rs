@@ -1,0 +1,138 @@
+//! Performs user data inside the copy. As under cloud-init, a failure does not stop what comes after it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Actions, File, Script};
+use crate::programs::write;
+use cfn_boot_agent::host::process::{Options, Runner};
+use cfn_boot_agent::host::rehearsal::{self, DIRECTORY};
+use cfn_boot_agent::host::{files, programs};
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::log;
+
+/// The file of `ScriptEvent`s, in the rehearsal's directory.
+pub const EVENTS: &str = "scripts.jsonl";
+/// There too: the number of the line that bash is at.
+const LINE: &str = "line";
+const CONSOLE: &str = "/dev/console";
+const CONSOLE_LINES: usize = 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ScriptEvent {
+    Began(String),
+    /// `place` says which script it was, and at which line it ended if that is known.
+    Ended {
+        place: String,
+        failure: Option<Failure>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Boot {
+    First,
+    Later,
+}
+
+pub fn perform(actions: &Actions, boot: Boot, runner: &mut Runner) {
+    actions.early.iter().for_each(|script| run(script, runner));
+    if boot == Boot::First
+        && let Err(failure) = actions.files.iter().try_for_each(|file| write_file(file, runner))
+    {
+        log::error(&failure);
+        note(&ScriptEvent::Ended { place: "write_files".to_owned(), failure: Some(failure) });
+    }
+    let installed = if boot == Boot::Later { installed_per_boot() } else { Vec::new() };
+    installed.iter().for_each(|script| run(script, runner));
+    actions
+        .per_boot
+        .iter()
+        .chain(actions.scripts.iter().filter(|_| boot == Boot::First))
+        .for_each(|script| run(script, runner));
+}
+
+/// The scripts that an earlier boot has left for cloud-init, by name.
+fn installed_per_boot() -> Vec<Script> {
+    let paths =
+        fs::read_dir("/var/lib/cloud/scripts/per-boot").into_iter().flatten().flatten().map(|entry| entry.path());
+    let script = |path: PathBuf| {
+        let text = format!("#!/bin/sh\nexec {}\n", shlex::try_quote(path.to_str()?).ok()?);
+        Some(Script { name: format!("per-boot/{}", path.file_name()?.to_str()?), text })
+    };
+    BTreeSet::from_iter(paths.filter(|path| programs::is_executable(path))).into_iter().filter_map(script).collect()
+}
+
+/// The last lines on the copy's console, which is a plain file.
+fn console_lines() -> Vec<String> {
+    // `tee` and `logger` may be behind the script.
+    std::thread::sleep(Duration::from_millis(200));
+    let bytes = Path::new(CONSOLE).is_file().then(|| fs::read(CONSOLE).ok()).flatten().unwrap_or_default();
+    let lines: Vec<_> = String::from_utf8_lossy(&bytes).lines().map(|line| log::one_line(&log::masked(line))).collect();
+    lines[lines.len().saturating_sub(CONSOLE_LINES)..].to_vec()
+}
+
+/// The script's name, with the line that it has come to. `shared` is the rehearsal's directory.
+pub fn place_in(script: &Script, shared: &Path) -> String {
+    let number = fs::read_to_string(shared.join(LINE)).ok().and_then(|text| text.trim().parse::<usize>().ok());
+    let line = number.and_then(|number| Some((number, script.text.lines().nth(number.checked_sub(1)?)?)));
+    let line = line.map(|(number, text)| format!(", line {number} ({})", log::masked_source(text.trim())));
+    format!("{}{}", script.name, line.unwrap_or_default())
+}
+
+fn run(script: &Script, runner: &mut Runner) {
+    let shared = Path::new(DIRECTORY);
+    _ = fs::remove_file(shared.join(LINE));
+    note(&ScriptEvent::Began(script.name.clone()));
+    let mut failure = execute(script, runner).err().map(log::masked_failure);
+    if let Some(failure) = failure.as_mut().filter(|_| script.text.contains(CONSOLE)) {
+        failure.output.extend(console_lines());
+    }
+    note(&ScriptEvent::Ended { place: place_in(script, shared), failure });
+}
+
+fn execute(script: &Script, runner: &mut Runner) -> Result<()> {
+    // A shell would run it anyway, but cloud-init does not.
+    let Some(first_line) = script.text.lines().next().filter(|line| line.starts_with("#!")) else {
+        return Err(Failure::new("cloud-init cannot run it, as it does not start with #!"));
+    };
+    let [path, trace] =
+        [format!("scripts/{}", script.name), "trace.bash".to_owned()].map(|name| Path::new(DIRECTORY).join(name));
+    fs::create_dir_all(files::directory_of(&path))
+        .and_then(|()| write(&path, &script.text, 0o700))
+        .and_then(|()| write(&trace, include_str!("trace.sh"), 0o644))
+        .or_fail(|| "cannot store it")?;
+    let mut command = programs::command(&path, [""; 0]);
+    if first_line.contains("bash") {
+        command.env("BASH_ENV", trace);
+    }
+    let finished = runner.run(command, &script.name, Options { echo: true, ..Options::default() });
+    finished.map_err(|failure| failure.advise(format!("check its first line, {first_line}")))?.into_result("it")
+}
+
+fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
+    let write = || -> io::Result<()> {
+        fs::create_dir_all(files::directory_of(&file.path))?;
+        let mut options = OpenOptions::new();
+        let mut opened =
+            options.create(true).write(true).append(file.appends).truncate(!file.appends).open(&file.path)?;
+        opened.write_all(&file.content)?;
+        opened.set_permissions(Permissions::from_mode(file.mode))
+    };
+    write().or_fail(|| format!("cannot write {}", file.path.display()))?;
+    match file.owner.as_ref().filter(|_| rehearsal::current().is_some_and(|settings| !settings.has_one_user)) {
+        Some(owner) => {
+            runner.require(programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]))
+        }
+        None => Ok(()),
+    }
+}
+
+fn note(event: &ScriptEvent) {
+    rehearsal::append(&Path::new(DIRECTORY).join(EVENTS), event);
+}

@@ -1,0 +1,121 @@
+//! Starts the copy, reboots it when it asks, and waits for the work inside.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use super::Director;
+use crate::cloud_init::run::Boot;
+use crate::machine::{Machine, SHUTDOWN_LATER, SHUTDOWN_NOW, nspawn};
+use crate::observed::{Ending, Observed};
+use crate::scenario::Scenario;
+use crate::verdict::failure_of_boot;
+use crate::{isolation, programs, service, work};
+use cfn_boot_agent::host::{fork, shutdown};
+use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::log;
+
+/// A script goes on for a moment after `reboot`, as on an instance.
+const TIME_UNTIL_SHUTDOWN: Duration = Duration::from_secs(1);
+const MOST_BOOTS: usize = 10;
+
+impl Director<'_> {
+    /// Also returns the units that the copy has enabled.
+    pub(super) fn first_boot(&self) -> Result<(Machine, BTreeSet<String>)> {
+        let (scenario, name_servers) = (&self.rehearsal.scenario, fs::read_to_string("/etc/resolv.conf").ok());
+        let mut machine = Machine::start(&self.copy)?;
+        let enabled = machine.ask(|| {
+            programs::install(&self.settings).or_fail(|| "cannot replace programs in the copy")?;
+            isolation::prepare_files(
+                &self.settings,
+                &scenario.stack.region,
+                &self.rehearsal.scenarios().flat_map(Scenario::texts).collect::<Vec<_>>(),
+                name_servers.as_deref(),
+            );
+            if self.settings.has_systemd {
+                // The usual rule empties /tmp at boot, and the files under test may be there.
+                _ = fs::create_dir_all("/etc/tmpfiles.d")
+                    .and_then(|()| programs::write(Path::new("/etc/tmpfiles.d/tmp.conf"), "", 0o644));
+            }
+            Ok(self.rehearsal.actions.as_ref().map(|_| work::prepare_first_boot()).unwrap_or_default())
+        })?;
+        if self.cgroup.is_some() {
+            machine.shut_down();
+            machine = self.boot()?;
+        }
+        Ok((machine, enabled))
+    }
+
+    fn boot(&self) -> Result<Machine> {
+        let Some(cgroup) = self.cgroup else { return Machine::start(&self.copy) };
+        // What systemd itself calls while it boots does not come from the template.
+        let calls = self.copy.shared.join(programs::CALLS);
+        let earlier = fs::read(&calls).unwrap_or_default();
+        let machine = nspawn::boot(&self.copy, cgroup, &self.settings)?;
+        _ = fs::write(calls, earlier);
+        // multi-user.target would remove it.
+        machine.ask(|| Ok(fs::remove_file("/run/nologin").is_ok()))?;
+        Ok(machine)
+    }
+
+    /// Runs `work` inside, and again after each reboot that it asks for.
+    pub(super) fn play_boots(&self, machine: &mut Machine, work: impl Fn(Boot) -> Result<u8>) -> Result<Ending> {
+        let requests = [SHUTDOWN_NOW, SHUTDOWN_LATER].map(|name| self.copy.shared.join(name));
+        for boot in [Boot::First].into_iter().chain([Boot::Later; MOST_BOOTS - 1]) {
+            let child = machine.spawn(|| work(boot))?;
+            let ending = self.wait_for(child);
+            let asked = requests.iter().find_map(|request| fs::read_to_string(request).ok());
+            // A script can also ask the copy's systemd directly.
+            let is_going_down =
+                || self.settings.has_systemd && machine.ask(|| Ok(shutdown::has_begun())).unwrap_or(true);
+            let reboots = match (ending, asked) {
+                (Ending::TimedOut(_) | Ending::StillRunning(_), _) => return Ok(ending),
+                (_, Some(action)) => action.trim() == "reboot",
+                _ if is_going_down() => machine.exit_code_within(Duration::from_mins(2)) == Some(nspawn::REBOOTED),
+                _ => return Ok(ending),
+            };
+            machine.shut_down();
+            if !reboots {
+                return Ok(Ending::PoweredOff);
+            }
+            log::say("The copy reboots.");
+            requests.iter().for_each(|request| _ = fs::remove_file(request));
+            *machine = self.boot()?;
+        }
+        Ok(Ending::KeptRebooting(MOST_BOOTS))
+    }
+
+    /// Whether the first boot has sent all the signals that count.
+    fn has_signalled(&self) -> bool {
+        let shared = &self.copy.shared;
+        let has_events = || shared.join(service::EVENTS).metadata().is_ok_and(|file| file.len() > 0);
+        self.settings.is_full && !shared.join(service::CREATED).exists() && has_events() && {
+            let observed = Observed::read(shared, Ending::Exited(0), None, 0.0);
+            observed.signals().any(|signal| !signal.is_success) || failure_of_boot(self.rehearsal, &observed).is_none()
+        }
+    }
+
+    /// Until the child ends, the time is up, or a shutdown is due.
+    pub(super) fn wait_for(&self, child: Pid) -> Ending {
+        let (mut asked_at, mut signalled_at, grace) = (None, None, self.settings.grace);
+        loop {
+            if let Some(code) = fork::exit_code_within(Duration::from_millis(100), child) {
+                return Ending::Exited(code);
+            }
+            if let Some(timeout) = self.timeout.filter(|timeout| self.started.elapsed() >= *timeout) {
+                return Ending::TimedOut(timeout);
+            }
+            signalled_at = signalled_at.or_else(|| self.has_signalled().then(Instant::now));
+            if signalled_at.is_some_and(|time: Instant| time.elapsed() >= grace) {
+                return Ending::StillRunning(grace);
+            }
+            asked_at = asked_at.or_else(|| self.copy.shared.join(SHUTDOWN_NOW).exists().then(Instant::now));
+            if asked_at.is_some_and(|time: Instant| time.elapsed() >= TIME_UNTIL_SHUTDOWN) {
+                return Ending::PoweredOff;
+            }
+        }
+    }
+}

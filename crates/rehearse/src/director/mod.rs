@@ -1,0 +1,293 @@
+//! The first process of a rehearsal. It stays outside the copy, boots it, and starts the work inside.
+
+mod boots;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::cloud_init::Actions;
+use super::cloud_init::run::Boot;
+use super::machine::changes::Baseline;
+use super::machine::{Cgroup, Copy, Machine, Network, Privilege, nspawn};
+use super::observed::{Ending, Observed};
+use super::rewrite::{Rewriter, as_written};
+use super::scenario::{Scenario, Work};
+use super::service::{self, Imds, Service};
+use super::verdict::{Verdict, failure_of_boot};
+use super::{Rehearsal, health, isolation, programs, update, work};
+use cfn_boot_agent::apply::rehearsed;
+use cfn_boot_agent::host::fork;
+use cfn_boot_agent::host::rehearsal::{SETTINGS, Settings};
+use cfn_boot_agent::journal;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::Action;
+use cfn_boot_template::plan::{self, Plan, Step};
+use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
+
+/// systemd says that a simple service has started before its program has run.
+const TIME_TO_CRASH: Duration = Duration::from_millis(300);
+
+pub struct Director<'a> {
+    rehearsal: &'a Rehearsal,
+    copy: Copy,
+    settings: Settings,
+    cgroup: Option<&'a Cgroup>,
+    /// The caller's.
+    directory: PathBuf,
+    timeout: Option<Duration>,
+    started: Instant,
+}
+
+/// The booted copy.
+struct Instance {
+    machine: Machine,
+    /// The units that were enabled before the first boot.
+    enabled: BTreeSet<String>,
+    /// The units that had failed by then.
+    failed_units: BTreeSet<String>,
+    /// Its user data, rewritten for the copy.
+    actions: Option<Actions>,
+}
+
+impl Instance {
+    fn is_up(&mut self) -> bool {
+        self.machine.exit_code_within(Duration::ZERO).is_none()
+    }
+}
+
+impl<'a> Director<'a> {
+    /// Builds the copy, and starts the stand-in for AWS.
+    pub fn new(rehearsal: &'a Rehearsal, privilege: Privilege, cgroup: Option<&'a Cgroup>) -> Result<Self> {
+        let (options, scenario) = (&rehearsal.options, &rehearsal.scenario);
+        let mut planned = Vec::new();
+        if privilege == Privilege::Mapped {
+            let files = rehearsal.actions.iter().flat_map(|actions| &actions.files).map(|file| file.path.clone());
+            planned.extend(
+                rehearsal
+                    .scenarios()
+                    .flat_map(Scenario::paths)
+                    .chain(files)
+                    .chain(programs::possible_places(&options.fakes)),
+            );
+        }
+        let copy = Copy::build(&options.root, options.network, privilege, &planned, &rehearsal.stubs.paths())?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).or_fail(|| "cannot listen on loopback")?;
+        let settings = Settings {
+            address: listener.local_addr().or_fail(|| "cannot listen on loopback")?,
+            skip: options.skip.clone(),
+            fakes: options.fakes.clone(),
+            stubbed_urls: rehearsal.stubs.urls(),
+            stubbed_names: rehearsal.stubs.names(),
+            made_up_stack: scenario.stack.made_up_names(),
+            is_full: rehearsal.is_full(),
+            is_offline: options.network == Network::LoopbackOnly,
+            grace: options.grace,
+            has_systemd: cgroup.is_some(),
+            has_one_user: privilege == Privilege::Mapped,
+        };
+        let timeout = options.timeout.or(scenario.timeout().filter(|_| rehearsal.is_full()));
+        let directory = std::env::current_dir().unwrap_or_default();
+        let director = Self { rehearsal, copy, settings, cgroup, directory, timeout, started: Instant::now() };
+        director.write_shared_files().or_fail(|| "cannot write the rehearsal's own files")?;
+        fork::child(|| {
+            director.service().serve(&listener);
+            0
+        })?;
+        if director.settings.is_full && options.network == Network::Shared {
+            isolation::guard_shared_network(&director.copy.shared)?;
+        }
+        Ok(director)
+    }
+
+    fn write_shared_files(&self) -> std::io::Result<()> {
+        let write = |name, text: &str, mode| programs::write(&self.copy.shared.join(name), text, mode);
+        write(SETTINGS, &serde_json::to_string(&self.settings)?, 0o644)?;
+        // A step can run as any user.
+        Observed::FILES.into_iter().try_for_each(|name| write(name, "", 0o666))?;
+        Observed::FILES.into_iter().chain([SETTINGS]).try_for_each(|name| self.copy.pin(name))?;
+        let marks = [("is-full", self.settings.is_full), ("has-systemd", self.settings.has_systemd)];
+        marks.into_iter().filter(|(_, is_set)| *is_set).try_for_each(|(name, _)| write(name, "", 0o644))
+    }
+
+    /// Creates a file in the rehearsal's directory, or empties it.
+    fn write_empty(&self, name: &str) -> Result<()> {
+        fs::write(self.copy.shared.join(name), "").or_fail(|| "cannot write the rehearsal's own files")
+    }
+
+    fn rewriter(&self) -> Rewriter<'_> {
+        Rewriter { settings: &self.settings, stubs: &self.rehearsal.stubs }
+    }
+
+    fn service(&self) -> Service<'_> {
+        let (scenario, rewriter) = (&self.rehearsal.scenario, self.rewriter());
+        let stack = rewriter.stack(&scenario.stack);
+        let user_data = match &scenario.work {
+            Work::UserData(bytes) => {
+                Some(str::from_utf8(bytes).map_or_else(|_| bytes.clone(), |text| rewriter.addresses(text).into()))
+            }
+            Work::Steps { .. } => None,
+        };
+        let imds = Imds::new(&stack, user_data);
+        Service {
+            stack,
+            updated: self.rehearsal.update.as_ref().map(|update| rewriter.stack(&update.scenario.stack)),
+            imds,
+            stubs: &self.rehearsal.stubs,
+            is_offline: self.settings.is_offline,
+            shared: self.copy.shared.clone(),
+            signals: Default::default(),
+        }
+    }
+
+    /// Empty for user data, which makes its own plans.
+    fn plan(&self, scenario: &Scenario) -> Result<Plan> {
+        let (Work::Steps { config_sets, command }, Some(metadata)) = (&scenario.work, self.metadata(scenario)?) else {
+            return Ok(Plan::default());
+        };
+        let mut plan = plan::build(&Resolved::as_delivered(metadata), config_sets).plan;
+        plan.add_command_line(&command.iter().map(|word| self.rewriter().script(word)).collect::<Vec<_>>());
+        cfn_boot_runtime::secrets::hide_in_plan(&plan);
+        Ok(plan)
+    }
+
+    fn metadata(&self, scenario: &Scenario) -> Result<Option<Node>> {
+        let parsed = scenario.applied.first().map(|json| template::parse_text(json)).transpose();
+        Ok(parsed.or_fail(|| "cannot read the metadata again")?.map(|metadata| self.rewriter().metadata(&metadata)))
+    }
+
+    /// Returns the verdict, with the exit code of the test if it ran.
+    pub fn run(mut self) -> Result<Verdict<'a>> {
+        let (rehearsal, started) = (self.rehearsal, journal::now());
+        let (options, mut plan) = (&rehearsal.options, self.plan(&rehearsal.scenario)?);
+        let new = rehearsal.update.as_ref().map(|update| &update.scenario);
+        let new_plan = new.map(|new| self.plan(new)).transpose()?;
+        let ports = self.port_warnings();
+        let (machine, enabled) = self.first_boot().map_err(super::cannot_start)?;
+        let mut actions = rehearsal.actions.clone();
+        actions.iter_mut().for_each(|actions| actions.rewrite(&self.rewriter()));
+        let failed_units =
+            if self.settings.has_systemd { machine.ask(|| Ok(health::failed_units()))? } else { BTreeSet::new() };
+        let mut instance = Instance { machine, enabled, failed_units, actions };
+        let mut before = new.is_none().then(|| Baseline::take(&self.copy.layers));
+        self.started = Instant::now();
+        let ending = self.apply(&mut instance, &plan, None)?;
+        let (mut boot, mut updated) = (self.observe(&mut instance, ending, &plan, started)?, None);
+        if let Some((new, new_plan)) = new.zip(new_plan).filter(|_| failure_of_boot(rehearsal, &boot).is_none()) {
+            (self.timeout, self.started) = (options.timeout, Instant::now());
+            self.finish_creation(&mut instance, ending)?;
+            boot = self.observe(&mut instance, ending, &plan, started)?;
+            Observed::FILES.into_iter().try_for_each(|name| self.write_empty(name))?;
+            (before, plan) = (Some(Baseline::with_contents(&self.copy.layers)), new_plan);
+            let started = journal::now();
+            self.write_empty(service::UPDATED)?;
+            let ending = self.apply(&mut instance, &plan, Some(new))?;
+            updated = Some(self.observe(&mut instance, ending, &plan, started)?);
+        }
+        boot.warnings.extend(ports);
+        let failed = failed_step(updated.as_ref().unwrap_or(&boot), &plan);
+        let mut changes = before.map(|before| before.changes(&self.copy.layers)).unwrap_or_default();
+        changes.retain(|(path, _)| !(self.settings.has_systemd && nspawn::is_state_of_systemd(path)));
+        let mut verdict = Verdict::of(rehearsal, boot, updated, changes);
+        verdict.show();
+        let (is_up, machine) = (instance.is_up(), &instance.machine);
+        if !options.test.is_empty() {
+            let test = || machine.spawn(|| work::test(&options.test, &self.directory, &self.settings));
+            verdict.take_test((verdict.has_succeeded() && is_up).then(test).transpose()?.map(fork::exit_code_of));
+        }
+        if options.opens_shell && is_up {
+            fork::exit_code_of(machine.spawn(|| work::shell(failed, &self.directory, &self.settings))?);
+        }
+        Ok(verdict)
+    }
+
+    /// Plays the first boot, or the update to `new`. Under `--full`, `plan` is not used.
+    fn apply(&self, instance: &mut Instance, plan: &Plan, new: Option<&Scenario>) -> Result<Ending> {
+        let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
+        if let Some(update) = &self.rehearsal.update {
+            let (old, new_name) = (&update.old_name, &update.new_name);
+            let title = new.map_or(format!("The first boot, from {old}:"), |_| format!("\nThe update to {new_name}:"));
+            log::print(log::fit_to_show(&title) + "\n");
+        }
+        let Some(actions) = actions else {
+            let access = &self.rehearsal.options.access;
+            return Ok(self.wait_for(machine.spawn(|| Ok(work::steps(plan, access, &self.directory, settings)))?));
+        };
+        let Some(new) = new else {
+            return self.play_boots(machine, |boot| work::boot(actions, boot, enabled, settings));
+        };
+        let metadata = self.metadata(new)?.map(|metadata| metadata.to_json(JsonStyle::Verbatim)).unwrap_or_default();
+        self.play_boots(machine, |boot| match boot {
+            Boot::First => update::apply(&metadata, new.config_sets(), settings),
+            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll(settings)),
+        })
+    }
+
+    /// Brings the instance to where it would be long after its boot: cfn-hup has seen the old metadata.
+    fn finish_creation(&self, instance: &mut Instance, ending: Ending) -> Result<()> {
+        if !matches!(ending, Ending::Exited(_) | Ending::StillRunning(_)) {
+            return Err(Failure::new("the first boot signalled SUCCESS but did not end, so it cannot be updated")
+                .advise("rehearse it alone to see why"));
+        }
+        self.write_empty(service::CREATED)?;
+        let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
+        let Some(actions) = actions else { return Ok(()) };
+        let polled = self.play_boots(machine, |boot| match boot {
+            Boot::First => update::poll(settings),
+            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll(settings)),
+        });
+        match polled? {
+            Ending::Exited(_) => Ok(()),
+            Ending::TimedOut(_) => Err(Failure::with_code(exit::TIMED_OUT, "cfn-hup's first poll ran past --timeout")),
+            _ => Err(Failure::new("a hook of cfn-hup stopped the machine before the update")),
+        }
+    }
+
+    fn observe(&self, instance: &mut Instance, ending: Ending, plan: &Plan, started: f64) -> Result<Observed> {
+        let mut observed = Observed::read(&self.copy.shared, ending, instance.actions.as_ref(), started);
+        if instance.is_up() {
+            let names = observed.services();
+            let unknown = || Ok(Vec::from_iter(names.into_iter().filter(|name| !rehearsed::has_service(name))));
+            observed.unknown_services.extend(instance.machine.ask(unknown)?);
+            observed.warnings = instance.machine.ask(|| Ok(self.warnings_inside(&instance.failed_units, &observed)))?;
+        }
+        let places = observed.scripts.iter_mut().map(|script| &mut script.place);
+        observed.calls.iter_mut().chain(places).for_each(|line| *line = as_written(line, &self.settings));
+        let failed = failed_step(&observed, plan).filter(|_| !self.settings.is_full).map(|step| &*step.action);
+        observed.has_cli_failed = matches!(failed, Some(Action::Command(command)) if rehearsed::runs_aws_cli(command));
+        Ok(observed)
+    }
+
+    /// Call it inside the copy.
+    fn warnings_inside(&self, failed_before: &BTreeSet<String>, observed: &Observed) -> Vec<String> {
+        let lost = programs::lost_fakes(&self.settings).into_iter();
+        let mut warnings: Vec<_> =
+            lost.map(|name| format!("--fake {name} was overwritten, so the real program may have run")).collect();
+        if self.settings.has_systemd {
+            std::thread::sleep(TIME_TO_CRASH);
+            warnings.extend(health::warnings(failed_before, observed.dead_service.as_ref()));
+        }
+        warnings
+    }
+
+    /// A check or a test would reach this machine's server, and not the template's.
+    fn port_warnings(&self) -> Vec<String> {
+        let (rehearsal, test) = (self.rehearsal, &self.rehearsal.options.test);
+        let texts = rehearsal.scenarios().flat_map(Scenario::texts).filter(|_| self.settings.has_systemd);
+        let ports = health::ports_in_use(texts.chain(test.iter().map(String::as_str)));
+        let warning = |port| {
+            format!(
+                "this machine listens on port {port} already, so a check of it says nothing of the template; pass --offline"
+            )
+        };
+        ports.into_iter().map(warning).collect()
+    }
+}
+
+fn failed_step<'a>(observed: &Observed, plan: &'a Plan) -> Option<&'a Step> {
+    let label = observed.failed_step()?;
+    plan.steps.iter().find(|step| step.label == *label)
+}

@@ -1,0 +1,152 @@
+//! Boots a template for real, in a throwaway copy of the machine. It protects against accidents, not against attacks.
+//!
+//! This process only waits. Its child, the director, is the first process of a pid namespace: it runs the stand-in for
+//! AWS beside the copy, and boots the copy in a namespace below its own.
+
+#![cfg(target_os = "linux")]
+
+mod cloud_init;
+mod director;
+mod health;
+mod isolation;
+mod machine;
+mod observed;
+mod programs;
+mod rewrite;
+mod scenario;
+mod service;
+mod stack;
+mod stubs;
+mod update;
+mod verdict;
+mod waiting;
+mod work;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+pub use machine::Network;
+pub use scenario::Scenario;
+pub use stack::{Stack, add_references};
+pub use stubs::Stubs;
+pub use update::Update;
+pub use {
+    cloud_init::Actions as CloudInit,
+    rewrite::{Rewriter, as_written},
+    service::wire::Request,
+};
+
+use cfn_boot_agent::host::signals::{self, Inbox};
+use cfn_boot_agent::host::{fork, stdout};
+use cfn_boot_runtime::aws::Access;
+use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::log;
+use cloud_init::Actions;
+use director::Director;
+use machine::{Cgroup, Privilege, nspawn};
+use scenario::Work;
+
+pub struct Options {
+    pub root: PathBuf,
+    pub network: Network,
+    /// How the steps reach AWS, in a rehearsal that uses the real one.
+    pub access: Access,
+    pub boots_systemd: bool,
+    pub fakes: Vec<String>,
+    pub skip: Vec<String>,
+    pub timeout: Option<Duration>,
+    /// How long to wait for a signal after user data has ended, and for its end after the signal.
+    pub grace: Duration,
+    /// Whether a warning is a failure.
+    pub is_strict: bool,
+    /// The command to run in the finished machine, if it is not empty.
+    pub test: Vec<String>,
+    pub opens_shell: bool,
+    pub prints_json: bool,
+}
+
+pub struct Rehearsal {
+    /// The first boot.
+    scenario: Scenario,
+    update: Option<Update>,
+    /// `None` if the steps are rehearsed without user data.
+    actions: Option<Actions>,
+    stubs: Stubs,
+    options: Options,
+}
+
+impl Rehearsal {
+    pub fn new(scenario: Scenario, update: Option<Update>, stubs: Stubs, options: Options) -> Result<Self> {
+        let actions = if let Work::UserData(bytes) = &scenario.work { Some(Actions::read(bytes)?) } else { None };
+        let rehearsal = Self { scenario, update, actions, stubs, options };
+        rehearsal.scenarios().flat_map(|scenario| &scenario.secrets).for_each(|secret| log::hide(secret));
+        Ok(rehearsal)
+    }
+
+    fn is_full(&self) -> bool {
+        self.actions.is_some()
+    }
+
+    fn scenarios(&self) -> impl Iterator<Item = &Scenario> {
+        [&self.scenario].into_iter().chain(self.update.as_ref().map(|update| &update.scenario))
+    }
+
+    /// Returns the exit code of the test, or else the one that the boot would have had.
+    pub fn run(self) -> Result<u8> {
+        let for_systemd = || nspawn::check_requirements(&self.options.root).and_then(|()| Cgroup::create());
+        let cgroup = self.options.boots_systemd.then(for_systemd).transpose().map_err(cannot_start)?;
+        let privilege = machine::enter_namespaces().map_err(cannot_start)?;
+        let inbox = Inbox::open().or_fail(|| "cannot handle signals")?;
+        // When this child ends, the kernel ends every other process of the rehearsal, and its mounts go with them.
+        let director = fork::child(|| {
+            _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+            signals::release();
+            self.direct(privilege, cgroup.as_ref()).unwrap_or_else(|failure| {
+                log::error(&failure);
+                failure.exit_code
+            })
+        })?;
+        let exit_code = wait_for(director, &inbox);
+        cgroup.into_iter().for_each(Cgroup::remove);
+        exit_code
+    }
+
+    fn direct(&self, privilege: Privilege, cgroup: Option<&Cgroup>) -> Result<u8> {
+        let json = self.options.prints_json.then(stdout::take).transpose().or_fail(|| "cannot redirect the output")?;
+        if privilege == Privilege::Mapped {
+            log::say(
+                "Without root there is only one user: owners are not set, and a step that needs another user fails.",
+            );
+        }
+        let verdict = Director::new(self, privilege, cgroup).map_err(cannot_start)?.run()?;
+        if let Some(mut stdout) = json {
+            _ = stdout.write_all(verdict.to_json().as_bytes());
+        }
+        Ok(verdict.exit_code())
+    }
+}
+
+fn cannot_start(failure: Failure) -> Failure {
+    failure.during("cannot rehearse here, and nothing has run")
+}
+
+fn wait_for(director: Pid, inbox: &Inbox) -> Result<u8> {
+    loop {
+        match (inbox.next(None), waitpid(director, Some(WaitPidFlag::WNOHANG))) {
+            (_, Ok(WaitStatus::Exited(_, code))) => return Ok(u8::try_from(code).unwrap_or(exit::FAILURE)),
+            (_, Ok(WaitStatus::Signaled(_, signal, _))) => return Ok(exit::for_signal(signal as i32)),
+            (None | Some(Signal::SIGCHLD), _) => {}
+            (Some(signal), _) => {
+                _ = kill(director, Signal::SIGKILL);
+                fork::exit_code_of(director);
+                let message = format!("the rehearsal was stopped by {signal}, and its changes were discarded");
+                return Err(Failure::with_code(exit::for_signal(signal as i32), message));
+            }
+        }
+    }
+}

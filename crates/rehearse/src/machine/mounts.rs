@@ -1,0 +1,311 @@
+//! Builds the copy: an overlay in memory over each file system, its own /dev and /run, and no path to the real root.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::libc;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::statvfs::statvfs;
+
+use super::{Network, Privilege, ownership};
+use cfn_boot_agent::host::{files, rehearsal, root};
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+
+/// Created empty instead of copied.
+const OWN: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+pub(super) const NONE: Option<&str> = None;
+
+/// One file system of the copy. The directories are held open, since no path leads to them from inside.
+pub struct Layer {
+    pub mounted_at: PathBuf,
+    lower: File,
+    upper: File,
+}
+
+impl Layer {
+    pub fn lower(&self) -> PathBuf {
+        path_of(&self.lower)
+    }
+
+    pub fn upper(&self) -> PathBuf {
+        path_of(&self.upper)
+    }
+}
+
+/// This form also needs no escaping in mount options.
+pub(super) fn path_of(directory: &File) -> PathBuf {
+    format!("/proc/self/fd/{}/.", directory.as_raw_fd()).into()
+}
+
+/// The copy, as the process that built it sees it from outside.
+pub struct Copy {
+    pub top: PathBuf,
+    /// Appears inside as `rehearsal::DIRECTORY`.
+    pub shared: PathBuf,
+    pub layers: Vec<Layer>,
+}
+
+impl Copy {
+    /// Call it in the first process of a new pid namespace. `planned` are the paths that steps will write, and `needed`
+    /// the files of this machine that must stay visible.
+    pub fn build(
+        source: &Path,
+        network: Network,
+        privilege: Privilege,
+        planned: &[PathBuf],
+        needed: &[&Path],
+    ) -> Result<Self> {
+        let isolated = if network == Network::LoopbackOnly { CloneFlags::CLONE_NEWNET } else { CloneFlags::empty() };
+        make_mounts_private(isolated).or_fail(|| "cannot create a mount namespace")?;
+        let source = source
+            .canonicalize()
+            .ok()
+            .filter(|source| source.is_dir())
+            .ok_or_else(|| Failure::new(format!("{} is not a directory", source.display())))?;
+        let program = std::env::current_exe().or_fail(|| "cannot find this program")?;
+        let mounts = mounts_below(&source).or_fail(|| "cannot list the mounts")?;
+        // No other process sees this mount, so it can cover any directory that the copy does not need.
+        let scratch = ["/dev/shm", "/dev/pts", "/run"].map(Path::new).into_iter().find(|directory| {
+            ![&*source, &program].iter().chain(needed).any(|path| path.starts_with(directory))
+                && directory.is_dir()
+                && tmpfs(directory, "mode=755").is_ok()
+        });
+        let scratch = scratch.ok_or_else(|| Failure::new("cannot mount a tmpfs"))?;
+        let (top, shared) = (scratch.join("root"), scratch.join("shared"));
+        let mut builder =
+            Builder { source: &source, scratch, top, mounts, privilege, planned, layers: Vec::new(), serial: 0 };
+        let copied = fs::create_dir(&builder.top).and_then(|()| builder.copy(Path::new("/")));
+        copied.or_fail(|| "cannot mount an overlay (it needs overlayfs, and without root Linux 5.11)")?;
+        let own = shared.join("cfn-boot");
+        let made = fs::create_dir(&shared).and_then(|()| File::create(&own));
+        made.and_then(|_| bind_read_only(&program, &own)).or_fail(|| "cannot put this program in the copy")?;
+        mount_proc(Path::new("/proc")).or_fail(|| "cannot mount /proc")?;
+        if network == Network::LoopbackOnly {
+            bring_up_loopback().or_fail(|| "cannot start the loopback interface")?;
+        }
+        Ok(Self { top: builder.top, shared, layers: builder.layers })
+    }
+
+    /// Keeps a file in the shared directory from being removed, as by `rm -rf /run/*`.
+    pub fn pin(&self, name: &str) -> io::Result<()> {
+        let file = self.shared.join(name);
+        Ok(mount(Some(&file), &file, NONE, MsFlags::MS_BIND, NONE)?)
+    }
+
+    /// Makes the copy this process's root, with the /proc, /dev and /run of a new boot.
+    pub(super) fn make_root(&self) -> Result<()> {
+        mount_system_directories(&self.top, &self.shared).or_fail(|| "cannot create /proc, /dev and /run")?;
+        switch_to(&self.top).or_fail(|| "cannot enter the copy")
+    }
+}
+
+/// `others` are further namespaces to create.
+pub(super) fn make_mounts_private(others: CloneFlags) -> nix::Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS | others)?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
+}
+
+struct Builder<'a> {
+    source: &'a Path,
+    scratch: &'a Path,
+    top: PathBuf,
+    /// As paths in the copy.
+    mounts: BTreeSet<PathBuf>,
+    privilege: Privilege,
+    planned: &'a [PathBuf],
+    layers: Vec<Layer>,
+    serial: usize,
+}
+
+impl Builder<'_> {
+    /// Copies the file system at `path`, and those mounted below it.
+    fn copy(&mut self, path: &Path) -> io::Result<()> {
+        let (from, to) = (below(self.source, path), below(&self.top, path));
+        if !from.is_dir() {
+            // A single mounted file, such as a container's /etc/hosts.
+            return if from.is_file() {
+                files::replace_with(&to, |copy| fs::copy(&from, copy).map(drop))
+            } else {
+                Ok(())
+            };
+        }
+        let nested: Vec<_> =
+            self.mounts.iter().filter(|mount| mount.starts_with(path) && *mount != path).cloned().collect();
+        match self.overlay(path, &from, &to) {
+            Ok(()) => {
+                let is_own = |mount: &Path| OWN.iter().any(|own| mount.starts_with(own));
+                let outermost = nested.iter().filter(|mount| {
+                    !is_own(mount) && !nested.iter().any(|other| mount.starts_with(other) && other != *mount)
+                });
+                // A mount that cannot be copied appears empty, so the real one is still protected.
+                outermost.for_each(|mount| _ = self.copy(mount));
+                Ok(())
+            }
+            // In a user namespace, the kernel refuses an overlay of a directory that has a mount below it.
+            Err(error) if self.privilege == Privilege::Mapped && !nested.is_empty() => {
+                let before = self.layers.len();
+                self.copy_by_entries(path, &from, &to)?;
+                if path == Path::new("/") && self.layers.len() == before + 1 { Err(error) } else { Ok(()) }
+            }
+            Err(error) if path == Path::new("/") => Err(error),
+            Err(_) => bind_read_only(&from, &to),
+        }
+    }
+
+    fn overlay(&mut self, path: &Path, from: &Path, to: &Path) -> io::Result<()> {
+        self.serial += 1;
+        let [upper, work] = ["upper", "work"].map(|name| self.scratch.join(format!("{name}{}", self.serial)));
+        [&upper, &work].into_iter().try_for_each(fs::create_dir)?;
+        let layer = Layer { mounted_at: path.to_owned(), lower: open_directory(from)?, upper: File::open(&upper)? };
+        let found = from.metadata()?;
+        _ = chown(&upper, Some(found.uid()), Some(found.gid()));
+        fs::set_permissions(&upper, found.permissions())?;
+        let has_nested = self.mounts.iter().any(|mount| mount.starts_with(path) && mount != path);
+        if self.privilege == Privilege::Mapped && !has_nested {
+            ownership::adopt(path, &layer.lower(), &upper, self.planned);
+        }
+        let directories =
+            format!("lowerdir={},upperdir={},workdir={}", layer.lower().display(), upper.display(), work.display());
+        // Older kernels lack these options. Without them, renaming a directory copies it.
+        let extra =
+            if self.privilege == Privilege::Root { ",redirect_dir=on,metacopy=off,index=off" } else { ",userxattr" };
+        let attempt = |extra| {
+            mount(
+                Some("overlay"),
+                to,
+                Some("overlay"),
+                MsFlags::MS_NODEV,
+                Some(format!("{directories}{extra}").as_str()),
+            )
+        };
+        attempt(extra).or_else(|_| attempt(""))?;
+        self.layers.push(layer);
+        Ok(())
+    }
+
+    fn copy_by_entries(&mut self, path: &Path, from: &Path, to: &Path) -> io::Result<()> {
+        tmpfs(to, &format!("mode={:o}", from.metadata()?.mode() & 0o7777))?;
+        self.layers.push(Layer { mounted_at: path.to_owned(), lower: open_directory(from)?, upper: File::open(to)? });
+        for entry in fs::read_dir(from)?.flatten() {
+            let (inner, place) = (path.join(entry.file_name()), to.join(entry.file_name()));
+            // What this user cannot read is left out.
+            _ = match entry.path().symlink_metadata()? {
+                _ if OWN.iter().any(|own| inner == Path::new(own)) => continue,
+                found if found.is_dir() => fs::create_dir(&place).and_then(|()| self.copy(&inner)),
+                found if found.is_symlink() => fs::read_link(entry.path()).and_then(|target| symlink(target, &place)),
+                found if found.is_file() && found.len() > 1 << 20 => {
+                    File::create(&place).and_then(|_| bind_read_only(&entry.path(), &place))
+                }
+                _ => self.copy(&inner),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn below(directory: &Path, path: &Path) -> PathBuf {
+    directory.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Does not need read permission.
+fn open_directory(path: &Path) -> io::Result<File> {
+    std::os::unix::fs::OpenOptionsExt::custom_flags(File::options().read(true), libc::O_PATH).open(path)
+}
+
+fn mounts_below(source: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let table = fs::read("/proc/self/mountinfo")?;
+    let points =
+        table.split(|byte| *byte == b'\n').filter_map(|line| line.split(|byte| *byte == b' ').nth(4)).map(unescaped);
+    Ok(points.filter_map(|point| Some(Path::new("/").join(point.strip_prefix(source).ok()?))).collect())
+}
+
+/// The kernel writes a space as `\040`.
+fn unescaped(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|byte| *byte == b'\\');
+    let mut bytes = pieces.next().unwrap_or_default().to_vec();
+    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
+        bytes.push(digits.iter().fold(0_u8, |value, digit| value.wrapping_mul(8) | (digit & 7)));
+        bytes.extend(rest);
+    }
+    std::ffi::OsString::from_vec(bytes).into()
+}
+
+pub(super) fn tmpfs(at: &Path, options: &str) -> io::Result<()> {
+    Ok(mount(Some("tmpfs"), at, Some("tmpfs"), MsFlags::MS_NODEV, Some(options))?)
+}
+
+fn bind_read_only(from: &Path, to: &Path) -> io::Result<()> {
+    mount(Some(from), to, NONE, MsFlags::MS_BIND, NONE)?;
+    // A user namespace may add to a mount's restrictions, and must repeat those that it has.
+    let kept = MsFlags::from_bits_truncate(statvfs(to)?.flags().bits())
+        & (MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC);
+    let remounted = mount(NONE, to, NONE, MsFlags::MS_BIND | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY | kept, NONE);
+    Ok(remounted.inspect_err(|_| _ = umount2(to, MntFlags::MNT_DETACH))?)
+}
+
+fn mount_proc(at: &Path) -> io::Result<()> {
+    Ok(mount(Some("proc"), at, Some("proc"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, NONE)?)
+}
+
+fn mount_system_directories(top: &Path, shared: &Path) -> io::Result<()> {
+    let [proc, sys, dev, run] = OWN.map(|own| root::resolve(top, Path::new(own)));
+    [&proc, &sys, &dev, &run].into_iter().try_for_each(fs::create_dir_all)?;
+    mount_proc(&proc)?;
+    for setting in
+        ["sys", "sysrq-trigger", "irq", "bus"].map(|name| proc.join(name)).iter().filter(|setting| setting.exists())
+    {
+        bind_read_only(setting, setting)?;
+    }
+    // If the bind mount is not allowed, /sys stays empty.
+    _ = bind_read_only(Path::new("/sys"), &sys);
+    tmpfs(&dev, "mode=755")?;
+    for name in DEVICES.into_iter().filter(|name| Path::new("/dev").join(name).exists()) {
+        File::create(dev.join(name))?;
+        // A device still works on a read-only mount, but a chmod cannot reach the real one.
+        bind_read_only(&Path::new("/dev").join(name), &dev.join(name))?;
+    }
+    ["pts", "shm"].iter().try_for_each(|name| fs::create_dir(dev.join(name)))?;
+    tmpfs(&dev.join("shm"), "mode=1777")?;
+    _ = mount(Some("devpts"), &dev.join("pts"), Some("devpts"), MsFlags::empty(), Some("newinstance,ptmxmode=666"));
+    let links =
+        [("ptmx", "pts/ptmx"), ("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")];
+    links.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))?;
+    File::create(dev.join("console"))?.set_permissions(fs::Permissions::from_mode(0o666))?;
+    tmpfs(&run, "mode=755")?;
+    let own = run.join(Path::new(rehearsal::DIRECTORY).strip_prefix("/run").unwrap_or(Path::new("")));
+    [&own, &run.join("lock")].into_iter().try_for_each(fs::create_dir)?;
+    mount(Some(shared), &own, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
+    // A run tells by the boot id that the machine has rebooted.
+    let boot_id = proc.join("sys/kernel/random/boot_id");
+    if let Ok(new) = fs::read(boot_id.with_file_name("uuid")) {
+        fs::write(run.join("boot-id"), new)?;
+        bind_read_only(&run.join("boot-id"), &boot_id)?;
+    }
+    Ok(())
+}
+
+fn switch_to(top: &Path) -> io::Result<()> {
+    std::env::set_current_dir(top)?;
+    nix::unistd::pivot_root(".", ".")?;
+    umount2(".", MntFlags::MNT_DETACH)?;
+    std::env::set_current_dir("/")
+}
+
+fn bring_up_loopback() -> io::Result<()> {
+    let socket = std::os::unix::net::UnixDatagram::unbound()?;
+    // SAFETY: an all-zero ifreq is valid, the name fits with its final zero, and the call only reads the request.
+    let result = unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,190 @@
+//! What happened in a rehearsal, gathered from the files that its processes wrote.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::time::Duration;
+
+use super::cloud_init::Actions;
+use super::cloud_init::run::{self, ScriptEvent};
+use super::programs;
+use super::service::{self, Event};
+use super::waiting::Condition;
+use cfn_boot_agent::apply::rehearsed::{self, StepEvent};
+use cfn_boot_agent::host::rehearsal::{NOTES, Note, read};
+use cfn_boot_agent::journal::{self, StepResult};
+use cfn_boot_agent::signal::TargetKind;
+use cfn_boot_runtime::failure::Failure;
+use cfn_boot_template::plan::Label;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited(u8),
+    TimedOut(Duration),
+    PoweredOff,
+    /// The signal was sent, and user data had not ended this much later.
+    StillRunning(Duration),
+    /// With the number of boots.
+    KeptRebooting(usize),
+}
+
+pub struct ObservedStep {
+    pub label: Label,
+    pub result: StepResult,
+    pub seconds: f64,
+}
+
+pub struct ObservedScript {
+    /// Its name, with the line at which it ended if that is known.
+    pub place: String,
+    pub failure: Option<Failure>,
+    pub has_ended: bool,
+}
+
+pub struct Observed {
+    /// Seconds since 1970.
+    pub started: f64,
+    pub finished: f64,
+    pub ending: Ending,
+    /// Those of all plans, in the order in which the plans began.
+    pub steps: Vec<ObservedStep>,
+    /// The last step that failed, by its place in `steps`.
+    pub failed: Option<(usize, Failure)>,
+    pub omitted_steps: Vec<(Label, String)>,
+    pub owners_not_set: usize,
+    pub scripts: Vec<ObservedScript>,
+    pub calls: Vec<String>,
+    pub requests: Vec<Event>,
+    pub notes: Vec<Note>,
+    pub unknown_services: BTreeSet<String>,
+    /// With its name.
+    pub dead_service: Option<(String, Failure)>,
+    /// What the director found in the copy afterwards.
+    pub warnings: Vec<String>,
+    /// Whether the step that failed runs AWS's CLI.
+    pub has_cli_failed: bool,
+}
+
+impl Observed {
+    /// The files that it is read from.
+    pub const FILES: [&str; 5] = [programs::CALLS, rehearsed::EVENTS, service::EVENTS, run::EVENTS, NOTES];
+
+    /// `shared` is the rehearsal's directory.
+    pub fn read(shared: &Path, ending: Ending, actions: Option<&Actions>, started: f64) -> Self {
+        let mut observed = Self {
+            started,
+            finished: journal::now(),
+            ending,
+            steps: Vec::new(),
+            failed: None,
+            omitted_steps: Vec::new(),
+            owners_not_set: 0,
+            scripts: scripts(shared, actions),
+            calls: programs::calls(shared),
+            requests: read(&shared.join(service::EVENTS)),
+            notes: read(&shared.join(NOTES)),
+            unknown_services: BTreeSet::new(),
+            dead_service: None,
+            warnings: Vec::new(),
+            has_cli_failed: false,
+        };
+        let mut starts = HashMap::new();
+        read(&shared.join(rehearsed::EVENTS)).into_iter().for_each(|event| observed.take(event, &mut starts));
+        observed
+    }
+
+    /// `starts` has, for each process, the place in `steps` at which its plan begins.
+    fn take(&mut self, event: StepEvent, starts: &mut HashMap<u32, usize>) {
+        let place = |process, step: usize| starts.get(&process).map(|start| start + step);
+        match event {
+            StepEvent::Began { process, steps, first } => {
+                let is_same = |known: &[ObservedStep]| known.iter().map(|step| &step.label).eq(&steps);
+                let resumed = (first > 0).then(|| self.steps.windows(steps.len().max(1)).rposition(is_same)).flatten();
+                let start = resumed.unwrap_or(self.steps.len());
+                if resumed.is_none() {
+                    self.steps.extend(steps.into_iter().map(|label| ObservedStep {
+                        label,
+                        result: StepResult::NotRun,
+                        seconds: 0.0,
+                    }));
+                }
+                // The step that started the reboot may have had no time to end.
+                let done = self.steps.iter_mut().skip(start).take(first);
+                done.filter(|step| matches!(step.result, StepResult::NotRun | StepResult::Failed))
+                    .for_each(|step| step.result = StepResult::Changed);
+                self.failed.take_if(|(step, _)| resumed.is_some() && *step >= start);
+                starts.insert(process, start);
+            }
+            StepEvent::Finished { process, step, result, seconds } => {
+                if let Some(step) = place(process, step).and_then(|place| self.steps.get_mut(place)) {
+                    (step.result, step.seconds) = (result, seconds);
+                }
+            }
+            StepEvent::Failed { process, step, failure } => {
+                if let Some(place) = place(process, step).filter(|place| *place < self.steps.len()) {
+                    self.steps[place].result = StepResult::Failed;
+                    self.failed = Some((place, failure));
+                }
+            }
+            StepEvent::Omitted { label, what } => self.omitted_steps.push((label, what)),
+            StepEvent::NoSuchService(name) => _ = self.unknown_services.insert(name),
+            StepEvent::DeadService { name, failure } => self.dead_service = Some((name, failure)),
+            StepEvent::OwnerNotSet => self.owners_not_set += 1,
+        }
+    }
+
+    pub fn signals_to(&self, kind: TargetKind, name: &str) -> usize {
+        self.signals().filter(|signal| signal.kind == kind && signal.name == name).count()
+    }
+
+    /// A handle that is not a plain `Ref` may be any that got a signal.
+    pub fn has_signalled(&self, condition: &Condition) -> bool {
+        let is_for_it = |name: &String| condition.handle.as_ref().is_none_or(|handle| handle == name);
+        self.signals().any(|signal| signal.kind == TargetKind::WaitHandle && is_for_it(&signal.name))
+    }
+
+    /// Those that `--region` has named inside the copy.
+    pub fn regions_other_than<'a>(&'a self, own: &'a str) -> impl Iterator<Item = &'a str> {
+        let regions =
+            self.notes.iter().filter_map(|note| if let Note::Region(name) = note { Some(&**name) } else { None });
+        regions.filter(move |region| *region != own)
+    }
+
+    pub fn has_run(&self, action: &str) -> bool {
+        self.notes.iter().any(|note| matches!(note, Note::ActionBegan(name) if name == action))
+    }
+
+    pub fn failed_step(&self) -> Option<&Label> {
+        self.failed.as_ref().map(|(step, _)| &self.steps[*step].label)
+    }
+
+    /// The services that faked calls would have started.
+    pub fn services(&self) -> BTreeSet<String> {
+        self.calls.iter().flat_map(|call| programs::services_in(call)).map(str::to_owned).collect()
+    }
+
+    pub fn signals(&self) -> impl Iterator<Item = &service::Signal> {
+        self.requests.iter().filter_map(|event| if let Event::Signal(signal) = event { Some(signal) } else { None })
+    }
+}
+
+fn scripts(shared: &Path, actions: Option<&Actions>) -> Vec<ObservedScript> {
+    let mut scripts: Vec<ObservedScript> = Vec::new();
+    for event in read(&shared.join(run::EVENTS)) {
+        match event {
+            ScriptEvent::Began(place) => scripts.push(ObservedScript { place, failure: None, has_ended: false }),
+            ScriptEvent::Ended { place, failure } => {
+                scripts.pop_if(|last| !last.has_ended);
+                scripts.push(ObservedScript { place, failure, has_ended: true });
+            }
+        }
+    }
+    if let Some((last, actions)) = scripts.last_mut().filter(|last| !last.has_ended).zip(actions)
+        && let Some(script) = [&actions.early, &actions.per_boot, &actions.scripts]
+            .into_iter()
+            .flatten()
+            .find(|script| script.name == last.place)
+    {
+        last.place = run::place_in(script, shared);
+    }
+    scripts
+}

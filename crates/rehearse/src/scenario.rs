@@ -1,0 +1,326 @@
+//! What there is to rehearse, read from a template before anything runs.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::stack::{self, Resource, Stack};
+use super::stubs::{self, Stubs};
+use super::waiting::{Condition, HANDLE_BUCKETS, handle_url};
+use cfn_boot_agent::apply::{self, Caller, rehearsed::AWS_TOOLS};
+use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::origin::{Found, Selection, Text, TrailingCommand, trailing_command, user_data};
+use cfn_boot_template::model::Location;
+use cfn_boot_template::plan;
+use cfn_boot_template::{self as template, Callers, Document, Entry, INIT_KEY, JsonStyle, Node, UserData};
+
+/// EC2's limit, before base64.
+const LARGEST_USER_DATA: usize = 16 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Scenario {
+    pub stack: Stack,
+    pub work: Work,
+    /// The metadata that the work applies, as JSON text.
+    pub applied: Vec<String>,
+    pub secrets: BTreeSet<String>,
+    /// What is known to be left out.
+    pub omitted: Vec<String>,
+    /// The stubs that dynamic references took.
+    pub stubbed: Vec<Location>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Work {
+    /// The steps of the first of `applied`.
+    Steps {
+        config_sets: Vec<String>,
+        command: Vec<String>,
+    },
+    UserData(Vec<u8>),
+}
+
+impl Work {
+    fn of_user_data(bytes: Vec<u8>) -> Result<Self> {
+        if bytes.len() > LARGEST_USER_DATA {
+            let message =
+                format!("the user data has {} bytes, and EC2 refuses more than {LARGEST_USER_DATA}", bytes.len());
+            return Err(Failure::new(message).advise("move a part of it to the metadata"));
+        }
+        Ok(Self::UserData(bytes))
+    }
+}
+
+impl Scenario {
+    pub fn of_steps(found: &Found, selection: &Selection, mut stack: Stack) -> Result<Self> {
+        found.require_metadata()?;
+        let loaded = &found.loaded;
+        loaded.resolved.secrets.iter().for_each(|secret| cfn_boot_runtime::log::hide(secret));
+        let findings = plan::build(&loaded.resolved, &loaded.config_sets).findings;
+        let is_missing = |rule| matches!(rule, template::Rule::UnknownValue | template::Rule::UndecidedCondition);
+        require_none(
+            findings.into_iter().filter(|finding| is_missing(finding.rule)).map(|finding| finding.message).collect(),
+        )?;
+        let may_be_run = |document| Callers::of(document).may_be_run(loaded.resource.as_deref());
+        let caller = if loaded.document.as_ref().is_none_or(may_be_run) { Caller::Run } else { Caller::CfnInit };
+        apply::checked_plan(found, caller)?;
+
+        let metadata = loaded.resolved.metadata.to_json(JsonStyle::Verbatim);
+        let (mut secrets, mut command, mut omitted) = (loaded.resolved.secrets.clone(), Vec::new(), Vec::new());
+        match found.text.as_ref().and_then(|text| template_of(text, selection).ok().flatten()) {
+            Some(template) => {
+                let resource = loaded.resource.as_deref();
+                secrets.extend(stack.read_resources(&template, resource.unwrap_or_default()));
+                secrets.extend(template.no_echo_values());
+                match trailing_command(&template, resource) {
+                    Some(TrailingCommand::Words(words)) => command = words,
+                    Some(TrailingCommand::NeedsShell) => {
+                        omitted.push("the command after --, which needs a shell; --full runs it".to_owned())
+                    }
+                    None => {}
+                }
+                // Even a lone `cfn-boot run` line can have a wrong flag, or signal another resource.
+                omitted.push("user data and its signal; --full runs them".to_owned());
+            }
+            None => {
+                _ = stack
+                    .resources
+                    .insert(stack.own.clone(), Resource { metadata: Some(metadata.clone()), ..Resource::default() })
+            }
+        }
+        let work = Work::Steps { config_sets: loaded.config_sets.clone(), command };
+        Ok(Self { stack, work, applied: vec![metadata], secrets, omitted, stubbed: Vec::new() })
+    }
+
+    /// `bytes` are a template, or user data itself.
+    pub fn of_user_data(
+        name: &str,
+        bytes: &[u8],
+        selection: &Selection,
+        mut stack: Stack,
+        stubs: &Stubs,
+    ) -> Result<Self> {
+        let is_user_data = bytes.starts_with(b"#!") || bytes.starts_with(b"#cloud-") || user_data::is_packed(bytes);
+        let text = (!is_user_data).then(|| Text::new(name, bytes)).transpose()?;
+        let template = text.as_ref().map(|text| template_of(text, selection)).transpose()?.flatten();
+        let (Some(text), Some(template)) = (text, template) else {
+            stack.resources.insert(stack.own.clone(), Resource::default());
+            let work = Work::of_user_data(bytes.to_vec())?;
+            return Ok(Self {
+                stack,
+                work,
+                applied: Vec::new(),
+                secrets: BTreeSet::new(),
+                omitted: Vec::new(),
+                stubbed: Vec::new(),
+            });
+        };
+        let all = template.user_data();
+        let chosen = choose(&template, &text, &all, selection.resource.as_deref())?;
+        let mut secrets = stack.read_resources(&template, &chosen.owner.key);
+        secrets.extend(template.no_echo_values());
+        secrets.iter().for_each(|secret| cfn_boot_runtime::log::hide(secret));
+
+        let calls = chosen.script.calls();
+        let names: BTreeSet<_> =
+            calls.iter().map(|call| call.resource().unwrap_or(&stack.own)).chain([&*chosen.owner.key]).collect();
+        let used: Vec<_> = names.iter().filter_map(|name| stack.resources.get(*name)).collect();
+        let mut problems = stack::problems_in(&chosen.findings);
+        problems.extend(used.iter().flat_map(|resource| resource.problems.clone()));
+        let applied = used.iter().filter_map(|resource| resource.metadata.clone()).collect();
+        let mut stubbed = Vec::new();
+        let encoded = template.value(chosen.written);
+        let encoded = encoded.as_ref().and_then(Node::text).unwrap_or_default().replace(char::is_whitespace, "");
+        let decoded = BASE64_STANDARD.decode(encoded).map(|bytes| match String::from_utf8(bytes) {
+            Ok(script) => with_references(&script, stubs, &mut stubbed, &mut problems).into_bytes(),
+            Err(binary) => binary.into_bytes(),
+        });
+        if !problems.is_empty() {
+            // The script is not complete, but its references can be reported with the rest.
+            with_references(&chosen.script.text, stubs, &mut Vec::new(), &mut problems);
+        }
+        require_none(problems)?;
+        if let Some(finding) = chosen.findings.iter().find(|finding| finding.rule == template::Rule::Limit) {
+            return Err(text.failure(finding));
+        }
+        let not_encoded = |_| {
+            Failure::new(format!("the UserData of {} is not in base64", chosen.owner.key))
+                .advise("put it under Fn::Base64")
+        };
+        Ok(Self {
+            work: Work::of_user_data(decoded.map_err(not_encoded)?)?,
+            stack,
+            applied,
+            secrets,
+            omitted: Vec::new(),
+            stubbed,
+        })
+    }
+
+    /// The steps alone, as an update applies them: user data does not run again.
+    pub fn of_update(found: &Found, selection: &Selection, stack: Stack) -> Result<Self> {
+        let work = Work::Steps { config_sets: found.loaded.config_sets.clone(), command: Vec::new() };
+        Ok(Self { work, omitted: Vec::new(), ..Self::of_steps(found, selection, stack)? })
+    }
+
+    /// Empty for the default set, and for user data.
+    pub fn config_sets(&self) -> &[String] {
+        if let Work::Steps { config_sets, .. } = &self.work { config_sets } else { &[] }
+    }
+
+    /// The wait conditions whose handles it uses.
+    pub fn own_conditions(&self) -> impl Iterator<Item = &Condition> {
+        let is_used = |handle: &str| self.texts().iter().any(|text| text.contains(&handle_url(handle)));
+        self.stack
+            .others_waiting
+            .conditions
+            .iter()
+            .filter(move |condition| condition.handle.as_deref().is_some_and(is_used))
+    }
+
+    /// How long the stack waits for the boot.
+    pub fn timeout(&self) -> Option<Duration> {
+        let own = self.stack.resources.get(&self.stack.own).and_then(|own| own.timeout_seconds);
+        own.or_else(|| self.own_conditions().filter_map(|condition| condition.timeout_seconds).max())
+            .map(Duration::from_secs)
+    }
+
+    pub fn has_configs(&self) -> bool {
+        !self.configs().is_empty()
+    }
+
+    /// The objects in S3 whose URLs are written out in its text.
+    pub fn objects_in_text(&self) -> Vec<Location> {
+        let is_end = |c: char| c.is_whitespace() || "\"'`;|&<>()=\\".contains(c);
+        let words = self.texts().into_iter().flat_map(|text| text.split(is_end));
+        let is_plain = |word: &&str| {
+            word.starts_with("http")
+                && !word.contains('$')
+                && !word.contains(AWS_TOOLS)
+                && !word.contains(HANDLE_BUCKETS)
+        };
+        let locations = words.filter(is_plain).filter_map(|word| Location::parse(word).ok()).map(stubs::normalised);
+        locations.filter(|location| matches!(location, Location::S3 { .. })).collect()
+    }
+
+    /// All of its text.
+    pub fn texts(&self) -> Vec<&str> {
+        let user_data = if let Work::UserData(bytes) = &self.work { str::from_utf8(bytes).ok() } else { None };
+        self.applied.iter().map(String::as_str).chain(user_data).collect()
+    }
+
+    /// The files and directories that the metadata names.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.configs()
+            .iter()
+            .flat_map(|config| entries_in(config, &["files", "sources"]))
+            .map(|entry| PathBuf::from(&*entry.key))
+            .collect()
+    }
+
+    /// What the metadata downloads, in any of its configs.
+    pub fn locations(&self) -> Vec<Location> {
+        let configs = self.configs();
+        let archives = configs.iter().flat_map(|config| entries_in(config, &["sources"])).map(|entry| &entry.node);
+        let items =
+            || configs.iter().flat_map(|config| entries_in(config, &["files", "commands"])).map(|entry| &entry.node);
+        let secrets = items().flat_map(|item| entries_in(item, &["secrets"])).map(|entry| &entry.node);
+        let all = archives.chain(items()).map(|item| item.get("source").unwrap_or(item)).chain(secrets);
+        all.filter_map(|node| Location::parse(node.text()?).ok()).map(stubs::normalised).collect()
+    }
+
+    fn configs(&self) -> Vec<Node> {
+        let inits = self.applied.iter().filter_map(|json| template::parse_text(json).ok()?.get(INIT_KEY).cloned());
+        inits.flat_map(|init| init.children().cloned().collect::<Vec<_>>()).collect()
+    }
+}
+
+fn entries_in<'a>(map: &'a Node, keys: &'a [&str]) -> impl Iterator<Item = &'a Entry> {
+    keys.iter().filter_map(|key| map.get(key)).flat_map(Node::entries)
+}
+
+fn require_none(problems: BTreeSet<String>) -> Result<()> {
+    let listed: String =
+        problems.iter().map(|problem| format!("\n  {}", cfn_boot_runtime::log::one_line(problem))).collect();
+    if problems.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::new(format!("some values cannot be resolved, and nothing has run:{listed}")))
+    }
+}
+
+/// `resource` can have the user data, have the metadata that it applies, or be the group that launches it.
+fn choose<'a>(
+    template: &Document,
+    text: &Text,
+    all: &'a [UserData<'a>],
+    resource: Option<&str>,
+) -> Result<&'a UserData<'a>> {
+    let named = resource
+        .map(|name| template.choose(Some(name)))
+        .transpose()
+        .map_err(|finding| text.failure(&finding))?
+        .flatten();
+    let having = |test: &dyn Fn(&UserData) -> bool| {
+        all.iter().filter(|each| !template.is_left_out(each.owner) && test(each)).collect::<Vec<_>>()
+    };
+    let choices = match named {
+        Some(named) => [
+            having(&|each| each.owner.key == named.key),
+            having(&|each| {
+                let is_applied = |call: &template::script::Call| call.resource() == Some(&named.key);
+                stack::launches(named, &each.owner.key) || each.script.calls().iter().any(is_applied)
+            }),
+        ],
+        None => [having(&|each| each.script.text.contains("cfn-")), having(&|_| true)],
+    };
+    match choices.into_iter().find(|choices| !choices.is_empty()).as_deref() {
+        Some([only]) => Ok(only),
+        Some(several) => {
+            let names: Vec<_> = several
+                .iter()
+                .map(|each| match template::construct_path(each.owner) {
+                    Some(path) => format!("{} ({path})", each.owner.key),
+                    None => each.owner.key.to_string(),
+                })
+                .collect();
+            Err(Failure::new(format!("several resources have user data; choose one with -r: {}", names.join(", "))))
+        }
+        None => {
+            let subject = named.map_or(&*text.name, |named| &named.key);
+            Err(Failure::new(format!("{subject} has no user data"))
+                .advise("without --full, the steps of its metadata are rehearsed"))
+        }
+    }
+}
+
+/// `None` for a bare document.
+fn template_of(text: &Text, selection: &Selection) -> Result<Option<Document>> {
+    let document = text
+        .root()
+        .and_then(|root| Document::new(root, selection.inputs.clone()))
+        .map_err(|finding| text.failure(&finding))?;
+    Ok(Some(document).filter(Document::is_template))
+}
+
+/// Resolves each `{{resolve:SERVICE:...}}` from the stubs.
+fn with_references(script: &str, stubs: &Stubs, used: &mut Vec<Location>, problems: &mut BTreeSet<String>) -> String {
+    const START: &str = "{{resolve:";
+    let mut pieces = script.split(START);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |done, piece| {
+        let reference = piece.split_once("}}").and_then(|(inner, rest)| Some((Location::parse(inner).ok()?, rest)));
+        let Some((location, rest)) = reference.filter(|(location, _)| location.is_secret()) else {
+            return done + START + piece;
+        };
+        let value = stubs.value(&location).unwrap_or_else(|| {
+            problems.insert(format!("{location} is resolved at deploy time; pass {}", stubs::flag_for(&location)));
+            Vec::new()
+        });
+        used.push(location);
+        done + &String::from_utf8_lossy(&value) + rest
+    })
+}

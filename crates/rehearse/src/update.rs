@@ -1,0 +1,59 @@
+//! The update of `--from`, as it runs inside the copy under `--full`: through cfn-hup's hooks, or else through cfn-init.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::programs::write;
+use super::scenario::Scenario;
+use super::work;
+use cfn_boot_agent::host::process::{Options, Runner};
+use cfn_boot_agent::host::programs;
+use cfn_boot_agent::host::rehearsal::{self, DIRECTORY, NOTES, Note, Settings};
+use cfn_boot_runtime::failure::{OrFail, Result};
+
+/// The name of the action that applies an update which no hook has applied.
+pub const CFN_INIT: &str = "cfn-init";
+const HUP_CONFIG: &str = "/etc/cfn/cfn-hup.conf";
+
+#[derive(Serialize, Deserialize)]
+pub struct Update {
+    /// The names of the two documents, for messages.
+    pub old_name: String,
+    pub new_name: String,
+    /// The steps of the new one.
+    pub scenario: Scenario,
+    pub warnings: Vec<String>,
+}
+
+/// Lets cfn-hup look at the stack once, if the boot has configured it. A hook's failure is recorded, and not returned.
+pub fn poll(settings: &Settings) -> Result<u8> {
+    let mut runner = work::as_a_service(settings)?;
+    if Path::new(HUP_CONFIG).exists() {
+        // cfn-hup has shown why it could not start, and `apply` then finds that no hook ran.
+        _ = run_own(&["hup", "--no-daemon"], "cfn-hup", &mut runner);
+    }
+    Ok(0)
+}
+
+/// `metadata` is JSON text.
+pub fn apply(metadata: &str, config_sets: &[String], settings: &Settings) -> Result<u8> {
+    poll(settings)?;
+    let shared = Path::new(DIRECTORY);
+    if rehearsal::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_))) {
+        return Ok(0);
+    }
+    let (file, sets) = (format!("{DIRECTORY}/update.json"), format!("--configsets={}", config_sets.join(",")));
+    write(Path::new(&file), metadata, 0o600).or_fail(|| "cannot store the new metadata")?;
+    let mut runner = work::as_a_service(settings)?;
+    rehearsal::record_programs();
+    _ = run_own(&["init", &sets, &file], CFN_INIT, &mut runner);
+    _ = fs::remove_file(file);
+    Ok(0)
+}
+
+fn run_own(arguments: &[&str], name: &str, runner: &mut Runner) -> Result<()> {
+    let command = programs::command(format!("{DIRECTORY}/cfn-boot"), arguments);
+    runner.run(command, name, Options { echo: true, ..Options::default() })?.into_result("it")
+}

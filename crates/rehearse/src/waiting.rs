@@ -1,0 +1,77 @@
+//! What else in a template waits for a signal: wait conditions and lifecycle hooks.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use cfn_boot_template::{Document, Entry, Node};
+
+/// How the name of every bucket of wait condition handles starts.
+pub const HANDLE_BUCKETS: &str = "cloudformation-waitcondition";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Waiting {
+    pub conditions: Vec<Condition>,
+    /// The logical ids of the wait condition handles.
+    handles: BTreeSet<String>,
+    /// `None` for a hook whose name is resolved at deploy time.
+    hooks: Vec<Option<String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Condition {
+    pub name: String,
+    /// `None` if it is not a plain `Ref`.
+    pub handle: Option<String>,
+    pub timeout_seconds: Option<u64>,
+}
+
+impl Waiting {
+    pub fn read(template: &Document) -> Self {
+        let mut waiting = Self::default();
+        let text =
+            |node: Option<&Node>| Some(template.value(node?).filter(|value| !value.is_unknown())?.text()?.to_owned());
+        for Entry { key, node, .. } in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
+            let property = |name| node.at(&["Properties", name]);
+            match node.get_text("Type") {
+                Some("AWS::CloudFormation::WaitConditionHandle") => _ = waiting.handles.insert(key.to_string()),
+                Some("AWS::CloudFormation::WaitCondition") if property("Handle").is_some() => {
+                    waiting.conditions.push(Condition {
+                        name: key.to_string(),
+                        handle: property("Handle").and_then(|handle| handle.get_text("Ref")).map(str::to_owned),
+                        timeout_seconds: text(property("Timeout")).and_then(|seconds| seconds.parse().ok()),
+                    });
+                }
+                Some("AWS::AutoScaling::LifecycleHook") => waiting.hooks.push(text(property("LifecycleHookName"))),
+                _ => {
+                    let hooks = property("LifecycleHookSpecificationList").map(Node::one_or_many).unwrap_or_default();
+                    waiting.hooks.extend(hooks.iter().map(|hook| text(hook.get("LifecycleHookName"))));
+                }
+            }
+        }
+        waiting
+    }
+
+    /// Why a signal to this handle reaches nobody, if that is certain.
+    pub fn check_handle(&self, name: &str) -> Result<(), String> {
+        let used: Option<Vec<_>> = self.conditions.iter().map(|condition| condition.handle.as_deref()).collect();
+        match used.filter(|used| self.handles.contains(name) && !used.is_empty() && !used.contains(&name)) {
+            Some(used) => Err(format!("no wait condition uses the handle {name}; they use {}", used.join(", "))),
+            None => Ok(()),
+        }
+    }
+
+    /// The same for a lifecycle hook. A template without any may get its hooks elsewhere.
+    pub fn check_hook(&self, name: &str) -> Result<(), String> {
+        let names: Option<Vec<_>> = self.hooks.iter().map(Option::as_deref).collect();
+        match names.filter(|names| !names.is_empty() && !names.contains(&name)) {
+            Some(names) => Err(format!("there is no lifecycle hook {name}; the template has {}", names.join(", "))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Like a real URL, this one does not survive a shell without quotes.
+pub fn handle_url(name: &str) -> String {
+    format!("http://{HANDLE_BUCKETS}.s3.amazonaws.com/{name}?Expires=4102444800&Signature=rehearsal")
+}

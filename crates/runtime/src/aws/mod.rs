@@ -1,0 +1,132 @@
+//! IMDS, credentials, and a file for each service. A call here is one try; callers choose how to retry.
+
+pub mod autoscaling;
+pub mod clock;
+pub mod cloudformation;
+mod connector;
+mod credentials;
+pub mod ec2;
+pub mod ecr;
+pub mod endpoint;
+pub mod history;
+pub mod imds;
+pub mod logs;
+mod person;
+mod protocol;
+pub mod s3;
+pub mod secret_stores;
+mod signing;
+mod xml;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use aws_credential_types::Credentials;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, OnceCell};
+
+pub use credentials::{Keys, RoleWait};
+pub use signing::sign;
+pub use xml::Element;
+
+use crate::http::{Client, Error, Proxies, Result, Route};
+use crate::log;
+use imds::{Imds, Need};
+
+/// How to reach AWS, as the flags say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub region: Option<String>,
+    /// CloudFormation's endpoint.
+    pub url: Option<String>,
+    pub credential_file: Option<PathBuf>,
+    pub role: Option<String>,
+    pub keys: Option<Keys>,
+    pub proxies: Proxies,
+}
+
+impl Access {
+    pub fn names_credentials(&self) -> bool {
+        self.credential_file.is_some() || self.role.is_some() || self.keys.is_some()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Caller {
+    Instance,
+    Person { profile: Option<String> },
+}
+
+pub struct Aws {
+    pub access: Access,
+    caller: Caller,
+    pub imds: Imds,
+    /// For AWS's APIs. As with AWS's tools, the proxy flags apply to these alone.
+    pub api: Client,
+    /// For downloads.
+    pub web: Client,
+    pub direct: Client,
+    region: OnceCell<String>,
+    /// By role; the standard chain's are under the empty name.
+    credentials: Mutex<HashMap<String, Credentials>>,
+    /// When IMDS first had no role. The short wait for one is not repeated by later calls.
+    role_missing_since: OnceLock<Instant>,
+}
+
+impl Aws {
+    pub fn new(access: Access) -> Arc<Self> {
+        Self::for_caller(access, Caller::Instance)
+    }
+
+    fn for_caller(access: Access, caller: Caller) -> Arc<Self> {
+        if let Some(keys) = &access.keys {
+            log::hide(&keys.secret);
+        }
+        let api = Client::new(Route::Proxied(access.proxies.clone()));
+        let web = if access.proxies == Proxies::default() {
+            api.clone()
+        } else {
+            Client::new(Route::Proxied(Proxies::default()))
+        };
+        let direct = Client::new(Route::Direct);
+        Arc::new(Self {
+            access,
+            caller,
+            imds: Imds::new(direct.clone()),
+            api,
+            web,
+            direct,
+            region: OnceCell::new(),
+            credentials: Mutex::default(),
+            role_missing_since: OnceLock::new(),
+        })
+    }
+
+    /// The flag's, else the instance's own, else the environment's.
+    pub async fn region(&self) -> Result<&str> {
+        self.region.get_or_try_init(|| self.find_region()).await.map(String::as_str)
+    }
+
+    async fn find_region(&self) -> Result<String> {
+        if let Some(region) = self.access.region.clone().or_else(|| endpoint::region_in(self.access.url.as_deref()?)) {
+            return Ok(region);
+        }
+        let inherited = endpoint::variable("AWS_REGION").or_else(|| endpoint::variable("AWS_DEFAULT_REGION"));
+        match self.imds.instance(if inherited.is_some() { Need::Optional } else { Need::Essential }).await {
+            Ok(instance) => Ok(instance.region.clone()),
+            Err(error) => {
+                inherited.ok_or_else(|| Error::during(error, "the region is not known").advise("pass --region"))
+            }
+        }
+    }
+
+    /// An ARN names its own region; anything else is in ours.
+    pub async fn region_of(&self, name: &str) -> Result<String> {
+        match name.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)).filter(|region| !region.is_empty()) {
+            Some(region) => Ok(region.to_owned()),
+            None => self.region().await.map(str::to_owned),
+        }
+    }
+}

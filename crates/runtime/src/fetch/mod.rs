@@ -1,0 +1,171 @@
+//! Reads a location as a checked stream. A broken download resumes if it can, and otherwise starts again.
+
+mod body;
+mod cookies;
+mod early;
+mod login;
+mod open;
+mod parts;
+mod progress;
+mod range;
+mod secrets;
+mod server;
+mod substitute;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+
+pub use early::Early;
+pub use range::parse_content_range;
+pub use substitute::Substitutes;
+
+use crate::aws::Aws;
+use crate::aws::secret_stores::SecretStores;
+use crate::failure::{OrFail, Result};
+use crate::http::{self, Backoff, Cause, RetryLimit};
+use crate::log;
+use body::{Body, Encoding, Started, Stream};
+use cfn_boot_template::model::{Authentication, Download, Location};
+use parts::Connections;
+use progress::Progress;
+use server::{Server, Servers};
+
+#[derive(Clone)]
+pub struct Fetcher {
+    pub aws: Arc<Aws>,
+    authentication: Arc<[Authentication]>,
+    stores: Arc<SecretStores>,
+    servers: Arc<Servers>,
+    /// The values of the key `secrets` so far.
+    named: Arc<Mutex<HashMap<Location, Vec<u8>>>>,
+}
+
+impl Fetcher {
+    pub fn new(aws: Arc<Aws>, authentication: &[Authentication]) -> Self {
+        let (stores, servers, named) = Default::default();
+        Self { aws, authentication: authentication.into(), stores, servers, named }
+    }
+
+    fn server_of(&self, download: &Download) -> Arc<Server> {
+        self.servers.of(&download.location, &self.aws.web)
+    }
+
+    /// `consume` may be called again, and what it made counts only once this returns it. `purpose` is
+    /// the verb for its errors, such as "unpack".
+    pub fn read<T>(
+        &self,
+        download: &Download,
+        early: Option<Early>,
+        purpose: &str,
+        mut consume: impl FnMut(&mut dyn Read) -> io::Result<T>,
+    ) -> Result<T> {
+        let place = &download.location;
+        let action = || format!("cannot {purpose} {place}");
+        if let Location::Local(path) = place {
+            let mut file = File::open(path).or_fail(|| format!("cannot read {place}"))?;
+            return verified(download, &mut file, Encoding::Plain, consume).or_fail(action);
+        }
+        log::waiting_for(place.to_string());
+        let mut early = early.and_then(Early::take_over);
+        let (mut backoff, mut connections) = (Backoff::new(RetryLimit::Bounded), Connections::Several);
+        loop {
+            let open = || http::block_on(Body::open(self, download)).map(Started::new);
+            let mut error = match early.take().unwrap_or_else(open) {
+                Ok(started) => {
+                    let encoding = started.encoding;
+                    let has_copy_on_disk = started.spool.as_ref().is_some_and(|spool| spool.get_ref().is_rolled());
+                    let mut stream = Stream::new(started, connections, Progress::new(place.to_string()));
+                    let consumed = verified(download, &mut stream, encoding, &mut consume);
+                    let transfer_error = match &consumed {
+                        // The room that the early copy took may be enough.
+                        Err(error) if is_from_disk(error) && has_copy_on_disk => continue,
+                        Err(error) if is_from_disk(error) => None,
+                        _ => stream.transfer_error(),
+                    };
+                    let Some(error) = transfer_error else { return consumed.or_fail(action) };
+                    // The ranges may be what went wrong.
+                    connections = Connections::One;
+                    error
+                }
+                Err(error) => error,
+            };
+            if self.server_of(download).clear_after(place, &error) && error.cause == Cause::Final {
+                error.cause = Cause::Transient;
+            }
+            let pause = backoff
+                .after(&place.to_string(), error)
+                .inspect_err(|_| substitute::note_failure(place))
+                .map_err(|error| error.during(format!("cannot download {place}")))?;
+            std::thread::sleep(pause);
+        }
+    }
+
+    /// For what must be held whole: a document, or a Mustache template.
+    pub fn read_all(&self, download: &Download, early: Option<Early>) -> Result<Vec<u8>> {
+        self.read(download, early, "read", read_bounded)
+    }
+}
+
+pub fn read_bounded(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(cfn_boot_template::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > cfn_boot_template::MAX_BYTES {
+        Err(io::Error::other("it exceeds the limit of 16 MiB"))
+    } else {
+        Ok(bytes)
+    }
+}
+
+fn verified<T>(
+    download: &Download,
+    source: &mut dyn Read,
+    encoding: Encoding,
+    consume: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<T> {
+    let source: Box<dyn Read> = match encoding {
+        Encoding::Plain => Box::new(source),
+        Encoding::Gzip => Box::new(flate2::read::MultiGzDecoder::new(source)),
+    };
+    let mut source = Hashing { source, hash: download.sha256.map(|_| Sha256::new()) };
+    let consumed = consume(&mut source);
+    // A wrong digest explains a consumer's failure better than the failure does.
+    if consumed.as_ref().is_err_and(|error| download.sha256.is_none() || is_from_disk(error)) {
+        return consumed;
+    }
+    io::copy(&mut source, &mut io::sink())?;
+    match (source.hash.map(Sha256::finalize), download.sha256) {
+        (Some(found), Some(wanted)) if found[..] != wanted => {
+            Err(io::Error::other(format!("its sha256 is {}, not {}", hex(&found), hex(&wanted))))
+        }
+        _ => consumed,
+    }
+}
+
+/// The rest of the download would not explain such an error.
+fn is_from_disk(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem | PermissionDenied)
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+struct Hashing<R> {
+    source: R,
+    hash: Option<Sha256>,
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        if let Some(hash) = &mut self.hash {
+            hash.update(&buffer[..length]);
+        }
+        Ok(length)
+    }
+}

@@ -1,0 +1,33 @@
+//! A document embedded in a template's user data. Its positions are those in the template.
+
+use super::user_data::{document_among, split};
+use cfn_boot_template::{
+    self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, UNKNOWN_MARK, UserData,
+};
+
+/// `None` if this user data contains no document. `source` is the template's text.
+pub fn embedded_document(user_data: &UserData, source: &str) -> Option<Result<Document, Finding>> {
+    let parts = match split(user_data.script.text.as_bytes()) {
+        Ok(parts) => parts,
+        Err(finding) => return Some(Err(Finding { position: user_data.position, ..finding })),
+    };
+    let text = String::from_utf8(document_among(parts)?).ok()?;
+    let shift = shift_of(&text, source, user_data.position);
+    let in_template = |Position { line, column }| match shift {
+        Some((lines, columns)) => Position { line: line + lines, column: column + columns },
+        None => user_data.position,
+    };
+    let mark = |text: &str, kind| (text.to_owned(), if text.contains(UNKNOWN_MARK) { Kind::Unknown } else { kind });
+    Some(match template::parse_text(&text) {
+        Ok(root) => Document::new(root.map_scalars(&mark).moved(&in_template), Inputs::new()),
+        Err(finding) => Err(Finding { position: in_template(finding.position), ..finding }),
+    })
+}
+
+/// The document's offset in the template, in lines and columns, if it is written as a block of text.
+fn shift_of(text: &str, source: &str, start: Position) -> Option<(usize, usize)> {
+    let (inner, key_line) = text.lines().enumerate().find(|(_, line)| line.contains(INIT_KEY))?;
+    let mut lines = source.lines().enumerate().skip(start.line);
+    let (outer, line) = lines.find(|(_, line)| line.trim() == key_line.trim())?;
+    Some((outer.checked_sub(inner)?, line.trim_end().len().checked_sub(key_line.trim_end().len())?))
+}

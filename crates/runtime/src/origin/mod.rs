@@ -1,0 +1,36 @@
+//! Where a boot's metadata comes from.
+
+mod discovery;
+mod document;
+mod embedded;
+mod finder;
+mod quoting;
+mod stack;
+mod trailing;
+pub mod user_data;
+mod versions;
+
+use serde::{Deserialize, Serialize};
+
+pub use discovery::may_be_lag;
+pub use document::{Loaded, Selection, Text};
+pub use embedded::embedded_document;
+pub use finder::{Finder, Found};
+pub use quoting::{WrittenSecrets, cautious_excerpt};
+pub use trailing::{TrailingCommand, trailing_command};
+pub use versions::Selections;
+
+use cfn_boot_template::model::Location;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// A document in user data if there is one, else the instance's own stack.
+    Automatic,
+    Stack,
+    UserData,
+    Document(Location),
+    Stdin,
+    /// The text read from standard input, for a run that another process performs.
+    Inline(String),
+}

@@ -1,0 +1,54 @@
+//! One config, as the list of what it does.
+
+use super::reader::Reader;
+use super::{Action, Item, Section, accounts, commands, files, packages, services, wait_for};
+use crate::{Entry, Extent, Finding, INIT_KEY, Node};
+
+/// The items in the order in which they run. `spent` is what the document has expanded to so far.
+pub fn read_config(config: &Entry, findings: &mut Vec<Finding>, spent: &mut Extent) -> Vec<Item> {
+    let mut reader = Reader::new(&[INIT_KEY, &config.key], findings);
+    reader.spent = *spent;
+    reader.attributes_with_hint(&config.node, &Section::ALL.map(Section::key), misplaced);
+    let mut items = Vec::new();
+    for section in Section::ALL {
+        let Some(entry) = config.node.entry(section.key()) else { continue };
+        items.extend(reader.within(entry, |reader, node| {
+            reader.map(node);
+            if node.is_unknown() { vec![Item::new(entry, section, None)] } else { read_section(reader, section, node) }
+        }));
+    }
+    *spent = reader.spent;
+    items
+}
+
+fn read_section(reader: &mut Reader, section: Section, node: &Node) -> Vec<Item> {
+    let read: fn(&mut Reader, &Entry) -> Option<Action> = match section {
+        Section::Packages => return packages::read(reader, node),
+        Section::Services => return services::read(reader, node),
+        Section::Groups => accounts::read_group,
+        Section::Users => accounts::read_user,
+        Section::Sources => files::read_source,
+        Section::Files => files::read_file,
+        Section::Commands => commands::read,
+        Section::WaitFor => wait_for::read,
+    };
+    let item = |entry| Item::new(entry, section, reader.within(entry, |reader, _| read(reader, entry)));
+    node.by_key().into_values().map(item).collect()
+}
+
+/// Guesses from the shape of an unknown entry whether it is indented too much or too little.
+fn misplaced(entry: &Entry) -> Option<String> {
+    let has = |key| entry.node.get(key).is_some();
+    let section = match &*entry.key {
+        "configSets" => return Some("it belongs one level up, beside the configs".to_owned()),
+        "sysvinit" | "systemd" => Section::Services,
+        key if super::PackageManager::BY_KEY.iter().any(|(manager, _)| *manager == key) => Section::Packages,
+        _ if has("command") => Section::Commands,
+        _ if has("content") || has("source") => Section::Files,
+        _ if Section::ALL.iter().any(|section| has(section.key())) => {
+            return Some("it looks like a config, which belongs one level up".to_owned());
+        }
+        _ => return None,
+    };
+    Some(format!("it belongs one level down, under {}", section.key()))
+}

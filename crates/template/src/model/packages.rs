@@ -1,0 +1,46 @@
+//! The `packages` section.
+
+use super::reader::Reader;
+use super::{Action, Item, Obstacle, PackageManager, Packages, Section};
+use crate::{Entry, Node};
+
+pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
+    let known: Vec<_> = PackageManager::BY_KEY.iter().map(|(key, _)| *key).chain(["msi"]).collect();
+    reader.attributes_with_hint(section, &known, |entry| {
+        (!entry.node.is_map())
+            .then(|| "a package belongs one level down, under its manager, such as yum or apt".to_owned())
+    });
+    let filled = |key| section.entry(key).filter(|entry| !entry.node.is_empty());
+    let mut items = Vec::new();
+    if let Some(entry) = filled("msi") {
+        reader.within(entry, |reader, _| reader.windows(entry));
+        items.push(Item::new(entry, Section::Packages, Some(Action::Unrunnable(Section::Packages, Obstacle::Windows))));
+    }
+    for (key, manager) in PackageManager::BY_KEY {
+        let Some(entry) = filled(key) else { continue };
+        items.push(Item::new(
+            entry,
+            Section::Packages,
+            reader.within(entry, |reader, node| read_manager(reader, manager, node)),
+        ));
+    }
+    items
+}
+
+fn read_manager(reader: &mut Reader, manager: PackageManager, node: &Node) -> Option<Action> {
+    if !node.is_map() {
+        return reader.invalid(node, "expected a map of names to versions, such as {nginx: []}");
+    }
+    let package = |entry: &Entry| {
+        reader.within(entry, |reader, versions| {
+            // Under rpm the key is only a label.
+            let name = if manager == PackageManager::Rpm { entry.key.to_string() } else { reader.name(entry)? };
+            if versions.is_map() && !versions.is_empty() {
+                return reader.invalid(versions, "expected a version or a list of versions, but this is a map");
+            }
+            Some((name, reader.texts(versions)?))
+        })
+    };
+    let wanted: Vec<_> = node.entries().iter().map(package).collect();
+    Some(Action::Packages(Packages { manager, wanted: wanted.into_iter().collect::<Option<_>>()? }))
+}

@@ -1,0 +1,80 @@
+//! The `services` section.
+
+use std::collections::BTreeSet;
+
+use super::reader::Reader;
+use super::{Action, Item, Obstacle, PackageManager, Section, Service, ServiceManager, Trigger};
+use crate::{Entry, Node};
+
+const ATTRIBUTES: [&str; 8] =
+    ["enabled", "ensureRunning", "files", "sources", "packages", "commands", "users", "groups"];
+
+pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
+    reader.attributes_with_hint(section, &["systemd", "sysvinit", "windows"], |entry| {
+        let is_service = ATTRIBUTES.iter().any(|key| entry.node.get(key).is_some());
+        is_service.then(|| "a service belongs one level down, under sysvinit or systemd".to_owned())
+    });
+    let mut items = Vec::new();
+    for (key, manager) in
+        [("systemd", Some(ServiceManager::Systemd)), ("sysvinit", Some(ServiceManager::Sysvinit)), ("windows", None)]
+    {
+        let Some(block) = section.entry(key) else { continue };
+        reader.within(block, |reader, services| {
+            reader.map(services);
+            for entry in services.by_key().into_values() {
+                let action = reader.within(entry, |reader, _| read_service(reader, manager, entry));
+                items.push(Item::new(entry, Section::Services, action));
+            }
+        });
+    }
+    items
+}
+
+fn read_service(reader: &mut Reader, manager: Option<ServiceManager>, entry: &Entry) -> Option<Action> {
+    let Some(manager) = manager else {
+        reader.windows(entry);
+        return Some(Action::Unrunnable(Section::Services, Obstacle::Windows));
+    };
+    let node = &entry.node;
+    // cfn-init only looks for the keys that it knows, so it boots with a value of any other shape.
+    let restart_on = reader.leniently(|reader| {
+        reader.attributes(node, &ATTRIBUTES);
+        triggers(reader, node)
+    });
+    Some(Action::Service(Service {
+        manager,
+        name: reader.name(entry)?,
+        enabled: reader.flag(node, "enabled"),
+        running: reader.flag(node, "ensureRunning"),
+        restart_on,
+    }))
+}
+
+fn triggers(reader: &mut Reader, service: &Node) -> BTreeSet<Trigger> {
+    let mut triggers = reader.optional(service, "packages", package_triggers).unwrap_or_default();
+    for section in Section::ALL.into_iter().filter(|section| section.is_listed_by_services()) {
+        let names = reader.optional(service, section.key(), usable_names).unwrap_or_default();
+        triggers.extend(names.into_iter().map(|name| Trigger::Entry(section, name)));
+    }
+    triggers
+}
+
+/// One bad item must not lose the restarts for the others.
+fn usable_names(reader: &mut Reader, list: &Node) -> Option<Vec<String>> {
+    match list.items() {
+        Some(items) => {
+            Some(items.iter().filter(|item| !item.is_empty()).filter_map(|item| reader.text(item)).collect())
+        }
+        None => reader.texts(list),
+    }
+}
+
+fn package_triggers(reader: &mut Reader, managers: &Node) -> Option<BTreeSet<Trigger>> {
+    reader.attributes(managers, &PackageManager::BY_KEY.map(|(key, _)| key))?;
+    let mut triggers = BTreeSet::new();
+    for (key, manager) in PackageManager::BY_KEY {
+        let names = reader.optional(managers, key, usable_names);
+        triggers.extend(names.into_iter().flatten().map(|name| Trigger::Package(manager, name)));
+    }
+    Some(triggers)
+}

@@ -1,0 +1,318 @@
+//! What each entry of a config asks for. Everything here has been checked already.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Location, Section};
+use crate::Node;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Packages(Packages),
+    Group(Group),
+    User(User),
+    Source(Source),
+    File(File),
+    Command(Command),
+    Service(Service),
+    WaitFor(WaitFor),
+    /// Shown in a plan, and refused by a run.
+    Unrunnable(Section, Obstacle),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    Windows,
+    /// Too much of the entry is unknown or wrong to say what it would do.
+    Unreadable,
+}
+
+impl Action {
+    pub fn download(&self) -> Option<&Download> {
+        match self {
+            Self::Source(source) => Some(&source.archive),
+            Self::File(File { content: Content::Download { from, .. }, .. }) => Some(from),
+            Self::File(File { content: Content::WithSecrets(template), .. }) => template.download(),
+            _ => None,
+        }
+    }
+
+    pub fn section(&self) -> Section {
+        match self {
+            Self::Packages(_) => Section::Packages,
+            Self::Group(_) => Section::Groups,
+            Self::User(_) => Section::Users,
+            Self::Source(_) => Section::Sources,
+            Self::File(_) => Section::Files,
+            Self::Command(_) => Section::Commands,
+            Self::Service(_) => Section::Services,
+            Self::WaitFor(_) => Section::WaitFor,
+            Self::Unrunnable(section, _) => *section,
+        }
+    }
+}
+
+/// The package managers, in the order in which they run. `dnf` is `Yum`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PackageManager {
+    Rpm,
+    Apt,
+    Yum,
+    Zypper,
+    Python,
+    Rubygems,
+}
+
+impl PackageManager {
+    pub const BY_KEY: [(&str, Self); 7] = [
+        ("rpm", Self::Rpm),
+        ("apt", Self::Apt),
+        ("dnf", Self::Yum),
+        ("yum", Self::Yum),
+        ("zypper", Self::Zypper),
+        ("python", Self::Python),
+        ("rubygems", Self::Rubygems),
+    ];
+}
+
+/// All that one manager installs in one config, which makes one step.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Packages {
+    pub manager: PackageManager,
+    /// By name: the versions (for rpm, the locations). None listed means any version.
+    pub wanted: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub gid: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct User {
+    pub name: String,
+    pub uid: Option<u32>,
+    pub groups: Vec<String>,
+    pub home: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Download {
+    pub location: Location,
+    /// The name of an authentication block.
+    pub authentication: Option<String>,
+    pub sha256: Option<[u8; 32]>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Source {
+    pub directory: PathBuf,
+    pub archive: Download,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct File {
+    pub path: PathBuf,
+    pub content: Content,
+    /// The permission bits only. For a link they go to its target.
+    pub mode: Option<u32>,
+    pub owner: Option<String>,
+    pub group: Option<String>,
+    /// Has `%s` for the path of the new content.
+    pub validate: Option<Program>,
+    pub backup: Backup,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Backup {
+    /// What is replaced stays as `NAME.bak`.
+    #[default]
+    Keep,
+    None,
+}
+
+pub fn is_world_readable(mode: u32) -> bool {
+    mode & 0o004 != 0
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Content {
+    /// The final bytes: decoded, serialised or rendered already.
+    Inline(Vec<u8>),
+    Link(PathBuf),
+    /// Inline text with values that are resolved at deploy time.
+    Unresolved(String),
+    Download {
+        from: Download,
+        /// With a context, the download is a Mustache template.
+        context: Option<Node>,
+    },
+    WithSecrets(Box<SecretTemplate>),
+}
+
+/// By name.
+pub type Secrets = BTreeMap<String, Location>;
+
+/// The content of a file that has `secrets`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SecretTemplate {
+    /// Inline or a download. When it is final, it still has `{{NAME}}` for each secret.
+    pub content: Content,
+    pub secrets: Secrets,
+    /// The content was written as a map or a list, so each `{{NAME}}` is inside a JSON string.
+    pub is_json: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Program {
+    Shell(String),
+    /// Never empty.
+    Argv(Vec<String>),
+}
+
+impl Program {
+    pub fn argv(&self) -> Vec<&str> {
+        match self {
+            Self::Shell(script) => vec!["/bin/sh", "-c", script],
+            Self::Argv(words) => words.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// Replaces `%s` with the path, as one word, and `%%` with `%`.
+    pub fn with_path(&self, path: &str) -> Self {
+        let fill =
+            |text: &str, replace: &dyn Fn(&str) -> String| text.split("%%").map(replace).collect::<Vec<_>>().join("%");
+        let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-~@+".contains(&byte));
+        match self {
+            Self::Shell(script) if is_plain => Self::Shell(fill(script, &|part| part.replace("%s", path))),
+            Self::Shell(script) => {
+                let quoted = shlex::try_quote(path).unwrap_or_default();
+                let replace = |part: &str| part.replace("'%s'", "%s").replace("\"%s\"", "%s").replace("%s", &quoted);
+                Self::Shell(fill(script, &replace))
+            }
+            Self::Argv(words) => {
+                Self::Argv(words.iter().map(|word| fill(word, &|part| part.replace("%s", path))).collect())
+            }
+        }
+    }
+
+    /// As it would be typed into a shell.
+    pub fn script(&self) -> String {
+        match self {
+            Self::Shell(script) => script.clone(),
+            Self::Argv(_) => shlex::try_join(self.argv()).unwrap_or_default(),
+        }
+    }
+}
+
+/// An attribute is `None` where the template leaves it out, so that `defaults` can fill it in.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Command {
+    pub program: Option<Program>,
+    pub test: Option<Program>,
+    pub defaults: Option<Program>,
+    pub env: BTreeMap<String, String>,
+    /// Added to the environment.
+    pub secrets: Secrets,
+    pub cwd: Option<String>,
+    pub run_as: Option<String>,
+    pub ignore_errors: Option<bool>,
+    /// `waitAfterCompletion: forever`.
+    pub reboots: Option<bool>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<u32>,
+    pub streams: Streams,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Streams {
+    /// No input, and output to the command log.
+    #[default]
+    Captured,
+    /// As a shell would run it: for the command after `--`.
+    Attached,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ServiceManager {
+    Systemd,
+    Sysvinit,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Service {
+    pub manager: ServiceManager,
+    pub name: String,
+    pub enabled: Option<bool>,
+    pub running: Option<bool>,
+    pub restart_on: BTreeSet<Trigger>,
+}
+
+/// An entry whose change restarts the services that list it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trigger {
+    Package(PackageManager, String),
+    /// Any other section's entry, by the name that it has in the template.
+    Entry(Section, String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WaitFor {
+    pub probe: Probe,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Probe {
+    Url { url: String, contains: Option<String> },
+    Tcp { host: String, port: u16 },
+    File(PathBuf),
+    Command(Program),
+    Unit(String),
+    Image(Image),
+}
+
+/// `ACCOUNT.dkr.ecr.REGION.amazonaws.com/REPOSITORY:TAG`, or `REPOSITORY:TAG` in the instance's own registry.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Image {
+    pub account: Option<String>,
+    pub region: Option<String>,
+    pub repository: String,
+    pub version: ImageVersion,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ImageVersion {
+    Tag(String),
+    Digest(String),
+}
+
+/// One block of `AWS::CloudFormation::Authentication`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Authentication {
+    pub name: String,
+    pub scheme: Scheme,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scheme {
+    Basic {
+        username: String,
+        password: String,
+        /// As written; matched by host.
+        uris: Vec<String>,
+    },
+    S3 {
+        signer: S3Signer,
+        buckets: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum S3Signer {
+    Role(String),
+    Keys { id: String, secret: String },
+}

@@ -1,0 +1,192 @@
+//! From resolved metadata to a plan, with the findings that affect it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::config_sets::{ConfigSets, Flattened};
+use super::misplaced::{mentions, misplaced_keys, stray_in_init};
+use super::{DEFAULT_CONFIG, DEFAULT_SET, Label, Plan, SETS_KEY, Step};
+use crate::model::{Item, read_authentication, read_config};
+use crate::{AUTHENTICATION_KEY, Entry, Extent, Finding, INIT_KEY, KeyPath, Node, Refusal, Resolved, Rule, Severity};
+
+pub struct Built {
+    /// Not to be run if there is an error among the findings.
+    pub plan: Plan,
+    pub findings: Vec<Finding>,
+    /// The configs that were read, by name.
+    pub configs: BTreeMap<String, Vec<Item>>,
+}
+
+impl Built {
+    /// Turns into errors the findings that a plan can show but a boot cannot apply, such as unknown values.
+    pub fn for_boot(mut self) -> Self {
+        self.findings.retain(|finding| finding.rule != Rule::SecretInMetadata);
+        for finding in &mut self.findings {
+            if matches!(finding.rule, Rule::UnknownValue | Rule::UndecidedCondition | Rule::Windows) {
+                finding.severity = Severity::Error;
+            }
+        }
+        self
+    }
+
+    /// Turns into errors the warnings that `cfn-boot run` refuses.
+    pub fn for_run(mut self) -> Self {
+        self.refused_by_run().for_each(Finding::refuse);
+        self
+    }
+
+    pub fn refused_by_run(&mut self) -> impl Iterator<Item = &mut Finding> {
+        // A transform among the configs or the sections adds steps that are not seen here.
+        let may_hide_steps = |finding: &Finding| finding.rule == Rule::UnknownValue && finding.path.key(2).is_none();
+        let has_steps = !self.plan.steps.is_empty() || self.findings.iter().any(may_hide_steps);
+        self.findings.iter_mut().filter(move |finding| match finding.refusal {
+            Refusal::Never => false,
+            Refusal::WithoutSteps => !has_steps,
+            Refusal::Always => true,
+        })
+    }
+
+    /// Whether it matters that `cfn-boot run` is stricter than cfn-init.
+    pub fn may_be_refused(&self) -> bool {
+        self.findings.iter().any(|finding| finding.refusal != Refusal::Never)
+    }
+
+    fn start(metadata: &Node) -> Self {
+        let mut findings = misplaced_keys(metadata);
+        let authentication = read_authentication(metadata, &mut findings);
+        Self { plan: Plan { steps: Vec::new(), authentication }, findings, configs: BTreeMap::new() }
+    }
+
+    fn read(&mut self, config: &Entry, spent: &mut Extent) {
+        if !self.configs.contains_key(&*config.key) {
+            self.configs.insert(config.key.to_string(), read_config(config, &mut self.findings, spent));
+        }
+    }
+
+    /// A config is read once, and its turns share its actions.
+    fn add_steps(&mut self, sets: &ConfigSets, flattened: &Flattened) {
+        let mut spent = Extent::default();
+        flattened.configs.iter().for_each(|(_, config)| self.read(config, &mut spent));
+        if let Err(finding) = sets.check_size(&flattened.configs, &self.configs) {
+            return self.findings.push(finding);
+        }
+        let names: BTreeMap<_, Arc<str>> = flattened.sets.iter().map(|&set| (set, set.into())).collect();
+        for (turn, (set, config)) in flattened.configs.iter().enumerate() {
+            let (set, items) = (&names[set], &self.configs[&*config.key]);
+            self.plan.steps.extend(items.iter().map(|item| Step {
+                set: set.clone(),
+                turn,
+                label: Label { config: config.key.clone(), section: item.action.section(), name: item.name.clone() },
+                action: item.action.clone(),
+                has_unknowns: item.has_unknowns,
+            }));
+        }
+    }
+}
+
+/// Plans the chosen config sets, or the default one. Mistakes in other configs do not count.
+pub fn build(resolved: &Resolved, chosen: &[String]) -> Built {
+    let mut built = Built::start(&resolved.metadata);
+    let mut used_sets = BTreeSet::new();
+    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
+        let already_found = built.findings.len();
+        let sets = ConfigSets::read(init, &mut built.findings);
+        let default = [DEFAULT_SET.to_owned()];
+        if built.findings.len() == already_found && !init.node.get(SETS_KEY).is_some_and(Node::is_unknown) {
+            match sets.flatten(if chosen.is_empty() { &default } else { chosen }) {
+                Ok(flattened) => {
+                    built.add_steps(&sets, &flattened);
+                    used_sets = flattened.sets;
+                }
+                Err(finding) => built.findings.push(finding),
+            }
+        }
+    }
+    let affects_plan = |path: &KeyPath| match (path.key(0), path.key(1)) {
+        (Some(INIT_KEY), Some(SETS_KEY)) => path.key(2).is_none_or(|set| used_sets.contains(set)),
+        (Some(INIT_KEY), Some(config)) => built.configs.contains_key(config),
+        (None | Some(INIT_KEY | AUTHENTICATION_KEY), _) => true,
+        _ => false,
+    };
+    let from_functions: Vec<_> =
+        resolved.findings.iter().filter(|finding| affects_plan(&finding.path)).cloned().collect();
+    built.findings.splice(0..0, from_functions);
+    built
+}
+
+/// Reads every config and config set, and plans no step.
+pub fn build_all(resolved: &Resolved) -> Built {
+    build_all_within(resolved, &mut Extent::default())
+}
+
+/// The same for one of several resources. `spent` is what the files of all have expanded to so far.
+pub fn build_all_within(resolved: &Resolved, spent: &mut Extent) -> Built {
+    let mut built = Built::start(&resolved.metadata);
+    let is_ours = |finding: &&Finding| matches!(finding.path.key(0), None | Some(INIT_KEY | AUTHENTICATION_KEY));
+    built.findings.extend(resolved.findings.iter().filter(is_ours).cloned());
+    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
+        let already_found = built.findings.len();
+        let sets = ConfigSets::read(init, &mut built.findings);
+        let are_sets_valid = built.findings.len() == already_found;
+        let is_config = |entry: &&Entry| &*entry.key != SETS_KEY && stray_in_init(&init.node, entry).is_none();
+        for config in init.node.by_key().into_values().filter(is_config) {
+            // Text beside the configs is a comment, unless a set runs it.
+            if config.node.is_map()
+                || init.node.get(SETS_KEY).is_some_and(|sets| mentions(sets, &config.key))
+                || &*config.key == DEFAULT_CONFIG
+            {
+                built.read(config, spent);
+            }
+        }
+        if are_sets_valid {
+            let checked = sets.flatten(&sets.names()).and_then(|all| {
+                let mut runs = all.configs.chunk_by(|(one, _), (next, _)| one == next);
+                runs.try_for_each(|run| sets.check_size(run, &built.configs))
+            });
+            built.findings.extend(checked.err());
+        }
+    }
+    built
+}
+
+/// The configs that some sets run, without reading them again.
+#[derive(Default)]
+pub struct Order<'a> {
+    /// Empty if the sets are broken or not known.
+    pub configs: Vec<&'a Entry>,
+    /// How many configs and members of sets were looked at.
+    pub work: usize,
+}
+
+/// `read` has the items of the configs. It fails only at a limit.
+pub fn order<'a>(
+    metadata: &'a Node,
+    chosen: &[String],
+    read: &BTreeMap<String, Vec<Item>>,
+) -> Result<Order<'a>, Finding> {
+    let mut findings = Vec::new();
+    let Some(init) = init_of(metadata, &mut findings) else { return Ok(Order::default()) };
+    let sets = ConfigSets::read(init, &mut findings);
+    let work = init.node.entries().len() + init.node.get(SETS_KEY).map_or(0, |sets| Extent::of(sets).nodes);
+    let default = [DEFAULT_SET.to_owned()];
+    match findings.is_empty().then(|| sets.flatten(if chosen.is_empty() { &default } else { chosen })) {
+        Some(Ok(flattened)) => {
+            sets.check_size(&flattened.configs, read)?;
+            Ok(Order {
+                configs: flattened.configs.iter().map(|(_, config)| *config).collect(),
+                work: work + flattened.visits,
+            })
+        }
+        Some(Err(finding)) if finding.rule == Rule::Limit => Err(finding),
+        _ => Ok(Order { configs: Vec::new(), work }),
+    }
+}
+
+fn init_of<'a>(metadata: &'a Node, findings: &mut Vec<Finding>) -> Option<&'a Entry> {
+    let init = metadata.entry(INIT_KEY).filter(|init| !init.node.is_empty() && !init.node.is_unknown())?;
+    if !init.node.is_map() {
+        let message = format!("expected a map of configs, but this is {}", init.node.shape());
+        findings.push(Finding::new(Rule::Invalid, init.node.position, message).under(KeyPath::of(&[INIT_KEY])));
+    }
+    Some(init)
+}

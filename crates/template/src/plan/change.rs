@@ -1,0 +1,84 @@
+//! What a step has to change, given what the machine has. The engine performs these, and `cfn-boot plan` prints them.
+
+use crate::model::{Group, Service, User};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Package<'a> {
+    pub name: &'a str,
+    /// For rpm, the location.
+    pub version: Option<&'a str>,
+}
+
+impl<'a> Package<'a> {
+    pub fn spec(&self, separator: &str) -> String {
+        self.version.map_or_else(|| self.name.to_owned(), |version| format!("{}{separator}{version}", self.name))
+    }
+
+    /// The path or URL of a package file, which may be given as the name or in place of a version.
+    pub fn rpm_file(&self) -> Option<&'a str> {
+        let is_file = |text: &&str| text.strip_suffix(".rpm").is_some() || text.contains("://");
+        self.version.filter(is_file).or(Some(self.name).filter(is_file))
+    }
+
+    /// As an argument of yum, dnf or zypper.
+    pub fn rpm_argument(&self, separator: &str) -> String {
+        self.rpm_file().map_or_else(|| self.spec(separator), str::to_owned)
+    }
+}
+
+pub enum AccountChange<'a> {
+    None,
+    AddGroup(&'a Group),
+    AddUser(&'a User),
+    AlterUser { name: &'a str, groups: Option<&'a [String]>, home: Option<&'a str> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Enable,
+    Disable,
+    Start,
+    Stop,
+    Restart,
+}
+
+impl Operation {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Enable => "enable",
+            Self::Disable => "disable",
+            Self::Start => "start",
+            Self::Stop => "stop",
+            Self::Restart => "restart",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Restart {
+    Triggered,
+    NotTriggered,
+}
+
+/// A field is `None` if it is unknown. The operation is then performed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct State {
+    pub enabled: Option<bool>,
+    pub running: Option<bool>,
+}
+
+pub fn operations(service: &Service, state: State, restart: Restart) -> Vec<Operation> {
+    let towards = |wanted: Option<bool>, found, on, off| {
+        wanted.filter(|_| wanted != found).map(|wanted| if wanted { on } else { off })
+    };
+    let running = match restart {
+        Restart::Triggered => Some(Operation::Restart),
+        Restart::NotTriggered => towards(service.running, state.running, Operation::Start, Operation::Stop),
+    };
+    towards(service.enabled, state.enabled, Operation::Enable, Operation::Disable).into_iter().chain(running).collect()
+}
+
+/// Whether the service has all changes so far, once `operations` are done.
+pub fn leaves_no_old_process(service: &Service, state: State, restart: Restart) -> bool {
+    restart == Restart::Triggered || service.running == Some(false) || state.running == Some(false)
+}

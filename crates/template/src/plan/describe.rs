@@ -1,0 +1,40 @@
+//! What a service or a `waitFor` check asks for, in words.
+
+use super::change::{self, Restart, State};
+use super::restarts::Cause;
+use crate::format::format_duration;
+use crate::model::{Action, ImageVersion, Location, Probe, WaitFor};
+
+/// For the steps that a rehearsal does not perform: services and `waitFor` checks.
+pub fn describe_request(action: &Action) -> String {
+    match action {
+        Action::Service(service) => {
+            let verbs = change::operations(service, State::default(), Restart::NotTriggered)
+                .into_iter()
+                .map(|operation| operation.verb().to_owned());
+            let causes: Vec<_> = service.restart_on.iter().map(|trigger| Cause::from(trigger).to_string()).collect();
+            verbs
+                .chain((!causes.is_empty()).then(|| format!("restart if {} changes", causes.join(" or "))))
+                .collect::<Vec<_>>()
+                .join(", ")
+        }
+        Action::WaitFor(check) => wait_for(check),
+        _ => String::new(),
+    }
+}
+
+pub fn wait_for(check: &WaitFor) -> String {
+    let awaited = match &check.probe {
+        Probe::Url { url, contains: None } => format!("a 2xx from {}", Location::Web(url.clone())),
+        Probe::Url { url, contains: Some(text) } => format!("{text:?} from {}", Location::Web(url.clone())),
+        Probe::Tcp { host, port } => format!("{host}:{port} to accept a connection"),
+        Probe::File(path) => format!("{} to exist", path.display()),
+        Probe::Command(program) => format!("this to succeed: {}", program.script()),
+        Probe::Unit(name) => format!("{name} to be active"),
+        Probe::Image(image) => match &image.version {
+            ImageVersion::Tag(tag) => format!("{}:{tag} to be in ECR", image.repository),
+            ImageVersion::Digest(digest) => format!("{}@{digest} to be in ECR", image.repository),
+        },
+    };
+    format!("wait up to {} for {awaited}", format_duration(check.timeout))
+}

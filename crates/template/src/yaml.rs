@@ -1,0 +1,215 @@
+//! YAML events to nodes: aliases, merge keys and CloudFormation's short tags.
+
+use std::collections::{HashMap, HashSet};
+
+use cfn_boot_libyaml::{self as libyaml, ErrorPlace, Event, Labels};
+use saphyr_parser as yaml12;
+
+use super::limits::{Extent, check_depth};
+use super::node::boolean_of;
+use super::{Entry, Finding, INIT_KEY, Kind, MAX_DEPTH, Node, Position, Rule, Value};
+
+const CORE_SCHEMA: &str = "tag:yaml.org,2002:";
+
+/// `yes`, `no`, `on` and `off` are booleans in a template, and text in any other document.
+pub fn parse(text: &str) -> Result<Node, Finding> {
+    let root = parse_snippet(text)?;
+    let is_word = |text: &str, kind| kind == Some(Kind::Boolean) && Kind::of_plain(text) == Kind::Text;
+    let is_template = root.get(INIT_KEY).is_none() && root.get("Resources").is_some();
+    if is_template || !root.any(&|node| is_word(node.text().unwrap_or_default(), node.kind())) {
+        return Ok(root);
+    }
+    Ok(root.map_scalars(&|text, kind| (text.to_owned(), if is_word(text, Some(kind)) { Kind::Text } else { kind })))
+}
+
+/// Reads a part of a template. libyaml takes the loose indentation that templates have. What only YAML 1.2 allows,
+/// such as a tab after a dash, is read by a second parser, because documents that use it are in use.
+pub fn parse_snippet(text: &str) -> Result<Node, Finding> {
+    let mut parser = libyaml::Parser::new(text);
+    build(&mut || next_event(&mut parser, text)).or_else(|finding| {
+        let mut parser = yaml12::Parser::new_from_str(text);
+        build(&mut || next_of_yaml12(&mut parser)).map_err(|_| finding)
+    })
+}
+
+/// Why a text is not YAML of any kind. Unlike a template, it may hold several documents, and any keys.
+pub fn problem(text: &str) -> Option<Finding> {
+    let (mut parser, mut depth) = (libyaml::Parser::new(text), 0_usize);
+    while depth <= MAX_DEPTH {
+        match next_event(&mut parser, text) {
+            Ok((Event::StreamEnd, _)) => break,
+            Ok((Event::ListStart(_) | Event::MapStart(_), _)) => depth += 1,
+            Ok((Event::End, _)) => depth = depth.saturating_sub(1),
+            Ok(_) => {}
+            Err(finding) => {
+                return Some(finding).filter(|_| yaml12::Parser::new_from_str(text).any(|event| event.is_err()));
+            }
+        }
+    }
+    None
+}
+
+fn next_event(parser: &mut libyaml::Parser, text: &str) -> Result<(Event, Position), Finding> {
+    let position_of = |(line, column)| Position { line, column };
+    let (event, mark) = parser.next_event().map_err(|error| {
+        let position = match error.place {
+            ErrorPlace::Mark(mark) => position_of(mark),
+            ErrorPlace::Byte(offset) => Position::after(text.get(..offset).unwrap_or(text)),
+        };
+        // The end of the text counts as a line of its own, even with no line break before it.
+        Finding::new(Rule::Syntax, position.min(Position::after(text)), error.message)
+    })?;
+    Ok((event, position_of(mark)))
+}
+
+type Events<'a> = &'a mut dyn FnMut() -> Result<(Event, Position), Finding>;
+
+fn build(next: Events) -> Result<Node, Finding> {
+    let mut builder = Builder { next, anchors: HashMap::new(), extent: Extent::default(), deepest: 0 };
+    let mut root = Node::scalar("", Kind::Null, Position::START);
+    loop {
+        match (builder.next)()? {
+            (Event::StreamEnd, _) => return Ok(root),
+            (Event::Boundary, _) => {}
+            (event, position) => match builder.node(event, position, 1)? {
+                document if document.kind() == Some(Kind::Null) => {}
+                document if root.kind() == Some(Kind::Null) => root = document,
+                _ => return Err(syntax(position, "a second document starts here; keep one in each file")),
+            },
+        }
+    }
+}
+
+fn next_of_yaml12<'a>(parser: &mut yaml12::Parser<'a, yaml12::StrInput<'a>>) -> Result<(Event, Position), Finding> {
+    let Some(next) = parser.next_event() else { return Ok((Event::StreamEnd, Position::START)) };
+    let (event, span) = next.map_err(|error| syntax(Position::START, error.info()))?;
+    let labels = |anchor: usize, tag: Option<&yaml12::Tag>| Labels {
+        anchor: (anchor != 0).then(|| anchor.to_string()),
+        tag: tag.map(|tag| format!("{}{}", tag.handle, tag.suffix)),
+    };
+    let event = match event {
+        yaml12::Event::Scalar(text, style, anchor, tag) => Event::Scalar {
+            text: text.into_owned(),
+            is_plain: style == yaml12::ScalarStyle::Plain,
+            labels: labels(anchor, tag.as_deref()),
+        },
+        yaml12::Event::SequenceStart(anchor, tag) => Event::ListStart(labels(anchor, tag.as_deref())),
+        yaml12::Event::MappingStart(anchor, tag) => Event::MapStart(labels(anchor, tag.as_deref())),
+        yaml12::Event::SequenceEnd | yaml12::Event::MappingEnd => Event::End,
+        yaml12::Event::Alias(anchor) => Event::Alias(anchor.to_string()),
+        yaml12::Event::StreamEnd => Event::StreamEnd,
+        _ => Event::Boundary,
+    };
+    Ok((event, Position { line: span.start.line().max(1), column: span.start.col() + 1 }))
+}
+
+struct Anchored {
+    node: Node,
+    extent: Extent,
+    height: usize,
+}
+
+struct Builder<'a> {
+    next: Events<'a>,
+    anchors: HashMap<String, Anchored>,
+    extent: Extent,
+    /// The deepest level reached inside the node being built.
+    deepest: usize,
+}
+
+impl Builder<'_> {
+    fn node(&mut self, event: Event, position: Position, depth: usize) -> Result<Node, Finding> {
+        let before = self.extent;
+        let deepest_outside = std::mem::replace(&mut self.deepest, depth - 1);
+        let (node, Labels { anchor, tag }) = match event {
+            Event::Alias(anchor) => (self.alias(&anchor, position, depth)?, Labels { anchor: None, tag: None }),
+            Event::Scalar { text, is_plain, labels } => {
+                self.extent.grow(Extent::of_scalar(&text), position)?;
+                let keeps_type = |tag: &str| tag.strip_prefix(CORE_SCHEMA).is_some_and(|name| name != "str");
+                let kind = match is_plain && labels.tag.as_deref().is_none_or(keeps_type) {
+                    true if boolean_of(&text).is_some() => Kind::Boolean,
+                    true => Kind::of_plain(&text),
+                    false => Kind::Text,
+                };
+                (Node::scalar(text, kind, position), labels)
+            }
+            Event::ListStart(labels) => (Node::list(self.children(position, depth)?, position), labels),
+            Event::MapStart(labels) => (Node::map(pair_up(self.children(position, depth)?)?, position), labels),
+            _ => return Err(syntax(position, "the document ends in the middle of a value")),
+        };
+        let node = match tag {
+            Some(tag) => with_tag(node, &tag),
+            None => node,
+        };
+        if let Some(anchor) = anchor {
+            let anchored =
+                Anchored { node: node.clone(), extent: self.extent.since(before), height: self.deepest + 1 - depth };
+            self.anchors.insert(anchor, anchored);
+        }
+        self.deepest = self.deepest.max(deepest_outside);
+        Ok(node)
+    }
+
+    fn alias(&mut self, anchor: &str, position: Position, depth: usize) -> Result<Node, Finding> {
+        let anchored = self.anchors.get(anchor).ok_or_else(|| {
+            syntax(position, "no anchor of this name ends before this alias; quote a value that starts with *")
+        })?;
+        self.deepest = depth - 1 + anchored.height;
+        check_depth(self.deepest, position)?;
+        self.extent.grow(anchored.extent, position)?;
+        Ok(anchored.node.clone())
+    }
+
+    fn children(&mut self, position: Position, depth: usize) -> Result<Vec<Node>, Finding> {
+        check_depth(depth, position)?;
+        self.deepest = depth;
+        self.extent.grow(Extent::of_scalar(""), position)?;
+        let mut children = Vec::new();
+        loop {
+            match (self.next)()? {
+                (Event::End, _) => return Ok(children),
+                (event, position) => children.push(self.node(event, position, depth + 1)?),
+            }
+        }
+    }
+}
+
+/// Turns keys and values into entries. Those merged with `<<` are overridden by the map's own.
+fn pair_up(keys_and_values: Vec<Node>) -> Result<Vec<Entry>, Finding> {
+    let (mut own, mut merged) = (Vec::new(), Vec::new());
+    let mut nodes = keys_and_values.into_iter();
+    while let (Some(Node { value, position, .. }), Some(node)) = (nodes.next(), nodes.next()) {
+        let Value::Scalar(key, _) = value else {
+            return Err(syntax(position, "a key must be plain text; quote it if it starts with !, { or ["));
+        };
+        if &*key != "<<" {
+            own.push(Entry { key, position, node });
+        } else if node.one_or_many().iter().all(Node::is_map) {
+            merged.extend(node.one_or_many().iter().flat_map(Node::entries).cloned());
+        } else {
+            return Err(syntax(position, "<< merges a map, or a list of maps"));
+        }
+    }
+    if merged.is_empty() {
+        return Ok(own);
+    }
+    let mut taken: HashSet<_> = own.iter().map(|entry| entry.key.clone()).collect();
+    merged.retain(|entry| taken.insert(entry.key.clone()));
+    merged.append(&mut own);
+    Ok(merged)
+}
+
+/// `!Sub x` is short for `{"Fn::Sub": x}`.
+fn with_tag(node: Node, tag: &str) -> Node {
+    let key = match tag.strip_prefix('!') {
+        None | Some("") => return node,
+        Some(name @ ("Ref" | "Condition")) => name.to_owned(),
+        Some(name) => format!("Fn::{name}"),
+    };
+    let position = node.position;
+    Node::map(vec![Entry { key: key.into(), position, node }], position)
+}
+
+fn syntax(position: Position, message: &str) -> Finding {
+    Finding::new(Rule::Syntax, position, message)
+}

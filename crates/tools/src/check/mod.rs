@@ -1,0 +1,264 @@
+//! Finds the mistakes that would fail a boot, or pass there unnoticed. It runs nothing and uses no network.
+//!
+//! Each file in `rules` looks at one level of what `cfn_boot_analysis` reads.
+
+mod lint;
+mod refusals;
+mod rules;
+mod silence;
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+
+use self::lint::Lint;
+use self::rules::Check;
+pub use self::rules::explain;
+pub use self::rules::{Example, definition};
+use cfn_boot_analysis::boot::Boot;
+pub use cfn_boot_analysis::read::Tools;
+use cfn_boot_analysis::read::{Metadata, Stack, UserData};
+use cfn_boot_runtime::origin::embedded_document;
+use cfn_boot_template::plan::{self, Built};
+use cfn_boot_template::{
+    Basis, Callers, Document, Entry, Extent, Finding, INIT_KEY, Node, Reading, Resolved, Rule, Severity, Source,
+};
+
+/// How much was read.
+#[derive(Debug, Default, Clone, Copy, serde::Serialize)]
+pub struct Examined {
+    /// Those with Init metadata or user data.
+    pub resources: usize,
+    pub scripts: usize,
+    pub steps: usize,
+}
+
+/// Checks every resource with Init metadata, and all user data. `source` is the document's text.
+pub fn document(document: &Document, source: &str, tools: &Tools, examined: &mut Examined) -> Vec<Finding> {
+    let indexed = Source::new(source);
+    let mut findings = within_limits(&document.read_as(Reading::Traced), source, tools, examined);
+    findings.iter_mut().for_each(|finding| indexed.place(finding));
+    let other_branches = document.read_as(Reading::OtherBranches);
+    let is_over_limit = findings.iter().any(|finding| finding.rule == Rule::Limit);
+    if !is_over_limit && document.root.find("Fn::If").is_some() && other_branches.extent().is_ok() {
+        let found: BTreeSet<_> = findings.iter().map(|finding| (finding.rule, finding.position)).collect();
+        let mut others = within_limits(&other_branches, source, tools, &mut Examined::default());
+        others.retain(holds_in_any_branch);
+        others.iter_mut().for_each(|finding| indexed.place(finding));
+        let others = others.iter().filter(|other| !found.contains(&(other.rule, other.position)));
+        findings.extend(others.map(Finding::as_warning));
+    }
+    // Nearly every template has values that are resolved at deploy time. They are not mistakes.
+    findings.retain(|finding| finding.rule != Rule::UnknownValue);
+    let mut has_windows = false;
+    findings.retain(|finding| finding.rule != Rule::Windows || !std::mem::replace(&mut has_windows, true));
+    for finding in
+        findings.iter_mut().filter(|finding| matches!(finding.rule, Rule::UndecidedCondition | Rule::Windows))
+    {
+        finding.severity = Severity::Note;
+    }
+    sorted_and_filtered(findings, document, source)
+}
+
+/// The findings that affect one plan. Only those that would stop its steps are errors.
+pub fn plan(
+    document: &Document,
+    source: &str,
+    tools: &Tools,
+    resource: Option<&str>,
+    resolved: &Resolved,
+    mut built: Built,
+) -> Vec<Finding> {
+    if built.findings.iter().any(|finding| finding.rule == Rule::Limit) {
+        return sorted_and_filtered(built.findings, document, source);
+    }
+    tools.budget.renew(document);
+    let traced = document.read_as(Reading::Traced);
+    let mut user_data = if resource.is_some() { UserData::all(&traced, tools) } else { Vec::new() };
+    user_data.retain(|each| resource.is_some_and(|name| each.is_about(name)));
+    if built.may_be_refused() && Callers::of(document).may_be_run(resource) {
+        built = built.for_run();
+    }
+    let mut findings = std::mem::take(&mut built.findings);
+    let resource = resource.and_then(|name| traced.resource(name));
+    let is_windows = user_data.iter().any(UserData::is_windows);
+    let metadata = Metadata::new(&traced, resource, resolved.clone(), built, is_windows, tools);
+    let linted = lint(&Stack::new(&traced, vec![metadata]), &user_data, resource.as_slice());
+    let linted = linted.into_iter().filter(|finding| finding.rule != Rule::NotExamined);
+    findings
+        .extend(linted.map(|finding| if finding.rule == Rule::WrongResource { finding } else { finding.as_warning() }));
+    let indexed = Source::new(source);
+    findings.iter_mut().for_each(|finding| indexed.place(finding));
+    sorted_and_filtered(findings, document, source)
+}
+
+/// What a template and the documents in its user data have expanded to so far.
+#[derive(Default)]
+struct Spent {
+    metadata: Extent,
+    files: Extent,
+}
+
+fn within_limits(document: &Document, source: &str, tools: &Tools, examined: &mut Examined) -> Vec<Finding> {
+    tools.budget.renew(document);
+    let mut findings =
+        whole(document, source, tools, examined, &mut Spent::default()).unwrap_or_else(|limit| vec![limit]);
+    if tools.budget.is_exceeded() {
+        let message = "the files and scripts are too large together, so some of them were not checked";
+        findings.push(Finding::new(Rule::NotExamined, document.root.position, message));
+    }
+    findings
+}
+
+/// It fails, with nothing else checked, at a limit that holds for the whole document.
+fn whole(
+    document: &Document,
+    source: &str,
+    tools: &Tools,
+    examined: &mut Examined,
+    spent: &mut Spent,
+) -> Result<Vec<Finding>, Finding> {
+    let user_data = UserData::all(document, tools);
+    let on_windows: BTreeSet<_> =
+        user_data.iter().filter(|each| each.is_windows()).flat_map(UserData::resources).collect();
+    // A misspelled key is checked too.
+    let may_be_init = |metadata: &Node| metadata.find(INIT_KEY).is_some() || !plan::misplaced_keys(metadata).is_empty();
+    let with_init =
+        document.resources().iter().filter(|resource| resource.node.get("Metadata").is_some_and(may_be_init));
+    let mut all_read = Vec::new();
+    let callers = LazyCell::new(|| Callers::of(document));
+    for resource in with_init.map(Some).chain((!document.is_template()).then_some(None)) {
+        let resolved = document.metadata(resource)?;
+        spent.metadata.grow(Extent::of(&resolved.metadata), resolved.metadata.position)?;
+        let mut built = plan::build_all_within(&resolved, &mut spent.files);
+        if let Some(limit) = built.findings.iter().find(|each| spent.files.is_over_limit() && each.rule == Rule::Limit)
+        {
+            return Err(limit.clone());
+        }
+        refusals::apply(&mut built, &resolved, resource.map(|resource| &*resource.key), &callers);
+        all_read.push((resource, resolved, built));
+    }
+    let with_steps = |(resource, resolved, built): (Option<_>, _, _)| {
+        let is_windows = resource.is_some_and(|resource: &Entry| on_windows.contains(&*resource.key));
+        Metadata::new(document, resource, resolved, built, is_windows, tools)
+    };
+    let (mut findings, metadata) = (Vec::new(), all_read.into_iter().map(with_steps).collect());
+    if !document.is_template()
+        && document.written_metadata(None).is_none_or(|metadata| metadata.get(INIT_KEY).is_none())
+    {
+        let message = format!("this is not a template, and it has no {INIT_KEY}");
+        findings.push(Finding::new(Rule::Invalid, document.root.position, message));
+    }
+    let stack = Stack::new(document, metadata);
+    examined.resources +=
+        stack.metadata.len() + user_data.iter().filter(|each| stack.metadata_of(&each.owner.key).is_none()).count();
+    examined.steps += stack.metadata.iter().map(|each| each.steps().count()).sum::<usize>();
+    examined.scripts += stack.metadata.iter().map(|each| each.contents().scripts.len()).sum::<usize>();
+    examined.scripts += user_data.iter().map(|each| each.contents().scripts.len()).sum::<usize>();
+    findings.extend(lint(&stack, &user_data, &document.resources().iter().collect::<Vec<_>>()));
+    for embedded in user_data.iter().filter_map(|each| embedded_document(&each.found, source)) {
+        match embedded {
+            Ok(embedded) if embedded.is_template() => {
+                spent.metadata.grow(Extent::of(&embedded.root).plus(embedded.extent()?), embedded.root.position)?
+            }
+            Ok(embedded) => {
+                findings.extend(whole(&embedded, source, tools, examined, spent)?);
+                examined.resources -= 1;
+            }
+            Err(finding) if finding.rule == Rule::Limit => return Err(finding),
+            Err(finding) => findings.push(finding),
+        }
+    }
+    Ok(findings)
+}
+
+fn lint(stack: &Stack, user_data: &[UserData], resources: &[&Entry]) -> Vec<Finding> {
+    let mut lint = Lint::new(stack);
+    lint.about(None, |lint| {
+        lint.each(|check, lint| {
+            if let Check::Template(check) = check {
+                check(lint)
+            }
+        })
+    });
+    for resource in resources {
+        lint.about(Some(resource), |lint| {
+            lint.each(|check, lint| {
+                if let Check::Resource(check) = check {
+                    check(resource, lint)
+                }
+            })
+        });
+    }
+    for metadata in &stack.metadata {
+        lint.about(metadata.resource, |lint| {
+            lint.extend(metadata.findings());
+            lint.contents(&metadata.contents());
+            lint.each(|check, lint| match check {
+                Check::Metadata(check) => check(metadata, lint),
+                Check::Step(check) => metadata.steps().for_each(|step| check(step, lint)),
+                _ => {}
+            });
+        });
+    }
+    for each in user_data {
+        lint.about(Some(each.owner), |lint| {
+            // These two are about the values of metadata.
+            lint.extend(
+                each.found
+                    .findings
+                    .iter()
+                    .filter(|finding| !matches!(finding.rule, Rule::SecretInMetadata | Rule::UnknownValue)),
+            );
+            lint.contents(&each.contents());
+            lint.each(|check, lint| {
+                if let Check::UserData(check) = check {
+                    check(each, lint)
+                }
+            });
+        });
+    }
+    Boot::each(stack, user_data, |boot| {
+        lint.about(boot.owner, |lint| {
+            lint.each(|check, lint| {
+                if let Check::Boot(check) = check {
+                    check(boot, lint)
+                }
+            })
+        });
+    });
+    lint.findings
+}
+
+/// The other branches may never be taken together, so only a mistake that one value shows by itself counts there.
+fn holds_in_any_branch(finding: &Finding) -> bool {
+    use Rule::{BadBoolean, Crlf, DuplicateKey, Function, InvalidContent, LostBackslash, MissingSub, MustacheName};
+    use Rule::{NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile, UnknownKey, UnquotedMode};
+    let about_text = [
+        BadBoolean,
+        Crlf,
+        DuplicateKey,
+        Function,
+        InvalidContent,
+        MissingSub,
+        MustacheName,
+        UnitFile,
+        UnknownKey,
+        UnquotedMode,
+    ];
+    let about_shell = [LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax];
+    // A step that makes a file is nearly always under the same condition as the one that uses it.
+    let about_files = [Rule::EmptyFile, Rule::NeverMade, Rule::NotExecutable, Rule::WrongDownload];
+    finding.basis == Basis::Text
+        && [&about_text[..], &about_shell, &about_files].iter().any(|rules| rules.contains(&finding.rule))
+}
+
+/// In the order of the file, each once, and without those that the file itself silences.
+fn sorted_and_filtered(mut findings: Vec<Finding>, document: &Document, source: &str) -> Vec<Finding> {
+    findings.sort_by_key(|finding| finding.position);
+    let mut seen = BTreeSet::new();
+    findings.retain(|finding| {
+        seen.insert(((finding.basis != Basis::Name).then_some(finding.position), finding.message.clone()))
+    });
+    silence::apply(&mut findings, document, source);
+    findings
+}

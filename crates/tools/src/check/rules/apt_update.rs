@@ -1,0 +1,76 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{Boot, Event, What, installed_by};
+use cfn_boot_analysis::read::{Run, System, is_among};
+use cfn_boot_template::model::Action;
+
+pub const RULE: Definition = Definition {
+    reason: "A fresh Debian or Ubuntu image has old or empty package lists, so `apt-get install` cannot find the \
+        package. A new repository needs an update too. The `packages` section updates them by itself.",
+    bad: Example::OnImage(
+        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        &Example::Script(
+            "#!/bin/bash
+apt-get install -y nginx",
+        ),
+    ),
+    good: Example::OnImage(
+        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        &Example::Script(
+            "#!/bin/bash
+apt-get update
+apt-get install -y nginx",
+        ),
+    ),
+    checks: &[Check::Boot(check), Check::Boot(new_repository)],
+};
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    if !boot.image.is_stock || !boot.image.system.is_some_and(System::uses_apt) {
+        return;
+    }
+    for event in &boot.events {
+        match event.what {
+            What::Run(run) if is_among(run.program(), "apt apt-get add-apt-repository") => {
+                if installed_by(run).iter().any(|package| !package.text.ends_with(".deb"))
+                    && !run.has(&["-U", "--update"])
+                {
+                    lint.report(&run.place(), "the package lists of a fresh image are old or empty, so this may find no package; run apt-get update first");
+                }
+                return;
+            }
+            What::Step(step) if matches!(*step.action, Action::Packages(_)) => return,
+            What::Unseen | What::CloudConfig(_) => return,
+            _ => {}
+        }
+    }
+}
+
+/// An update at any later time counts, since the installs before it may be for other repositories.
+fn new_repository(boot: &Boot, lint: &mut Lint) {
+    let is_list = |path: &str| path.starts_with("/etc/apt/sources.list.d/");
+    let adds_it = |event: &Event| {
+        let writes = |run: Run| {
+            run.outputs.iter().any(|output| is_list(&output.path.text))
+                || run.program() == "tee" && is_list(run.operand(0))
+        };
+        event.run().is_some_and(writes) || event.step.is_some() && event.file().is_some_and(|file| is_list(&file.path))
+    };
+    let may_update = |event: &Event| match event.what {
+        What::Run(run) => run.program() == "add-apt-repository" || run.has(&["update", "-U", "--update"]),
+        What::Step(step) => matches!(*step.action, Action::Packages(_)),
+        What::Unseen => true,
+        What::CloudConfig(_) | What::File(_) => false,
+    };
+    let Some(added) = boot.events.iter().rposition(adds_it) else { return };
+    let later = &boot.events[added..];
+    let installs = |run: &Run| {
+        is_among(run.program(), "apt apt-get") && installed_by(*run).iter().any(|name| !name.text.ends_with(".deb"))
+    };
+    if let Some(run) = later.iter().filter_map(Event::run).find(installs).filter(|_| !later.iter().any(may_update)) {
+        lint.report(
+            &run.place(),
+            "apt has not read the repository that was added before this; run apt-get update first",
+        );
+    }
+}

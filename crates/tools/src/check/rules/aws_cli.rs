@@ -1,0 +1,157 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::known::aws_cli::{GLOBAL_FLAGS, operands};
+use cfn_boot_analysis::known::aws_commands::COMMANDS;
+use cfn_boot_analysis::read::{Run, Stack, is_among};
+use cfn_boot_template::nearest;
+use cfn_boot_template::shell::{is_known, readable};
+
+pub const RULE: Definition = Definition {
+    reason: "The commands that boots often use are known with their flags. `Ref` gives the address of an elastic IP and the \
+        name of a database, where an allocation id or a host is needed.",
+    bad: Example::Script(
+        "#!/bin/bash
+aws ssm get-parameter --nmae /app/key --region ${AWS::Region}",
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+aws ssm get-parameter --name /app/key --region ${AWS::Region}",
+    ),
+    checks: &[Check::Command(check), Check::Command(references)],
+};
+
+/// Flags of any program, the types whose `Ref` they cannot use, and the attribute that they need.
+const ATTRIBUTES: [(&str, &str, &str); 4] = [
+    ("--allocation-id", "AWS::EC2::EIP", "AllocationId"),
+    ("--dbhost --host -h", "AWS::RDS::DBInstance AWS::RDS::DBCluster", "Endpoint.Address"),
+    ("--role-arn", "AWS::IAM::Role", "Arn"),
+    ("--queue-name", "AWS::SQS::Queue", "QueueName"),
+];
+/// Flags that take what `Ref` gives.
+const WITHOUT_ATTRIBUTE: &str = "--auto-scaling-group-name --auto-scaling-group-names --load-balancer-name --bucket --queue-url \
+    --instance-id --table-name --log-group-name";
+
+fn check(run: Run, lint: &mut Lint) {
+    if run.program() == "aws" && !run.is_function {
+        command(run).or_else(|| values(run)).into_iter().for_each(|message| lint.report(&run.place(), message));
+    }
+}
+
+fn command(run: Run) -> Option<String> {
+    let [service, name, ..] = operands(&run)[..] else { return None };
+    let Some((.., required, optional)) = COMMANDS.iter().find(|(own, command, ..)| (*own, *command) == (service, name))
+    else {
+        return misspelled(service, name);
+    };
+    let known = || required.split_whitespace().chain(optional.split_whitespace()).chain(GLOBAL_FLAGS.split(' '));
+    let given: Vec<_> =
+        run.arguments().iter().filter_map(|word| word.text.strip_prefix("--")?.split('=').next()).collect();
+    // The CLI takes the start of a flag for the whole.
+    let is_valid = |flag: &str| known().any(|own| own.starts_with(flag) || flag.strip_prefix("no-") == Some(own));
+    let mut unknown = given.iter().filter(|flag| is_known(flag) && !is_valid(flag));
+    if let Some((flag, meant)) = unknown.find_map(|flag| Some((flag, nearest(flag, known())?))) {
+        return Some(format!("aws {service} {name} has no --{flag}; did you mean --{meant}?"));
+    }
+    let may_hide_it = run.words.windows(2).any(|pair| pair[1].is_computed() && !pair[0].text.starts_with('-'))
+        || given.iter().any(|flag| flag.starts_with("cli-input") || flag.starts_with("generate-cli"))
+        || run.has(&["help"]);
+    let missing = required.split_whitespace().find(|own| !given.iter().any(|flag| own.starts_with(flag)))?;
+    (!may_hide_it).then(|| format!("aws {service} {name} needs --{missing}; add it"))
+}
+
+fn misspelled(service: &str, name: &str) -> Option<String> {
+    // Many real commands differ only in a plural or a version, but none of EC2's that are known here.
+    let plain = |text: &str| text.replace('_', "-").to_lowercase();
+    let is_typo = |word: &str, known: &str| {
+        word != known
+            && (service == "ec2" || word.trim_end_matches('s') != known.trim_end_matches('s'))
+            && (plain(word) == known || known.len() > 6 && strsim::osa_distance(word, known) == 1)
+    };
+    let is_other_service = |own: &str| {
+        is_typo(service, own)
+            || (own, service) == ("elb", "elasticloadbalancing")
+            || (own, service) == ("elb", "elbv2") && name == "describe-instance-health"
+    };
+    let is_meant =
+        |own: &str, command: &str| own == service && is_typo(name, command) || command == name && is_other_service(own);
+    let (own, command, ..) = COMMANDS.iter().find(|(own, command, ..)| is_meant(own, command))?;
+    Some(format!("there is no command aws {service} {name}; did you mean aws {own} {command}?"))
+}
+
+fn values(run: Run) -> Option<String> {
+    if let ["s3", verb, rest @ ..] = &operands(&run)[..] {
+        let is_local = |path: &&str| is_known(path) && !path.starts_with("s3://") || path.starts_with("https://");
+        if is_among(verb, "copy get download put upload list") {
+            return Some(format!("aws s3 has no command {verb}; use cp, sync or ls"));
+        } else if is_among(verb, "cp sync") && rest.len() == 2 && rest.iter().all(is_local) {
+            return Some(format!("aws s3 {verb} needs an address that starts with s3://"));
+        } else if is_among(verb, "cp sync")
+            && rest.len() == 1
+            && !run.may_hide_flags()
+            && !run.has(&["-"])
+            && *rest != ["help"]
+        {
+            return Some(format!("aws s3 {verb} needs a source and a target"));
+        } else if *verb == "cp"
+            && rest.first().is_some_and(|source| source.ends_with('/'))
+            && !run.has(&["--recursive"])
+            && !run.may_hide_flags()
+        {
+            return Some("aws s3 cp copies a directory only with --recursive; add it".to_owned());
+        }
+    }
+    run.words.windows(2).find_map(|pair| {
+        let (flag, value) = (pair[0].text.as_str(), pair[1].text.as_str());
+        let why = match flag {
+            "--output" if is_known(value) && !is_among(value, "json text table yaml yaml-stream off") => {
+                "takes json, text, table or yaml"
+            }
+            "--region"
+                if ["AWS::Stack", "AWS::AccountId", "AvailabilityZone"].iter().any(|sign| value.contains(sign))
+                    || value.starts_with("--") =>
+            {
+                "needs a region"
+            }
+            "--query" if value.matches('[').count() != value.matches(']').count() && !value.contains('`') => {
+                "has a bracket that is not matched"
+            }
+            _ if flag.starts_with("--")
+                && flag != "--query"
+                && value.starts_with('{')
+                && is_known(value)
+                && value.contains(':')
+                && !is_among(flag, "--value --message --message-body --secret-string --filter-pattern")
+                && serde_json::from_str::<serde::de::IgnoredAny>(value).is_err() =>
+            {
+                "does not get valid JSON; check the quotes that the shell removes"
+            }
+            _ => return None,
+        };
+        Some(format!("{flag} {why}"))
+    })
+}
+
+fn references(run: Run, lint: &mut Lint) {
+    let joined = run.arguments().iter().filter_map(|word| word.text.split_once('='));
+    let separate = run.words.windows(2).map(|pair| (pair[0].text.as_str(), pair[1].text.as_str()));
+    let mut given = joined.chain(separate).filter(|(flag, value)| flag.starts_with('-') && value.starts_with('<'));
+    if let Some(message) = given.find_map(|(flag, value)| wrong_reference(flag, value, lint.stack)) {
+        lint.report(&run.place(), message);
+    }
+}
+
+fn wrong_reference(flag: &str, value: &str, stack: &Stack) -> Option<String> {
+    let resource = stack.resource_in(value).filter(|_| value.matches('<').count() == 1 && value.ends_with('>'))?;
+    let (name, kind) = (&resource.key, resource.node.get_text("Type")?);
+    let wanted = match ATTRIBUTES.iter().find(|(flags, kinds, _)| is_among(flag, flags) && is_among(kind, kinds)) {
+        Some((.., attribute)) if !value.contains(attribute) => format!("{name}.{attribute}"),
+        None if is_among(flag, WITHOUT_ATTRIBUTE)
+            && kind.starts_with("AWS::")
+            && (value.ends_with(".Arn>") || value.ends_with(".DNSName>")) =>
+        {
+            name.to_string()
+        }
+        _ => return None,
+    };
+    Some(format!("{flag} cannot use {}; write ${{{wanted}}}", readable(value)))
+}

@@ -1,0 +1,68 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{File, Step, System, is_among};
+use cfn_boot_template::Severity;
+use cfn_boot_template::model::{Action, Backup, Content};
+
+pub const RULE: Definition = Definition {
+    reason: "When AWS's cfn-init replaces a file, it keeps the old one as NAME.bak in the same directory. nginx loads \
+        every file in sites-enabled, and cronie every file in /etc/cron.d, so the old settings stay in use. \
+        cfn-boot keeps such a backup elsewhere, so this is reported only where user data runs AWS's tool. \
+        It is a note unless the boot itself, or a cfn-hup hook, can replace the file.",
+    bad: Example::Server(
+        r#"Metadata:
+  AWS::CloudFormation::Init:
+    config: {files: {/etc/nginx/sites-enabled/default: {content: "server {}"}}}
+Properties:
+  UserData: !Base64
+    Fn::Sub: |
+      #!/bin/sh
+      /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
+    ),
+    good: Example::Server(
+        r#"Metadata:
+  AWS::CloudFormation::Init:
+    config: {files: {/etc/nginx/sites-available/default: {content: "server {}"}}}
+Properties:
+  UserData: !Base64
+    Fn::Sub: |
+      #!/bin/sh
+      /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
+    ),
+    checks: &[Check::Boot(check)],
+};
+
+const CRON_DIRECTORIES: &str = "/etc/cron.d /etc/cron.hourly /etc/cron.daily /etc/cron.weekly /etc/cron.monthly";
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    if !boot.calls().any(|(run, _)| run.program() == "cfn-init") || boot.mentions(&["cfn-boot ", "cfn-boot/"]) {
+        return;
+    }
+    let is_applied_again = boot.steps().filter_map(|step| step.file.as_ref()).any(File::is_hook_file);
+    for file in boot.steps().filter(|step| keeps_a_backup(step)).filter_map(|step| step.file.as_ref()) {
+        let reader = match file.directory() {
+            "/etc/nginx/sites-enabled" => "nginx",
+            // Debian's cron ignores a name with a dot.
+            directory if is_among(directory, CRON_DIRECTORIES) && !boot.image.system.is_some_and(System::uses_apt) => {
+                "cron"
+            }
+            _ => continue,
+        };
+        let severity = if is_applied_again || file.name() == "default" { Severity::Warning } else { Severity::Note };
+        let message = format!(
+            "when AWS's cfn-init replaces this file, the old one stays as {}.bak, which {reader} loads too; remove it in a command, or use cfn-boot",
+            file.name()
+        );
+        if !boot.runs().any(|run| {
+            is_among(run.program(), "rm find") && run.arguments().iter().any(|word| word.text.ends_with(".bak"))
+        }) {
+            lint.report_as(severity, &file.declared, message);
+        }
+    }
+}
+
+/// AWS's tools ignore `backup: false`, but a template that has it is meant for cfn-boot.
+fn keeps_a_backup(step: &Step) -> bool {
+    matches!(&*step.action, Action::File(file) if file.backup == Backup::Keep && !matches!(file.content, Content::Link(_)))
+}

@@ -1,0 +1,31 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{File, Place, Script};
+
+pub const RULE: Definition = Definition {
+    reason: "To the kernel and the shell a carriage return is part of the word before it, so `#!/bin/bash` is not \
+        found. Line ends of the template file itself do not matter; this is about `\\r` in a value.",
+    bad: Example::Config(r##"files: {/opt/go.sh: {content: "#!/bin/sh\r\ndate\r\n"}}"##),
+    good: Example::Config(r##"files: {/opt/go.sh: {content: "#!/bin/sh\ndate\n"}}"##),
+    checks: &[Check::Script(script), Check::File(other_script)],
+};
+
+fn script(script: &Script, lint: &mut Lint) {
+    check(&script.place, lint);
+}
+
+fn other_script(file: &File, lint: &mut Lint) {
+    let is_run = |content: &&Place| {
+        file.script.is_none() && (content.text().starts_with("#!") || file.directory() == "/etc/cron.d")
+    };
+    file.content.iter().filter(is_run).for_each(|content| check(content, lint));
+}
+
+fn check(place: &Place, lint: &mut Lint) {
+    if let Some(offset) = place.text().find("\r\n") {
+        lint.report(
+            &place.at(offset.saturating_sub(1)),
+            "this line ends with a carriage return, which becomes part of its last word; end lines with \\n alone",
+        );
+    }
+}

@@ -1,0 +1,84 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{Metadata, Place};
+use cfn_boot_template::{INIT_KEY, KeyPath, Node, TRANSFORM_KEY};
+
+pub const RULE: Definition = Definition {
+    reason: "A service is restarted only for entries of its own config, named exactly as they are written there.",
+    bad: Example::Config(
+        "files: {/etc/nginx/nginx.conf: {content: x}}
+services: {systemd: {nginx: {files: [/etc/nginx.conf]}}}",
+    ),
+    good: Example::Config(
+        "files: {/etc/nginx/nginx.conf: {content: x}}
+services: {systemd: {nginx: {files: [/etc/nginx/nginx.conf]}}}",
+    ),
+    checks: &[Check::Metadata(check)],
+};
+
+type Names<'a> = Option<BTreeSet<&'a str>>;
+
+fn check(metadata: &Metadata, lint: &mut Lint) {
+    let written = metadata.written_init().map(Node::by_key).unwrap_or_default();
+    let configs = metadata.init().into_iter().flat_map(Node::entries);
+    for config in configs.filter(|config| metadata.configs.contains_key(&*config.key)) {
+        let written = written.get(&*config.key).map(|config| &config.node);
+        let mut names = BTreeMap::new();
+        for service in config.node.get("services").into_iter().flat_map(Node::children).flat_map(Node::entries) {
+            let managers = service.node.get("packages").into_iter().flat_map(Node::entries);
+            let of_packages = managers.map(|list| ("packages", Some(&*list.key), &list.node));
+            let others = ["groups", "users", "sources", "files", "commands"]
+                .into_iter()
+                .filter_map(|key| Some((key, None, service.node.get(key)?)));
+            for (section, manager, triggers) in of_packages.chain(others) {
+                let known = names
+                    .entry((section, manager))
+                    .or_insert_with(|| names_in(&config.node, written, section, manager));
+                let Some(known) = known else { continue };
+                for trigger in triggers.one_or_many().iter().filter(|trigger| !trigger.is_unknown()) {
+                    let Some(name) = trigger.text().filter(|name| !name.is_empty() && !known.contains(name)) else {
+                        continue;
+                    };
+                    let advice = lint
+                        .nearest(name, known.iter().copied())
+                        .map_or("move the entry here, or remove the trigger".to_owned(), |meant| {
+                            format!("did you mean {meant}?")
+                        });
+                    let message = format!(
+                        "{name} will never restart {}, because it is not in this config's {section}; {advice}",
+                        service.key
+                    );
+                    lint.report(&Place::new(trigger, KeyPath::of(&[INIT_KEY, &config.key, "services"])), message);
+                }
+            }
+        }
+    }
+}
+
+/// `None` if they are not known. An entry that a condition leaves out is still meant.
+fn names_in<'a>(config: &'a Node, written: Option<&'a Node>, section: &str, manager: Option<&str>) -> Names<'a> {
+    let homes = match manager {
+        Some("yum" | "dnf") => vec![config.at(&[section, "yum"]), config.at(&[section, "dnf"])],
+        Some(manager) => vec![config.at(&[section, manager])],
+        None => vec![config.get(section)],
+    };
+    let written = written.and_then(|config| config.find(section)).map(|entry| &entry.node);
+    if homes.iter().flatten().any(|home| home.is_unknown())
+        || written.is_some_and(|section| section.find(TRANSFORM_KEY).is_some())
+    {
+        return None;
+    }
+    let mut names: BTreeSet<_> = homes.into_iter().flatten().flat_map(Node::entries).map(|entry| &*entry.key).collect();
+    written
+        .filter(|section| section.find("Fn::If").is_some())
+        .into_iter()
+        .for_each(|section| add_keys(section, &mut names));
+    Some(names)
+}
+
+fn add_keys<'a>(node: &'a Node, keys: &mut BTreeSet<&'a str>) {
+    keys.extend(node.entries().iter().map(|entry| &*entry.key));
+    node.children().for_each(|child| add_keys(child, keys));
+}

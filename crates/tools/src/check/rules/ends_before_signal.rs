@@ -1,0 +1,93 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{Run, is_among};
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::{Join, When, is_known};
+
+pub const RULE: Definition = Definition {
+    reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no \
+        signal, and the stack waits for its whole timeout. So do `exit`, `exec` and `reboot`, since user data runs \
+        only once.",
+    bad: Example::Script(
+        "#!/bin/bash -e
+dnf update -y
+cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+dnf update -y
+cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
+    ),
+    checks: &[Check::Boot(check)],
+};
+
+const MAY_FAIL: &str =
+    "yum dnf apt apt-get zypper pip pip3 curl wget aws git rpm dpkg amazon-linux-extras snap npm docker";
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    let signals = boot.signals(lint.stack);
+    let Some(last) = signals
+        .iter()
+        .rfind(|signal| signal.event.when != When::InTrap)
+        .or(signals.last())
+        .filter(|signal| signal.may_be_awaited(lint.stack))
+    else {
+        return;
+    };
+    let handler = signals.iter().find(|signal| signal.call.tool == Tool::Run || signal.event.when == When::InTrap);
+    // With cfn-init and no trap, failure-never-signalled says the same.
+    let is_early = handler.is_some() || !boot.calls().any(|(_, call)| call.tool == Tool::Init);
+    let has_exit_trap = boot.has_exit_trap();
+    for event in boot.events[..last.index].iter().filter(|event| event.when != When::InTrap && !event.is_detached) {
+        let Some(run) = event.run() else { continue };
+        let is_resumed = event.step.is_some() && last.call.tool == Tool::Run;
+        let is_sure = event.when == When::Always || event.is_unconditional();
+        let is_in_script = event.step.is_none() && std::ptr::eq(run.script, last.run.script);
+        let ends_the_shell =
+            is_in_script && event.when == When::Always && run.is_in_subshell == last.run.is_in_subshell;
+        let is_own = is_in_script && !run.is_trapped;
+        let message = if reboots(run) && (is_sure || run.follows == Some(Join::Or)) && !is_resumed {
+            "the instance restarts here, and user data does not run again, so no signal is sent; reboot from a step of cfn-boot run, which resumes".to_owned()
+        } else if ends_the_shell && run.wrappers.first().is_some_and(|first| first == "exec") && is_known(run.program())
+        {
+            format!("exec replaces the shell with {}, so the script never signals; remove exec", run.program())
+        } else if ends_the_shell && run.program() == "exit" && !(run.is_trapped && has_exit_trap) {
+            "the script ends here, before it signals; remove this".to_owned()
+        } else if is_own
+            && run.exits_on_error
+            && !run.is_tested
+            && !run.is_piped
+            && is_among(run.program(), MAY_FAIL)
+            && is_early
+            && !installs_the_tools(run)
+        {
+            format!(
+                "with -e the script ends if {} fails, with no signal, and the stack waits; set a trap before it, or make it a step",
+                run.program()
+            )
+        } else {
+            continue;
+        };
+        return lint.report(&run.place(), message);
+    }
+}
+
+fn reboots(run: Run) -> bool {
+    match run.program() {
+        "reboot" | "poweroff" | "halt" => !run.is_function,
+        "shutdown" => {
+            run.has(&["now", "+0", "0", "+1", "1"]) || (run.operands().next().is_none() && !run.has_short('c'))
+        }
+        "init" | "telinit" => is_among(run.operand(0), "0 6"),
+        "systemctl" => is_among(run.operand(0), "reboot poweroff halt kexec"),
+        _ => false,
+    }
+}
+
+/// Until they are installed, nothing could signal anyway.
+fn installs_the_tools(run: Run) -> bool {
+    let indexes = (run.index..run.script.trace.invocations.len()).take(50);
+    let mut later = indexes.map(|index| Run { index, ..run }).filter(|later| later.call().is_none());
+    later.any(|later| later.arguments().iter().any(|word| word.text.contains("cfn-boot")))
+}

@@ -1,0 +1,221 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{File, Run, Setting, is_among, is_of_type};
+use cfn_boot_template::model::Action;
+use cfn_boot_template::shell::{file_name, is_known};
+use cfn_boot_template::{Severity, nearest};
+
+pub const RULE: Definition = Definition {
+    reason: "cfn-hup needs `[main]` with `stack` in /etc/cfn/cfn-hup.conf, and at least one hook with `triggers`, \
+        `path` and `action`. A mistake shows only when a stack update does nothing.",
+    bad: Example::Config(
+        r#"files:
+  /etc/cfn/cfn-hup.conf:
+    content: !Sub "[main]\nstack=${AWS::StackId}\nregion=${AWS::Region}"
+  /etc/cfn/hooks.d/reload.conf:
+    content: |
+      [reload]
+      triggers=post-update
+      path=Resources.Server.Metadata
+      action=/opt/reload
+services: {systemd: {cfn-hup: {ensureRunning: true}}}"#,
+    ),
+    good: Example::Config(
+        r#"files:
+  /etc/cfn/cfn-hup.conf:
+    content: !Sub "[main]\nstack=${AWS::StackId}\nregion=${AWS::Region}"
+  /etc/cfn/hooks.d/reload.conf:
+    content: |
+      [reload]
+      triggers=post.update
+      path=Resources.Server.Metadata
+      action=/opt/reload
+services: {systemd: {cfn-hup: {ensureRunning: true}}}"#,
+    ),
+    checks: &[Check::File(file), Check::Boot(whole)],
+};
+
+const MAIN_KEYS: [&str; 8] = ["stack", "region", "url", "role", "credential-file", "interval", "verbose", "umask"];
+const HOOK_KEYS: [&str; 4] = ["triggers", "path", "action", "runas"];
+
+fn file(file: &File, lint: &mut Lint) {
+    let is_hook = file.content.as_ref().is_some_and(|content| content.text().contains("triggers=post."));
+    if !file.is_hook_file()
+        && is_hook
+        && file.path.contains("cfn")
+        && file.script.is_none()
+        && !file.is_hup_main()
+        && file.path.starts_with("/etc/")
+    {
+        return lint.report(&file.declared, "cfn-hup does not read hooks from here; put the file in /etc/cfn/hooks.d");
+    }
+    let Some((content, settings)) = file.content.as_ref().zip(file.settings.as_ref()).filter(|_| !file.is_unit())
+    else {
+        return;
+    };
+    if let Some(offset) = settings.unreadable_lines.first() {
+        return lint.report(
+            &content.at(*offset),
+            "cfn-hup cannot read this line; it needs key=value, under a [section] on a line of its own",
+        );
+    }
+    let (keys, required) =
+        if file.is_hup_main() { (&MAIN_KEYS[..], &MAIN_KEYS[..1]) } else { (&HOOK_KEYS[..], &HOOK_KEYS[..3]) };
+    if file.is_hup_main() && settings.section("main").is_none() && !settings.is_open {
+        return lint.report(&content.at(0), "cfn-hup reads its settings from [main], and there is none; add it");
+    }
+    for section in settings
+        .sections
+        .iter()
+        .filter(|section| section.name != "DEFAULT" && (section.name == "main" || !file.is_hup_main()))
+    {
+        let before = lint.findings.len();
+        for setting in &section.settings {
+            if setting.key == "stack"
+                && lint
+                    .stack
+                    .resource_in(&setting.value)
+                    .is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
+            {
+                lint.report(
+                    &content.at(setting.offset),
+                    "this is a resource, not a stack; write stack=${AWS::StackId}",
+                );
+            }
+            problem(setting, keys).into_iter().for_each(|message| lint.report(&content.at(setting.offset), message));
+        }
+        let has_defaults = settings.is_open || settings.section("DEFAULT").is_some() || lint.findings.len() > before;
+        if let Some(key) = required.iter().find(|key| section.get(key).is_none() && !has_defaults) {
+            lint.report(
+                &content.at(section.offset),
+                format!("[{}] has no {key}, which cfn-hup needs; add it", section.name),
+            );
+        }
+    }
+}
+
+fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
+    let (key, value) = (setting.key.as_str(), setting.value.as_str());
+    let swallowed = keys.iter().find(|other| {
+        value.contains(&format!("{other}="))
+            && !value.contains(&format!("-{other}="))
+            && (key != "action" || **other == "runas")
+    });
+    let is_path = matches!(
+        value.splitn(4, '.').collect::<Vec<_>>()[..],
+        ["Resources", _] | ["Resources", _, "PhysicalResourceId"] | ["Resources", _, "Metadata", ..]
+    );
+    let unknown_trigger = || {
+        value
+            .split(',')
+            .map(str::trim)
+            .find(|word| !word.is_empty() && !is_among(word, "post.add post.update post.remove on.command"))
+    };
+    Some(match key {
+        _ if !keys.contains(&key) => {
+            format!("cfn-hup ignores {key}; did you mean {}?", nearest(key, keys.iter().copied())?)
+        }
+        _ if swallowed.is_some() => {
+            let other = swallowed?;
+            format!("{other} becomes part of the value of {key}; give it a line of its own, at the same indent")
+        }
+        _ if key != "action" && value.starts_with(['"', '\'']) => {
+            format!("cfn-hup takes the quotes for a part of the {key}; remove them")
+        }
+        "stack" if value.contains("AWS::Region") => "this is the region; write stack=${AWS::StackId}".to_owned(),
+        "stack" if value.contains("AWS::AccountId") => "this is the account; write stack=${AWS::StackId}".to_owned(),
+        "region" if value.contains("AWS::Stack") => "this is the stack; write region=${AWS::Region}".to_owned(),
+        _ if !is_known(value) => return None,
+        "triggers" => {
+            format!("the trigger {} never fires; use post.add, post.update or post.remove", unknown_trigger()?)
+        }
+        "path" if !is_path => {
+            "the path must be Resources.NAME, with .PhysicalResourceId or .Metadata after it if needed".to_owned()
+        }
+        "interval" if value.parse::<f64>().is_err() => "the interval is a number of minutes, with no unit".to_owned(),
+        "verbose" if !is_among(&value.to_lowercase(), "true false yes no on off 1 0") => {
+            "verbose is true or false".to_owned()
+        }
+        _ => return None,
+    })
+}
+
+fn whole(boot: &Boot, lint: &mut Lint) {
+    if boot.user_data.is_none() || boot.is_windows() || boot.has_unseen() && boot.applied.is_empty() {
+        return;
+    }
+    let files = boot.contents().files;
+    let (main, hook) = (files.iter().find(|file| file.is_hup_main()), files.iter().find(|file| file.is_hook_file()));
+    let is_hup = |name: &str| file_name(name).trim_end_matches(".service") == "cfn-hup";
+    let by_step = boot.steps().find(|step| matches!(&*step.action, Action::Service(service) if is_hup(&service.name) && service.running == Some(true)));
+    let by_command = || {
+        boot.runs().find(|run| {
+            is_hup(run.program())
+                || run.has(&["hup"])
+                || (run.has(&["start", "restart", "--now"]) && run.operands().any(|word| is_hup(&word.text)))
+        })
+    };
+    let start = by_step.map(|step| step.place.clone()).or_else(|| by_command().map(Run::place));
+    let is_elsewhere = |names: &[&str]| {
+        boot.has_unseen()
+            || boot.runs().any(|run| {
+                run.file().is_none()
+                    && run
+                        .words
+                        .iter()
+                        .chain(run.outputs.iter().map(|output| &output.path))
+                        .any(|word| names.iter().any(|name| word.text.contains(name)))
+            })
+    };
+    let watched =
+        main.and_then(|file| Some((file.content.as_ref()?, file.settings.as_ref()?.section("main")?.get("stack")?)));
+    let names_own_stack =
+        || boot.calls().any(|(_, call)| call.text("stack").is_some_and(|name| name.contains("AWS::Stack")));
+    if let Some((content, stack)) = watched.filter(|(_, stack)| {
+        is_known(&stack.value)
+            && !stack.value.contains(['$', ':', '='])
+            && !stack.value.is_empty()
+            && !lint.stack.own_names.contains(&stack.value)
+            && names_own_stack()
+    }) {
+        lint.report(
+            &content.at(stack.offset),
+            "cfn-hup watches this fixed name, not the template's own stack; write stack=${AWS::StackId}",
+        );
+    }
+    // Only the package for Amazon Linux brings a service.
+    let lacks_service = || {
+        boot.image.is_stock
+            && boot.image.system.is_some_and(|system| !system.may_be_amazon())
+            && !files.iter().any(|file| is_hup(&file.path))
+            && !boot.mentions(&["cfn-boot ", "cfn-boot/"])
+            && !is_elsewhere(&["init.d", "/systemd/", "cfn-bootstrap-latest.amzn"])
+            && (by_step.is_some() || by_command().is_some_and(|run| is_among(run.program(), "systemctl service")))
+    };
+    match (main, hook, start) {
+        (.., Some(start)) if lacks_service() => lint.report(
+            &start,
+            "pip installs no service for cfn-hup, and nothing writes one; add /etc/systemd/system/cfn-hup.service",
+        ),
+        (None, Some(_), Some(start)) if !is_elsewhere(&["cfn-hup.conf"]) => {
+            lint.report(&start, "cfn-hup does not start without /etc/cfn/cfn-hup.conf, and nothing writes it; add it")
+        }
+        (Some(main), Some(hook), _) if main.directory() != "/etc/cfn" && hook.path.starts_with("/etc/cfn/") => {
+            lint.report(&main.declared, "cfn-hup does not read this path; write /etc/cfn/cfn-hup.conf")
+        }
+        (Some(_), None, Some(start)) if !is_elsewhere(&["hooks"]) => lint.report(
+            &start,
+            "cfn-hup does not start without a hook, and nothing writes one; add a file to /etc/cfn/hooks.d",
+        ),
+        (Some(_), Some(hook), None)
+            if !is_elsewhere(&["cfn-hup"])
+                || (!boot.has_unseen() && boot.runs().all(|run| !run.has(&["start", "restart", "--now"]))) =>
+        {
+            // A custom image may start it, but that is unlikely if the template starts its other services.
+            let is_likely = boot.image.is_stock || boot.steps().any(|step| matches!(*step.action, Action::Service(_)));
+            lint.report_as(if is_likely { Severity::Warning } else { Severity::Note }, &hook.declared, "nothing starts cfn-hup, so this hook does not run on a stack update; add cfn-hup to services, with ensureRunning");
+        }
+        _ => {}
+    }
+}

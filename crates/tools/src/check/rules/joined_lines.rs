@@ -1,0 +1,115 @@
+use std::collections::BTreeMap;
+
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{Run, Script, is_among};
+use cfn_boot_template::shell::{Argument, Remark, file_name, readable};
+
+pub const RULE: Definition = Definition {
+    reason: "`Fn::Join` with an empty separator adds no line breaks, and YAML's `>` and plain text turn them into \
+        spaces. The second command then becomes arguments of the first, or part of a comment.",
+    bad: Example::Config(
+        "commands:
+  a:
+    command: >
+      mkdir /srv/app
+      chmod 700 /srv/app",
+    ),
+    good: Example::Config(
+        "commands:
+  a:
+    command: |
+      mkdir /srv/app
+      chmod 700 /srv/app",
+    ),
+    checks: &[Check::Script(check), Check::Command(second_command)],
+};
+
+const COMMANDS: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown echo cd curl wget export sudo ln \
+    cp mv rm tar sed cat touch useradd aws rpm dpkg set trap sleep source function";
+/// Programs whose arguments are never another command.
+const SIMPLE: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown cd curl wget cp mv rm tar touch \
+    useradd rpm dpkg set sleep ln export unzip";
+
+fn check(script: &Script, lint: &mut Lint) {
+    let text = script.place.text();
+    let mut comments = BTreeMap::new();
+    for (offset, remark) in &script.trace.notes.remarks {
+        if let Remark::Comment(comment) = remark {
+            comments.insert(*offset, offset + comment.len());
+        }
+    }
+    let plain_words = script
+        .runs()
+        .filter(|run| run.call().is_some() || is_among(run.program(), SIMPLE) || run.program() == "echo")
+        .flat_map(|run| &run.invocation().words[1..]);
+    let arguments: BTreeMap<_, _> = plain_words.map(|word| (word.offset, word)).collect();
+    for offset in script.place.node.join_offsets() {
+        let Some((before, after)) = text
+            .split_at_checked(offset)
+            .filter(|(before, _)| !before.ends_with([' ', '\n', '\t', ';', '(', '`', '=', '/']))
+        else {
+            continue;
+        };
+        let is_in_comment = comments.range(..offset).next_back().is_some_and(|(_, end)| *end > offset);
+        let is_in_word = arguments
+            .range(..offset)
+            .next_back()
+            .is_some_and(|(start, _)| before.get(*start..).is_some_and(is_open_word));
+        if (is_in_comment || is_in_word) && (starts_command(after) || (is_in_word && after.starts_with("# "))) {
+            lint.report(
+                &script.place.at(offset),
+                "no line break comes before this, so it becomes part of the line before; end that item with \\n",
+            );
+        }
+    }
+    for (start, end) in comments.into_iter().filter(|(start, _)| *start > 0) {
+        // A line that was commented out starts with the tool.
+        let swallowed = text.get(start..end).and_then(|comment| comment.split_once(" /opt/aws/bin/cfn-"));
+        if swallowed.is_some_and(|(prose, rest)| prose.len() > 12 && rest.contains(" --"))
+            && script.calls().all(|run| run.offset() < start)
+        {
+            lint.report(
+                &script.place.at(start),
+                "the command after this comment is part of it; put a line break between them",
+            );
+        }
+    }
+}
+
+fn second_command(run: Run, lint: &mut Lint) {
+    let is_simple = is_among(run.program(), SIMPLE) || (run.call().is_some() && !run.has(&["--"]));
+    let starts_another = |pair: &&[Argument]| {
+        let (word, next) = (pair[0].text.as_str(), pair[1].text.as_str());
+        let is_call = match file_name(word) {
+            name if name.starts_with("cfn-") => name != "cfn-hup" && next.starts_with('-'),
+            "yum" | "dnf" | "apt-get" | "apt" | "pip" | "pip3" => is_among(next, "install update upgrade"),
+            "systemctl" => is_among(next, "start enable restart daemon-reload"),
+            name => is_among(name, "mkdir chmod chown chkconfig echo cd") && !word.contains('/'),
+        };
+        is_call && !pair[0].has_quotes
+    };
+    if let Some(pair) = run.arguments().windows(2).find(starts_another).filter(|_| is_simple) {
+        let message = format!(
+            "{} becomes an argument of {}; start a new line before it, and in YAML write the text after |",
+            readable(&pair[0].text),
+            run.program()
+        );
+        lint.report(&run.place_of(&pair[0]), message);
+    }
+}
+
+/// Whether this is one word so far, with no quote left open.
+fn is_open_word(text: &str) -> bool {
+    text.len() < 500
+        && !text.contains(['\n', ';', '|', '&'])
+        && ['"', '\''].iter().all(|quote| text.matches(*quote).count() % 2 == 0)
+}
+
+fn starts_command(text: &str) -> bool {
+    let mut words = text.split([' ', '\n']);
+    let first = words.next().unwrap_or_default();
+    (is_among(first, COMMANDS)
+        || (first.starts_with('/') && first.contains("bin/") && words.next().is_some_and(|next| next.starts_with('-'))))
+        && text[first.len()..].starts_with(' ')
+}

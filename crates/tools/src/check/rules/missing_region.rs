@@ -1,0 +1,90 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{Boot, Event};
+use cfn_boot_analysis::known::aws_cli::{self, GLOBAL_SERVICES};
+use cfn_boot_analysis::read::{System, is_among};
+
+pub const RULE: Definition = Definition {
+    reason: "Without a region, AWS's cfn-init, cfn-signal and cfn-hup ask us-east-1, where the stack does not \
+        exist, and version 1 of the AWS CLI refuses most commands. cfn-boot finds the region by itself.",
+    bad: Example::Script(
+        "#!/bin/bash
+/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server",
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
+    ),
+    checks: &[Check::Boot(check), Check::Boot(aws_cli)],
+};
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    if boot.user_data.is_none() || boot.mentions(&["cfn-boot install", "cfn-boot/install"]) {
+        return;
+    }
+    let contents = boot.contents();
+    for run in contents.scripts.iter().flat_map(|script| script.calls()).filter(|run| run.program() != "cfn-boot") {
+        if run.call().is_some_and(|call| {
+            call.has("stack") && call.operands.is_empty() && !call.has("region") && !call.has("url") && !call.is_open
+        }) {
+            lint.report(
+                &run.place(),
+                format!(
+                    "without --region, AWS's {} looks for the stack in us-east-1; add --region ${{AWS::Region}}",
+                    run.program()
+                ),
+            );
+        }
+    }
+    let regions = || boot.calls().filter_map(|(run, call)| Some((run, call.get("region")?)));
+    if regions().any(|(_, region)| region.text.contains("AWS::Region")) {
+        for (run, region) in regions().filter(|(_, region)| region.known().is_some()) {
+            lint.report(
+                &run.place_of(region),
+                format!(
+                    "this works only for a stack in {}, unlike the other calls; write ${{AWS::Region}}",
+                    region.text
+                ),
+            );
+        }
+    }
+    for file in contents.files.iter().filter(|file| file.is_hup_main()) {
+        let main =
+            file.settings.as_ref().filter(|settings| !settings.is_open).and_then(|settings| settings.section("main"));
+        if main.is_some_and(|main| {
+            main.get("stack").is_some() && main.get("region").is_none() && main.get("url").is_none()
+        }) {
+            lint.report(
+                &file.declared,
+                "without a region, AWS's cfn-hup looks for the stack in us-east-1; add region=${AWS::Region}",
+            );
+        }
+    }
+}
+
+fn aws_cli(boot: &Boot, lint: &mut Lint) {
+    // Version 2 asks the metadata service.
+    let from_apt = |event: &Event| {
+        event
+            .installation()
+            .is_some_and(|each| is_among(each.manager, "apt apt-get pip pip3") && each.packages.contains(&"awscli"))
+    };
+    let is_in_image =
+        matches!(boot.image.system, Some(System::AmazonLinux2 | System::AmazonLinux)) && boot.image.is_stock;
+    let is_configured = ["AWS_DEFAULT_REGION", "AWS_REGION", "aws configure", ".aws/config", "awscli-exe", "awscliv2"];
+    if boot.user_data.is_none() || !(is_in_image || boot.events.iter().any(from_apt)) || boot.mentions(&is_configured) {
+        return;
+    }
+    for run in boot.seen_events().filter_map(Event::run).filter(|run| run.program() == "aws" && !run.has(&["--region"]))
+    {
+        let is_regional = aws_cli::operands(&run).first().is_some_and(|service| !is_among(service, GLOBAL_SERVICES));
+        // A variable after a flag is that flag's value.
+        let may_hide_it = run.words.windows(2).any(|pair| pair[1].is_computed() && !pair[0].text.starts_with('-'));
+        if is_regional && !may_hide_it {
+            lint.report(
+                &run.place(),
+                "version 1 of the AWS CLI refuses to run without a region; add --region ${AWS::Region}",
+            );
+        }
+    }
+}

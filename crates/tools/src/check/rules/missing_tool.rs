@@ -1,0 +1,144 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{AMAZON_DIRECTORY, Boot, ToolPaths};
+use cfn_boot_analysis::read::{Place, Role, Run, Script, Settings, System, Systems, is_among};
+use cfn_boot_template::shell::{file_name, is_known};
+
+pub const RULE: Definition = Definition {
+    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its images for ECS do not. Elsewhere \
+        user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment.",
+    bad: Example::OnImage(
+        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        &Example::Script(
+            "#!/bin/bash
+/opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
+/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
+        ),
+    ),
+    good: Example::OnImage(
+        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        &Example::Script(
+            "#!/bin/bash
+apt-get update && apt-get install -y python3-venv
+python3 -m venv /opt/aws
+/opt/aws/bin/pip install https://s3.amazonaws.com/cloudformation-examples/aws-cfn-bootstrap-py3-latest.tar.gz
+/opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
+/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
+        ),
+    ),
+    checks: &[Check::Boot(check)],
+};
+
+const ARCHIVES: &str = "aws-cfn-bootstrap-py3-latest.tar.gz aws-cfn-bootstrap-py3-latest.zip aws-cfn-bootstrap-latest.tar.gz \
+    aws-cfn-bootstrap-latest.zip";
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    if boot.user_data.is_none() || boot.is_windows() {
+        return;
+    }
+    let mut paths = ToolPaths::new(boot.image);
+    for event in &boot.events {
+        if let Some(run) = event.run() {
+            let message = match run.call() {
+                Some(_) if run.is_tested && run.followed_by.is_none() => None,
+                Some(_) => problem(&run.words[0].text, boot, &paths).or_else(|| under_sudo(run, boot, &paths)),
+                None => wrong_archive(run, boot).or_else(|| dead_link(run, &paths)),
+            };
+            message.into_iter().for_each(|message| lint.report(&run.place(), message));
+        }
+        paths.record(event);
+    }
+    let contents = boot.contents();
+    let actions = contents.scripts.iter().copied().filter(|script| script.role == Role::Hook).flat_map(Script::calls);
+    let mut later: Vec<(&str, Place)> =
+        actions.map(|run| (run.invocation().words[0].text.as_str(), run.place())).collect();
+    for (file, content) in contents.files.iter().filter_map(|file| Some((file, file.content.as_ref()?))) {
+        let starts = file.settings.iter().flat_map(Settings::all).filter(|setting| setting.key == "ExecStart");
+        let programs =
+            starts.filter_map(|setting| Some((setting.value.split(' ').next()?, content.at(setting.value_offset))));
+        later.extend(
+            programs
+                .filter(|(path, _)| path.starts_with('/') && is_among(file_name(path), "cfn-hup cfn-init cfn-signal")),
+        );
+    }
+    for (path, place) in later {
+        problem(path, boot, &paths).into_iter().for_each(|message| lint.report(&place, message));
+    }
+}
+
+fn wrong_archive(run: Run, boot: &Boot) -> Option<String> {
+    let url = run.arguments().iter().map(|word| &word.text).find(|text| text.contains("aws-cfn-bootstrap-"))?;
+    let name = file_name(url);
+    let has_only_python_3 =
+        [(System::Ubuntu, 20), (System::Debian, 11), (System::RedHat, 9), (System::AmazonLinux2023, 0)]
+            .into_iter()
+            .any(|(system, release)| boot.image.is_one_of(Systems::From(system, release)));
+    let is_python_3 = is_among(run.program(), "pip3 python3") || (run.program() == "pip" && has_only_python_3);
+    if name == "aws-cfn-bootstrap-latest.tar.gz" && is_python_3 {
+        return Some("this archive is for Python 2; install aws-cfn-bootstrap-py3-latest.tar.gz".to_owned());
+    }
+    let mut parts = url.split(['/', '.']);
+    if parts.any(|part| (1..=2).contains(&strsim::osa_distance(part, "cloudformation-examples"))) {
+        return Some("AWS's archive is in the bucket cloudformation-examples".to_owned());
+    }
+    let is_misspelled = url.contains("cloudformation-examples")
+        && !is_among(name, ARCHIVES)
+        && ARCHIVES.split(' ').any(|known| strsim::osa_distance(name, known) <= 3);
+    is_misspelled.then(|| format!("AWS has no archive {name}; did you mean aws-cfn-bootstrap-py3-latest.tar.gz?"))
+}
+
+fn dead_link(run: Run, paths: &ToolPaths) -> Option<String> {
+    let (directory, name) = run.operand(0).rsplit_once('/').filter(|_| run.program() == "ln" && paths.is_complete())?;
+    let is_of_tools =
+        name.starts_with("cfn-") && directory.starts_with('/') && directory.ends_with("/bin") && is_known(directory);
+    let actual = paths.directories.first().filter(|_| is_of_tools && !paths.has(directory, name))?;
+    Some(format!("this links to {directory}, but the tools are in {actual}; link to that"))
+}
+
+fn under_sudo(run: Run, boot: &Boot, paths: &ToolPaths) -> Option<String> {
+    let is_searched = !run.words[0].text.contains('/') && run.wrappers == ["sudo"] && run.program() != "cfn-boot";
+    (is_searched
+        && boot.image.system == Some(System::RedHat)
+        && paths.is_complete()
+        && !paths.has("/usr/bin", run.program()))
+    .then(|| format!("sudo on RHEL does not search /usr/local/bin; remove sudo, or give the path of {}", run.program()))
+}
+
+fn problem(path: &str, boot: &Boot, paths: &ToolPaths) -> Option<String> {
+    let (name, image) = (file_name(path), boot.image);
+    let directory = path.rsplit_once('/').map(|(directory, _)| directory);
+    let is_found = |directory: &str| {
+        (!directory.starts_with('/') && boot.mentions(&["cd ", "pushd ", "cwd", "~"])) || paths.has(directory, name)
+    };
+    if name == "cfn-boot" || !is_known(path) || directory.is_some_and(is_found) {
+        return None;
+    }
+    let is_typo = |directory: &str| {
+        directory != AMAZON_DIRECTORY
+            && (strsim::osa_distance(directory, AMAZON_DIRECTORY) <= 2
+                || is_among(directory, "/opt/aws /opt/bin /aws/bin /opt/bin/aws"))
+    };
+    let is_on_path = || {
+        let usual = ["/usr/local/bin", "/usr/bin", "/usr/local/sbin", "/usr/sbin"];
+        // Amazon Linux 2 has the tools only in /opt/aws/bin.
+        let is_usual = |directory: &&str| *directory != "/usr/bin" || image.system != Some(System::AmazonLinux2);
+        boot.mentions(&["PATH", "profile"])
+            || usual.into_iter().filter(is_usual).chain(paths.environment.as_deref()).any(is_found)
+    };
+    Some(match (directory, paths.directories.first()) {
+        (Some(directory), _) if is_typo(directory) => {
+            format!("{name} is not in {directory}; did you mean {AMAZON_DIRECTORY}?")
+        }
+        _ if !paths.is_complete() => return None,
+        (_, None) => format!(
+            "this image does not come with {name}, and nothing installs it before this; install cfn-boot or aws-cfn-bootstrap first"
+        ),
+        (Some(directory), Some(actual)) => {
+            format!("{name} is in {actual} here, not in {directory}; use that path, or link it")
+        }
+        (None, Some(actual)) if !is_on_path() => {
+            format!("{actual} is not on the PATH of a boot on {image}; write {actual}/{name}")
+        }
+        (None, Some(_)) => return None,
+    })
+}

@@ -1,0 +1,227 @@
+//! A file for each rule: its reason, a bad and a good example, and the functions that look for it.
+
+mod already_exists;
+mod apt_update;
+mod aws_cli;
+mod backup_loaded;
+mod bad_boolean;
+mod bad_timeout;
+mod bash_syntax;
+mod cloud_config;
+mod command_order;
+mod config_set;
+mod crlf;
+mod cron_file;
+mod dead_trigger;
+mod duplicate_key;
+mod dynamic_reference;
+mod early_signal;
+mod ecs_deadlock;
+mod empty_file;
+mod endless_wait;
+mod ends_before_signal;
+mod env_drops_path;
+mod failing_command;
+mod failure_never_signalled;
+mod file_mode;
+mod function;
+mod health_check;
+mod hup_config;
+mod imdsv1;
+mod invalid;
+mod invalid_content;
+mod inverted_test;
+mod joined_lines;
+mod limit;
+mod lost_backslash;
+mod lost_trap;
+mod made_later;
+mod manual;
+mod misplaced_attribute;
+mod missing_base64;
+mod missing_region;
+mod missing_sub;
+mod missing_tool;
+mod mustache_name;
+mod never_applied;
+mod never_made;
+mod never_returns;
+mod never_signals;
+mod no_access;
+mod no_deadline;
+mod no_network;
+mod nobody_waits;
+mod not_a_command;
+mod not_examined;
+mod not_executable;
+mod not_started;
+mod parameter;
+mod pasted_character;
+mod prompt;
+mod rolling_update;
+mod secret_in_metadata;
+mod shebang;
+mod shell_syntax;
+mod signal_count;
+mod stringified_content;
+mod symlink_mode;
+mod syntax;
+mod tool_flags;
+mod undecided_condition;
+mod unit_file;
+mod unknown_key;
+mod unknown_value;
+mod unquoted_mode;
+mod unset_variable;
+mod unused_config;
+mod user_data_size;
+mod windows;
+mod windows_script;
+mod wrong_architecture;
+mod wrong_arguments;
+mod wrong_download;
+mod wrong_image;
+mod wrong_path;
+mod wrong_resource;
+mod wrong_setting;
+mod wrong_signal_target;
+
+pub use manual::explain;
+
+use super::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{File, Metadata, Run, Script, Step, UserData};
+use cfn_boot_template::{Entry, Rule};
+
+pub struct Definition {
+    pub reason: &'static str,
+    pub bad: Example,
+    pub good: Example,
+    pub checks: &'static [Check],
+}
+
+/// A part of a template. The tests complete it, around an instance named Server.
+pub enum Example {
+    /// The sections of one config.
+    Config(&'static str),
+    /// What is under `AWS::CloudFormation::Init`.
+    Init(&'static str),
+    /// User data, under `Fn::Base64` and `Fn::Sub`.
+    Script(&'static str),
+    /// The attributes of the instance.
+    Server(&'static str),
+    Template(&'static str),
+    /// With this public parameter as the image.
+    OnImage(&'static str, &'static Self),
+    /// With `-p NAME=VALUE`.
+    WithValue(&'static str, &'static str, &'static Self),
+}
+
+/// What a function is called for.
+#[derive(Clone, Copy)]
+pub enum Check {
+    Template(fn(&mut Lint)),
+    Resource(fn(&Entry, &mut Lint)),
+    Metadata(fn(&Metadata, &mut Lint)),
+    Step(fn(&Step, &mut Lint)),
+    UserData(fn(&UserData, &mut Lint)),
+    /// Each file that a step, a script or cloud-config writes.
+    File(fn(&File, &mut Lint)),
+    /// Each shell script: user data, commands, tests, hook actions and files.
+    Script(fn(&Script, &mut Lint)),
+    /// Each command of those.
+    Command(fn(Run, &mut Lint)),
+    /// Each command that calls one of the tools, on Windows too.
+    Call(fn(Run, &mut Lint)),
+    /// Each instance's user data and steps, in the order in which they run.
+    Boot(fn(&Boot, &mut Lint)),
+}
+
+pub fn definition(rule: Rule) -> &'static Definition {
+    match rule {
+        Rule::Syntax => &syntax::RULE,
+        Rule::Limit => &limit::RULE,
+        Rule::DuplicateKey => &duplicate_key::RULE,
+        Rule::Parameter => &parameter::RULE,
+        Rule::Function => &function::RULE,
+        Rule::ConfigSet => &config_set::RULE,
+        Rule::Invalid => &invalid::RULE,
+        Rule::UnknownValue => &unknown_value::RULE,
+        Rule::UndecidedCondition => &undecided_condition::RULE,
+        Rule::Windows => &windows::RULE,
+        Rule::UnknownKey => &unknown_key::RULE,
+        Rule::CommandOrder => &command_order::RULE,
+        Rule::UnusedConfig => &unused_config::RULE,
+        Rule::DeadTrigger => &dead_trigger::RULE,
+        Rule::UnquotedMode => &unquoted_mode::RULE,
+        Rule::SymlinkMode => &symlink_mode::RULE,
+        Rule::StringifiedContent => &stringified_content::RULE,
+        Rule::EnvDropsPath => &env_drops_path::RULE,
+        Rule::DynamicReference => &dynamic_reference::RULE,
+        Rule::SecretInMetadata => &secret_in_metadata::RULE,
+        Rule::UserDataSize => &user_data_size::RULE,
+        Rule::WrongResource => &wrong_resource::RULE,
+        Rule::NeverSignals => &never_signals::RULE,
+        Rule::FailureNeverSignalled => &failure_never_signalled::RULE,
+        Rule::NobodyWaits => &nobody_waits::RULE,
+        Rule::NoDeadline => &no_deadline::RULE,
+        Rule::ShellSyntax => &shell_syntax::RULE,
+        Rule::BashSyntax => &bash_syntax::RULE,
+        Rule::Shebang => &shebang::RULE,
+        Rule::Crlf => &crlf::RULE,
+        Rule::LostBackslash => &lost_backslash::RULE,
+        Rule::JoinedLines => &joined_lines::RULE,
+        Rule::PastedCharacter => &pasted_character::RULE,
+        Rule::NotACommand => &not_a_command::RULE,
+        Rule::WrongArguments => &wrong_arguments::RULE,
+        Rule::AwsCli => &aws_cli::RULE,
+        Rule::Prompt => &prompt::RULE,
+        Rule::NeverReturns => &never_returns::RULE,
+        Rule::EndlessWait => &endless_wait::RULE,
+        Rule::InvertedTest => &inverted_test::RULE,
+        Rule::EcsDeadlock => &ecs_deadlock::RULE,
+        Rule::EndsBeforeSignal => &ends_before_signal::RULE,
+        Rule::LostTrap => &lost_trap::RULE,
+        Rule::UnsetVariable => &unset_variable::RULE,
+        Rule::MissingSub => &missing_sub::RULE,
+        Rule::MissingBase64 => &missing_base64::RULE,
+        Rule::CloudConfig => &cloud_config::RULE,
+        Rule::WindowsScript => &windows_script::RULE,
+        Rule::ToolFlags => &tool_flags::RULE,
+        Rule::MissingRegion => &missing_region::RULE,
+        Rule::NeverApplied => &never_applied::RULE,
+        Rule::EarlySignal => &early_signal::RULE,
+        Rule::WrongSignalTarget => &wrong_signal_target::RULE,
+        Rule::MissingTool => &missing_tool::RULE,
+        Rule::InvalidContent => &invalid_content::RULE,
+        Rule::WrongSetting => &wrong_setting::RULE,
+        Rule::UnitFile => &unit_file::RULE,
+        Rule::HupConfig => &hup_config::RULE,
+        Rule::MustacheName => &mustache_name::RULE,
+        Rule::BadBoolean => &bad_boolean::RULE,
+        Rule::BackupLoaded => &backup_loaded::RULE,
+        Rule::CronFile => &cron_file::RULE,
+        Rule::FileMode => &file_mode::RULE,
+        Rule::WrongDownload => &wrong_download::RULE,
+        Rule::MadeLater => &made_later::RULE,
+        Rule::NeverMade => &never_made::RULE,
+        Rule::WrongPath => &wrong_path::RULE,
+        Rule::NotExecutable => &not_executable::RULE,
+        Rule::NotStarted => &not_started::RULE,
+        Rule::WrongImage => &wrong_image::RULE,
+        Rule::WrongArchitecture => &wrong_architecture::RULE,
+        Rule::AlreadyExists => &already_exists::RULE,
+        Rule::FailingCommand => &failing_command::RULE,
+        Rule::EmptyFile => &empty_file::RULE,
+        Rule::AptUpdate => &apt_update::RULE,
+        Rule::NoAccess => &no_access::RULE,
+        Rule::NoNetwork => &no_network::RULE,
+        Rule::HealthCheck => &health_check::RULE,
+        Rule::Imdsv1 => &imdsv1::RULE,
+        Rule::SignalCount => &signal_count::RULE,
+        Rule::BadTimeout => &bad_timeout::RULE,
+        Rule::RollingUpdate => &rolling_update::RULE,
+        Rule::MisplacedAttribute => &misplaced_attribute::RULE,
+        Rule::NotExamined => &not_examined::RULE,
+    }
+}

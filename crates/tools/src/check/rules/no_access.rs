@@ -1,0 +1,273 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::known::aws_cli;
+use cfn_boot_analysis::read::{Access, Call, Place, Profile, Run, Stack, is_of_type, launch_data};
+use cfn_boot_template::model::{S3Signer, Scheme};
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::{is_known, readable};
+use cfn_boot_template::{AUTHENTICATION_KEY, Entry, Node};
+
+pub const RULE: Definition = Definition {
+    reason: "A download from a private bucket needs an instance profile, a role with `s3:GetObject` on the \
+        objects, and for an https address a block in `AWS::CloudFormation::Authentication`. The AWS CLI, \
+        and cfn-init with `--role`, need a role that allows their calls. A policy that the template does not show may allow anything.",
+    bad: Example::Template(
+        r#"Resources:
+  Assets: {Type: AWS::S3::Bucket}
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      Policies:
+        - PolicyName: read
+          PolicyDocument:
+            Statement: [{Effect: Allow, Action: "s3:GetObject", Resource: !Sub "${Assets.Arn}"}]
+  Profile: {Type: AWS::IAM::InstanceProfile, Properties: {Roles: [!Ref Role]}}
+  Server:
+    Type: AWS::EC2::Instance
+    Metadata:
+      AWS::CloudFormation::Init:
+        config: {sources: {/srv/app: !Sub "s3://${Assets}/app.zip"}}
+    Properties: {IamInstanceProfile: !Ref Profile}"#,
+    ),
+    good: Example::Template(
+        r#"Resources:
+  Assets: {Type: AWS::S3::Bucket}
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      Policies:
+        - PolicyName: read
+          PolicyDocument:
+            Statement: [{Effect: Allow, Action: "s3:GetObject", Resource: !Sub "${Assets.Arn}/*"}]
+  Profile: {Type: AWS::IAM::InstanceProfile, Properties: {Roles: [!Ref Role]}}
+  Server:
+    Type: AWS::EC2::Instance
+    Metadata:
+      AWS::CloudFormation::Init:
+        config: {sources: {/srv/app: !Sub "s3://${Assets}/app.zip"}}
+    Properties: {IamInstanceProfile: !Ref Profile}"#,
+    ),
+    checks: &[Check::Boot(check), Check::Resource(profile)],
+};
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    let stack = lint.stack;
+    let Some(owner) = boot.owner else { return };
+    let profile = Profile::of(owner, stack);
+    let blocks: Vec<_> = boot.applied.iter().flat_map(|metadata| &metadata.built.plan.authentication).collect();
+    for step in boot.steps() {
+        let secrets = step.entry.node.get("secrets").into_iter().flat_map(Node::children);
+        for location in secrets.chain(step.entry.node.get("source")) {
+            let text = location.text().unwrap_or_default();
+            let action = match text.split_once(':') {
+                Some(("ssm", _)) => "ssm:GetParameter",
+                Some(("secretsmanager", _)) => "secretsmanager:GetSecretValue",
+                _ => continue,
+            };
+            needs(
+                &Access { action, resource: stack.resource_in(text), ..Access::default() },
+                profile,
+                &step.place.with(location),
+                lint,
+            );
+        }
+        let Some(download) = step.action.download() else { continue };
+        let (place, text) = (step.place_of("source"), download.location.to_string());
+        let named = blocks.iter().find(|block| Some(&block.name) == download.authentication.as_ref());
+        let Some(name) = bucket_in(&text) else { continue };
+        let access =
+            Access { action: "s3:GetObject", resource: own_bucket(name, stack), name, key: key_in(&text, name) };
+        // CDK keeps its assets in a private bucket.
+        let is_closed = access
+            .resource
+            .map_or(name.starts_with("cdk-") && name.contains("-assets-"), |bucket| is_private(bucket, stack));
+        let lists_it = |buckets: &[String]| {
+            buckets.iter().any(|bucket| {
+                bucket == name
+                    || (!is_known(name)
+                        && !bucket.ends_with(".Arn>")
+                        && stack
+                            .resource_in(bucket)
+                            .zip(access.resource)
+                            .is_some_and(|(one, other)| one.key == other.key))
+            })
+        };
+        let block = named.or_else(|| {
+            blocks.iter().find(|block| matches!(&block.scheme, Scheme::S3 { buckets, .. } if lists_it(buckets)))
+        });
+        match (block.map(|block| &block.scheme), &download.authentication) {
+            (Some(Scheme::S3 { signer: S3Signer::Role(role), .. }), _) => match wrong_role("roleName", role, profile, stack) {
+                Some(message) => lint.report(&place, message),
+                None if access.resource.is_none_or(|bucket| is_private(bucket, stack)) => needs(&access, profile, &place, lint),
+                None => {}
+            },
+            (Some(_), _) => {}
+            (None, Some(name)) if is_known(name) => lint.report(&step.place_of("authentication"), format!("{AUTHENTICATION_KEY} has no block {name}, so the download is not signed; fix the name")),
+            _ if !is_closed => {}
+            _ if text.starts_with("s3:") => needs(&access, profile, &place, lint),
+            _ => lint.report(&place, format!("{} is private, and no block of {AUTHENTICATION_KEY} lists it, so this fails with 403; add one with roleName and buckets", readable(name))),
+        }
+    }
+    boot.calls().take(100).for_each(|(run, call)| tool(run, call, profile, lint));
+    let reads_parameter = |run: &Run| {
+        run.program() == "amazon-cloudwatch-agent-ctl"
+            && run.value_of(&["-c"]).is_some_and(|config| config.text.starts_with("ssm:"))
+    };
+    for run in boot.runs().filter(reads_parameter).take(100) {
+        needs(&Access { action: "ssm:GetParameter", ..Access::default() }, profile, &run.place(), lint);
+    }
+    if !boot.mentions(&["AWS_ACCESS_KEY_ID", "aws_access_key_id", "--profile"]) {
+        boot.runs()
+            .filter(|run| run.program() == "aws" && !run.has(&["--no-sign-request"]))
+            .take(100)
+            .for_each(|run| command(run, profile, lint));
+    }
+}
+
+fn command(run: Run, profile: Profile, lint: &mut Lint) {
+    let words = aws_cli::operands(&run);
+    let is_recursive = run.has(&["--recursive", "sync"]);
+    let (action, address) = match words[..] {
+        ["s3", "cp" | "sync", source, ..] if source.starts_with("s3://") => ("s3:GetObject".to_owned(), source),
+        ["s3", "cp" | "sync", _, target, ..] if target.starts_with("s3://") => ("s3:PutObject".to_owned(), target),
+        ["s3", "ls", address, ..] => ("s3:ListBucket".to_owned(), address),
+        [service, command, ..] if service != "configure" => (aws_cli::action(service, command).unwrap_or_default(), ""),
+        _ => return,
+    };
+    let name = bucket_in(address).unwrap_or_default();
+    let key = if is_recursive || address.ends_with('/') { "" } else { key_in(address, name) };
+    let access = Access { action: &action, resource: own_bucket(name, lint.stack), name, key };
+    if !action.is_empty() || matches!(profile, Profile::Missing) {
+        needs(&access, profile, &run.place(), lint);
+    }
+    if is_recursive && action == "s3:GetObject" && matches!(profile, Profile::Role(_)) {
+        needs(&Access { action: "s3:ListBucket", ..access }, profile, &run.place(), lint);
+    }
+}
+
+/// With `--role`, AWS's tools sign their calls with the role, which then needs the permissions.
+fn tool(run: Run, call: &Call, profile: Profile, lint: &mut Lint) {
+    let Some(role) = call.get("role").filter(|_| call.has("stack")) else { return };
+    let action = if call.tool == Tool::Signal {
+        "cloudformation:SignalResource"
+    } else {
+        "cloudformation:DescribeStackResource"
+    };
+    match wrong_role("--role", &role.text, profile, lint.stack) {
+        Some(message) => lint.report(&run.place_of(role), message),
+        None => needs(&Access { action, ..Access::default() }, profile, &run.place(), lint),
+    }
+}
+
+fn profile(resource: &Entry, lint: &mut Lint) {
+    let stack = lint.stack;
+    let Some(entry) = launch_data(resource).and_then(|data| data.entry("IamInstanceProfile")) else { return };
+    let named = stack.document.value(&entry.node).and_then(|value| stack.resource_in(value.scalars().first()?.text()?));
+    let is_arn = stack
+        .document
+        .value(&entry.node)
+        .is_some_and(|value| value.any(&|node| node.text().is_some_and(|text| text.ends_with(".Arn>"))));
+    // A launch configuration takes either.
+    let takes_arn =
+        entry.node.find("Arn").is_some() || (is_arn && is_of_type(resource, "AWS::AutoScaling::LaunchConfiguration"));
+    let services = |role: &Entry| {
+        role.node
+            .at(&["Properties", "AssumeRolePolicyDocument"])
+            .and_then(|policy| stack.document.value(&policy.find("Service")?.node))
+    };
+    let is_other = |service: &Node| service.text().is_some_and(|name| is_known(name) && !name.starts_with("ec2."));
+    let message = match (named, Profile::of(resource, stack)) {
+        (Some(role), _) if is_of_type(role, "AWS::IAM::Role") => {
+            format!("{} is a role; put it in an AWS::IAM::InstanceProfile, and name that", role.key)
+        }
+        (Some(named), _) if is_of_type(named, "AWS::IAM::InstanceProfile") && is_arn != takes_arn => {
+            let wanted = if takes_arn { "the ARN, from Fn::GetAtt" } else { "the name, from Ref" };
+            format!("no instance launches with this; give {wanted} of {}", named.key)
+        }
+        (_, Profile::Role(role))
+            if services(role).is_some_and(|services| services.one_or_many().iter().all(is_other))
+                && role.node.any(&|node| {
+                    node.get("Statement")
+                        .is_some_and(|all| all.one_or_many().len() == 1 && all.find("Service").is_some())
+                }) =>
+        {
+            format!(
+                "{} does not trust EC2, so the instance gets no credentials; add ec2.amazonaws.com to its principals",
+                role.key
+            )
+        }
+        _ => return,
+    };
+    lint.report(&Place::in_resource(resource, entry), message);
+}
+
+fn needs(access: &Access, profile: Profile, place: &Place, lint: &mut Lint) {
+    match profile {
+        Profile::Missing => {
+            lint.report(place, "the instance has no IamInstanceProfile, so it has no credentials for this; add one")
+        }
+        Profile::Role(role) if !access.may_be_allowed(role, lint.stack) => {
+            let hint = if access.action == "s3:GetObject" { " on BUCKET/*" } else { "" };
+            lint.report(place, format!("no policy of {} allows this; allow {}{hint}", role.key, access.action));
+        }
+        _ => {}
+    }
+}
+
+fn wrong_role(key: &str, name: &str, profile: Profile, stack: &Stack) -> Option<String> {
+    let named = stack.resource_in(name);
+    let is_wrong = match (named, profile) {
+        _ if name.ends_with(".Arn>") || name.starts_with("arn:") => true,
+        (Some(named), Profile::Role(role)) => named.key != role.key,
+        (Some(named), _) => is_of_type(named, "AWS::IAM::InstanceProfile"),
+        (None, Profile::Role(role)) if is_known(name) && !name.contains(['$', '{']) => stack
+            .value(role, &["Properties", "RoleName"])
+            .is_none_or(|own| own.text().is_some_and(|own| is_known(own) && own != name)),
+        (None, _) => {
+            stack.document.resource(name).is_some_and(|role| role.node.at(&["Properties", "RoleName"]).is_none())
+        }
+    };
+    is_wrong.then(|| {
+        format!(
+            "{key} is {}, which is not the name of the instance's role; use Ref of the role in its instance profile",
+            readable(name)
+        )
+    })
+}
+
+/// The bucket of an `s3://` or S3 https address, which may have placeholders.
+fn bucket_in(address: &str) -> Option<&str> {
+    let (scheme, rest) = address.split_once("://")?;
+    let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let is_of_aws = host.contains("amazonaws.com") || host.contains("AWS::URLSuffix");
+    match host.rfind(".s3.").or_else(|| host.rfind(".s3-")) {
+        _ if scheme == "s3" || host.ends_with("DomainName>") => Some(host),
+        _ if !is_of_aws || host.contains("s3-website") || address.contains('?') => None,
+        Some(end) => Some(&host[..end]),
+        None => path.split('/').next().filter(|_| host.starts_with("s3")),
+    }
+}
+
+fn key_in<'a>(address: &'a str, bucket: &str) -> &'a str {
+    let after_bucket = address.split_once(bucket).filter(|_| !bucket.is_empty());
+    after_bucket.and_then(|(_, rest)| rest.split_once('/')).map_or("", |(_, key)| key)
+}
+
+fn own_bucket<'a>(name: &str, stack: &Stack<'a>) -> Option<&'a Entry> {
+    stack.resource_in(name).filter(|resource| is_of_type(resource, "AWS::S3::Bucket"))
+}
+
+fn is_private(bucket: &Entry, stack: &Stack) -> bool {
+    let allows_anyone = |node: &Node| {
+        node.get_text("Effect") == Some("Allow")
+            && node.get("Principal").is_some_and(|principal| principal.any(&|who| who.text() == Some("*")))
+    };
+    !bucket
+        .node
+        .at(&["Properties", "AccessControl"])
+        .is_some_and(|acl| acl.text().is_none_or(|acl| acl.starts_with("Public")))
+        && !stack
+            .users_of(bucket)
+            .any(|user| is_of_type(user, "AWS::S3::BucketPolicy") && user.node.any(&allows_anyone))
+}

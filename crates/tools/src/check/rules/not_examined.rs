@@ -1,0 +1,100 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{Format, Metadata, Place, Script, UserData};
+use cfn_boot_template::shell::{Problem, readable};
+use cfn_boot_template::{Entry, KeyPath, Node, TRANSFORM_KEY};
+
+pub const RULE: Definition = Definition {
+    reason: "What a macro, a module, a remote include or a loop over an unknown list adds exists only at deploy \
+        time, and user data is read only if it is shell or cloud-config. Check the processed template, or \
+        pass the missing value.",
+    bad: Example::Script(
+        r#"#!/usr/bin/python3
+print("hello")"#,
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+echo hello",
+    ),
+    checks: &[
+        Check::Template(template),
+        Check::Resource(resource),
+        Check::Metadata(metadata),
+        Check::UserData(user_data),
+        Check::Script(script),
+        Check::Boot(boot),
+    ],
+};
+
+fn template(lint: &mut Lint) {
+    let document = lint.stack.document;
+    if let Some(transform) = document.root.entry("Transform").filter(|_| document.may_add("") && document.is_template())
+    {
+        lint.report(
+            &Place::of_key(transform, KeyPath::default()),
+            "what this macro adds or changes was not checked; check the processed template",
+        );
+    }
+}
+
+fn resource(resource: &Entry, lint: &mut Lint) {
+    let is_module = resource.node.get_text("Type").is_some_and(|kind| kind.ends_with("::MODULE"));
+    if is_module {
+        lint.report(
+            &Place::of_key(resource, KeyPath::default()),
+            "the resources of this module were not checked; check the processed template",
+        );
+    }
+    unexpanded(resource, lint);
+}
+
+fn metadata(metadata: &Metadata, lint: &mut Lint) {
+    metadata.written.into_iter().for_each(|written| within(written, lint));
+}
+
+fn within(node: &Node, lint: &mut Lint) {
+    node.entries().iter().for_each(|entry| unexpanded(entry, lint));
+    node.children().for_each(|child| within(child, lint));
+}
+
+fn unexpanded(entry: &Entry, lint: &mut Lint) {
+    let message = match &*entry.key {
+        TRANSFORM_KEY => "what this transform adds was not checked; only AWS::Include of a local file can be read",
+        key if key.starts_with("Fn::ForEach::") => {
+            "this loop was not checked, since its list is not known; pass the list with -p"
+        }
+        _ => return,
+    };
+    lint.report(&Place::of_key(entry, KeyPath::default()), message);
+}
+
+fn user_data(user_data: &UserData, lint: &mut Lint) {
+    for part in &user_data.parts {
+        match &part.format {
+            Format::Unread(what) => {
+                lint.report(&user_data.place, format!("this is {}, and was not checked", readable(what)))
+            }
+            Format::Windows => lint.report(
+                &user_data.place,
+                "this is a script for Windows, of which only the calls of the tools were checked",
+            ),
+            _ => {}
+        }
+    }
+}
+
+fn script(script: &Script, lint: &mut Lint) {
+    if script.trace.notes.problem == Some(Problem::Limit) {
+        lint.report(&script.place, "this script is too long, or nested too deeply, to be checked to its end");
+    }
+}
+
+fn boot(boot: &Boot, lint: &mut Lint) {
+    if let Some(place) = boot.place().filter(|_| boot.is_cut_short) {
+        lint.report(
+            place,
+            "the template has too many steps, so the order and the signals of this boot were not checked",
+        );
+    }
+}

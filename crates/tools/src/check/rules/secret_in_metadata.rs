@@ -1,0 +1,47 @@
+use std::collections::BTreeSet;
+
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{Metadata, Place};
+use cfn_boot_template::{AUTHENTICATION_KEY, KeyPath, Node, Rule};
+
+pub const RULE: Definition = Definition {
+    reason: "`NoEcho` does not hide a value in metadata. Whoever can describe the stack's resources can read it, \
+        and also any password or private key that is written there.",
+    bad: Example::Config(r#"files: {/etc/tls.key: {content: "-----BEGIN PRIVATE KEY-----..."}}"#),
+    good: Example::Config(r#"files: {/etc/tls.key: {source: "secretsmanager:app/tls"}}"#),
+    checks: &[Check::Metadata(check)],
+};
+
+const EXPOSED: &str = "is readable by whoever can describe the stack";
+
+/// The resolver reports `NoEcho` parameters itself.
+fn check(metadata: &Metadata, lint: &mut Lint) {
+    if metadata.resource.is_none() {
+        return;
+    }
+    let reported = metadata.resolved.findings.iter().filter(|finding| finding.rule == Rule::SecretInMetadata);
+    let reported: BTreeSet<_> = reported.map(|finding| finding.position).collect();
+    let blocks = metadata.resolved.metadata.get(AUTHENTICATION_KEY).into_iter().flat_map(Node::children);
+    for entry in blocks.flat_map(|block| ["password", "secretKey"].map(|key| block.entry(key))).flatten() {
+        if entry.node.text().is_some_and(|text| !text.is_empty() && !text.contains("{{resolve:"))
+            && !reported.contains(&entry.node.position)
+        {
+            lint.report(
+                &Place::new(&entry.node, KeyPath::default()),
+                format!("this {} {EXPOSED}; use S3 with roleName", entry.key),
+            );
+        }
+    }
+    let holds_key = |text: &str| text.contains("-----BEGIN") && text.contains("PRIVATE KEY-----");
+    for key in metadata
+        .steps()
+        .flat_map(|step| step.entry.node.scalars())
+        .filter(|node| !node.is_unknown() && node.text().is_some_and(holds_key))
+    {
+        lint.report(
+            &Place::new(key, KeyPath::default()),
+            format!("this private key {EXPOSED}; fetch it with the key secrets, or with source: secretsmanager:ID"),
+        );
+    }
+}

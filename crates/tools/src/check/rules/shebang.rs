@@ -1,0 +1,127 @@
+use std::collections::BTreeSet;
+
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{ENCODED_SHEBANG, File, Format, Place, Settings, UserData};
+use cfn_boot_template::shell::{file_name, is_known};
+use cfn_boot_template::{UNKNOWN_MARK, nearest};
+
+pub const RULE: Definition = Definition {
+    reason: "cloud-init runs user data only if it starts with `#!` or `#cloud-config`, and the kernel needs `#!` \
+        in the first two bytes, a real path, and one argument at most.",
+    bad: Example::Script("dnf install -y nginx"),
+    good: Example::Script(
+        "#!/bin/bash
+dnf install -y nginx",
+    ),
+    checks: &[Check::UserData(user_data), Check::File(file), Check::Boot(started_directly)],
+};
+
+const INTERPRETERS: [&str; 7] =
+    ["/bin/bash", "/bin/sh", "/usr/bin/bash", "/usr/bin/sh", "/usr/bin/env", "/bin/env", "/bin/dash"];
+
+fn user_data(user_data: &UserData, lint: &mut Lint) {
+    for part in &user_data.parts {
+        match &part.format {
+            Format::Unmarked => {
+                let advice = if part.place.text().starts_with(ENCODED_SHEBANG) {
+                    "it is in base64 already, so remove one Fn::Base64"
+                } else if part.place.text().contains("#!") {
+                    "move the #! line to the very start"
+                } else {
+                    "start it with #!/bin/bash or #cloud-config"
+                };
+                lint.report(
+                    &part.place.at(0),
+                    format!("cloud-init does not run user data that starts like this; {advice}"),
+                );
+            }
+            Format::Unread(_) if is_shell_for_python(part.place.text()) => lint
+                .report(&part.place.at(0), "this line starts Python, but the script is for a shell; write #!/bin/bash"),
+            Format::BrokenMime(why) => lint.report(&part.place, *why),
+            Format::Shell | Format::Unread(_) => first_line(&part.place, lint),
+            _ => {}
+        }
+    }
+}
+
+fn file(file: &File, lint: &mut Lint) {
+    // A script without the permission is given to a shell by name, which ignores the line.
+    if let Some(content) = file.content.as_ref().filter(|_| file.mode.is_some_and(|mode| mode & 0o111 != 0)) {
+        let start = content.text().trim_start();
+        if ["!/bin/", "#/bin/", "# !/bin/", "!#/bin/"].iter().any(|typo| start.starts_with(typo)) {
+            lint.report(&content.at(0), "this line does not start with #!, so it chooses no interpreter; fix it");
+        }
+        if start.starts_with(ENCODED_SHEBANG) {
+            lint.report(content, "this script is written to the file in base64; add encoding: base64");
+        }
+        first_line(content, lint);
+    }
+}
+
+/// Only a shell falls back to running a file that has no `#!`.
+fn started_directly(boot: &Boot, lint: &mut Lint) {
+    let files = boot.contents().files;
+    let by_units = files
+        .iter()
+        .filter_map(|file| file.settings.as_ref())
+        .flat_map(Settings::all)
+        .filter(|setting| setting.key == "ExecStart");
+    let by_commands = boot.steps().filter_map(|step| step.entry.node.get("command")?.items()?.first()?.text());
+    let started: BTreeSet<_> =
+        by_units.filter_map(|setting| setting.value.split(' ').next()).chain(by_commands).collect();
+    for file in files.iter().filter(|file| started.contains(file.path.as_str())) {
+        if let Some(content) = file.content.as_ref().filter(|content| {
+            !content.text().trim_start().starts_with("#!") && !content.text().starts_with(UNKNOWN_MARK)
+        }) {
+            lint.report(&content.at(0), "this file is started without a shell, which fails with \"Exec format error\"; start it with #!/bin/bash");
+        }
+    }
+}
+
+fn is_shell_for_python(text: &str) -> bool {
+    let is_command =
+        |line: &str| ["/opt/aws/bin/cfn-", "yum ", "apt-get ", "dnf "].iter().any(|start| line.starts_with(start));
+    text.starts_with("#!")
+        && text.lines().next().is_some_and(|line| line.contains("python"))
+        && !text.contains("import ")
+        && text.lines().any(is_command)
+}
+
+fn first_line(place: &Place, lint: &mut Lint) {
+    let text = place.text().trim_start();
+    let Some(line) = text.strip_prefix("#!").and_then(|rest| rest.lines().next()) else {
+        return;
+    };
+    let words: Vec<_> = line.split_whitespace().collect();
+    let Some((program, arguments)) = words.split_first() else { return };
+    let is_shell = file_name(program).contains("bash") || file_name(program) == "sh";
+    let message = if text.len() < place.text().len() {
+        "#! counts only in the first two bytes; remove the blank lines or spaces before it".to_owned()
+    } else if !INTERPRETERS.contains(program)
+        && is_known(program)
+        && (is_shell && !program.starts_with("/opt/")
+            || program.starts_with("/bin/bash")
+            || nearest(program, INTERPRETERS[..1].iter().copied()).is_some()
+                && !["/bin/ash", "/bin/csh", "/bin/ksh", "/bin/zsh", "/bin/fish", "/bin/tcsh", "/bin/mksh"]
+                    .contains(program))
+    {
+        format!("there is no interpreter {program}; write #!/bin/bash, and end the line after it")
+    } else if (is_shell || file_name(program) == "env") && arguments.len() > 1 && !line.contains(" -S") {
+        "all that follows the interpreter is passed as one argument, which it refuses; end the line here (in YAML, write | and not >), and use set for options".to_owned()
+    } else if is_shell
+        && arguments
+            .iter()
+            .any(|flags| flags.starts_with('-') && !flags.starts_with("--") && flags.len() <= 6 && flags.contains('n'))
+    {
+        "with -n the shell reads the script and runs nothing; remove the n".to_owned()
+    } else if is_shell
+        && arguments.iter().any(|flags| !flags.starts_with(['-', '+']) || (!flags.starts_with("--") && flags.len() > 6))
+    {
+        "the shell refuses what follows it on this line; end the line after its options".to_owned()
+    } else {
+        return;
+    };
+    lint.report(&place.at(0), message);
+}

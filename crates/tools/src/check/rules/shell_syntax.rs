@@ -1,0 +1,61 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{Role, Script};
+use cfn_boot_template::shell::{Problem, Remark, When, readable};
+use cfn_boot_template::{Severity, UNKNOWN_MARK};
+
+pub const RULE: Definition = Definition {
+    reason: "The shell stops at a syntax error, so nothing after it runs, the signal included. A here-document \
+        with no end takes in the rest of the script.",
+    bad: Example::Script(
+        "#!/bin/bash
+if [ -d /srv ]; then
+  date",
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+if [ -d /srv ]; then
+  date
+fi",
+    ),
+    checks: &[Check::Script(check)],
+};
+
+fn check(script: &Script, lint: &mut Lint) {
+    let text = script.place.text();
+    // A value that is filled in at deploy time could be shell code, and a file, test or hook may fail without harm to the boot.
+    let is_sure = !matches!(script.role, Role::File | Role::Test | Role::Hook)
+        && script.runs().all(|run| !run.words[0].text.starts_with(UNKNOWN_MARK) || run.words[0].is_computed());
+    let severity = if is_sure { Severity::Error } else { Severity::Warning };
+    if let Some(Problem::Syntax { offset, message }) = &script.trace.notes.problem
+        && !has_payload(script)
+    {
+        lint.report_as(severity, &script.place.at(*offset), message);
+    }
+    for (offset, remark) in &script.trace.notes.remarks {
+        let message = match remark {
+            Remark::UnendedHereDocument(end) if !text.contains('\r') => {
+                format!(
+                    "no line has {} alone, so the rest of the script becomes this here-document; that line can have no spaces around it",
+                    readable(end)
+                )
+            }
+            Remark::PaddedDelimiter => {
+                "the line that should end this here-document has spaces around it, so commands become text; remove them"
+                    .to_owned()
+            }
+            Remark::BadSubstitution => {
+                "this ${...} holds no valid name, so the shell stops here with \"bad substitution\"".to_owned()
+            }
+            _ => continue,
+        };
+        lint.report_as(Severity::Warning, &script.place.at(*offset), message);
+    }
+}
+
+/// The shell never reads what follows `exit` or `exec`.
+fn has_payload(script: &Script) -> bool {
+    script.role == Role::File
+        && script.runs().any(|run| run.when == When::Always && run.program() == "exit")
+        && script.place.text().contains("$0")
+}

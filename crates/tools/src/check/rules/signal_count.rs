@@ -1,0 +1,79 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_of_type};
+use cfn_boot_template::{Entry, KeyPath};
+
+pub const RULE: Definition = Definition {
+    reason: "Each instance counts once. A group starts `DesiredCapacity` instances, or else `MinSize`.",
+    bad: Example::Template(
+        "Resources:
+  Group:
+    Type: AWS::AutoScaling::AutoScalingGroup
+    CreationPolicy: {ResourceSignal: {Count: 3, Timeout: PT10M}}
+    Properties: {MinSize: 2, MaxSize: 4}",
+    ),
+    good: Example::Template(
+        "Resources:
+  Group:
+    Type: AWS::AutoScaling::AutoScalingGroup
+    CreationPolicy: {ResourceSignal: {Count: 2, Timeout: PT10M}}
+    Properties: {MinSize: 2, MaxSize: 4}",
+    ),
+    checks: &[Check::Resource(check), Check::Boot(wait_conditions)],
+};
+
+fn check(resource: &Entry, lint: &mut Lint) {
+    let stack = lint.stack;
+    let Some(policy) = resource.node.entry("CreationPolicy") else { return };
+    let Some(signal) = stack.value(resource, &["CreationPolicy", "ResourceSignal"]) else { return };
+    let size =
+        if resource.node.at(&["Properties", "DesiredCapacity"]).is_some() { "DesiredCapacity" } else { "MinSize" };
+    let instances = if is_of_type(resource, GROUP) {
+        stack.number(resource, &["Properties", size])
+    } else {
+        is_of_type(resource, INSTANCE).then_some(1)
+    };
+    let count = signal.get("Count").map_or(Some(1), |count| count.text()?.parse::<u64>().ok());
+    // A script can send several signals, each with an id of its own.
+    let has_ids = || {
+        resource
+            .node
+            .any(&|node| node.text().is_some_and(|text| text.contains("--id ") || text.contains("--unique-id")))
+    };
+    if let Some((count, instances)) = count.zip(instances).filter(|(count, instances)| count > instances && !has_ids())
+    {
+        let place = signal.get("Count").map_or_else(
+            || Place::in_resource(resource, policy),
+            |count| Place::new(count, KeyPath::of(&[&resource.key])),
+        );
+        lint.report(&place, format!("Count is {count}, but the number of instances is {instances}, so the stack will time out; make them equal"));
+    }
+}
+
+fn wait_conditions(boot: &Boot, lint: &mut Lint) {
+    let stack = lint.stack;
+    let Some(instance) = boot.owner.filter(|owner| is_of_type(owner, INSTANCE)) else { return };
+    let signals = boot.signals(stack);
+    let Some(signal) = signals.first().filter(|_| signals.iter().all(|signal| !signal.call.has("id"))) else { return };
+    let Some(condition) = signal.waiter(stack).filter(|waiter| is_of_type(waiter, WAIT_CONDITION)) else { return };
+    let count = stack
+        .number(condition, &["Properties", "Count"])
+        .or_else(|| stack.number(condition, &["CreationPolicy", "ResourceSignal", "Count"]));
+    let is_alone = || {
+        stack
+            .document
+            .resources()
+            .iter()
+            .all(|other| other.key == instance.key || other.node.find("UserData").is_none())
+    };
+    if let Some(count) = count.filter(|count| *count > 1 && is_alone()) {
+        lint.report(
+            &signal.run.place(),
+            format!(
+                "{} waits for {count} signals, but only this instance sends one; set its Count to 1",
+                condition.key
+            ),
+        );
+    }
+}

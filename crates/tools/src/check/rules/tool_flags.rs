@@ -1,0 +1,130 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::read::{Call, Run, is_of_type};
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::{Argument, When, readable};
+use cfn_boot_template::{Severity, UNKNOWN_MARK};
+
+pub const RULE: Definition = Definition {
+    reason: "Each call of cfn-init, cfn-signal, cfn-hup, cfn-get-metadata and cfn-boot is read by the parser that \
+        reads it at boot. `-s` and `-r` mean other things in cfn-signal than in cfn-init.",
+    bad: Example::Script(
+        "#!/bin/bash
+/opt/aws/bin/cfn-signal -e $? -s ${AWS::StackName} -r Server --region ${AWS::Region}",
+    ),
+    good: Example::Script(
+        "#!/bin/bash
+/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
+    ),
+    checks: &[Check::Call(check), Check::Boot(only_in_cfn_boot)],
+};
+
+fn check(run: Run, lint: &mut Lint) {
+    let Some(call) = run.call() else { return };
+    // AWS's tools for Windows have a few more flags, and a script there is read only roughly.
+    let severity = if run.script.is_shell() && run.when != When::Never { Severity::Error } else { Severity::Warning };
+    if let Some((offset, why)) = &call.problem {
+        let hint = if call.tool == Tool::Signal && run.has(&["-s"]) && !call.has("stack") {
+            " (in cfn-signal, -s is --success and -r is --reason)"
+        } else {
+            ""
+        };
+        lint.report_as(severity, &run.script.place.at(*offset), format!("{}: {why}{hint}", run.program()));
+    } else if let Some((word, why)) = wrong_value(call) {
+        lint.report_as(severity, &run.place_of(word), why);
+    } else if let Some(word) = call.operands.iter().find(|word| word.status.is_some()) {
+        lint.report_as(severity, &run.place_of(word), "the exit code is taken for a handle; put -e before it");
+    } else if let Some(stack) = call.get("stack").filter(|stack| {
+        lint.stack.resource_in(&stack.text).is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
+    }) {
+        lint.report_as(
+            Severity::Warning,
+            &run.place_of(stack),
+            "this is a resource, not a stack; write ${AWS::StackName}",
+        );
+    } else if let Some((word, why)) = wrong_outcome(run, call) {
+        lint.report_as(Severity::Warning, &run.place_of(word), why);
+    } else if let Some(user) =
+        run.user.as_ref().filter(|user| call.tool.applies() && user.known().is_some_and(|name| name != "root"))
+    {
+        lint.report_as(Severity::Warning, &run.place_of(user), format!("{} has to run as root", run.program()));
+    } else if let Some(why) = wrong_target(call).filter(|_| !call.is_open && !run.arguments().is_empty()) {
+        lint.report_as(severity, &run.place(), format!("{} {why}", run.program()));
+    }
+}
+
+fn only_in_cfn_boot(boot: &Boot, lint: &mut Lint) {
+    let verbose = boot.calls().filter(|(run, _)| run.program() == "cfn-signal" && run.has(&["-v", "--verbose"]));
+    for (run, _) in verbose.filter(|_| !boot.mentions(&["cfn-boot ", "cfn-boot/"])) {
+        lint.report_as(
+            Severity::Warning,
+            &run.place(),
+            "AWS's cfn-signal has no -v, and sends nothing with it; remove it",
+        );
+    }
+}
+
+fn wrong_outcome<'a>(run: Run, call: &'a Call) -> Option<(&'a Argument, &'static str)> {
+    let is_other_variable = |code: &&Argument| {
+        let written = run.script.place.text().get(code.offset..).unwrap_or_default().trim_start_matches('"');
+        ["$!", "$#", "$0", "$$", "$-"].iter().any(|variable| written.starts_with(variable))
+    };
+    let by_success = call.get("success").filter(|value| value.status.is_some());
+    let by_code = call.get("exit-code").filter(is_other_variable);
+    let success = by_success.map(|value| (value, "--success takes true or false, not an exit code; write -e $?"));
+    success.or(by_code.map(|code| (code, "this variable is not an exit code; write $?")))
+}
+
+fn wrong_value(call: &Call) -> Option<(&Argument, String)> {
+    let is_region = |text: &str| text.split('-').count() >= 3 && text.ends_with(|c: char| c.is_ascii_digit());
+    let region = call.get("region").filter(|region| {
+        region.text.contains("AWS::Stack")
+            || (region.text.contains("AWS::Region")
+                && !region.is_computed()
+                && region.text != format!("{UNKNOWN_MARK}AWS::Region>"))
+            || region.text.contains("AvailabilityZone")
+            || region.known().is_some_and(|text| !text.is_empty() && !text.contains(['$', '{']) && !is_region(text))
+    });
+    let misplaced = |flag, names: &[&str]| {
+        call.get(flag).filter(|value| names.iter().any(|name| value.text == format!("{UNKNOWN_MARK}{name}>")))
+    };
+    let wrong = [
+        ("region", region),
+        ("stack", misplaced("stack", &["AWS::Region", "AWS::AccountId"])),
+        ("resource", misplaced("resource", &["AWS::Region", "AWS::StackName", "AWS::StackId"])),
+    ];
+    wrong.into_iter().find_map(|(flag, value)| {
+        value.map(|value| (value, format!("{} is not a {flag}; fix the value of --{flag}", readable(&value.text))))
+    })
+}
+
+fn wrong_target(call: &Call) -> Option<String> {
+    let (has_stack, has_resource) = (call.has("stack"), call.has("resource"));
+    let is_stray = |word: &&Argument| match word.known() {
+        Some(text) => !text.contains(['/', '.']) && text != "-" && text.len() < 40,
+        None => {
+            ["StackId", "StackName", "Region"].iter().any(|name| word.text == format!("{UNKNOWN_MARK}AWS::{name}>"))
+        }
+    };
+    let stray = call.operands.iter().find(is_stray);
+    Some(match call.tool {
+        Tool::Init | Tool::Signal if stray.is_some() && (has_stack || has_resource || call.tool == Tool::Signal) => {
+            format!(
+                "takes '{}' for a {}; put its flag before it, and write a list with commas and no spaces",
+                readable(&stray?.text),
+                if call.tool == Tool::Init { "file" } else { "handle" }
+            )
+        }
+        Tool::Signal if has_resource && !call.operands.is_empty() => {
+            "takes a handle or --resource, not both; look for a missing flag or quote".to_owned()
+        }
+        Tool::Signal if call.operands.is_empty() && !(has_stack && has_resource) => {
+            "has no target; give --stack and --resource, or a handle (-r is --reason here)".to_owned()
+        }
+        Tool::Init | Tool::GetMetadata if call.operands.is_empty() && !(has_stack && has_resource) => {
+            "has no metadata to read; give --stack and --resource".to_owned()
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,46 @@
+use std::collections::BTreeSet;
+
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::read::{Metadata, Place};
+use cfn_boot_template::plan::{ADVICE_WITHOUT_SETS, DEFAULT_CONFIG, SETS_KEY, runs_no_config, stray_in_init};
+use cfn_boot_template::{KeyPath, Node};
+
+pub const RULE: Definition = Definition {
+    reason: "A config runs only if a config set lists it. Without `configSets`, only the one named `config` runs. \
+        If no step is left, `cfn-boot run` refuses the metadata, and this is an error.",
+    bad: Example::Init(
+        "configSets: {default: [install]}
+install: {}
+configure: {}",
+    ),
+    good: Example::Init(
+        "configSets: {default: [install, configure]}
+install: {}
+configure: {}",
+    ),
+    checks: &[Check::Metadata(check)],
+};
+
+fn check(metadata: &Metadata, lint: &mut Lint) {
+    // What is written still has both branches of each condition, and either may be the one that is used.
+    let Some((init, written)) = metadata.init().zip(metadata.written_init()) else { return };
+    let sets: Vec<_> =
+        [init.get(SETS_KEY), written.get(SETS_KEY)].into_iter().flatten().filter(|sets| !sets.is_empty()).collect();
+    let is_computed = |node: &Node| {
+        node.is_unknown()
+            || node.get("Fn::Sub").is_some()
+            || node.get_text("Ref").is_some_and(|name| name != "AWS::NoValue")
+    };
+    // If none runs, that was reported while the metadata was read.
+    if runs_no_config(init) || metadata.has_hidden_configs() || sets.iter().any(|sets| sets.any(&is_computed)) {
+        return;
+    }
+    let mut used: BTreeSet<_> = sets.iter().flat_map(|sets| sets.scalars()).filter_map(Node::text).collect();
+    used.extend([SETS_KEY].into_iter().chain(sets.is_empty().then_some(DEFAULT_CONFIG)));
+    let advice = if sets.is_empty() { ADVICE_WITHOUT_SETS } else { "add it to one, or remove it" };
+    let unused = init.entries().iter().filter(|config| !used.contains(&*config.key) && config.node.is_map());
+    for config in unused.filter(|config| stray_in_init(init, config).is_none()) {
+        lint.report(&Place::of_key(config, KeyPath::default()), format!("no config set runs {}; {advice}", config.key));
+    }
+}

@@ -1,0 +1,59 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{Boot, Event, What};
+use cfn_boot_analysis::read::{Architecture, Place, is_among, launch_data};
+use cfn_boot_template::model::Action;
+
+pub const RULE: Definition = Definition {
+    reason: "EC2 does not launch an arm64 image on an x86_64 instance type, or the reverse. A package or program for \
+        the other architecture does not install or run. Graviton types have a g after the digit.",
+    bad: Example::OnImage(
+        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
+        &Example::Config(r#"packages: {rpm: {agent: "https://example.com/arm64/agent.rpm"}}"#),
+    ),
+    good: Example::OnImage(
+        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
+        &Example::Config(r#"packages: {rpm: {agent: "https://example.com/amd64/agent.rpm"}}"#),
+    ),
+    checks: &[Check::Boot(check)],
+};
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    let Some(owner) = boot.owner else { return };
+    let written = launch_data(owner).and_then(|data| data.entry("InstanceType"));
+    let instance_type = written.and_then(|entry| Some((entry, lint.stack.document.value(&entry.node)?)));
+    let of_type = instance_type.as_ref().and_then(|(_, name)| Architecture::of_instance_type(name.text()?));
+    if let (Some((entry, name)), Some(of_type), Some(of_image)) = (&instance_type, of_type, boot.image.architecture)
+        && of_type != of_image
+    {
+        let (name, of_type, of_image) = (name.text().unwrap_or_default(), of_type.name(), of_image.name());
+        let message =
+            format!("{name} is {of_type} and the image is {of_image}, so no instance launches; change one of them");
+        return lint.report(&Place::in_resource(owner, entry), message);
+    }
+    let Some(own) = boot.image.architecture.or(of_type) else { return };
+    for event in boot.events.iter().filter(|event| event.is_unconditional()) {
+        let mut named = downloads(event).into_iter().filter_map(|url| Architecture::named_in(&url));
+        if let Some((other, place)) = named.find(|named| *named != own).zip(event.place()) {
+            let (other, own) = (other.name(), own.name());
+            lint.report(
+                &place,
+                format!("this downloads a file for {other}, but the instance is {own}; use the one for {own}"),
+            );
+        }
+    }
+}
+
+fn downloads(event: &Event) -> Vec<String> {
+    let texts: Vec<String> = match event.what {
+        What::Run(run) if is_among(run.program(), "curl wget rpm yum dnf zypper") => {
+            run.operands().map(|word| word.text.clone()).collect()
+        }
+        What::Step(step) => match &*step.action {
+            Action::Packages(packages) => packages.wanted.values().flatten().cloned().collect(),
+            action => action.download().map(|download| download.location.to_string()).into_iter().collect(),
+        },
+        _ => Vec::new(),
+    };
+    texts.into_iter().filter(|text| text.contains("://")).collect()
+}

@@ -1,0 +1,193 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{Boot, unpacks};
+use cfn_boot_analysis::read::{Run, Script, Step, is_among};
+use cfn_boot_template::UNKNOWN_MARK;
+use cfn_boot_template::model::{Action, Content, PackageManager};
+use cfn_boot_template::shell::{file_name, is_known};
+
+pub const RULE: Definition = Definition {
+    reason: "`sources` unpacks tar and zip archives only, and `rpm` needs the address of a package. The page that \
+        GitHub or the S3 console shows for a file is HTML. curl saves a file only with `-o` or `-O`, and wget's `-o` names its log.",
+    bad: Example::Config(r#"sources: {/opt/app: "https://example.com/setup.sh"}"#),
+    good: Example::Config(r#"files: {/opt/app/setup.sh: {source: "https://example.com/setup.sh"}}"#),
+    checks: &[Check::Step(check), Check::Script(commands), Check::Boot(only_in_cfn_boot)],
+};
+
+fn check(step: &Step, lint: &mut Lint) {
+    let location = step.action.download().map(|download| download.location.to_string()).unwrap_or_default();
+    let extension = file_name(&location).rsplit_once('.').map_or("", |(_, extension)| extension);
+    let message = match &*step.action {
+        _ if location.contains("github.com/") && location.contains("/blob/") && !location.contains('?')
+            || location.contains("console.aws.amazon.com") =>
+        {
+            "this address gives a web page about the file; use the address of the raw file".to_owned()
+        }
+        Action::Source(_) if is_among(extension, "sh py rpm deb json yaml yml conf txt html php git") => {
+            format!("a .{extension} file is not an archive; download it with files")
+        }
+        Action::File(file)
+            if matches!(file.content, Content::Inline(_))
+                && step.entry.node.get("source").is_some_and(|source| !source.is_empty()) =>
+        {
+            "the file has content, so its source is ignored; remove one".to_owned()
+        }
+        Action::Packages(packages) => {
+            let is_address = |text: &String| match text.split_once(':') {
+                _ if text.starts_with(UNKNOWN_MARK) => true,
+                Some((scheme, rest)) if !scheme.contains(['/', '<']) => {
+                    is_among(scheme, "http https ftp s3 file") && rest.starts_with("//")
+                }
+                _ => text.contains('/') || !is_known(text),
+            };
+            let wrong = packages.wanted.iter().find(|(name, given)| match packages.manager {
+                PackageManager::Rpm => !given.iter().any(|text| is_address(text) && !text.ends_with(".deb")),
+                PackageManager::Yum | PackageManager::Apt => {
+                    name.contains([' ', ',']) && !name.starts_with('@')
+                        || given.iter().any(|version| version == "latest" || version.contains("://"))
+                }
+                _ => false,
+            });
+            match wrong {
+                Some((name, _)) if packages.manager == PackageManager::Rpm => {
+                    format!("rpm needs the URL or path of an .rpm file for {name}; give it, or use yum")
+                }
+                Some((name, _)) => format!(
+                    "there is no such package or version as {name} asks for; write one name, and [] for the latest version"
+                ),
+                None => return,
+            }
+        }
+        _ => return,
+    };
+    lint.report(&step.place, message);
+}
+
+/// Any other image may have cfn-boot under the old names.
+fn only_in_cfn_boot(boot: &Boot, lint: &mut Lint) {
+    let is_from_aws = (boot.image.is_stock || boot.mentions(&["aws-cfn-bootstrap"]))
+        && boot.calls().any(|(run, _)| run.program() == "cfn-init")
+        && !boot.mentions(&["cfn-boot ", "cfn-boot/", "cfn-boot-", "cfn-boot_", "install.sh"]);
+    let is_new = |step: &&Step| {
+        let node = &step.entry.node;
+        let address = node.get_text("source").or(node.text()).and_then(|text| text.split_once(':'));
+        address.is_some_and(|(scheme, _)| is_among(scheme, "s3 ssm ssm-secure secretsmanager"))
+    };
+    for step in boot.steps().filter(|step| is_from_aws && is_new(step)) {
+        lint.report(
+            &step.place,
+            "AWS's cfn-init does not read this kind of address; write an https URL, or use cfn-boot",
+        );
+    }
+}
+
+fn commands(script: &Script, lint: &mut Lint) {
+    for run in script.runs() {
+        wrong_format(run)
+            .or_else(|| wrong_address(run))
+            .or_else(|| not_saved(run))
+            .or_else(|| closed_repository(run))
+            .into_iter()
+            .for_each(|message| lint.report(&run.place(), message));
+    }
+}
+
+fn closed_repository(run: Run) -> Option<String> {
+    const CLOSED: [&str; 3] =
+        ["//apt.kubernetes.io", "//yum.kubernetes.io", "//packages.cloud.google.com/yum/repos/kubernetes"];
+    let mut texts = run.words.iter().chain(&run.input_text).filter(|_| !is_among(run.program(), "sed grep tee"));
+    texts
+        .any(|word| CLOSED.iter().any(|address| word.text.contains(address)))
+        .then(|| "this repository of Kubernetes was closed in 2024; use pkgs.k8s.io".to_owned())
+}
+
+fn wrong_address(run: Run) -> Option<String> {
+    let program = run.program();
+    let needs_scheme = is_among(program, "rpm yum dnf pip pip3");
+    run.operands().filter(|_| needs_scheme || is_among(program, "curl wget")).find_map(|word| {
+        let (start, rest) = word.text.split_once('/')?;
+        let is_misspelled =
+            |scheme: &str| !is_among(scheme, "http https ftp ftps sftp") && strsim::osa_distance(scheme, "https") <= 2;
+        let why = match start.strip_suffix(':') {
+            Some("s3") => "does not read s3:// addresses; use aws s3 cp, or the https address",
+            Some("http" | "https") if !rest.starts_with('/') && needs_scheme => {
+                "cannot read this address; write two slashes after the colon"
+            }
+            Some(scheme) if rest.starts_with('/') && is_misspelled(scheme) => {
+                "does not know this scheme; start the address with https://, and nothing before that"
+            }
+            None if needs_scheme
+                && (start.ends_with(".com") || start.ends_with(".org"))
+                && !start.contains(['@', ':', '=']) =>
+            {
+                "takes this for a local file; write https:// before it"
+            }
+            _ => return None,
+        };
+        Some(format!("{program} {why}"))
+    })
+}
+
+fn wrong_format(run: Run) -> Option<String> {
+    let others: &[&str] = match run.program() {
+        "rpm" | "yum" | "dnf" | "zypper" => &[".deb", ".msi", ".tar.gz"],
+        "dpkg" | "apt" | "apt-get" => &[".rpm", ".msi", ".tar.gz"],
+        "unzip" => &[".tar.gz", ".tgz", ".tar"],
+        "tar" if unpacks(run) => &[".zip"],
+        _ => return None,
+    };
+    let is_query = run.has_short('q') && run.program() == "rpm" || run.has(&["provides", "-S"]);
+    let file = run.operands().take(2).find(|word| word.text.contains('.')).filter(|_| !is_query)?;
+    if run.program() == "dpkg" && file.text.contains("://") {
+        return Some("dpkg cannot download; save the file with curl or wget first".to_owned());
+    }
+    let extension = others.iter().find(|extension| file.text.ends_with(*extension))?;
+    Some(format!("{} cannot read a {extension} file; get the file in its own format", run.program()))
+}
+
+fn not_saved(run: Run) -> Option<String> {
+    const SAVED: &str = "rpm deb gz tgz zip jar phar py sh whl";
+    let extension =
+        |path: &str| file_name(path).rsplit_once('.').is_some_and(|(_, extension)| is_among(extension, SAVED));
+    let url = run.operands().find(|word| word.text.contains("://")).filter(|_| is_among(run.program(), "curl wget"))?;
+    let is_curl = run.program() == "curl";
+    let saves =
+        run.has_short('o') || run.has_short('O') || run.has(&["--output", "--remote-name"]) || !run.outputs.is_empty();
+    let is_used_later = || {
+        let mut later = run.script.trace.invocations[run.index + 1..].iter().take(10);
+        later.any(|later| {
+            later.words.iter().any(|word| !word.text.contains("://") && file_name(&word.text) == file_name(&url.text))
+        })
+    };
+    let is_lost = || {
+        let is_read = run.script.trace.invocations.get(run.index + 1).is_some_and(|next| next.has_input);
+        let is_upload = run.has_short('T') || run.has(&["--upload-file", "-X", "--head"]) || run.has_short('I');
+        !is_read
+            && !is_upload
+            && !run.is_piped
+            && !run.is_in_function
+            && !run.may_hide_flags()
+            && !url.text.ends_with(".sh")
+            && !url.text.ends_with(".py")
+    };
+    let names_a_path =
+        |flag| run.value_of(&[flag]).is_some_and(|value| !value.text.contains("://") && extension(&value.text));
+    let why = if !is_curl && names_a_path("-o") {
+        "-o names wget's log, so this file does not get the download; write -O"
+    } else if is_curl && names_a_path("-O") {
+        "curl's -O takes no file name, so this file does not get the download; write -o"
+    } else if is_curl && run.value_of(&["-o"]).is_some_and(|value| value.offset == url.offset) {
+        "curl's -o takes a file name, so no address is left; write -O"
+    } else if is_curl && !saves && extension(&url.text) && !run.is_in_subshell && (is_used_later() || is_lost()) {
+        "curl prints this file and does not save it; add -O"
+    } else if is_curl
+        && url.text.contains("://github.com/")
+        && ["/releases/", "/archive/", "/raw/"].iter().any(|part| url.text.contains(part))
+        && !(run.has_short('L') || run.has_short('I') || run.has(&["--location", "--head", "-w"]))
+    {
+        "GitHub answers with a redirect, which curl does not follow; add -L"
+    } else {
+        return None;
+    };
+    Some(why.to_owned())
+}

@@ -1,0 +1,122 @@
+use super::{Check, Definition, Example};
+use crate::check::lint::Lint;
+use cfn_boot_analysis::boot::{Boot, Target, handle_for_curl};
+use cfn_boot_analysis::read::{GROUP, HANDLE, INSTANCE, WAIT_CONDITION, is_of_type};
+use cfn_boot_template::Entry;
+use cfn_boot_template::script::Tool;
+use cfn_boot_template::shell::Argument;
+
+pub const RULE: Definition = Definition {
+    reason: "User data that was copied from another resource still names that one. The instance's own resource \
+        then waits until its timeout. A wait condition is signalled through its handle, unless it has a \
+        CreationPolicy.",
+    bad: Example::Template(
+        "Resources:
+  Web:
+    Type: AWS::EC2::Instance
+    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
+  Worker:
+    Type: AWS::EC2::Instance
+    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
+    Properties:
+      UserData: !Base64
+        Fn::Sub: |
+          #!/bin/sh
+          /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Web --region ${AWS::Region}",
+    ),
+    good: Example::Template(
+        "Resources:
+  Web:
+    Type: AWS::EC2::Instance
+    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
+  Worker:
+    Type: AWS::EC2::Instance
+    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
+    Properties:
+      UserData: !Base64
+        Fn::Sub: |
+          #!/bin/sh
+          /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Worker --region ${AWS::Region}",
+    ),
+    checks: &[Check::Boot(check)],
+};
+
+fn check(boot: &Boot, lint: &mut Lint) {
+    let stack = lint.stack;
+    let launched =
+        boot.owner.filter(|_| boot.user_data.is_some()).map(|owner| stack.launched_from(owner)).unwrap_or_default();
+    let signals = boot.signals(stack);
+    let is_own = |resource: &Entry| launched.iter().any(|own| own.key == resource.key);
+    let signals_own = signals.iter().any(|signal| {
+        matches!(signal.target, Target::Resource(resource) if is_own(resource))
+            || matches!(signal.target, Target::Unknown)
+    });
+    for signal in &signals {
+        let operand = signal
+            .call
+            .operands
+            .first()
+            .filter(|_| signal.call.tool == Tool::Signal)
+            .and_then(|url| stack.resource_in(&url.text));
+        let message = match (signal.target, launched.first()) {
+            (Target::Resource(other), Some(own))
+                if !is_own(other)
+                    && (is_of_type(other, INSTANCE) || is_of_type(other, GROUP))
+                    && stack.takes_signals(other) =>
+            {
+                format!("this instance belongs to {}, but signals for {}; name its own resource", own.key, other.key)
+            }
+            (Target::Resource(other), _)
+                if is_of_type(other, WAIT_CONDITION)
+                    && other.node.get("CreationPolicy").is_none()
+                    && other.node.at(&["Properties", "Handle"]).is_some() =>
+            {
+                format!("{} waits on a handle; give cfn-signal the handle's URL in place of --resource", other.key)
+            }
+            (Target::Handle(handle), Some(own)) if stack.waits(own) && !signals_own => {
+                format!(
+                    "this signals {}, but {} waits for a signal too and gets none; signal it, or remove its CreationPolicy",
+                    handle.key, own.key
+                )
+            }
+            (_, own) => match (own.zip(signal.waiter(stack)), operand) {
+                (Some((own, waiter)), _) if depends_on(own, waiter) => {
+                    format!(
+                        "{} starts only after {}, which waits for this signal; reverse the DependsOn",
+                        own.key, waiter.key
+                    )
+                }
+                (_, Some(other)) if is_of_type(other, WAIT_CONDITION) => {
+                    format!("{} is a wait condition; give cfn-signal its handle", other.key)
+                }
+                _ => continue,
+            },
+        };
+        lint.report(&signal.run.place(), message);
+    }
+    for run in boot.runs().filter(|run| {
+        run.call().is_some_and(|call| call.tool == Tool::Signal) || handle_for_curl(*run, stack).is_some()
+    }) {
+        let is_bare_handle = |word: &&Argument| {
+            !word.has_quotes && stack.resource_in(&word.text).is_some_and(|found| is_of_type(found, HANDLE))
+        };
+        // Fn::Base64 around a handle leaves nothing that the shell would split.
+        let is_encoded = || {
+            boot.owner.is_some_and(|owner| {
+                owner.node.any(&|node| node.get("Fn::Base64").is_some_and(|inner| inner.get("Ref").is_some()))
+            })
+        };
+        if let Some(word) =
+            run.arguments().iter().find(is_bare_handle).filter(|_| run.script.is_shell() && !is_encoded())
+        {
+            lint.report(&run.place_of(word), "a handle's URL has & in it, so without quotes the signal goes to a part of it; put it in single quotes");
+        }
+    }
+}
+
+fn depends_on(resource: &Entry, other: &Entry) -> bool {
+    resource
+        .node
+        .get("DependsOn")
+        .is_some_and(|names| names.one_or_many().iter().any(|name| name.text() == Some(&other.key)))
+}

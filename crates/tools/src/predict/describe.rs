@@ -1,0 +1,32 @@
+//! Describes what an entry asks for, whatever the state of the machine.
+
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{Command, Secrets};
+
+pub fn command(command: &Command) -> Vec<String> {
+    let script = command.program.as_ref().map(|program| program.script()).unwrap_or_default();
+    let script =
+        script.lines().enumerate().map(|(index, line)| format!("{} {line}", if index == 0 { "$" } else { " " }));
+    let names: Vec<_> = command.env.keys().map(String::as_str).collect();
+    let facts = [
+        command.test.as_ref().map(|test| format!("only if this succeeds: {}", test.script().trim_end())),
+        command.defaults.as_ref().map(|defaults| format!("with defaults from: {}", defaults.script().trim_end())),
+        command.cwd.as_ref().map(|cwd| format!("in {cwd}")),
+        command.run_as.as_ref().map(|user| format!("as {user}")),
+        (!names.is_empty()).then(|| format!("with only {} in its environment", names.join(", "))),
+        (!command.secrets.is_empty()).then(|| secrets(&command.secrets)),
+        command.timeout.map(|timeout| format!("with a timeout of {}", log::format_duration(timeout))),
+        command
+            .retries
+            .filter(|retries| *retries > 0)
+            .map(|retries| format!("with up to {} attempts", retries.saturating_add(1))),
+        (command.ignore_errors == Some(true)).then(|| "a failure is ignored".to_owned()),
+        (command.reboots == Some(true)).then(|| "then the run waits for a reboot".to_owned()),
+    ];
+    script.chain(facts.into_iter().flatten()).collect()
+}
+
+pub fn secrets(secrets: &Secrets) -> String {
+    let listed: Vec<_> = secrets.iter().map(|(name, location)| format!("{name} from {location}")).collect();
+    format!("with {}", listed.join(", "))
+}

@@ -1,0 +1,246 @@
+//! What `cargo fuzz` calls. The only other build that has it is the tests', which replay the seeds. See `docs/testing.md`.
+
+use std::path::Path;
+
+use crate::cli;
+use cfn_boot_agent::host::archive::{self, TopDirectory};
+use cfn_boot_agent::host::durability::Unsynced;
+use cfn_boot_agent::host::rehearsal::Settings;
+use cfn_boot_agent::hup::ini::Ini;
+use cfn_boot_agent::install;
+use cfn_boot_agent::journal::pending;
+use cfn_boot_agent::journal::versioned::Stored;
+use cfn_boot_agent::journal::{self, RunStatus};
+use cfn_boot_agent::signal::WaitHandle;
+use cfn_boot_rehearse::{self as rehearse, CloudInit, Request, Rewriter, Stubs};
+use cfn_boot_runtime::origin::{Selection, Selections, Text, user_data};
+use cfn_boot_runtime::{aws, evidence, fetch, log};
+use cfn_boot_template::model::{self, Location, SecretReference};
+use cfn_boot_template::plan;
+use cfn_boot_template::script::Script;
+use cfn_boot_template::{self as template, Document, Inputs, JsonStyle, Resolved};
+use cfn_boot_tools::check;
+use cfn_boot_tools::predict::Secrecy;
+use cfn_boot_tools::update::{Update, Version};
+
+/// Runs the parser that has the name of this directory of seeds. None runs a command or opens a connection.
+pub fn feed(parser: &str, bytes: &[u8]) {
+    match parser {
+        "template" => template(bytes),
+        "intrinsics" => intrinsics(bytes),
+        "metadata" => metadata(bytes),
+        "ini" => _ = Ini::default().read(&String::from_utf8_lossy(bytes)),
+        "user-data" => user_data(bytes),
+        "shell" => _ = template::shell::trace(&String::from_utf8_lossy(bytes)),
+        "boot" => boot(bytes),
+        "update" => _ = update(bytes),
+        "evidence" => evidence(bytes),
+        "assets" => assets(bytes),
+        "sparse" => sparse(bytes),
+        "journal" => journal(bytes),
+        "archive" => archive(bytes),
+        "compressed" => drop(archive::unpack(&mut &bytes[..], tempfile::tempdir().unwrap().path())),
+        "request" => request(bytes),
+        "cloud-init" => cloud_init(bytes),
+        "project" => project(&String::from_utf8_lossy(bytes)),
+        "answer" => answer(&String::from_utf8_lossy(bytes)),
+        "location" => location(&String::from_utf8_lossy(bytes)),
+        "output" => output(bytes),
+        "records" => records(bytes),
+        _ => panic!("there is no parser {parser}"),
+    }
+}
+
+/// A resumed run reads the metadata back from the journal, and must find the same.
+fn template(bytes: &[u8]) {
+    template::yaml_problem(&String::from_utf8_lossy(bytes));
+    let Ok(node) = template::parse(bytes) else { return };
+    let stored = format!("[{}]", node.to_json(JsonStyle::Verbatim));
+    match template::parse_text(&stored) {
+        Ok(read) => assert_eq!(read.to_json(JsonStyle::Verbatim), stored),
+        Err(finding) => assert_eq!(finding.rule, template::Rule::Limit),
+    }
+}
+
+fn intrinsics(bytes: &[u8]) {
+    let Ok(text) = Text::new("input", bytes) else { return };
+    if let Some(document) = text.parse().ok().and_then(|root| Document::new(root, Inputs::new()).ok()) {
+        let tools = cli::tools();
+        check::document(&document, &text.source, &tools, &mut check::Examined::default())
+            .iter()
+            .for_each(|finding| _ = text.describe(finding));
+        _ = text.load(&Selection::default()).map(|loaded| plan::build(&loaded.resolved, &loaded.config_sets));
+    }
+}
+
+fn metadata(bytes: &[u8]) {
+    let Ok(resolved) = template::parse(bytes).map(Resolved::as_delivered) else { return };
+    plan::build_all(&resolved);
+    plan::build(&resolved, &[]).plan.labels();
+}
+
+fn user_data(bytes: &[u8]) {
+    _ = (user_data::document_in(bytes), user_data::mime_part(bytes));
+    for call in Script::new(String::from_utf8_lossy(bytes).into_owned()).calls() {
+        _ = (call.resource(), call.config_sets().count());
+    }
+}
+
+/// The input is an instance's user data, so that every input reaches the linter's shell, cloud-config and MIME readers.
+fn boot(bytes: &[u8]) {
+    let properties = serde_json::json!({"UserData": {"Fn::Base64": String::from_utf8_lossy(bytes)}});
+    let metadata = serde_json::json!({template::INIT_KEY: {"config": {"files": {"/a": {"content": "x"}}}}});
+    let server = serde_json::json!({"Type": "AWS::EC2::Instance", "Properties": properties, "Metadata": metadata});
+    intrinsics(serde_json::json!({"Resources": {"Server": server}}).to_string().as_bytes());
+}
+
+/// An old version and a new one, with a line of `===` between them.
+fn update(bytes: &[u8]) -> Option<()> {
+    let (old, new) = str::from_utf8(bytes).ok()?.split_once("\n===\n")?;
+    let (old, new) = (Text::new("old", old.as_bytes()).ok()?, Text::new("new", new.as_bytes()).ok()?);
+    let selections = Selections::new(&old, &new, &Selection::default(), &Inputs::new());
+    let old_loaded = selections.old.as_ref().map(|selection| old.load(selection)).transpose().ok()?;
+    let (new_loaded, tools) = (new.load(&selections.new).ok()?, cli::tools());
+    let old = Version::new(&old, &selections.old.unwrap_or_default(), old_loaded.as_ref(), &tools).ok()?;
+    let new = Version::new(&new, &selections.new, Some(&new_loaded), &tools).ok()?;
+    let update = Update::new(&old, &new, &[], &Secrecy::Open);
+    assert_eq!(update.plan.steps.len(), update.predictions.len());
+    Some(())
+}
+
+/// What `why` reads: console output, log events and reports.
+fn evidence(bytes: &[u8]) {
+    evidence::marker::Marker::from_line(&String::from_utf8_lossy(bytes));
+    evidence::console::read(&String::from_utf8_lossy(bytes));
+    _ = evidence::report::Report::parse(bytes).map(|report| report.cause());
+}
+
+/// The manifest that CDK writes beside a template.
+fn assets(bytes: &[u8]) {
+    let directory = tempfile::tempdir().unwrap();
+    let manifest = directory.path().join("a.assets.json");
+    std::fs::write(&manifest, bytes).unwrap();
+    let mut stubs = Stubs::default();
+    stubs.add_assets(&manifest);
+    stubs.for_object("bucket", "key");
+}
+
+/// Lines of `KEY=VALUE` for a member's `GNU.sparse.` records, then an empty line and its data.
+fn sparse(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (records, data) = text.split_once("\n\n").unwrap_or((&text, ""));
+    let records = records.lines().filter_map(|line| line.split_once('='));
+    let records: Vec<_> = records.map(|(key, value)| (format!("GNU.sparse.{key}"), value)).collect();
+    let mut data = data.as_bytes().to_vec();
+    data.resize(data.len().next_multiple_of(512) + 512, 0);
+    let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_ustar());
+    header.set_size(data.len() as u64);
+    builder.append_pax_extensions(records.iter().map(|(key, value)| (key.as_str(), value.as_bytes()))).unwrap();
+    builder.append_data(&mut header, "member", &data[..]).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    drop(archive::unpack(&mut &builder.into_inner().unwrap()[..], directory.path()));
+}
+
+fn journal(bytes: &[u8]) {
+    if let Ok(Some(run)) = journal::parse(bytes, Path::new("input")) {
+        _ = (RunStatus::of(&run).to_json(), run.summary(), run.starting_point(), run.time_left(), run.interruptions());
+    }
+}
+
+/// The stored records other than the journal.
+fn records(bytes: &[u8]) {
+    _ = serde_json::from_slice::<install::record::Record>(bytes);
+    if let Ok(next) = serde_json::from_slice::<pending::NextLaunch>(bytes) {
+        _ = next.checks.checks_only();
+    }
+    if let Ok(Stored::Found(work)) = pending::parse(bytes, Path::new("input")) {
+        work.unsignalled_runs().iter().for_each(|run| _ = RunStatus::of(run).to_json());
+    }
+}
+
+/// A request to the rehearsal's stand-in.
+fn request(bytes: &[u8]) {
+    if let Ok(request) = Request::read(bytes, std::io::sink()) {
+        assert!(request.body.len() <= bytes.len());
+        request.parameter("Action");
+    }
+}
+
+/// User data, as a rehearsal reads and rewrites it.
+fn cloud_init(bytes: &[u8]) {
+    let Ok(mut actions) = CloudInit::read(bytes) else { return };
+    let settings = Settings::for_test(true, true);
+    actions.rewrite(&Rewriter { settings: &settings, stubs: &Stubs::default() });
+    for script in [actions.early, actions.per_boot, actions.scripts].into_iter().flatten() {
+        assert!(!script.name.contains('/') && script.name != "..");
+        rehearse::as_written(&script.text, &settings);
+    }
+}
+
+fn project(text: &str) {
+    // Text in place of the parameters names a file, which could be any on this machine.
+    if !template::parse_text(text).is_ok_and(|root| root.get_text("parameters").is_some()) {
+        _ = cli::project::Settings::read(text, Path::new(""));
+    }
+}
+
+/// What a server sends: a header's value, or XML.
+fn answer(text: &str) {
+    _ = (fetch::parse_content_range(text), aws::clock::parse_date(text));
+    _ = aws::Element::parse(text).map(|root| root.into_result().members("List").map(|item| item.time_of("Time")).max());
+}
+
+/// The short texts of flags and metadata.
+fn location(text: &str) {
+    _ = Location::parse(text).map(|location| (location.json_key().is_some(), location.to_string()));
+    _ = (SecretReference::parse(text), model::parse_duration(text), text.parse::<WaitHandle>());
+}
+
+/// What is searched for secrets and error lines: private files, scripts, and a command's output.
+fn output(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    _ = (log::in_private_text(&text), log::passwords_in(&text));
+    log::excerpt(&text.lines().map(log::without_colours).collect::<Vec<_>>());
+    let (mut stream, mut errors) = (log::MaskedStream::from_bytes(bytes), log::ErrorLines::default());
+    stream.unfinished_line();
+    bytes.chunks(100).for_each(|chunk| errors.scan(&stream.push(chunk)));
+    stream.finish();
+}
+
+/// Each line is `TYPE NAME [LINK]`, since a fuzzer seldom gets a tar checksum right. Nothing may leave the directory.
+fn archive(bytes: &[u8]) {
+    let top = tempfile::tempdir().unwrap();
+    let (directory, outside) = (top.path().join("a/b/directory"), top.path().join("a/b/outside"));
+    [&directory, &outside].iter().for_each(|each| std::fs::create_dir_all(each).unwrap());
+    let mut tar = Vec::new();
+    for line in String::from_utf8_lossy(bytes).replace('@', outside.to_str().unwrap()).lines().take(12) {
+        let (mut header, mut words) = (tar::Header::new_gnu(), line.split(' ').map(str::as_bytes));
+        let raw = header.as_old_mut();
+        for field in [&mut raw.linkflag[..], &mut raw.name, &mut raw.linkname] {
+            field.iter_mut().zip(words.next().unwrap_or_default()).for_each(|(to, from)| *to = *from);
+        }
+        header.set_mode(0o700);
+        header.set_size(0);
+        header.set_cksum();
+        tar.extend(header.as_bytes());
+    }
+    let mode = |path: &Path| path.metadata().unwrap().permissions();
+    let mode_before = mode(&outside);
+    _ = archive::unpack(&mut &tar[..], &directory)
+        .and_then(|stage| stage.commit(TopDirectory::Keep, &mut Unsynced::default()));
+    let entries = ["", "a", "a/b", "a/b/outside"].map(|each| top.path().join(each).read_dir().unwrap().count());
+    assert_eq!((entries, mode(&outside)), ([1, 1, 2, 0], mode_before));
+}
+
+#[test]
+fn no_seed_causes_a_panic() {
+    let listed = |directory: &Path| directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut fed = 0;
+    for parser in listed(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/seeds")) {
+        for seed in listed(&parser) {
+            feed(parser.file_name().unwrap().to_str().unwrap(), &std::fs::read(seed).unwrap());
+            fed += 1;
+        }
+    }
+    assert!(fed >= 14);
+}
