@@ -8,8 +8,6 @@ mod get_metadata;
 mod manuals;
 mod plan;
 pub mod project;
-#[cfg(test)]
-mod released;
 mod report;
 mod schema;
 mod style;

@@ -1,59 +1,49 @@
 //! Colour on a terminal, and how findings are written.
 
-use std::io::IsTerminal;
+use std::io::{self, Write};
 
+use anstream::AutoStream;
+use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
 
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::Text;
 use cfn_boot_template::{Finding, Severity};
 
-#[derive(Debug, Clone, Copy)]
-pub enum Colour {
-    Bold = 1,
-    Faint = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Magenta = 35,
-    Cyan = 36,
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = PLAIN.bold();
+pub const FAINT: Style = PLAIN.dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// The text in a style, for [`print`]. Its control characters are escaped.
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", log::one_line(text))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    Plain,
-    Coloured,
+/// Prints painted text, without its colours unless stdout is a terminal that wants them.
+pub fn print(text: &str) {
+    let mut stream = AutoStream::new(Vec::new(), AutoStream::choice(&io::stdout()));
+    _ = stream.write_all(text.as_bytes());
+    log::print(stream.into_inner());
 }
 
-impl Style {
-    pub fn of_stdout() -> Self {
-        let is_disabled = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if std::io::stdout().is_terminal() && !is_disabled { Self::Coloured } else { Self::Plain }
-    }
-
-    /// Control characters in the text are escaped.
-    pub fn paint(self, colour: impl Into<Option<Colour>>, text: &str) -> String {
-        match (self, colour.into()) {
-            (Self::Coloured, Some(colour)) => format!("\x1b[{}m{}\x1b[0m", colour as u8, log::one_line(text)),
-            _ => log::one_line(text),
-        }
-    }
-
-    /// One line, and for a syntax error the line of the file below it.
-    pub fn finding(self, finding: &Finding, text: Option<&Text>) -> String {
-        let colour = match finding.severity {
-            Severity::Error => Colour::Red,
-            Severity::Warning => Colour::Yellow,
-            Severity::Note => Colour::Cyan,
-        };
-        let place = text
-            .map(|text| format!("{}:{}:{}: ", text.name, finding.position.line, finding.position.column))
-            .unwrap_or_default();
-        let label = self.paint(colour, &format!("{}[{}]", finding.severity, finding.rule.name()));
-        let excerpt = text.and_then(|text| text.excerpt(finding)).map(|excerpt| excerpt + "\n").unwrap_or_default();
-        format!("{}{label}: {}\n{excerpt}", self.paint(Colour::Bold, &place), log::one_line(&finding.to_string()))
-    }
+/// One line, and for a syntax error the line of the file below it.
+pub fn finding(finding: &Finding, text: Option<&Text>) -> String {
+    let colour = match finding.severity {
+        Severity::Error => RED,
+        Severity::Warning => YELLOW,
+        Severity::Note => CYAN,
+    };
+    let place = text
+        .map(|text| format!("{}:{}:{}: ", text.name, finding.position.line, finding.position.column))
+        .unwrap_or_default();
+    let label = paint(colour, &format!("{}[{}]", finding.severity, finding.rule.name()));
+    let excerpt = text.and_then(|text| text.excerpt(finding)).map(|excerpt| excerpt + "\n").unwrap_or_default();
+    format!("{}{label}: {}\n{excerpt}", paint(BOLD, &place), log::one_line(&finding.to_string()))
 }
 
 pub fn finding_as_json(finding: &Finding, file: Option<&str>) -> Value {

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::flags::given;
 use super::flags::run::{log_group_name, report_place};
-use super::style::{Colour, Style};
+use super::style::{self, paint};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::{http, log};
@@ -50,11 +50,11 @@ pub fn main(flags: Flags) -> Result<u8> {
         why::explain(aws, stack.as_deref(), group.as_deref(), Sources { report, log_group }).await
     })?;
     answer.warnings.iter().for_each(log::warn);
-    log::print(if json {
-        safe_json(&serde_json::to_string_pretty(&answer).or_fail(|| "cannot write JSON")?) + "\n"
+    if json {
+        log::print(safe_json(&serde_json::to_string_pretty(&answer).or_fail(|| "cannot write JSON")?) + "\n");
     } else {
-        in_words(&answer, Style::of_stdout()).join("\n") + "\n"
-    });
+        style::print(&(in_words(&answer).join("\n") + "\n"));
+    }
     Ok(0)
 }
 
@@ -64,27 +64,24 @@ pub fn safe_json(json: &str) -> String {
     json.chars().map(escape).collect()
 }
 
-fn in_words(answer: &Answer, style: Style) -> Vec<String> {
+fn in_words(answer: &Answer) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(stack) = &answer.stack {
         let title = format!("Stack {}: {} (the operation began at {})", stack.name, stack.status, stack.started);
-        lines.push(style.paint(Colour::Bold, &title));
+        lines.push(paint(style::BOLD, &title));
     }
-    lines.extend(answer.group.iter().map(|group| style.paint(Colour::Bold, &format!("Auto Scaling group {group}"))));
+    lines.extend(answer.group.iter().map(|group| paint(style::BOLD, &format!("Auto Scaling group {group}"))));
     for failure in &answer.failures {
-        lines.push(style.paint(None, &format!("  {} {}: {}", failure.resource, failure.status, failure.reason)));
+        lines.push(paint(style::PLAIN, &format!("  {} {}: {}", failure.resource, failure.status, failure.reason)));
     }
     for (index, shared) in answer.causes.iter().enumerate() {
         let title = format!("Cause {} of {}, on {}", index + 1, answer.causes.len(), count(&shared.instances));
-        lines.extend([String::new(), style.paint(Colour::Red, &title)]);
-        lines.extend(describe(shared).iter().map(|line| style.paint(None, line)));
+        lines.extend([String::new(), paint(style::RED, &title)]);
+        lines.extend(describe(shared).iter().map(|line| paint(style::PLAIN, line)));
     }
     if !answer.unknown.is_empty() {
-        lines.extend([
-            String::new(),
-            style.paint(Colour::Yellow, &format!("No cause found for {}", count(&answer.unknown))),
-        ]);
-        lines.extend(list(&answer.unknown).iter().map(|line| style.paint(None, line)));
+        lines.extend([String::new(), paint(style::YELLOW, &format!("No cause found for {}", count(&answer.unknown)))]);
+        lines.extend(list(&answer.unknown).iter().map(|line| paint(style::PLAIN, line)));
         lines.push("  A console can lag by minutes, and may be gone an hour after its instance.".to_owned());
         lines.push("  To keep the evidence, boot with cfn-boot run --report or --log-group.".to_owned());
     }

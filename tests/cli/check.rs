@@ -131,7 +131,7 @@ fn a_syntax_error_shows_its_line_and_the_other_files_are_still_checked() {
     m.sh("cfn-boot check a.json missing t.yaml")
         .exits(1)
         .says("a.json:3:3: error[syntax]")
-        .says("  |   \"b\": 2\n  |   ^")
+        .says("3 |   \"b\": 2\n  |   ^")
         .says("secret-in-metadata");
     let sarif = m.sh("cfn-boot check a.json --format sarif").json();
     assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"], 3);

@@ -120,13 +120,6 @@ impl Finding {
         let Position { line, column } = self.position;
         format!("{file}:{line}:{column}: {}[{}]: {self}", self.severity, self.rule.name())
     }
-
-    /// The line of `source` with a caret below it. Nothing in it is masked.
-    pub fn excerpt(&self, source: &str) -> Option<String> {
-        self.position
-            .excerpt(&source.lines().nth(self.position.line.checked_sub(1)?)?.chars().collect::<Vec<_>>())
-            .into()
-    }
 }
 
 impl fmt::Display for Finding {

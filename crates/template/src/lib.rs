@@ -42,14 +42,14 @@ pub use resolver::Reading;
 pub use rule::{Rule, Severity};
 pub use scope::{Inputs, TRANSFORM_KEY};
 pub use source::Source;
-pub use text::decode;
+pub use text::{decode, readable_text};
 pub use write::JsonStyle;
 pub use yaml::problem as yaml_problem;
 
 pub const INIT_KEY: &str = "AWS::CloudFormation::Init";
 pub const AUTHENTICATION_KEY: &str = "AWS::CloudFormation::Authentication";
 
-/// Reads YAML or JSON in any encoding that an editor saves.
+/// Reads YAML or JSON in UTF-8, or in UTF-16 with a byte order mark.
 pub fn parse(bytes: &[u8]) -> Result<Node, Finding> {
     parse_text(&decode(bytes)?)
 }

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use annotate_snippets::renderer::DEFAULT_TERM_WIDTH;
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 /// Starts the placeholder for a value that is resolved at deploy time: `<unknown:NAME>`.
 pub const UNKNOWN_MARK: &str = "<unknown:";
 
@@ -22,13 +25,16 @@ impl Position {
         Self { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
     }
 
-    /// The line with a caret below this column, cut to fit a terminal.
+    /// The line with its number, and a caret below this column. It is cut to fit a terminal, and nothing in it is masked.
     pub fn excerpt(self, line: &[char]) -> String {
-        const CONTEXT: usize = 60;
-        let skipped = self.column.saturating_sub(CONTEXT + 1);
-        let shown = line.get(skipped..).unwrap_or_default().iter().take(2 * CONTEXT);
-        let shown: String = shown.map(|c| if c.is_control() { ' ' } else { *c }).collect();
-        format!("  | {shown}\n  | {}^", " ".repeat(self.column.saturating_sub(skipped + 1)))
+        // The renderer gets no more than it can show: a JSON template may be one long line with many findings.
+        let (before, after) = line.split_at(self.column.saturating_sub(1).min(line.len()));
+        let shown = |part: &[char]| part.iter().map(|c| if c.is_control() { ' ' } else { *c }).collect::<String>();
+        let before = shown(&before[before.len().saturating_sub(DEFAULT_TERM_WIDTH)..]);
+        let after = shown(&after[..after.len().min(DEFAULT_TERM_WIDTH)]);
+        let caret = AnnotationKind::Primary.span(before.len()..before.len());
+        let snippet = Snippet::source(before + &after).line_start(self.line).annotation(caret);
+        Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)])
     }
 }
 

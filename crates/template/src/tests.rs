@@ -91,9 +91,27 @@ fn merge_keys_yield_to_the_maps_own() {
 }
 
 #[test]
-fn a_legacy_encoding_passes_in_a_comment_only() {
-    assert!(parse(b"# caf\xe9\na: b").is_ok());
-    assert_eq!(parse(b"a: b\nc: caf\xe9").unwrap_err().position, Position { line: 2, column: 7 });
+fn bytes_that_are_not_text_are_refused_with_their_place() {
+    for (bytes, line, column, words) in [
+        (&b"a: b\r\nc: caf\xe9"[..], 2, 7, "not UTF-8"),
+        (b"# caf\xe9\na: b", 1, 6, "not UTF-8"),
+        (b"\xff\xfea\0\n\0\0\xd8:\0", 2, 1, "not UTF-16LE"),
+        (b"a\0:\0 \0b\0", 1, 2, "UTF-16 without a byte order mark"),
+        (b"\xff\xfe\0\0a\0\0\0", 1, 1, "UTF-32"),
+    ] {
+        let finding = parse(bytes).unwrap_err();
+        assert!(finding.position == Position { line, column } && finding.message.contains(words), "{finding:?}");
+    }
+    assert_eq!(decode("a\u{fffd}".as_bytes()).unwrap(), "a\u{fffd}");
+}
+
+#[test]
+fn an_excerpt_of_a_long_line_is_short_and_has_its_caret_in_place() {
+    let line: Vec<_> = format!("{0}X{0}", "é".repeat(100_000)).chars().collect();
+    let excerpt = Position { line: 12, column: 100_001 }.excerpt(&line);
+    let column_of = |wanted| excerpt.lines().find_map(|line| line.chars().position(|c| c == wanted));
+    assert!(excerpt.contains("12 | ...é") && excerpt.chars().count() < 400, "{excerpt}");
+    assert_eq!(column_of('^').unwrap(), column_of('X').unwrap(), "{excerpt}");
 }
 
 #[test]
@@ -155,7 +173,7 @@ proptest! {
     fn a_syntax_error_points_into_the_text(text in "[a-c:\\-\\[\\]{}&*!|>'\"#,<\\\\é \n\t]{0,40}") {
         if let Err(finding) = parse(text.as_bytes()) {
             prop_assert!(finding.position.line <= text.lines().count() + 1, "{finding:?}");
-            finding.excerpt(&text);
+            finding.position.excerpt(Source::new(&text).line(finding.position.line).unwrap_or_default());
         }
     }
 
@@ -184,14 +202,22 @@ fn metadata_of(document: &Document, name: &str) -> Json {
 }
 
 #[test]
-fn yaml_that_either_version_allows_is_read() {
+fn loose_indentation_is_read() {
     for (text, value) in [
         ("a:\n  b: [\n    c\n  ]\n", json!(["c"])),
         ("a:\n  b: \"c\nd\"\n", json!("c d")),
         ("a:\n  b: |\n    c", json!("c")),
-        ("a:\n  b:\n    -\tc", json!(["c"])),
+        ("a:\n  b: |2\n    \tc", json!("\tc")),
     ] {
         assert_eq!(as_json(&parse(text.as_bytes()).unwrap())["a"]["b"], value, "{text}");
+    }
+}
+
+#[test]
+fn a_tab_that_is_refused_is_named() {
+    for text in ["a:\n  -\tb", "a:\n\tb: c", "a: |\n  \tb", "a: b\n\t\nc: d\n\te: f"] {
+        let finding = parse(text.as_bytes()).unwrap_err();
+        assert!(finding.message.starts_with("a tab is not allowed"), "{text:?}: {finding}");
     }
 }
 

@@ -1,4 +1,6 @@
-//! Decodes a file in any common encoding to text with `\n` line ends.
+//! Decodes a file to text with `\n` line ends. It is UTF-8, unless a byte order mark says UTF-16.
+
+use encoding_rs::UTF_8;
 
 use super::{Finding, MAX_BYTES, Position, Rule};
 
@@ -6,58 +8,24 @@ pub fn decode(bytes: &[u8]) -> Result<String, Finding> {
     if bytes.len() > MAX_BYTES {
         return Err(Finding::new(Rule::Limit, Position::START, "the document exceeds the limit of 16 MiB"));
     }
-    // Without a byte order mark, the zeros of a first character in ASCII tell the encoding.
-    let text = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [1..=127, 0, 0, 0, ..] => utf32(bytes, u32::from_le_bytes),
-        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, 1..=127, ..] => utf32(bytes, u32::from_be_bytes),
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => utf8(bytes),
-    }?;
-    let text = text.trim_start_matches('\u{feff}');
-    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() };
-    match text.split_once('\0') {
-        Some((before, _)) => Err(undecodable(before, "a zero byte")),
-        None => Ok(text),
-    }
-}
-
-/// A comment in a legacy encoding changes nothing, so it is accepted. Anywhere else it would corrupt a value.
-fn utf8(bytes: &[u8]) -> Result<String, Finding> {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return Ok(text.to_owned());
-    }
-    let with_replacement = |replacement| -> String {
-        bytes
-            .utf8_chunks()
-            .flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { replacement }])
-            .collect()
+    let (text, encoding, has_errors) = UTF_8.decode(bytes);
+    let text = with_unix_line_ends(&text);
+    let is_invalid = |c| c == '\0' || (has_errors && c == char::REPLACEMENT_CHARACTER);
+    let Some(offset) = text.find(is_invalid) else { return Ok(text) };
+    let what = if text[offset..].starts_with('\0') {
+        "a zero byte here, so it is binary, UTF-32, or UTF-16 without a byte order mark".to_owned()
+    } else {
+        format!("bytes that are not {} here", encoding.name())
     };
-    let (one, other) = (with_replacement("\u{fffd}"), with_replacement("\u{fffc}"));
-    match (super::parse_text(&one), super::parse_text(&other)) {
-        (Ok(one_way), Ok(other_way)) if one_way == other_way => Ok(one),
-        _ => Err(undecodable(bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()), "bytes that are not UTF-8")),
-    }
+    let message = format!("the file has {what}; save it as UTF-8 text");
+    Err(Finding::new(Rule::Syntax, Position::after(&text[..offset]), message))
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Finding> {
-    let (units, rest) = bytes.as_chunks();
-    collect(char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok), rest)
+/// What is readable in bytes that [`decode`] may refuse. It tells what kind of file they are, and is never content.
+pub fn readable_text(bytes: &[u8]) -> String {
+    with_unix_line_ends(&UTF_8.decode(bytes).0.replace('\0', ""))
 }
 
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, Finding> {
-    let (units, rest) = bytes.as_chunks();
-    collect(units.iter().copied().map(unit).map(char::from_u32), rest)
-}
-
-fn collect(characters: impl Iterator<Item = Option<char>>, rest: &[u8]) -> Result<String, Finding> {
-    let mut text = String::new();
-    for character in characters.chain(rest.first().map(|_| None)) {
-        text.push(character.ok_or_else(|| undecodable(&text, "a broken character"))?);
-    }
-    Ok(text)
-}
-
-fn undecodable(before: &str, what: &str) -> Finding {
-    Finding::new(Rule::Syntax, Position::after(before), format!("the file has {what} here; save it as UTF-8 text"))
+fn with_unix_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use cfn_boot_libyaml::{self as libyaml, ErrorPlace, Event, Labels};
-use saphyr_parser as yaml12;
 
 use super::limits::{Extent, check_depth};
 use super::node::boolean_of;
@@ -22,53 +21,13 @@ pub fn parse(text: &str) -> Result<Node, Finding> {
     Ok(root.map_scalars(&|text, kind| (text.to_owned(), if is_word(text, Some(kind)) { Kind::Text } else { kind })))
 }
 
-/// Reads a part of a template. libyaml takes the loose indentation that templates have. What only YAML 1.2 allows,
-/// such as a tab after a dash, is read by a second parser, because documents that use it are in use.
+/// Reads a part of a template.
 pub fn parse_snippet(text: &str) -> Result<Node, Finding> {
-    let mut parser = libyaml::Parser::new(text);
-    build(&mut || next_event(&mut parser, text)).or_else(|finding| {
-        let mut parser = yaml12::Parser::new_from_str(text);
-        build(&mut || next_of_yaml12(&mut parser)).map_err(|_| finding)
-    })
-}
-
-/// Why a text is not YAML of any kind. Unlike a template, it may hold several documents, and any keys.
-pub fn problem(text: &str) -> Option<Finding> {
-    let (mut parser, mut depth) = (libyaml::Parser::new(text), 0_usize);
-    while depth <= MAX_DEPTH {
-        match next_event(&mut parser, text) {
-            Ok((Event::StreamEnd, _)) => break,
-            Ok((Event::ListStart(_) | Event::MapStart(_), _)) => depth += 1,
-            Ok((Event::End, _)) => depth = depth.saturating_sub(1),
-            Ok(_) => {}
-            Err(finding) => {
-                return Some(finding).filter(|_| yaml12::Parser::new_from_str(text).any(|event| event.is_err()));
-            }
-        }
-    }
-    None
-}
-
-fn next_event(parser: &mut libyaml::Parser, text: &str) -> Result<(Event, Position), Finding> {
-    let position_of = |(line, column)| Position { line, column };
-    let (event, mark) = parser.next_event().map_err(|error| {
-        let position = match error.place {
-            ErrorPlace::Mark(mark) => position_of(mark),
-            ErrorPlace::Byte(offset) => Position::after(text.get(..offset).unwrap_or(text)),
-        };
-        // The end of the text counts as a line of its own, even with no line break before it.
-        Finding::new(Rule::Syntax, position.min(Position::after(text)), error.message)
-    })?;
-    Ok((event, position_of(mark)))
-}
-
-type Events<'a> = &'a mut dyn FnMut() -> Result<(Event, Position), Finding>;
-
-fn build(next: Events) -> Result<Node, Finding> {
-    let mut builder = Builder { next, anchors: HashMap::new(), extent: Extent::default(), deepest: 0 };
+    let mut builder =
+        Builder { events: Events::new(text), anchors: HashMap::new(), extent: Extent::default(), deepest: 0 };
     let mut root = Node::scalar("", Kind::Null, Position::START);
     loop {
-        match (builder.next)()? {
+        match builder.events.next()? {
             (Event::StreamEnd, _) => return Ok(root),
             (Event::Boundary, _) => {}
             (event, position) => match builder.node(event, position, 1)? {
@@ -80,27 +39,54 @@ fn build(next: Events) -> Result<Node, Finding> {
     }
 }
 
-fn next_of_yaml12<'a>(parser: &mut yaml12::Parser<'a, yaml12::StrInput<'a>>) -> Result<(Event, Position), Finding> {
-    let Some(next) = parser.next_event() else { return Ok((Event::StreamEnd, Position::START)) };
-    let (event, span) = next.map_err(|error| syntax(Position::START, error.info()))?;
-    let labels = |anchor: usize, tag: Option<&yaml12::Tag>| Labels {
-        anchor: (anchor != 0).then(|| anchor.to_string()),
-        tag: tag.map(|tag| format!("{}{}", tag.handle, tag.suffix)),
-    };
-    let event = match event {
-        yaml12::Event::Scalar(text, style, anchor, tag) => Event::Scalar {
-            text: text.into_owned(),
-            is_plain: style == yaml12::ScalarStyle::Plain,
-            labels: labels(anchor, tag.as_deref()),
-        },
-        yaml12::Event::SequenceStart(anchor, tag) => Event::ListStart(labels(anchor, tag.as_deref())),
-        yaml12::Event::MappingStart(anchor, tag) => Event::MapStart(labels(anchor, tag.as_deref())),
-        yaml12::Event::SequenceEnd | yaml12::Event::MappingEnd => Event::End,
-        yaml12::Event::Alias(anchor) => Event::Alias(anchor.to_string()),
-        yaml12::Event::StreamEnd => Event::StreamEnd,
-        _ => Event::Boundary,
-    };
-    Ok((event, Position { line: span.start.line().max(1), column: span.start.col() + 1 }))
+/// Why a text is not YAML. Unlike a template, it may hold several documents, and any keys.
+pub fn problem(text: &str) -> Option<Finding> {
+    let (mut events, mut depth) = (Events::new(text), 0_usize);
+    while depth <= MAX_DEPTH {
+        match events.next() {
+            Ok((Event::StreamEnd, _)) => break,
+            Ok((Event::ListStart(_) | Event::MapStart(_), _)) => depth += 1,
+            Ok((Event::End, _)) => depth = depth.saturating_sub(1),
+            Ok(_) => {}
+            Err(finding) => return Some(finding),
+        }
+    }
+    None
+}
+
+/// libyaml's events with their positions, and its errors as findings.
+struct Events<'a> {
+    text: &'a str,
+    parser: libyaml::Parser<'a>,
+}
+
+impl<'a> Events<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, parser: libyaml::Parser::new(text) }
+    }
+
+    fn next(&mut self) -> Result<(Event, Position), Finding> {
+        let (event, (line, column)) = self.parser.next_event().map_err(|error| self.finding(error))?;
+        Ok((event, Position { line, column }))
+    }
+
+    fn finding(&self, error: libyaml::Error) -> Finding {
+        let position = match error.place {
+            // The end of the text counts as a line of its own, even with no line break before it.
+            ErrorPlace::Mark((line, column)) => Position { line, column }.min(Position::after(self.text)),
+            ErrorPlace::Byte(offset) => Position::after(self.text.get(..offset).unwrap_or(self.text)),
+        };
+        // libyaml does not always say which character it refuses, and a tab cannot be seen.
+        let found = self.text.lines().nth(position.line - 1).and_then(|line| line.chars().nth(position.column - 1));
+        if found == Some('\t') {
+            syntax(
+                position,
+                "a tab is not allowed here; replace it with spaces, or write |2 for a block whose text starts with a tab",
+            )
+        } else {
+            syntax(position, &error.message)
+        }
+    }
 }
 
 struct Anchored {
@@ -110,7 +96,7 @@ struct Anchored {
 }
 
 struct Builder<'a> {
-    next: Events<'a>,
+    events: Events<'a>,
     anchors: HashMap<String, Anchored>,
     extent: Extent,
     /// The deepest level reached inside the node being built.
@@ -166,7 +152,7 @@ impl Builder<'_> {
         self.extent.grow(Extent::of_scalar(""), position)?;
         let mut children = Vec::new();
         loop {
-            match (self.next)()? {
+            match self.events.next()? {
                 (Event::End, _) => return Ok(children),
                 (event, position) => children.push(self.node(event, position, depth + 1)?),
             }

@@ -113,9 +113,8 @@ fn read(name: &str) -> Input {
     let mut text = Text { name: name.to_owned(), source: String::new() };
     let root = read_bytes(name).map_err(|failure| unreadable(failure.to_string())).and_then(|bytes| {
         let bytes = user_data::mime_part(&bytes)?.unwrap_or(bytes);
-        let decoded = template::decode(&bytes);
-        text.source = decoded.clone().unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-        decoded.and_then(|_| text.root())
+        text.source = template::decode(&bytes).inspect_err(|_| text.source = template::readable_text(&bytes))?;
+        text.root()
     });
     Input { text, root }
 }

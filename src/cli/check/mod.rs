@@ -14,7 +14,7 @@ use serde_json::json;
 use self::files::{Input, OtherFiles, inputs_of};
 use super::flags::{ProjectFlag, ValueFlags, given};
 use super::project::{self, Project};
-use super::style::{Style, finding_as_json};
+use super::style::{self, finding_as_json};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log::{self, counted};
 use cfn_boot_runtime::origin::{Text, WrittenSecrets, cautious_excerpt};
@@ -37,7 +37,7 @@ pub struct Flags {
     #[arg(long)]
     templates_only: bool,
     /// Fail on warnings too
-    #[arg(long, aliases = ["s", "st"])]
+    #[arg(long)]
     strict: bool,
     /// How to print the findings
     #[arg(long, value_enum, default_value_t = Format::Text)]
@@ -148,7 +148,7 @@ fn report(flags: &Flags, files: &[Checked], examined: Examined, project: Option<
     let count = |severity| all().filter(|(_, finding)| finding.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
     match flags.format {
-        Format::Text => files.iter().for_each(|file| log::print(as_text(file))),
+        Format::Text => files.iter().for_each(|file| style::print(&as_text(file))),
         Format::Github => all().for_each(|(text, finding)| log::print(github::annotation(text, finding))),
         Format::Json => {
             let findings: Vec<_> = all().map(|(text, finding)| finding_as_json(finding, Some(&text.name))).collect();
@@ -195,20 +195,21 @@ fn examine<'a>(
 
 /// Each finding with its source line, unless that line is a note's, or holds the secret that the finding is about.
 fn as_text(Checked { text, findings, secrets }: &Checked) -> String {
-    let (style, source) = (Style::of_stdout(), Source::new(&text.source));
+    let source = Source::new(&text.source);
     let mut shown = String::new();
     for on_line in findings.chunk_by(|one, next| one.position.line == next.position.line) {
         let line = secrets.as_ref().map(|secrets| secrets.line(&source, on_line[0].position.line));
         for finding in on_line {
-            // The style adds the line of a syntax error.
+            // `style::finding` adds the line of a syntax error.
             let is_wanted =
                 finding.severity != Severity::Note && !matches!(finding.rule, Rule::SecretInMetadata | Rule::Syntax);
             let excerpt = match &line {
                 _ if !is_wanted => None,
-                Some(line) => line.excerpt(finding.position.column),
+                Some(line) => line.excerpt(finding.position),
                 None => cautious_excerpt(&text.source, finding.position),
             };
-            shown += &(style.finding(finding, Some(text)) + &excerpt.map(|excerpt| excerpt + "\n").unwrap_or_default());
+            shown +=
+                &(style::finding(finding, Some(text)) + &excerpt.map(|excerpt| excerpt + "\n").unwrap_or_default());
         }
     }
     shown

@@ -115,7 +115,8 @@ fn no_damaged_example_causes_a_panic() {
             source.replace_range(start..end, PIECES[random.usize(..PIECES.len())]);
             if let Ok(document) = parse_text(&source).and_then(|root| Document::new(root, Inputs::new())) {
                 let findings = check::document(&document, &source, &tools, &mut Examined::default());
-                assert!(findings.iter().all(|finding| finding.excerpt(&source).is_some()), "{source}");
+                let lines = 1..=source.lines().count();
+                assert!(findings.iter().all(|finding| lines.contains(&finding.position.line)), "{source}");
             }
         }
     }

@@ -11,7 +11,7 @@ pub struct Flags {
     #[arg(value_name = "FILE")]
     pub files: Vec<String>,
     /// The stack's name or ARN
-    // `--st` is older than `--strict`.
+    // The versions of AWS's cfn-init that have no `--strict` accept `--st`.
     #[arg(short, long, alias = "st")]
     pub stack: Option<String>,
     /// The resource that has the metadata

@@ -16,8 +16,6 @@ use cfn_boot_template::model::parse_duration;
 /// with the code of COMMAND, or else with the code that the boot would have had. It protects against accidents, but is
 /// not a sandbox for a malicious template.
 #[derive(Args)]
-// A flag can be abbreviated, and this meant --stack before there was --stub.
-#[command(mut_arg("stack", |flag| flag.alias("st")))]
 pub struct Flags {
     /// Run the user data as cloud-init would, against a stand-in for AWS, and report the signal that it sends
     #[arg(long, conflicts_with_all = ["configsets", "user_data"], requires = "file")]

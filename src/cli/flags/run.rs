@@ -58,8 +58,7 @@ pub struct SignalFlags {
     #[arg(long, value_name = "URL")]
     pub wait_handle: Option<String>,
     /// Complete this Auto Scaling lifecycle hook instead of signalling the stack
-    // A flag can be abbreviated, and --l meant this before there was --log-group.
-    #[arg(long, value_name = "NAME", alias = "l")]
+    #[arg(long, value_name = "NAME")]
     pub lifecycle_hook: Option<String>,
     /// Do not send any signal
     #[arg(long)]

@@ -9,7 +9,7 @@ use super::view::{View, findings_of, split_errors};
 use crate::cli;
 use crate::cli::flags::from::{FromFlags, read_document};
 use crate::cli::flags::{OutputFlags, SourceFlags};
-use crate::cli::style::{Colour, Style};
+use crate::cli::style::{self, paint};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log;
@@ -72,22 +72,19 @@ pub fn main(
         json["assumed"] = json!(update.assumed);
         log::print(format!("{json:#}\n"));
     } else if errors.is_empty() {
-        let style = Style::of_stdout();
-        let heading = view.heading(&update.config_sets, &format!(", from {}", old_text.name), style);
-        let (steps, findings) = (view.steps(style), view.findings(&others, style));
-        log::print(
-            [heading, steps, lists(&update, style), findings, view.summary(style), reach(&update, style)].concat(),
-        );
+        let heading = view.heading(&update.config_sets, &format!(", from {}", old_text.name));
+        let (steps, findings) = (view.steps(), view.findings(&others));
+        style::print(&[heading, steps, lists(&update), findings, view.summary(), reach(&update)].concat());
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
     Ok(if errors.is_empty() { on_changes.filter(|_| update.has_changes).unwrap_or(0) } else { exit::FAILURE })
 }
 
-fn lists(update: &Update, style: Style) -> String {
+fn lists(update: &Update) -> String {
     let list = |title: &str, mark: char, labels: &[Label]| {
-        let mut out = format!("\n{}\n", style.paint(Colour::Bold, title));
+        let mut out = format!("\n{}\n", paint(style::BOLD, title));
         for Label { config, section, name } in labels {
-            _ = writeln!(out, "  {}", style.paint(Colour::Red, &format!("{mark} {config}: {} {name}", section.noun())));
+            _ = writeln!(out, "  {}", paint(style::RED, &format!("{mark} {config}: {} {name}", section.noun())));
         }
         if labels.is_empty() { String::new() } else { out }
     };
@@ -95,30 +92,30 @@ fn lists(update: &Update, style: Style) -> String {
         + &list("Changed, but not in this config set; only new instances get these:", '!', &update.not_applied)
 }
 
-fn reach(update: &Update, style: Style) -> String {
+fn reach(update: &Update) -> String {
     let mut out = String::new();
     for reach in &update.reach {
         let (colour, verdict, steps) = match reach.route {
-            Route::Replacement => (Colour::Yellow, "are replaced", Some("new instances run every step from the start")),
-            Route::CfnHup => (Colour::Green, "get the change from cfn-hup", None),
+            Route::Replacement => (style::YELLOW, "are replaced", Some("new instances run every step from the start")),
+            Route::CfnHup => (style::GREEN, "get the change from cfn-hup", None),
             Route::Never => {
-                (Colour::Red, "never get the change", Some("the steps above are what a run by hand would do"))
+                (style::RED, "never get the change", Some("the steps above are what a run by hand would do"))
             }
-            Route::Unknown => (Colour::Magenta, "may or may not get the change; it is not known", None),
-            Route::Unchanged => (Colour::Faint, "are configured the same in both versions", None),
-            Route::New => (Colour::Faint, "do not exist yet, as the resource is new", None),
-            Route::Removed => (Colour::Red, "are removed from the stack", None),
+            Route::Unknown => (style::MAGENTA, "may or may not get the change; it is not known", None),
+            Route::Unchanged => (style::FAINT, "are configured the same in both versions", None),
+            Route::New => (style::FAINT, "do not exist yet, as the resource is new", None),
+            Route::Removed => (style::RED, "are removed from the stack", None),
         };
         let of = reach.resource.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
-        _ = writeln!(out, "\n{}", style.paint(colour, &format!("Running instances{of} {verdict}.")));
+        _ = writeln!(out, "\n{}", paint(colour, &format!("Running instances{of} {verdict}.")));
         for reason in reach.reasons.iter().map(String::as_str).chain(steps) {
-            _ = writeln!(out, "  {}", style.paint(None, reason));
+            _ = writeln!(out, "  {}", paint(style::PLAIN, reason));
         }
     }
     if !update.assumed.is_empty() {
         let names = Vec::from_iter(update.assumed.iter().map(String::as_str)).join(", ");
         let note = format!("This assumes that these keep their values: {names}. If not, pass -p and --from-parameter.");
-        _ = writeln!(out, "\n{}", style.paint(None, &note));
+        _ = writeln!(out, "\n{}", paint(style::PLAIN, &note));
     }
     out
 }

@@ -13,7 +13,7 @@ use self::view::{View, findings_of, split_errors};
 use super::agent::DEFAULT_MACHINE;
 use super::flags::from::FromFlags;
 use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
-use super::style::Style;
+use super::style;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::fetch::Fetcher;
@@ -113,9 +113,9 @@ fn compare(
         drift.iter().for_each(|drift| drift.add_to_json(&mut json));
         log::print(format!("{json:#}\n"));
     } else if errors.is_empty() {
-        let (style, baseline) = (Style::of_stdout(), if machine.is_empty() { ", on an empty machine" } else { "" });
-        let heading = view.heading(&loaded.config_sets, baseline, style);
-        log::print([heading, view.steps(style), view.findings(&others, style), view.summary(style)].concat());
+        let baseline = if machine.is_empty() { ", on an empty machine" } else { "" };
+        let heading = view.heading(&loaded.config_sets, baseline);
+        style::print(&[heading, view.steps(), view.findings(&others), view.summary()].concat());
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
     let Some(drift) = drift else { return Ok(exit::FAILURE) };

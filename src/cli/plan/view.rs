@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use crate::cli;
-use crate::cli::style::{Colour, Style, finding_as_json};
+use crate::cli::style::{self, finding_as_json, paint};
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Found, WrittenSecrets};
 use cfn_boot_template::plan::{self, Built, Plan};
@@ -63,7 +63,7 @@ impl View<'_> {
         })
     }
 
-    pub fn heading(&self, sets: &[String], baseline: &str, style: Style) -> String {
+    pub fn heading(&self, sets: &[String], baseline: &str) -> String {
         let loaded = &self.found.loaded;
         let subject = loaded
             .resource
@@ -71,44 +71,44 @@ impl View<'_> {
             .or(self.found.text.as_ref().map(|text| &text.name))
             .map_or("the command", String::as_str);
         let sets = if sets.is_empty() { plan::DEFAULT_SET.to_owned() } else { sets.join(", ") };
-        style.paint(Colour::Bold, &format!("Plan for {subject}, config set {sets}{baseline}")) + "\n"
+        paint(style::BOLD, &format!("Plan for {subject}, config set {sets}{baseline}")) + "\n"
     }
 
-    pub fn steps(&self, style: Style) -> String {
+    pub fn steps(&self) -> String {
         let (mut out, mut turn) = (String::new(), None);
         for (step, prediction) in self.plan.steps.iter().zip(self.predictions) {
             if turn.replace(step.turn) != Some(step.turn) {
-                _ = writeln!(out, "\n{}", style.paint(Colour::Bold, &step.label.config));
+                _ = writeln!(out, "\n{}", paint(style::BOLD, &step.label.config));
             }
             let (symbol, colour, _) = legend(prediction.change);
             _ = writeln!(
                 out,
                 "  {}",
-                style.paint(colour, &format!("{symbol} {} {}", step.label.section.noun(), step.label.name))
+                paint(colour, &format!("{symbol} {} {}", step.label.section.noun(), step.label.name))
             );
             for line in &prediction.lines {
                 let (Line::Fact(text) | Line::Diff(text)) = line;
                 let colour = match (line, text.chars().next()) {
-                    (Line::Diff(_), Some('+')) => Some(Colour::Green),
-                    (Line::Diff(_), Some('-')) => Some(Colour::Red),
-                    (Line::Diff(_), _) => Some(Colour::Faint),
-                    (Line::Fact(_), _) => None,
+                    (Line::Diff(_), Some('+')) => style::GREEN,
+                    (Line::Diff(_), Some('-')) => style::RED,
+                    (Line::Diff(_), _) => style::FAINT,
+                    (Line::Fact(_), _) => style::PLAIN,
                 };
                 self.secrecy
                     .apply(text)
                     .split('\n')
-                    .for_each(|part| _ = writeln!(out, "      {}", style.paint(colour, part)));
+                    .for_each(|part| _ = writeln!(out, "      {}", paint(colour, part)));
             }
         }
         out
     }
 
-    pub fn findings(&self, findings: &[&Finding], style: Style) -> String {
-        let lines: String = findings.iter().map(|finding| style.finding(finding, self.found.text.as_ref())).collect();
+    pub fn findings(&self, findings: &[&Finding]) -> String {
+        let lines: String = findings.iter().map(|finding| style::finding(finding, self.found.text.as_ref())).collect();
         if lines.is_empty() { lines } else { format!("\n{lines}") }
     }
 
-    pub fn summary(&self, style: Style) -> String {
+    pub fn summary(&self) -> String {
         let mut totals = BTreeMap::<_, usize>::new();
         self.predictions.iter().for_each(|prediction| *totals.entry(prediction.change).or_default() += 1);
         let totals: Vec<_> =
@@ -118,16 +118,16 @@ impl View<'_> {
         } else {
             format!("{}: {}.", log::counted(self.plan.steps.len(), "step"), totals.join(", "))
         };
-        format!("\n{}\n", style.paint(Colour::Bold, &summary))
+        format!("\n{}\n", paint(style::BOLD, &summary))
     }
 }
 
-fn legend(change: Change) -> (char, Colour, &'static str) {
+fn legend(change: Change) -> (char, anstyle::Style, &'static str) {
     match change {
-        Change::Create => ('+', Colour::Green, "to create"),
-        Change::Update => ('~', Colour::Yellow, "to update"),
-        Change::Run => ('>', Colour::Cyan, "to run"),
-        Change::Unknown => ('?', Colour::Magenta, "unknown"),
-        Change::None => ('=', Colour::Faint, "unchanged"),
+        Change::Create => ('+', style::GREEN, "to create"),
+        Change::Update => ('~', style::YELLOW, "to update"),
+        Change::Run => ('>', style::CYAN, "to run"),
+        Change::Unknown => ('?', style::MAGENTA, "unknown"),
+        Change::None => ('=', style::FAINT, "unchanged"),
     }
 }

@@ -43,7 +43,7 @@ fn no_format_quotes_a_secret_of_a_template() {
         m.sh(&format!("cfn-boot {command} t.yaml")).says("t.yaml").never_says(SECRET).never_says("dolphin");
     }
     let shown = m.sh("cfn-boot check t.yaml").says("open text").says("DB_PASSWORD=****");
-    shown.says(&format!("/etc/a: {{content: ****, mode: \"000600\", onwer: root}}\n  | {}^", " ".repeat(52)));
+    shown.says(&format!("/etc/a: {{content: ****, mode: \"000600\", onwer: root}}\n   | {}^", " ".repeat(52)));
 }
 
 #[test]

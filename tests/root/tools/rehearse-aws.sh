@@ -54,7 +54,7 @@ AWS_PROFILE=work exits 0 cfn-boot rehearse /init.yaml --offline --skip c
 echo '{"greeting": "from-the-stack"}' >"$AWS/metadata/Other"
 config <<<'commands: {a: {command: "cfn-get-metadata --stack web --resource Other | grep from-the-stack"}}'
 exits 0 cfn-boot rehearse -- /init.yaml
-exits 0 cfn-boot rehearse --st web -- /init.yaml
+exits 0 cfn-boot rehearse --stack web -- /init.yaml
 exits 1 cfn-boot rehearse --stack web --resource Server -- false
 
 config <<YAML

@@ -102,8 +102,10 @@ fn read_files(paths: &[PathBuf]) -> Result<Ini> {
     let mut ini = Ini::default();
     for path in paths {
         let bytes = fs::read(path).or_fail(|| format!("cannot read {}", path.display()))?;
-        ini.read(&String::from_utf8_lossy(&bytes))
-            .map_err(|(line, why)| Failure::new(format!("{}:{line}: {why}", path.display())))?;
+        let failure = |line, why: &str| Failure::new(format!("{}:{line}: {why}", path.display()));
+        let text =
+            cfn_boot_template::decode(&bytes).map_err(|finding| failure(finding.position.line, &finding.message))?;
+        ini.read(&text).map_err(|(line, why)| failure(line, why))?;
     }
     Ok(ini)
 }

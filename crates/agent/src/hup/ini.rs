@@ -16,7 +16,7 @@ impl Ini {
         let mut section = None;
         // The key that a deeper line would continue, its indent, and the blank lines seen since.
         let mut open: Option<(String, usize, usize)> = None;
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in text.lines().enumerate() {
             let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
             let values = section.map(|section: usize| &mut self.sections[section].1);
             match (values, &mut open) {

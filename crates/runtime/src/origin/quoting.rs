@@ -236,7 +236,7 @@ pub fn cautious_excerpt(source: &str, position: Position) -> Option<String> {
     let mut hidden: Vec<_> = words(line, is_separator).filter(|word| log::is_random(&line[word.clone()])).collect();
     let (private, line) = (private_from(line).map(|start| start..line.len()), Line::new(line.to_owned()));
     hidden.extend(private.and_then(|value| line.without_punctuation(value)));
-    line.masked(hidden).excerpt(position.column)
+    line.masked(hidden).excerpt(position)
 }
 
 fn is_nested_in_private(line: &str, above: &[&str]) -> bool {
@@ -313,9 +313,9 @@ impl Line {
 
 impl MaskedLine {
     /// With a caret below the column, unless only masks and punctuation are left of it.
-    pub fn excerpt(&self, column: usize) -> Option<String> {
+    pub fn excerpt(&self, Position { line, column }: Position) -> Option<String> {
         let column = self.columns.get(column.saturating_sub(1)).copied().unwrap_or(self.shown.len() + 1);
         let is_readable = self.shown.iter().any(|c| c.is_alphanumeric()) || !self.shown.contains(&'*');
-        (is_readable && !self.shown.is_empty()).then(|| Position { line: 1, column }.excerpt(&self.shown))
+        (is_readable && !self.shown.is_empty()).then(|| Position { line, column }.excerpt(&self.shown))
     }
 }

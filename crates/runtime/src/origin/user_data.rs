@@ -142,7 +142,7 @@ pub fn gunzip(bytes: &[u8], spent: &mut Extent) -> Result<Vec<u8>, Finding> {
 
 /// A document with a syntax error still counts, so that the error is shown.
 fn is_document(bytes: &[u8]) -> bool {
-    let text = template::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+    let text = template::readable_text(bytes);
     let first_line = text.lines().next().unwrap_or_default();
     let is_for_others =
         (first_line.starts_with("#!") && !first_line.contains("cfn-boot")) || first_line.starts_with("#cloud-");
