@@ -10,3 +10,4 @@ pub mod install;
 pub mod journal;
 pub mod run;
 pub mod signal;
+pub mod wiring;

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use cfn_boot_agent::apply::rehearsed;
+use crate::shared::{StepEvent, note_step};
 use cfn_boot_agent::apply::services::expected::{History, expected_after};
 use cfn_boot_agent::apply::services::health::{Health, ServiceFailure};
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::systemd;
 use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Plan;
 
 /// Call it inside the copy. It includes the units that systemd is about to restart.
@@ -22,7 +23,8 @@ pub fn failed_units() -> BTreeSet<String> {
 pub fn look_at_services(plan: &Plan, history: &History, runner: &mut Runner) {
     let expected = expected_after(plan, plan.steps.len(), history);
     if let Err(ServiceFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {
-        rehearsed::note_dead_service(&plan.steps[step].label.name, failure);
+        let name = plan.steps[step].label.name.to_string();
+        note_step(&StepEvent::DeadService { name, failure: log::masked_failure(failure) });
     }
 }
 

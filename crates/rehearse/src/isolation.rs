@@ -1,4 +1,4 @@
-//! With `--full`, keeps the copy away from the real IMDS and AWS, and from the caller's credentials.
+//! Keeps the copy away from the real IMDS and AWS, and from the caller's credentials.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use super::machine::guard::Guard;
 use super::programs::write;
 use super::service::{self, Event};
+use crate::hosts::{AWS_DOMAINS, METADATA_HOSTS};
+use crate::shared::{self, Settings};
 use cfn_boot_agent::host::fork;
-use cfn_boot_agent::host::rehearsal::{self, AWS_DOMAINS, METADATA_HOSTS, Settings};
 use cfn_boot_runtime::aws::imds;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
@@ -50,7 +51,7 @@ pub fn guard_shared_network(shared: &Path) -> Result<()> {
     let serve = || loop {
         if let Some(address) = guard.serve(&denied) {
             let place = if address == NOWHERE { "AWS".to_owned() } else { address.to_string() };
-            rehearsal::append(&shared.join(service::EVENTS), &Event::Refused(format!("a connection to {place}")));
+            shared::append(&shared.join(service::EVENTS), &Event::Refused(format!("a connection to {place}")));
         }
     };
     fork::child(serve).map(drop)
@@ -62,10 +63,8 @@ pub fn prepare_files(settings: &Settings, region: &str, texts: &[&str], name_ser
     if let Some(text) = name_servers.filter(|_| !settings.is_offline) {
         _ = write(Path::new("/etc/resolv.conf"), text, 0o644);
     }
-    if settings.is_full {
-        remove_credentials();
-    }
-    if settings.is_full && !settings.is_offline {
+    remove_credentials();
+    if !settings.is_offline {
         block_aws_hosts(region, texts);
     }
 }
@@ -101,25 +100,18 @@ pub fn set_environment(kind: Environment, settings: &Settings) {
         name.to_lowercase().ends_with("_proxy") || name.ends_with("_CA_BUNDLE") || name.starts_with("SSL_CERT_")
     };
     let is_kept = |name: &OsString| match name.to_string_lossy() {
-        name if !settings.is_full || is_for_network(&name) => true,
+        name if is_for_network(&name) => true,
         name => kind == Environment::Inherited && !name.starts_with("AWS_") && !name.starts_with("CFN_BOOT_"),
     };
     let removed: Vec<_> = env::vars_os().map(|(name, _)| name).filter(|name| !is_kept(name)).collect();
-    let mut added: Vec<_> =
-        settings.environment().filter(|(name, _)| settings.is_full || env::var_os(name).is_none()).collect();
+    let mut added: Vec<_> = settings.environment().into();
     if kind == Environment::Boot {
         added.extend([("PATH", BOOT_PATH.to_owned()), ("LANG", "C.UTF-8".to_owned())]);
     }
     // A proxy would resolve AWS's names itself, and cannot reach the stand-in.
-    let direct = if !settings.uses_real_aws() {
-        [&["127.0.0.1", "localhost", METADATA_HOSTS[0]][..], &AWS_DOMAINS].concat()
-    } else if settings.stubbed_urls.is_empty() && settings.stubbed_names.is_empty() {
-        Vec::new()
-    } else {
-        vec!["127.0.0.1"]
-    };
+    let direct = [&["127.0.0.1", "localhost", METADATA_HOSTS[0]][..], &AWS_DOMAINS].concat();
     let has_proxy = env::vars_os().any(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
-    if has_proxy && no_proxy != "*" && !direct.is_empty() {
+    if has_proxy && no_proxy != "*" {
         no_proxy =
             direct.into_iter().chain([&*no_proxy]).collect::<Vec<_>>().join(",").trim_end_matches(',').to_owned();
         added.extend([("no_proxy", no_proxy.clone()), ("NO_PROXY", no_proxy)]);

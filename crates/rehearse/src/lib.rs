@@ -8,6 +8,7 @@
 mod cloud_init;
 mod director;
 mod health;
+mod hosts;
 mod isolation;
 mod machine;
 mod observed;
@@ -15,11 +16,13 @@ mod programs;
 mod rewrite;
 mod scenario;
 mod service;
+mod shared;
 mod stack;
 mod stubs;
 mod update;
 mod verdict;
 mod waiting;
+mod wiring;
 mod work;
 
 use std::io::Write;
@@ -32,9 +35,11 @@ use nix::unistd::Pid;
 
 pub use machine::Network;
 pub use scenario::Scenario;
+pub use shared::Settings;
 pub use stack::{Stack, add_references};
 pub use stubs::Stubs;
 pub use update::Update;
+pub use wiring::{join, sandbox_wiring};
 pub use {
     cloud_init::Actions as CloudInit,
     rewrite::{Rewriter, as_written},
@@ -43,7 +48,6 @@ pub use {
 
 use cfn_boot_agent::host::signals::{self, Inbox};
 use cfn_boot_agent::host::{fork, stdout};
-use cfn_boot_runtime::aws::Access;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
 use cloud_init::Actions;
@@ -54,8 +58,6 @@ use scenario::Work;
 pub struct Options {
     pub root: PathBuf,
     pub network: Network,
-    /// How the steps reach AWS, in a rehearsal that uses the real one.
-    pub access: Access,
     pub boots_systemd: bool,
     pub fakes: Vec<String>,
     pub skip: Vec<String>,

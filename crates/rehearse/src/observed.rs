@@ -9,8 +9,7 @@ use super::cloud_init::run::{self, ScriptEvent};
 use super::programs;
 use super::service::{self, Event};
 use super::waiting::Condition;
-use cfn_boot_agent::apply::rehearsed::{self, StepEvent};
-use cfn_boot_agent::host::rehearsal::{NOTES, Note, read};
+use crate::shared::{NOTES, Note, STEPS, StepEvent, read};
 use cfn_boot_agent::journal::{self, StepResult};
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::failure::Failure;
@@ -60,13 +59,11 @@ pub struct Observed {
     pub dead_service: Option<(String, Failure)>,
     /// What the director found in the copy afterwards.
     pub warnings: Vec<String>,
-    /// Whether the step that failed runs AWS's CLI.
-    pub has_cli_failed: bool,
 }
 
 impl Observed {
     /// The files that it is read from.
-    pub const FILES: [&str; 5] = [programs::CALLS, rehearsed::EVENTS, service::EVENTS, run::EVENTS, NOTES];
+    pub const FILES: [&str; 5] = [programs::CALLS, STEPS, service::EVENTS, run::EVENTS, NOTES];
 
     /// `shared` is the rehearsal's directory.
     pub fn read(shared: &Path, ending: Ending, actions: Option<&Actions>, started: f64) -> Self {
@@ -85,10 +82,9 @@ impl Observed {
             unknown_services: BTreeSet::new(),
             dead_service: None,
             warnings: Vec::new(),
-            has_cli_failed: false,
         };
         let mut starts = HashMap::new();
-        read(&shared.join(rehearsed::EVENTS)).into_iter().for_each(|event| observed.take(event, &mut starts));
+        read(&shared.join(STEPS)).into_iter().for_each(|event| observed.take(event, &mut starts));
         observed
     }
 

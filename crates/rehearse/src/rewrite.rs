@@ -6,8 +6,8 @@ use super::programs::KEEP_TOOLS;
 use super::stack::Stack;
 use super::stubs::Stubs;
 use super::waiting::HANDLE_BUCKETS;
-use cfn_boot_agent::apply::rehearsed::{AWS_TOOLS, SIGNAL_COMMANDS};
-use cfn_boot_agent::host::rehearsal::{DIRECTORY, DIVERTED, Settings};
+use crate::shared::{DIRECTORY, DIVERTED, Settings};
+use crate::wiring::AWS_TOOLS;
 use cfn_boot_template::{Entry, JsonStyle, Kind, Node, Value, parse_text};
 
 const IMDS_HOSTS: [&str; 2] = ["169.254.169.254", "[fd00:ec2::254]"];
@@ -33,17 +33,10 @@ impl Rewriter<'_> {
         str::from_utf8(bytes).map_or_else(|_| bytes.to_vec(), |text| self.text(text).into_bytes())
     }
 
-    /// Points signals at the stand-in, and IMDS too unless the real one is used.
+    /// Points signals at the stand-in, and IMDS too.
     pub fn addresses(&self, text: &str) -> String {
         let (settings, address) = (self.settings, self.settings.address);
         let mut text = self.diverting(text, |url| url.contains(HANDLE_BUCKETS));
-        if settings.uses_real_aws() {
-            for [service, name] in SIGNAL_COMMANDS {
-                let call = format!(" {service} {name} ");
-                text = text.replace(&call, &format!("{call}--endpoint-url {} ", settings.url()));
-            }
-            return text;
-        }
         text = text.replace("://instance-data/", &format!("://{address}/"));
         for host in IMDS_HOSTS {
             text = text.replace(&format!("{host}:80/"), &format!("{address}/"));
@@ -178,24 +171,6 @@ mod tests {
             ("curl https://b.s3.amazonaws.com/other", "curl https://b.s3.amazonaws.com/other"),
         ] {
             assert_eq!(with_rewriter(|rewriter| rewriter.script(written)), rewritten);
-        }
-    }
-
-    #[test]
-    fn with_the_real_aws_only_signals_are_diverted() {
-        let rewriter = Rewriter { settings: &Settings::for_test(false, false), stubs: &Stubs::default() };
-        for (written, rewritten) in [
-            ("curl http://169.254.169.254/latest", "curl http://169.254.169.254/latest"),
-            (
-                "curl 'https://cloudformation-waitcondition-x.s3.amazonaws.com/h?a=b&c'",
-                "curl 'http://127.0.0.1:9/-/https/cloudformation-waitcondition-x.s3.amazonaws.com/h?a=b&c'",
-            ),
-            (
-                "aws cloudformation signal-resource --status SUCCESS",
-                "aws cloudformation signal-resource --endpoint-url http://127.0.0.1:9 --status SUCCESS",
-            ),
-        ] {
-            assert_eq!(rewriter.script(written), rewritten);
         }
     }
 

@@ -124,11 +124,6 @@ impl Stack {
         name == self.name || name == self.id || could_be
     }
 
-    /// The name and the id, unless the flags gave them.
-    pub fn made_up_names(&self) -> Vec<String> {
-        if self.is_named { Vec::new() } else { vec![self.name.clone(), self.id.clone()] }
-    }
-
     pub fn waiting(&self) -> Vec<&str> {
         self.resources.iter().filter(|(_, resource)| resource.waits).map(|(name, _)| name.as_str()).collect()
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use url::Url;
 use zip::write::SimpleFileOptions;
 
-use cfn_boot_agent::host::rehearsal;
+use crate::hosts::is_aws;
 use cfn_boot_runtime::aws::s3::Object;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
@@ -77,22 +77,11 @@ impl Stubs {
         self.given.iter().filter_map(url).collect()
     }
 
-    /// As the arguments of AWS's CLI would name them. An asset has only a key.
-    pub fn names(&self) -> Vec<String> {
-        let name = |stub: &Stub| match &stub.location {
-            Location::S3 { bucket, key } => Some(format!("s3://{bucket}/{key}")),
-            Location::Parameter(name) => Some(name.clone()),
-            Location::Secret(reference) => Some(SecretReference::parse(reference).ok()?.id.to_owned()),
-            Location::Web(_) | Location::Local(_) => None,
-        };
-        self.given.iter().filter_map(name).chain(self.assets.iter().map(|(key, _)| key.clone())).collect()
-    }
-
     pub fn for_url(&self, url: &Url) -> Option<Found<'_>> {
         if let Some(Location::S3 { bucket, key }) = object_at(url) {
             return self.for_object(&bucket, &key);
         }
-        let is_it = |stub: &&Stub| matches!(&stub.location, Location::Web(own) if own.parse().is_ok_and(|own| rehearsal::is_same(&own, url)));
+        let is_it = |stub: &&Stub| matches!(&stub.location, Location::Web(own) if own.parse().is_ok_and(|own| is_same(&own, url)));
         self.given.iter().find(is_it).map(Found::stub)
     }
 
@@ -224,6 +213,13 @@ fn add_directory(archive: &mut zip::ZipWriter<Cursor<Vec<u8>>>, top: &Path, dire
     Ok(())
 }
 
+/// A stub without a query stands for the URL with any query.
+pub fn is_same(stub: &Url, url: &Url) -> bool {
+    stub.origin() == url.origin()
+        && stub.path() == url.path()
+        && stub.query().is_none_or(|_| stub.query() == url.query())
+}
+
 /// The flag that would provide it.
 pub fn flag_for(location: &Location) -> String {
     let shown = location.to_string();
@@ -239,7 +235,7 @@ pub fn normalised(location: Location) -> Location {
 }
 
 fn object_at(url: &Url) -> Option<Location> {
-    let host = url.host_str().filter(|host| rehearsal::is_aws(host))?;
+    let host = url.host_str().filter(|host| is_aws(host))?;
     let bucket = Object::at(url)?.bucket;
     let is_in_host = host
         .strip_prefix(&format!("{bucket}."))

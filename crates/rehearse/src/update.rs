@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::write;
 use super::scenario::Scenario;
+use super::wiring::StepLog;
 use super::work;
+use crate::shared::{self, DIRECTORY, NOTES, Note, Settings};
+use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::programs;
-use cfn_boot_agent::host::rehearsal::{self, DIRECTORY, NOTES, Note, Settings};
 use cfn_boot_runtime::failure::{OrFail, Result};
 
 /// The name of the action that applies an update which no hook has applied.
@@ -41,14 +43,15 @@ pub fn poll(settings: &Settings) -> Result<u8> {
 pub fn apply(metadata: &str, config_sets: &[String], settings: &Settings) -> Result<u8> {
     poll(settings)?;
     let shared = Path::new(DIRECTORY);
-    if rehearsal::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_))) {
+    if shared::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_))) {
         return Ok(0);
     }
     let (file, sets) = (format!("{DIRECTORY}/update.json"), format!("--configsets={}", config_sets.join(",")));
     write(Path::new(&file), metadata, 0o600).or_fail(|| "cannot store the new metadata")?;
     let mut runner = work::as_a_service(settings)?;
-    rehearsal::record_programs();
-    _ = run_own(&["init", &sets, &file], CFN_INIT, &mut runner);
+    StepLog.action_started(CFN_INIT);
+    let ended = run_own(&["init", &sets, &file], CFN_INIT, &mut runner);
+    StepLog.action_ended(CFN_INIT, ended.as_ref().err());
     _ = fs::remove_file(file);
     Ok(0)
 }

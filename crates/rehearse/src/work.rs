@@ -15,10 +15,11 @@ use super::cloud_init::{Actions, Script};
 use super::health;
 use super::isolation::{Environment, set_environment};
 use super::service::{self, Event};
+use super::wiring::{self, StepLog};
+use crate::shared::{self, DIRECTORY, Note, Settings};
 use cfn_boot_agent::apply::services::expected::History;
-use cfn_boot_agent::apply::{Caller, Engine, Listener, rehearsed, step_line};
+use cfn_boot_agent::apply::{Caller, Engine, Listener, step_line};
 use cfn_boot_agent::host::process::Runner;
-use cfn_boot_agent::host::rehearsal::{self, DIRECTORY, Note, Settings};
 use cfn_boot_agent::host::{fork, programs, tree, units};
 use cfn_boot_agent::journal::{self, Record, StartingPoint, StepResult};
 use cfn_boot_runtime::aws::{Access, Aws};
@@ -33,15 +34,15 @@ fn logs() -> Layout {
 }
 
 /// `directory` is the caller's own.
-pub fn steps(plan: &Plan, access: &Access, directory: &Path, settings: &Settings) -> u8 {
+pub fn steps(plan: &Plan, directory: &Path, settings: &Settings) -> u8 {
     as_the_caller(directory, settings);
-    let layout = logs();
-    log::start(&layout, log::INIT_LOG, false);
-    let aws = Aws::new(access.clone());
-    let mut progress = Progress { plan, history: History::default() };
-    match Engine::new(plan, aws, &layout, &mut progress, Caller::CfnInit).run(&StartingPoint::default()) {
+    let wiring = wiring::with_settings(settings, logs());
+    log::start(&wiring.layout, log::INIT_LOG, false);
+    let aws = Aws::through(wiring.transport.clone(), Access::default());
+    let mut progress = Progress { plan, settings, history: History::default() };
+    match Engine::new(plan, aws, &wiring, &mut progress, Caller::CfnInit).run(&StartingPoint::default()) {
         Ok(_) => {
-            health::look_at_services(plan, &progress.history, &mut Runner::new(&layout, Box::new(drop)));
+            health::look_at_services(plan, &progress.history, &mut Runner::new(&wiring.layout, Box::new(drop)));
             0
         }
         Err(failed) => {
@@ -55,15 +56,25 @@ pub fn steps(plan: &Plan, access: &Access, directory: &Path, settings: &Settings
 
 struct Progress<'a> {
     plan: &'a Plan,
+    settings: &'a Settings,
     history: History,
 }
 
 impl Listener for Progress<'_> {
+    fn plan_started(&mut self, plan: &Plan, first: usize) {
+        StepLog.plan_started(plan, first);
+    }
+
+    fn step_failed(&mut self, step: usize, failure: &Failure) {
+        StepLog.step_failed(step, failure);
+    }
+
     fn record(&mut self, record: Record) {
+        StepLog.record(record.clone());
         let Record::StepFinished { step, result, seconds } = record else { return };
         self.history.skipped.extend((result == StepResult::Skipped).then_some(step));
         let step = &self.plan.steps[step];
-        let line = match rehearsed::omission(step) {
+        let line = match wiring::omission(step, self.settings) {
             Some(what) => format!("{} (not performed: {what})", step_line(&step.label, result.word(), None)),
             None => step_line(&step.label, result.word(), Some(seconds)),
         };
@@ -131,7 +142,7 @@ fn is_run_pending() -> bool {
 /// A process that user data left behind may yet send the signal, or be a daemon that never ends.
 fn await_background(settings: &Settings) {
     let has_signal = || {
-        let events = rehearsal::read(&Path::new(DIRECTORY).join(service::EVENTS));
+        let events = shared::read(&Path::new(DIRECTORY).join(service::EVENTS));
         events.iter().any(|event| matches!(event, Event::Signal(_)))
     };
     let has_children = || waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok();
@@ -143,7 +154,7 @@ fn await_background(settings: &Settings) {
     loop {
         let is_over = || (is_running() || has_signal() || !(settings.has_systemd || has_children())).then_some(());
         if fork::poll_until(Instant::now() + settings.grace, is_over).is_none() {
-            rehearsal::note(&Note::StillRunning);
+            shared::note(&Note::StillRunning);
         }
         if !is_running() {
             return;

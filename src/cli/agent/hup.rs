@@ -3,24 +3,22 @@
 use nix::sys::stat::{Mode, umask};
 
 use crate::cli::flags::hup::Flags;
-use cfn_boot_agent::host::rehearsal;
 use cfn_boot_agent::hup::{self, Attachment, Config};
+use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
-pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
+pub fn main(flags: &Flags, wiring: &Wiring) -> Result<u8> {
     let config = Config::read(&flags.config);
-    log::start(layout, "cfn-hup.log", flags.verbose || config.as_ref().is_ok_and(|config| config.verbose));
+    log::start(&wiring.layout, "cfn-hup.log", flags.verbose || config.as_ref().is_ok_and(|config| config.verbose));
     let config = config?;
-    rehearsal::record_programs();
     umask(Mode::from_bits_truncate(config.umask));
     if flags.no_daemon {
-        hup::poll(&config, layout)?;
+        hup::poll(&config, wiring)?;
     } else {
         // Report a mistake before the fork, while the caller can still see it.
         config.hooks()?;
-        hup::serve(&config, if flags.foreground { Attachment::Foreground } else { Attachment::Background }, layout)?;
+        hup::serve(&config, if flags.foreground { Attachment::Foreground } else { Attachment::Background }, wiring)?;
     }
     Ok(0)
 }

@@ -10,6 +10,7 @@ use cfn_boot_agent::host::process;
 use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, Source};
 use cfn_boot_agent::journal::{Planned, Record, StartingPoint};
 use cfn_boot_agent::run::InitRecord;
+use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::diagnosis;
@@ -30,7 +31,8 @@ impl Listener for Progress<'_> {
     }
 }
 
-pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
+pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
+    let layout = &wiring.layout;
     log::start(layout, log::INIT_LOG, flags.verbose);
     let has_console = *layout == Layout::System && !flags.no_console;
     if has_console {
@@ -38,7 +40,8 @@ pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
     }
     // `run --once` may come while the metadata is still being fetched.
     let _presence = Presence::under(ProcessId::ANY_INIT, layout);
-    let (aws, sets) = (Aws::new(flags.aws.access()), config_sets(flags.configsets.as_deref()));
+    let aws = Aws::through(wiring.transport.clone(), flags.aws.access());
+    let sets = config_sets(flags.configsets.as_deref());
     let mut applied = Recorder::new(layout);
     let prepared = process::end_steps_on_signal().and_then(|()| prepare(&flags, &aws, layout)).map(|(found, plan)| {
         applied.set_origin(&found);
@@ -48,7 +51,7 @@ pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
     let record = source_of(&flags).map(|source| InitRecord::begin(source, &sets, planned, &aws, layout));
     let built = prepared.and_then(|(planned, plan)| {
         let _keeper = Keeper::new(layout);
-        perform(&plan, applied, &aws).map(|()| (planned, plan))
+        perform(&plan, applied, &aws, wiring).map(|()| (planned, plan))
     });
     apply::banner(if built.is_ok() { "Build complete" } else { "BUILD FAILED!" });
     match built {
@@ -85,9 +88,10 @@ fn prepare(flags: &Flags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
     Ok((found, plan))
 }
 
-fn perform(plan: &Plan, applied: Recorder, aws: &Arc<Aws>) -> Result<()> {
+fn perform(plan: &Plan, applied: Recorder, aws: &Arc<Aws>, wiring: &Wiring) -> Result<()> {
     let mut progress = Progress(plan);
-    let ended = apply::run_and_record(plan, &StartingPoint::default(), aws, applied, &mut progress, Caller::CfnInit);
+    let ended =
+        apply::run_and_record(plan, &StartingPoint::default(), aws, applied, &mut progress, Caller::CfnInit, wiring);
     ended.map(drop).map_err(|failed| {
         // Scripts and runbooks look for these words.
         let label = &plan.steps[failed.step].label;

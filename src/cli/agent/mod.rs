@@ -11,12 +11,12 @@ mod run;
 mod signal;
 mod status;
 
-pub use run::after_bad_flag;
+use std::ffi::OsString;
 
 use super::flags::AgentCommand;
 use crate::cli::agent::inspect::LocalMachine;
-use cfn_boot_agent::apply::rehearsed;
 use cfn_boot_agent::host::{machine, process, signals};
+use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::http::LongWaits;
 use cfn_boot_runtime::layout::Layout;
@@ -30,7 +30,16 @@ pub const DEFAULT_MACHINE: &dyn Machine = &LocalMachine;
 pub fn prepare_process() {
     machine::use_built_in_name_lookups();
     signals::set_defaults();
-    rehearsed::join();
+    cfn_boot_rehearse::join();
+}
+
+/// A sandbox puts its own parts between the agent and the world.
+fn wiring(layout: &Layout, region: Option<&str>) -> Wiring {
+    cfn_boot_rehearse::sandbox_wiring(layout, region).unwrap_or_else(|| Wiring::direct(layout.clone()))
+}
+
+pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, layout: &Layout) -> Result<u8> {
+    run::after_bad_flag(arguments, error, &wiring(layout, None))
 }
 
 pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
@@ -48,21 +57,22 @@ pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
     if matches!(command, AgentCommand::Init(_)) {
         process::shared_masks::join();
     }
-    rehearsed::note_region(match &command {
+    let region = match &command {
         AgentCommand::Run(flags) => flags.source.aws.region.as_deref(),
         AgentCommand::Init(flags) => flags.aws.region.as_deref(),
         AgentCommand::Signal(flags) => flags.aws.region.as_deref(),
         _ => None,
-    });
+    };
+    let wiring = &wiring(layout, region);
     match command {
-        AgentCommand::Run(flags) => run::main(flags, layout),
+        AgentCommand::Run(flags) => run::main(flags, wiring),
         AgentCommand::Rehearse(flags) => rehearse::main(flags),
         AgentCommand::Status(flags) => status::main(&flags, layout),
-        AgentCommand::Resume => cfn_boot_agent::run::resume(layout),
+        AgentCommand::Resume => cfn_boot_agent::run::resume(wiring),
         AgentCommand::Doctor(flags) => doctor::main(flags),
-        AgentCommand::Init(flags) => init::main(flags, layout),
-        AgentCommand::Signal(flags) => signal::main(flags, layout),
-        AgentCommand::Hup(flags) => hup::main(&flags, layout),
+        AgentCommand::Init(flags) => init::main(flags, wiring),
+        AgentCommand::Signal(flags) => signal::main(flags, wiring),
+        AgentCommand::Hup(flags) => hup::main(&flags, wiring),
         AgentCommand::Install(flags) => install::install(&flags),
         AgentCommand::Uninstall(root) => install::uninstall(&root),
         AgentCommand::Relay { log } => cfn_boot_agent::host::process::relay::serve(log),

@@ -43,7 +43,6 @@ pub fn main(mut flags: Flags) -> Result<u8> {
     let options = Options {
         root: flags.root,
         network: if flags.offline { Network::LoopbackOnly } else { Network::Shared },
-        access: flags.source.aws.access(),
         boots_systemd: flags.systemd,
         fakes: flags.fake,
         skip: flags.skip,

@@ -3,17 +3,17 @@
 use crate::cli::flags::given;
 use crate::cli::flags::signal::Flags;
 use cfn_boot_agent::signal::{Message, Status, Target};
+use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::http::{self, RetryLimit};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Heartbeat};
 
 const LONGEST_DATA: usize = 4096;
 
-pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
-    log::start(layout, log::INIT_LOG, flags.verbose);
+pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
+    log::start(&wiring.layout, log::INIT_LOG, flags.verbose);
     let target = match (given(&flags.handle.first().cloned()), given(&flags.stack), given(&flags.resource)) {
         (Some(_), _, None) if matches!(flags.reason.as_deref(), Some("esource" | "egion")) => {
             let rest = flags.reason.unwrap_or_default();
@@ -33,7 +33,7 @@ pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
             message.data.len()
         ));
     }
-    let aws = Aws::new(flags.aws.access());
+    let aws = Aws::through(wiring.signal_sink.clone(), flags.aws.access());
     let _heartbeat = Heartbeat::start("the delivery of the signal");
     http::block_on(http::retrying("the signal", RetryLimit::Bounded, || target.send(&aws, &message)))?;
     log::info(format!("Signalled {} to {target}", status.word()));

@@ -22,9 +22,19 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::model::Trigger;
 use cfn_boot_template::plan::Plan;
 
-/// Is told what the engine does.
+/// Is told what the engine and cfn-hup do.
 pub trait Listener {
     fn record(&mut self, record: Record);
+
+    /// The engine begins, at the step `first`.
+    fn plan_started(&mut self, _plan: &Plan, _first: usize) {}
+
+    fn step_failed(&mut self, _step: usize, _failure: &Failure) {}
+
+    /// The action of one of cfn-hup's hooks begins.
+    fn action_started(&self, _title: &str) {}
+
+    fn action_ended(&self, _title: &str, _failure: Option<&Failure>) {}
 
     /// What steps tell of their files, if the run is recorded.
     fn applied(&mut self) -> Option<&mut Recorder> {
@@ -41,6 +51,11 @@ pub trait Listener {
     fn output_handler(&self) -> Box<dyn FnMut(Vec<String>)> {
         Box::new(drop)
     }
+}
+
+/// Ignores everything.
+impl Listener for () {
+    fn record(&mut self, _: Record) {}
 }
 
 pub struct Context<'a> {

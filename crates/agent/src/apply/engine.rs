@@ -9,17 +9,17 @@ use super::context::{Context, Listener};
 use super::restarts::Restarts;
 use super::services::expected::{History, expected_after};
 use super::services::health::{Health, ServiceFailure};
-use super::{Caller, End, accounts, commands, files, packages, reboot, rehearsed, services, sources, wait_for};
+use super::{Caller, End, accounts, commands, files, packages, reboot, services, sources, wait_for};
 use crate::host::durability::Unsynced;
 use crate::host::files::link_mark;
 use crate::host::process::{self, Runner};
 use crate::host::tree::Mark;
 use crate::host::{shutdown, systemd};
 use crate::journal::{Record, StartingPoint, StepResult};
+use crate::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::fetch::{Early, Fetcher};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_template::model::{Action, Location, Section};
 use cfn_boot_template::plan::{Plan, Step};
@@ -33,6 +33,7 @@ pub struct StepFailure {
 
 pub struct Engine<'a> {
     context: Context<'a>,
+    filter: &'a dyn StepFilter,
     early: BTreeMap<usize, Early>,
     /// The first step whose download has not been considered for an early start.
     looked_ahead: usize,
@@ -42,12 +43,13 @@ impl<'a> Engine<'a> {
     pub fn new(
         plan: &'a Plan,
         aws: Arc<Aws>,
-        layout: &'a Layout,
+        wiring: &'a Wiring,
         listener: &'a mut dyn Listener,
         caller: Caller,
     ) -> Self {
         cfn_boot_runtime::secrets::hide_in_plan(plan);
         link_mark::allow_writing();
+        let layout = &wiring.layout;
         let runner = Runner::new(layout, listener.output_handler());
         let fetcher = Fetcher::new(aws, &plan.authentication);
         let (unsynced, restarts) = (Unsynced::default(), Restarts::new(layout));
@@ -67,11 +69,15 @@ impl<'a> Engine<'a> {
             history,
             listener,
         };
-        Self { context, early: BTreeMap::new(), looked_ahead: 0 }
+        Self { context, filter: &*wiring.steps, early: BTreeMap::new(), looked_ahead: 0 }
     }
 
     pub fn run(mut self, start: &StartingPoint) -> Result<End, StepFailure> {
+        self.context.listener.plan_started(self.context.plan, start.step);
         let ended = self.run_steps(start);
+        if let Err(StepFailure { step, failure }) = &ended {
+            self.context.listener.step_failed(*step, failure);
+        }
         let context = &self.context;
         match ended {
             Ok(End::Completed) => files::sweep_backups(context, context.plan.steps.len()),
@@ -87,8 +93,8 @@ impl<'a> Engine<'a> {
         let steps = &self.context.plan.steps;
         let mut previous: Option<&Step> = None;
         self.context.step = start.step.saturating_sub(1);
-        rehearsed::note_start(self.context.plan, start.step);
         self.context.history = History::before(self.context.plan, start);
+        self.context.history.skipped.extend((0..steps.len()).filter(|index| self.filter.omits(&steps[*index])));
         let powers_off = self.ends_with_power_off();
         for (index, step) in steps.iter().enumerate().skip(start.step) {
             if previous.is_none_or(|previous| previous.turn != step.turn) {
@@ -100,8 +106,7 @@ impl<'a> Engine<'a> {
             }
             // One sync covers both the end of the last step and the start of this one.
             let needs_sync = is_unsafe_to_repeat(step) || previous.is_some_and(is_unsafe_to_repeat);
-            let end = self.step(index, step, needs_sync).inspect_err(|failure| rehearsed::note_failure(index, failure));
-            let end = end.map_err(|failure| StepFailure { step: index, failure })?;
+            let end = self.step(index, step, needs_sync).map_err(|failure| StepFailure { step: index, failure })?;
             if end != End::Completed {
                 self.context.listener.sync();
                 return Ok(end);
@@ -149,7 +154,6 @@ impl<'a> Engine<'a> {
         // The outcome blames the step that is open.
         listener.record(Record::StepStarted { step });
         let failure = failure.during(format!("config {:?}", plan.steps[step].label.config));
-        rehearsed::note_failure(step, &failure);
         Err(StepFailure { step, failure })
     }
 
@@ -210,7 +214,6 @@ impl<'a> Engine<'a> {
             return End::ShuttingDown;
         }
         self.context.listener.record(Record::StepFinished { step: index, result, seconds });
-        rehearsed::note_result(index, result, seconds);
         // After the last step, the supervisor looks for itself.
         let has_more = end == End::Completed && index + 1 < steps.len();
         if has_more && is_final && is_shutting_down() { End::ShuttingDown } else { end }
@@ -235,7 +238,7 @@ impl<'a> Engine<'a> {
 
     fn perform(&mut self, step: &Step) -> Result<(StepResult, End), Fault> {
         let context = &mut self.context;
-        let Some(action) = rehearsed::action_of(step) else { return Ok((StepResult::Skipped, End::Completed)) };
+        let Some(action) = self.filter.action_of(step) else { return Ok((StepResult::Skipped, End::Completed)) };
         let result = match &*action {
             Action::Command(command) => return commands::perform(command, &step.label, context),
             Action::Packages(wanted) => packages::perform(wanted, context),
@@ -264,7 +267,7 @@ impl<'a> Engine<'a> {
         {
             if let Some(download) =
                 step.action.download().filter(|download| !matches!(download.location, Location::Local(_)))
-                && rehearsed::omission(step).is_none()
+                && !self.filter.omits(step)
             {
                 self.early.insert(self.looked_ahead, Early::start(&self.context.fetcher, download));
             }

@@ -13,7 +13,6 @@ mod preflight;
 mod progress;
 mod reboot;
 mod recording;
-pub mod rehearsed;
 mod restarts;
 mod scripts;
 pub mod services;

@@ -4,7 +4,7 @@ use crate::journal::StepResult;
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Label;
 
-/// A finished step, as a run, a rehearsal and `status` all show it.
+/// A finished step, in the form in which every command shows it.
 pub fn step_line(label: &Label, result: &str, seconds: Option<f64>) -> String {
     label.line(result, seconds)
 }

@@ -8,7 +8,9 @@ use super::{Caller, End};
 use crate::applied::Recorder;
 use crate::host::tree::Mark;
 use crate::journal::{Record, StartingPoint};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
+use cfn_boot_runtime::failure::Failure;
 use cfn_boot_template::plan::Plan;
 
 pub fn run_and_record(
@@ -18,11 +20,11 @@ pub fn run_and_record(
     mut applied: Recorder,
     listener: &mut dyn Listener,
     caller: Caller,
+    wiring: &Wiring,
 ) -> Result<End, StepFailure> {
     applied.start(plan, start.step, caller == Caller::Run, aws);
-    let layout = applied.layout.clone();
-    let mut recording = Recording { plan, applied, inner: listener };
-    let ended = Engine::new(plan, aws.clone(), &layout, &mut recording, caller).run(start);
+    let mut recording = Recording { plan, applied, inner: listener, wired: (wiring.listener)() };
+    let ended = Engine::new(plan, aws.clone(), wiring, &mut recording, caller).run(start);
     recording.applied.end(plan, ended.as_ref().err().map(|failed| failed.step));
     ended
 }
@@ -31,6 +33,7 @@ struct Recording<'a> {
     plan: &'a Plan,
     applied: Recorder,
     inner: &'a mut dyn Listener,
+    wired: Box<dyn Listener>,
 }
 
 impl Listener for Recording<'_> {
@@ -42,7 +45,18 @@ impl Listener for Recording<'_> {
             Record::StepFinished { step, .. } => self.applied.finish_step(step),
             _ => {}
         }
-        self.inner.record(record);
+        self.inner.record(record.clone());
+        self.wired.record(record);
+    }
+
+    fn plan_started(&mut self, plan: &Plan, first: usize) {
+        self.inner.plan_started(plan, first);
+        self.wired.plan_started(plan, first);
+    }
+
+    fn step_failed(&mut self, step: usize, failure: &Failure) {
+        self.inner.step_failed(step, failure);
+        self.wired.step_failed(step, failure);
     }
 
     fn applied(&mut self) -> Option<&mut Recorder> {

@@ -9,7 +9,6 @@ pub mod fstab;
 pub mod machine;
 pub mod process;
 pub mod programs;
-pub mod rehearsal;
 pub mod root;
 pub mod shutdown;
 pub mod signals;

@@ -13,8 +13,8 @@ use nix::unistd::{self, Pid};
 use super::{Config, poll};
 use crate::host::signals::{self, Inbox};
 use crate::host::{fork, programs, systemd};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,7 +23,8 @@ pub enum Attachment {
     Background,
 }
 
-pub fn serve(config: &Config, attachment: Attachment, layout: &Layout) -> Result<()> {
+pub fn serve(config: &Config, attachment: Attachment, wiring: &Wiring) -> Result<()> {
+    let layout = &wiring.layout;
     let path = layout.hup_pid_file();
     let cannot_write = || format!("cannot write {}", path.display());
     let stays = attachment == Attachment::Foreground || is_main_process_of_unit();
@@ -34,7 +35,7 @@ pub fn serve(config: &Config, attachment: Attachment, layout: &Layout) -> Result
     let inbox = Inbox::open().or_fail(|| "cannot handle signals")?;
     if stays {
         writeln!(pid_file, "{}", Pid::this()).or_fail(cannot_write)?;
-        keep_polling(config, &inbox, pid_file, layout);
+        keep_polling(config, &inbox, pid_file, wiring);
         return Ok(());
     }
     let held = pid_file.try_clone().or_fail(cannot_write)?;
@@ -42,7 +43,7 @@ pub fn serve(config: &Config, attachment: Attachment, layout: &Layout) -> Result
     let daemon = fork::child(|| {
         drop(ours.take());
         detach();
-        keep_polling(config, &inbox, held, layout);
+        keep_polling(config, &inbox, held, wiring);
         0
     })?;
     // Written here, so that it is there when an init script or a forking unit looks for it.
@@ -87,7 +88,7 @@ fn detach() {
     }
 }
 
-fn keep_polling(config: &Config, inbox: &Inbox, pid_file: File, layout: &Layout) {
+fn keep_polling(config: &Config, inbox: &Inbox, pid_file: File, wiring: &Wiring) {
     log::info(format!(
         "cfn-hup is watching the stack {} every {}",
         config.stack,
@@ -111,12 +112,12 @@ fn keep_polling(config: &Config, inbox: &Inbox, pid_file: File, layout: &Layout)
                 let child = fork::child(|| {
                     drop(pid_file.take());
                     signals::release();
-                    u8::from(poll(config, layout).inspect_err(|failure| log::error(failure)).is_err())
+                    u8::from(poll(config, wiring).inspect_err(|failure| log::error(failure)).is_err())
                 });
                 polling = child.inspect_err(|failure| log::error(failure)).ok();
             }
         }
     }
     log::info("cfn-hup is stopping");
-    _ = fs::remove_file(layout.hup_pid_file());
+    _ = fs::remove_file(wiring.layout.hup_pid_file());
 }

@@ -12,11 +12,13 @@ use super::initial::Initial;
 use super::state::{Failing, Prior, Seen, State};
 use super::value::{bare, value_of};
 use crate::applied::{self, MachineId, Snapshot};
+use crate::apply::Listener;
 use crate::host::process::{Options, Runner};
 use crate::host::{accounts, programs, signals};
 use crate::journal::pending::Place;
 use crate::journal::pending::{self, Work};
 use crate::journal::{self, Lock};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{self, Detail, Resource};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
@@ -30,14 +32,16 @@ const MAX_VARIABLE_BYTES: usize = 120 << 10;
 const REPEATED_INTERRUPTIONS: u32 = 2;
 
 /// A hook that cannot be checked or run is logged, and tried again at the next poll.
-pub fn poll(config: &Config, layout: &Layout) -> Result<()> {
+pub fn poll(config: &Config, wiring: &Wiring) -> Result<()> {
+    let layout = &wiring.layout;
     let (is_in_action, is_stopping) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     handle_signals(is_in_action.clone(), is_stopping.clone()).or_fail(|| "cannot handle signals")?;
     let mut poll = Poll {
         config,
         layout,
+        listener: (wiring.listener)(),
         state: State::open(layout)?,
-        aws: Aws::new(config.access.clone()),
+        aws: Aws::through(wiring.transport.clone(), config.access.clone()),
         details: HashMap::new(),
         is_in_action: &is_in_action,
         is_stopping: &is_stopping,
@@ -70,6 +74,7 @@ fn handle_signals(is_in_action: Arc<AtomicBool>, is_stopping: Arc<AtomicBool>) -
 struct Poll<'a> {
     config: &'a Config,
     layout: &'a Layout,
+    listener: Box<dyn Listener>,
     state: State,
     aws: Arc<Aws>,
     /// `None` for a resource that does not exist.
@@ -243,8 +248,11 @@ impl Poll<'_> {
                 command.env(name, text);
             }
         }
-        let mut runner = Runner::new(self.layout, Box::new(drop));
-        runner.run(command, &format!("Hook {}", hook.name), Options::default())?.into_result("its action")
+        let (mut runner, title) = (Runner::new(self.layout, Box::new(drop)), format!("Hook {}", hook.name));
+        self.listener.action_started(&title);
+        let ended = runner.run(command, &title, Options::default()).and_then(|it| it.into_result("its action"));
+        self.listener.action_ended(&title, ended.as_ref().err());
+        ended
     }
 }
 

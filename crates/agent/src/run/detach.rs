@@ -7,6 +7,7 @@ use super::start::{begin, complete, fail, refuse_to_replace, start, take_lock};
 use crate::host::units::{self, RESUME};
 use crate::host::{fork, machine, programs};
 use crate::journal::{self, Journal, Lock, Record, Request, Run};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
@@ -23,22 +24,23 @@ enum Handover {
 }
 
 /// Where the run cannot be handed over, it runs here: the signal matters more.
-pub fn detach(mut request: Request, layout: &Layout) -> Result<Ran> {
+pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
+    let layout = &wiring.layout;
     if !units::can_resume(layout) || request.command_has_input {
         log::warn("--detach needs root, systemd, and a command that reads no input; running in the foreground");
-        return start(request, layout);
+        return start(request, wiring);
     }
     if request.origin == Origin::Stdin {
         match Text::from_stdin() {
             Ok(text) => request.origin = Origin::Inline(text.source),
-            Err(failure) => return fail(request, failure, layout),
+            Err(failure) => return fail(request, failure, wiring),
         }
     }
     let (lock, earlier) = take_lock(&request, layout)?;
-    if let Some(refused) = refuse_to_replace(earlier, &request, layout) {
+    if let Some(refused) = refuse_to_replace(earlier, &request, wiring) {
         return Ok(refused);
     }
-    let (mut run, _) = begin(request, layout, &[Record::Detached]);
+    let (mut run, _) = begin(request, wiring, &[Record::Detached]);
     drop(lock);
     let handover = match hand_over(&run, layout) {
         Ok(handover) => handover,
@@ -51,7 +53,7 @@ pub fn detach(mut request: Request, layout: &Layout) -> Result<Ran> {
                     let resumed = Record::Resumed { boot_id: machine::boot_id() };
                     let journal = Journal::reopen(layout, std::slice::from_ref(&resumed));
                     run.take(resumed);
-                    return Ok(complete(run, journal, lock, layout));
+                    return Ok(complete(run, journal, lock, wiring));
                 }
             }
         }

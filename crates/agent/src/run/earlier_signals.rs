@@ -11,6 +11,7 @@ use crate::host::signals;
 use crate::journal::pending::{self, Work};
 use crate::journal::{Journal, Request, Run, now};
 use crate::signal::TargetKind;
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::exit;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
@@ -22,7 +23,8 @@ const LIFETIME: Duration = Duration::from_hours(48);
 
 /// Stores the signals of the run whose journal is about to be replaced, and tries all earlier ones briefly.
 /// A target of the new run gets the new outcome instead.
-pub fn try_before(new: &Request, replaced: Option<Run>, layout: &Layout) {
+pub fn try_before(new: &Request, replaced: Option<Run>, wiring: &Wiring) {
+    let layout = &wiring.layout;
     let mut runs = pending::read(layout).map(|work| work.unsignalled_runs()).unwrap_or_default();
     if let Some(replaced) = replaced {
         // After a crash, it may be both in the store and in the journal.
@@ -41,21 +43,22 @@ pub fn try_before(new: &Request, replaced: Option<Run>, layout: &Layout) {
     }
     runs.retain(Run::is_pending);
     let deadline = Instant::now() + 2 * SHORT_TRY;
-    let senders: Vec<_> = runs.into_iter().filter_map(|run| start_sender(run, Some(SHORT_TRY), layout)).collect();
+    let senders: Vec<_> = runs.into_iter().filter_map(|run| start_sender(run, Some(SHORT_TRY), wiring)).collect();
     senders.into_iter().for_each(|sender| _ = sender.exit_code_by(deadline));
 }
 
 /// Tries each for its own `--signal-timeout`.
-pub fn start_senders(work: &Work, layout: &Layout) -> Vec<Background> {
-    work.unsignalled_runs().into_iter().filter_map(|run| start_sender(run, None, layout)).collect()
+pub fn start_senders(work: &Work, wiring: &Wiring) -> Vec<Background> {
+    work.unsignalled_runs().into_iter().filter_map(|run| start_sender(run, None, wiring)).collect()
 }
 
 /// In a child, since the run that follows must fork.
-fn start_sender(run: Run, timeout: Option<Duration>, layout: &Layout) -> Option<Background> {
-    Background::start(|| send(run, timeout, layout)).inspect_err(|failure| log::warn(failure)).ok()
+fn start_sender(run: Run, timeout: Option<Duration>, wiring: &Wiring) -> Option<Background> {
+    Background::start(|| send(run, timeout, wiring)).inspect_err(|failure| log::warn(failure)).ok()
 }
 
-fn send(mut run: Run, timeout: Option<Duration>, layout: &Layout) -> u8 {
+fn send(mut run: Run, timeout: Option<Duration>, wiring: &Wiring) -> u8 {
+    let layout = &wiring.layout;
     let Some(request) = run.request().cloned() else { return 0 };
     surroundings::restore(&request.surroundings);
     let is_expired = run.outcome.as_ref().is_none_or(|outcome| now() - outcome.at > LIFETIME.as_secs_f64());
@@ -78,7 +81,7 @@ fn send(mut run: Run, timeout: Option<Duration>, layout: &Layout) -> u8 {
     run.header.request =
         Some(Request { signal_timeout_seconds: signal_timeout.as_secs_f64(), ..request.without(withheld.as_slice()) });
     signals::hold();
-    let Some(mut run) = Supervisor::new(run, Journal::discarded(), layout).run_to_completion().run else { return 0 };
+    let Some(mut run) = Supervisor::new(run, Journal::discarded(), wiring).run_to_completion().run else { return 0 };
     run.header.request = Some(request);
     // A new run may have taken its target over meanwhile.
     _ = pending::update(layout, |work| {

@@ -12,6 +12,7 @@ use crate::host::files;
 use crate::journal::pending::{self, Place, ProcessId};
 use crate::journal::versioned::{self, Stored};
 use crate::journal::{self, Lock, Request, now};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::{Layout, make_private_directory};
 use cfn_boot_runtime::log;
@@ -26,7 +27,8 @@ struct Marker {
     instance_id: String,
 }
 
-pub fn start_once(request: Request, layout: &Layout) -> Result<Ran> {
+pub fn start_once(request: Request, wiring: &Wiring) -> Result<Ran> {
+    let layout = &wiring.layout;
     let (instance_id, path) = (instance_id()?, layout.state().join(MARKER));
     let nothing_to_do = || Ran { exit_code: 0, run: journal::read(layout).ok().flatten() };
     let marker = versioned::read::<Marker>(&path, FORMAT, layout)?;
@@ -36,7 +38,7 @@ pub fn start_once(request: Request, layout: &Layout) -> Result<Ran> {
     }
     let begun = match what_has_run(&Place::here(Some(instance_id.clone())), layout) {
         Some(program) => Err(program),
-        None => Ok((take_lock(&request, layout)?, begin(request, layout, &[]))),
+        None => Ok((take_lock(&request, layout)?, begin(request, wiring, &[]))),
     };
     // After the journal, so that a crash in between leaves a run to resume.
     let bytes = serde_json::to_vec(&Marker { format: FORMAT, instance_id }).unwrap_or_default();
@@ -46,7 +48,7 @@ pub fn start_once(request: Request, layout: &Layout) -> Result<Ran> {
         log::warn(format!("cannot write {}: {error}", path.display()));
     }
     Ok(match begun {
-        Ok(((lock, _), (run, journal))) => complete(run, journal, lock, layout),
+        Ok(((lock, _), (run, journal))) => complete(run, journal, lock, wiring),
         Err(program) => {
             log::say(format!("{program} has already run on this instance"));
             nothing_to_do()

@@ -11,6 +11,7 @@ use crate::host::signals;
 use crate::journal::pending::{self, NextLaunch};
 use crate::journal::{self, Lock, Record, Run, now};
 use crate::signal;
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
@@ -20,14 +21,15 @@ use cfn_boot_runtime::{http, log};
 pub fn leave(
     seen: &NextLaunch,
     interrupted: Option<Run>,
-    finish: fn(&Run, &Layout) -> u8,
-    layout: &Layout,
+    finish: fn(&Run, &Wiring) -> u8,
+    wiring: &Wiring,
 ) -> Result<u8> {
+    let layout = &wiring.layout;
     // What an earlier release stored must be in the store before the journal is replaced.
     _ = pending::update(layout, |_| {});
     let heartbeats = Background::start(|| keep_hook_alive(seen));
     if let Some(update) = interrupted.filter(|_| !Lock::is_held(layout)) {
-        let is_stopping = Background::start(|| finish(&update, layout))?.wait_passing_signals();
+        let is_stopping = Background::start(|| finish(&update, wiring))?.wait_passing_signals();
         if is_stopping || journal::read(layout)?.is_some_and(|run| run.awaits_resume()) {
             return Ok(0);
         }
@@ -36,7 +38,7 @@ pub fn leave(
     let Some(lock) = await_updates(seen, layout) else {
         signals::hold();
         let failure = Failure::with_code(exit::TIMED_OUT, "an update was still running at the deadline (--timeout)");
-        return Ok(fail_unrecorded(seen.request.clone(), failure, layout).exit_code);
+        return Ok(fail_unrecorded(seen.request.clone(), failure, wiring).exit_code);
     };
     // An update may have stored other checks meanwhile, or another process may have been quicker.
     let work = pending::read(layout)?;
@@ -48,9 +50,9 @@ pub fn leave(
     let identified = next.instance_id.map(|instance_id| Record::Identified { instance_id });
     let records = [identified, next.located, Some(Record::Planned(next.checks)), Some(Record::LeftPool { at: now() })];
     let masks = next.masks.into_iter().map(|fingerprints| Record::Masks { fingerprints });
-    let (run, journal) = begin(next.request, layout, &Vec::from_iter(records.into_iter().flatten().chain(masks)));
+    let (run, journal) = begin(next.request, wiring, &Vec::from_iter(records.into_iter().flatten().chain(masks)));
     drop(heartbeats);
-    let ran = Supervisor::new(run, journal, layout).run_to_completion();
+    let ran = Supervisor::new(run, journal, wiring).run_to_completion();
     Ok(warm_pool::watch_after(ran, lock, Watcher::Replace, layout).exit_code)
 }
 

@@ -14,6 +14,7 @@ use crate::host::fork::Background;
 use crate::host::{machine, signals};
 use crate::journal::pending::{self, NextLaunch, Work};
 use crate::journal::{self, Journal, Lock, Record, Run, now};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
@@ -22,7 +23,8 @@ const MOST_BOOTS: u32 = 3;
 /// Long enough for the worker of a killed supervisor to end its step.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(6);
 
-pub fn resume(layout: &Layout) -> Result<u8> {
+pub fn resume(wiring: &Wiring) -> Result<u8> {
+    let layout = &wiring.layout;
     // The unit starts on every boot. Checking before it takes the lock keeps it from blocking a run in user data.
     let run = pending_run(layout)?;
     let work = if run.is_some() { pending::read_or_warn(layout) } else { pending::read(layout)? };
@@ -32,17 +34,17 @@ pub fn resume(layout: &Layout) -> Result<u8> {
         return nothing_to_resume();
     };
     start_log(request, layout);
-    let Some(next) = &work.next_launch else { return continue_all(run, &work, &[], layout) };
+    let Some(next) = &work.next_launch else { return continue_all(run, &work, &[], wiring) };
     // It is asked first, since what is pending from before the stay in the pool must not answer the hook.
     let is_leaving = (run.is_some() || !earlier.is_empty()) && watch::is_leaving(next, layout);
     match run {
         Some(run) if warm_pool::must_be_continued(&run, next) => {
             let is_late = is_leaving && next.is_entering_pool && run.outcome.is_none() && run.left_pool_at.is_none();
-            continue_all(Some(run), &work, is_late.then(|| Record::LeftPool { at: now() }).as_slice(), layout)
+            continue_all(Some(run), &work, is_late.then(|| Record::LeftPool { at: now() }).as_slice(), wiring)
         }
-        run if is_leaving => leaving::leave(next, run.filter(|run| run.outcome.is_none()), continue_quietly, layout),
-        Some(run) if run.outcome.is_none() && !Lock::is_held(layout) => continue_all(Some(run), &work, &[], layout),
-        run => watch_pool(next, run.filter(|run| run.outcome.is_some()), &work, layout),
+        run if is_leaving => leaving::leave(next, run.filter(|run| run.outcome.is_none()), continue_quietly, wiring),
+        Some(run) if run.outcome.is_none() && !Lock::is_held(layout) => continue_all(Some(run), &work, &[], wiring),
+        run => watch_pool(next, run.filter(|run| run.outcome.is_some()), &work, wiring),
     }
 }
 
@@ -51,11 +53,11 @@ fn pending_run(layout: &Layout) -> Result<Option<Run>> {
 }
 
 /// Continues the run in this process, and the earlier signals beside it.
-fn continue_all(run: Option<Run>, work: &Work, records: &[Record], layout: &Layout) -> Result<u8> {
-    let senders = earlier_signals::start_senders(work, layout);
+fn continue_all(run: Option<Run>, work: &Work, records: &[Record], wiring: &Wiring) -> Result<u8> {
+    let senders = earlier_signals::start_senders(work, wiring);
     let Some(run) = run else { return Ok(first_failure(senders)) };
-    let Some((ran, lock)) = continue_run(&run, records, layout)? else { return Ok(first_failure(senders)) };
-    let exit_code = warm_pool::watch_after(ran, lock, Watcher::Replace, layout).exit_code;
+    let Some((ran, lock)) = continue_run(&run, records, wiring)? else { return Ok(first_failure(senders)) };
+    let exit_code = warm_pool::watch_after(ran, lock, Watcher::Replace, &wiring.layout).exit_code;
     if !senders.is_empty() {
         signals::release();
         first_failure(senders);
@@ -64,13 +66,14 @@ fn continue_all(run: Option<Run>, work: &Work, records: &[Record], layout: &Layo
 }
 
 /// Signals are retried in the background, so that an outage of CloudFormation does not hide the hook.
-fn watch_pool(next: &NextLaunch, decided: Option<Run>, work: &Work, layout: &Layout) -> Result<u8> {
-    let mut senders = Vec::from_iter(decided.and_then(|run| Background::start(|| continue_quietly(&run, layout)).ok()));
-    senders.extend(earlier_signals::start_senders(work, layout));
+fn watch_pool(next: &NextLaunch, decided: Option<Run>, work: &Work, wiring: &Wiring) -> Result<u8> {
+    let layout = &wiring.layout;
+    let mut senders = Vec::from_iter(decided.and_then(|run| Background::start(|| continue_quietly(&run, wiring)).ok()));
+    senders.extend(earlier_signals::start_senders(work, wiring));
     match watch::until_launch(next, layout)? {
         Seen::Leaving => {
             drop(senders);
-            return leaving::leave(next, None, continue_quietly, layout);
+            return leaving::leave(next, None, continue_quietly, wiring);
         }
         Seen::NothingDue => {}
         Seen::AnotherInstance => pending::update(layout, |work| work.next_launch = None)?,
@@ -83,8 +86,8 @@ fn first_failure(senders: Vec<Background>) -> u8 {
 }
 
 /// For a child. Returns its exit code.
-fn continue_quietly(run: &Run, layout: &Layout) -> u8 {
-    match continue_run(run, &[], layout) {
+fn continue_quietly(run: &Run, wiring: &Wiring) -> u8 {
+    match continue_run(run, &[], wiring) {
         Ok(ran) => ran.map_or(0, |(ran, _)| ran.exit_code),
         Err(failure) => {
             log::error(&failure);
@@ -94,7 +97,8 @@ fn continue_quietly(run: &Run, layout: &Layout) -> u8 {
 }
 
 /// `None` if it turns out that there is nothing to continue. `records` are added to its journal.
-fn continue_run(seen: &Run, records: &[Record], layout: &Layout) -> Result<Option<(Ran, Lock)>> {
+fn continue_run(seen: &Run, records: &[Record], wiring: &Wiring) -> Result<Option<(Ran, Lock)>> {
+    let layout = &wiring.layout;
     let Some(request) = seen.request() else { return Ok(None) };
     surroundings::restore(&request.surroundings);
     let is_foreign = is_from_another_instance(seen)?;
@@ -112,7 +116,7 @@ fn continue_run(seen: &Run, records: &[Record], layout: &Layout) -> Result<Optio
     let journal = Journal::reopen(layout, &records);
     records.into_iter().for_each(|record| run.take(record));
     let is_stuck = run.outcome.is_none() && run.interruptions() >= MOST_BOOTS;
-    let supervisor = Supervisor::new(run, journal, layout);
+    let supervisor = Supervisor::new(run, journal, wiring);
     if is_stuck {
         let advice = "if it reboots on purpose, give it waitAfterCompletion: forever and end it with reboot";
         let failure =

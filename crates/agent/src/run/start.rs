@@ -9,6 +9,7 @@ use super::supervisor::Supervisor;
 use super::warm_pool::{self, Watcher};
 use crate::host::{fork, machine, signals, units};
 use crate::journal::{self, FORMAT, Header, Journal, Lock, Record, Request, Run, now};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
@@ -17,52 +18,52 @@ const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
 const UNIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An error means that the run did not begin, and that nothing was signalled.
-pub fn start(request: Request, layout: &Layout) -> Result<Ran> {
-    let (lock, earlier) = take_lock(&request, layout)?;
-    if let Some(refused) = refuse_to_replace(earlier, &request, layout) {
+pub fn start(request: Request, wiring: &Wiring) -> Result<Ran> {
+    let (lock, earlier) = take_lock(&request, &wiring.layout)?;
+    if let Some(refused) = refuse_to_replace(earlier, &request, wiring) {
         return Ok(refused);
     }
-    let (run, journal) = begin(request, layout, &[]);
-    Ok(complete(run, journal, lock, layout))
+    let (run, journal) = begin(request, wiring, &[]);
+    Ok(complete(run, journal, lock, wiring))
 }
 
 /// Runs it in this process, which is not the resume unit.
-pub fn complete(run: Run, journal: Journal, lock: Lock, layout: &Layout) -> Ran {
+pub fn complete(run: Run, journal: Journal, lock: Lock, wiring: &Wiring) -> Ran {
     let has_hook = run.request().is_some_and(|request| request.lifecycle_hook.is_some());
-    let ran = Supervisor::new(run, journal, layout).run_to_completion();
-    warm_pool::watch_after(ran, lock, if has_hook { Watcher::Replace } else { Watcher::Keep }, layout)
+    let ran = Supervisor::new(run, journal, wiring).run_to_completion();
+    warm_pool::watch_after(ran, lock, if has_hook { Watcher::Replace } else { Watcher::Keep }, &wiring.layout)
 }
 
 /// Signals a failure that came before a run could start, such as a mistyped flag.
-pub fn fail(request: Request, failure: Failure, layout: &Layout) -> Result<Ran> {
-    let (_lock, earlier) = take_lock(&request, layout)?;
+pub fn fail(request: Request, failure: Failure, wiring: &Wiring) -> Result<Ran> {
+    let (_lock, earlier) = take_lock(&request, &wiring.layout)?;
     if let Some(earlier) = earlier.filter(|earlier| is_from_another_instance(earlier) != Ok(true)) {
         log::notice("an earlier run is unfinished and is left as it is; cfn-boot resume continues it");
-        return Ok(fail_beside(&earlier, &request, failure, layout));
+        return Ok(fail_beside(&earlier, &request, failure, wiring));
     }
-    let (run, journal) = begin(request, layout, &[]);
-    Ok(Supervisor::new(run, journal, layout).fail(failure))
+    let (run, journal) = begin(request, wiring, &[]);
+    Ok(Supervisor::new(run, journal, wiring).fail(failure))
 }
 
 /// Fails the new run if the earlier one must end first. cfn-hup tries a hook that failed again.
-pub fn refuse_to_replace(earlier: Option<Run>, request: &Request, layout: &Layout) -> Option<Ran> {
+pub fn refuse_to_replace(earlier: Option<Run>, request: &Request, wiring: &Wiring) -> Option<Ran> {
     let earlier =
         earlier.filter(|earlier| earlier.must_end_before(request) && is_from_another_instance(earlier) != Ok(true))?;
     let failure = Failure::new("an earlier run is unfinished, and this one would drop its steps or its signal")
         .advise("let cfn-boot resume finish it, and then try again");
-    Some(fail_beside(&earlier, request, failure, layout))
+    Some(fail_beside(&earlier, request, failure, wiring))
 }
 
 /// Leaves the earlier run's journal alone. Whoever waits for that run must get its outcome, and no other.
-fn fail_beside(earlier: &Run, request: &Request, failure: Failure, layout: &Layout) -> Ran {
+fn fail_beside(earlier: &Run, request: &Request, failure: Failure, wiring: &Wiring) -> Ran {
     let has_failed = earlier.outcome.iter().any(|outcome| outcome.failure.is_some());
     let theirs = if has_failed { Vec::new() } else { earlier.targets_shared_with(request) };
-    fail_unrecorded(request.without(&theirs), failure, layout)
+    fail_unrecorded(request.without(&theirs), failure, wiring)
 }
 
 /// Signals a failure without a journal.
-pub fn fail_unrecorded(request: Request, failure: Failure, layout: &Layout) -> Ran {
-    Supervisor::new(Run::new(header(request)), Journal::discarded(), layout).fail(failure)
+pub fn fail_unrecorded(request: Request, failure: Failure, wiring: &Wiring) -> Ran {
+    Supervisor::new(Run::new(header(request)), Journal::discarded(), wiring).fail(failure)
 }
 
 /// Also returns the earlier run, if it is unfinished. From here on, signals wait for the supervisor.
@@ -85,12 +86,13 @@ pub fn start_log(request: &Request, layout: &Layout) {
 }
 
 /// Call it with the lock. `next` goes into the journal in the same write as the header.
-pub fn begin(request: Request, layout: &Layout, next: &[Record]) -> (Run, Journal) {
+pub fn begin(request: Request, wiring: &Wiring, next: &[Record]) -> (Run, Journal) {
+    let layout = &wiring.layout;
     let earlier = journal::read(layout).ok().flatten().filter(Run::is_pending);
     if earlier.as_ref().is_some_and(|earlier| earlier.outcome.is_none()) {
         log::warn("this run replaces an unfinished one, which cfn-boot resume would have gone on with");
     }
-    earlier_signals::try_before(&request, earlier.filter(|earlier| earlier.outcome.is_some()), layout);
+    earlier_signals::try_before(&request, earlier.filter(|earlier| earlier.outcome.is_some()), wiring);
     let mut run = Run::new(header(request));
     let records: Vec<_> = [Record::Started(run.header.clone().into())].into_iter().chain(next.to_vec()).collect();
     next.iter().for_each(|record| run.take(record.clone()));

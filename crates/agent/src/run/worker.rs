@@ -16,6 +16,7 @@ use crate::host::tree::Mark;
 use crate::journal::pending::Keeper;
 use crate::journal::{Journal, Planned, Record, Request, Run, StackTarget};
 use crate::signal::TargetKind;
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::diagnosis;
@@ -82,7 +83,7 @@ pub struct Parent {
     pub ready: PipeReader,
 }
 
-pub fn work(run: &Run, journal: &mut Journal, layout: &Layout, parent: Parent) -> u8 {
+pub fn work(run: &Run, journal: &mut Journal, wiring: &Wiring, parent: Parent) -> u8 {
     let Parent { pid: parent, events: supervisor, ready } = parent;
     _ = nix::sys::prctl::set_pdeathsig(Signal::SIGTERM);
     let Some(request) = run.request().filter(|_| getppid() == parent) else { return exit::FAILURE };
@@ -99,9 +100,9 @@ pub fn work(run: &Run, journal: &mut Journal, layout: &Layout, parent: Parent) -
     }));
     let on_waiting = supervisor.clone();
     Heartbeat::listen(move |what| on_waiting.send(&Event::WaitingFor(what)));
-    let aws = Aws::new(request.access.clone());
+    let aws = Aws::through(wiring.transport.clone(), request.access.clone());
     let mut recorder = Recorder { journal, supervisor: supervisor.clone(), run: run.clone() };
-    let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, layout, &mut recorder, ready));
+    let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, wiring, &mut recorder, ready));
     journal.flush();
     supervisor.send(&Event::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
     0
@@ -111,10 +112,11 @@ fn perform(
     run: &Run,
     request: &Request,
     aws: &Arc<Aws>,
-    layout: &Layout,
+    wiring: &Wiring,
     recorder: &mut Recorder,
     mut ready: PipeReader,
 ) -> Result<End> {
+    let layout = &wiring.layout;
     run.masks.iter().for_each(|fingerprints| log::load_masks(fingerprints));
     apply::banner("Starting build");
     let mut applied = applied::Recorder::new(layout);
@@ -130,11 +132,11 @@ fn perform(
     let update = warm_pool::record::begin(aws, &recorder.run, request, &plan, layout)?;
     warm_pool::recheck::before_steps(run, &plan, layout)?;
     let keeper = Keeper::new(layout);
-    let end =
-        apply::run_and_record(&plan, &start, aws, applied, recorder, Caller::Run).map_err(|failed| failed.failure)?;
+    let end = apply::run_and_record(&plan, &start, aws, applied, recorder, Caller::Run, wiring)
+        .map_err(|failed| failed.failure)?;
     drop(keeper);
     if end == End::Completed {
-        warm_pool::recheck::after_steps(run, aws, layout)?;
+        warm_pool::recheck::after_steps(run, aws, wiring)?;
         warm_pool::record::succeeded(aws, &recorder.run, request, &plan, update, layout);
     }
     Ok(end)

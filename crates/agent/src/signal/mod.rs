@@ -1,4 +1,4 @@
-//! Whoever waits for the outcome, and one try at telling each.
+//! The targets of a signal. Each function makes one attempt; the caller retries.
 
 mod lifecycle_hook;
 mod wait_handle;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use lifecycle_hook::{HEARTBEAT_INTERVAL, keep_alive, was_for_warm_pool};
 pub use wait_handle::WaitHandle;
 
-use crate::host::{machine, rehearsal};
+use crate::host::machine;
 use cfn_boot_runtime::aws::cloudformation::{self, Resource};
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Access, Aws};
@@ -82,9 +82,6 @@ impl fmt::Display for Target {
 
 impl Target {
     pub async fn send(&self, aws: &Aws, message: &Message) -> Result<()> {
-        if rehearsal::intercept_signal(|| format!("{} to {self} {}", message.status.word(), message.reason)) {
-            return Ok(());
-        }
         match self {
             Self::Stack(resource) => {
                 cloudformation::signal(aws, resource, &unique_id(aws, message).await, message.status.word()).await
@@ -100,7 +97,8 @@ impl Target {
             Err(error)
                 if matches!(self, Self::Stack(_)) && aws.access.names_credentials() && is_about_credentials(&error) =>
             {
-                let unnamed = Aws::new(Access { credential_file: None, role: None, keys: None, ..aws.access.clone() });
+                let access = Access { credential_file: None, role: None, keys: None, ..aws.access.clone() };
+                let unnamed = Aws::through(aws.transport.clone(), access);
                 self.send(&unnamed, message)
                     .await
                     .map_err(|other| if is_about_credentials(&other) { error } else { other })

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Actions, File, Script};
 use crate::programs::write;
+use crate::shared::{self, DIRECTORY, Settings};
 use cfn_boot_agent::host::process::{Options, Runner};
-use cfn_boot_agent::host::rehearsal::{self, DIRECTORY};
 use cfn_boot_agent::host::{files, programs};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::log;
@@ -125,7 +125,7 @@ fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
         opened.set_permissions(Permissions::from_mode(file.mode))
     };
     write().or_fail(|| format!("cannot write {}", file.path.display()))?;
-    match file.owner.as_ref().filter(|_| rehearsal::current().is_some_and(|settings| !settings.has_one_user)) {
+    match file.owner.as_ref().filter(|_| Settings::read().is_some_and(|settings| !settings.has_one_user)) {
         Some(owner) => {
             runner.require(programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]))
         }
@@ -134,5 +134,5 @@ fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
 }
 
 fn note(event: &ScriptEvent) {
-    rehearsal::append(&Path::new(DIRECTORY).join(EVENTS), event);
+    shared::append(&Path::new(DIRECTORY).join(EVENTS), event);
 }

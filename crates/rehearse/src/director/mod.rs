@@ -18,13 +18,12 @@ use super::scenario::{Scenario, Work};
 use super::service::{self, Imds, Service};
 use super::verdict::{Verdict, failure_of_boot};
 use super::{Rehearsal, health, isolation, programs, update, work};
-use cfn_boot_agent::apply::rehearsed;
+use crate::shared::{SETTINGS, Settings};
+use crate::wiring;
 use cfn_boot_agent::host::fork;
-use cfn_boot_agent::host::rehearsal::{SETTINGS, Settings};
 use cfn_boot_agent::journal;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
-use cfn_boot_template::model::Action;
 use cfn_boot_template::plan::{self, Plan, Step};
 use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
 
@@ -81,8 +80,6 @@ impl<'a> Director<'a> {
             skip: options.skip.clone(),
             fakes: options.fakes.clone(),
             stubbed_urls: rehearsal.stubs.urls(),
-            stubbed_names: rehearsal.stubs.names(),
-            made_up_stack: scenario.stack.made_up_names(),
             is_full: rehearsal.is_full(),
             is_offline: options.network == Network::LoopbackOnly,
             grace: options.grace,
@@ -97,7 +94,7 @@ impl<'a> Director<'a> {
             director.service().serve(&listener);
             0
         })?;
-        if director.settings.is_full && options.network == Network::Shared {
+        if options.network == Network::Shared {
             isolation::guard_shared_network(&director.copy.shared)?;
         }
         Ok(director)
@@ -137,7 +134,6 @@ impl<'a> Director<'a> {
             updated: self.rehearsal.update.as_ref().map(|update| rewriter.stack(&update.scenario.stack)),
             imds,
             stubs: &self.rehearsal.stubs,
-            is_offline: self.settings.is_offline,
             shared: self.copy.shared.clone(),
             signals: Default::default(),
         }
@@ -175,17 +171,17 @@ impl<'a> Director<'a> {
         let mut before = new.is_none().then(|| Baseline::take(&self.copy.layers));
         self.started = Instant::now();
         let ending = self.apply(&mut instance, &plan, None)?;
-        let (mut boot, mut updated) = (self.observe(&mut instance, ending, &plan, started)?, None);
+        let (mut boot, mut updated) = (self.observe(&mut instance, ending, started)?, None);
         if let Some((new, new_plan)) = new.zip(new_plan).filter(|_| failure_of_boot(rehearsal, &boot).is_none()) {
             (self.timeout, self.started) = (options.timeout, Instant::now());
             self.finish_creation(&mut instance, ending)?;
-            boot = self.observe(&mut instance, ending, &plan, started)?;
+            boot = self.observe(&mut instance, ending, started)?;
             Observed::FILES.into_iter().try_for_each(|name| self.write_empty(name))?;
             (before, plan) = (Some(Baseline::with_contents(&self.copy.layers)), new_plan);
             let started = journal::now();
             self.write_empty(service::UPDATED)?;
             let ending = self.apply(&mut instance, &plan, Some(new))?;
-            updated = Some(self.observe(&mut instance, ending, &plan, started)?);
+            updated = Some(self.observe(&mut instance, ending, started)?);
         }
         boot.warnings.extend(ports);
         let failed = failed_step(updated.as_ref().unwrap_or(&boot), &plan);
@@ -213,8 +209,7 @@ impl<'a> Director<'a> {
             log::print(log::fit_to_show(&title) + "\n");
         }
         let Some(actions) = actions else {
-            let access = &self.rehearsal.options.access;
-            return Ok(self.wait_for(machine.spawn(|| Ok(work::steps(plan, access, &self.directory, settings)))?));
+            return Ok(self.wait_for(machine.spawn(|| Ok(work::steps(plan, &self.directory, settings)))?));
         };
         let Some(new) = new else {
             return self.play_boots(machine, |boot| work::boot(actions, boot, enabled, settings));
@@ -246,18 +241,16 @@ impl<'a> Director<'a> {
         }
     }
 
-    fn observe(&self, instance: &mut Instance, ending: Ending, plan: &Plan, started: f64) -> Result<Observed> {
+    fn observe(&self, instance: &mut Instance, ending: Ending, started: f64) -> Result<Observed> {
         let mut observed = Observed::read(&self.copy.shared, ending, instance.actions.as_ref(), started);
         if instance.is_up() {
             let names = observed.services();
-            let unknown = || Ok(Vec::from_iter(names.into_iter().filter(|name| !rehearsed::has_service(name))));
+            let unknown = || Ok(Vec::from_iter(names.into_iter().filter(|name| !wiring::has_service(name))));
             observed.unknown_services.extend(instance.machine.ask(unknown)?);
             observed.warnings = instance.machine.ask(|| Ok(self.warnings_inside(&instance.failed_units, &observed)))?;
         }
         let places = observed.scripts.iter_mut().map(|script| &mut script.place);
         observed.calls.iter_mut().chain(places).for_each(|line| *line = as_written(line, &self.settings));
-        let failed = failed_step(&observed, plan).filter(|_| !self.settings.is_full).map(|step| &*step.action);
-        observed.has_cli_failed = matches!(failed, Some(Action::Command(command)) if rehearsed::runs_aws_cli(command));
         Ok(observed)
     }
 

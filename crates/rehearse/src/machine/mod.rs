@@ -24,7 +24,6 @@ use serde::de::DeserializeOwned;
 pub use cgroup::Cgroup;
 pub use mounts::Copy;
 
-use cfn_boot_agent::apply::rehearsed;
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::host::signals::Inbox;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
@@ -105,7 +104,6 @@ impl Machine {
             // SAFETY: this request takes one number, and touches no memory.
             unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) };
         }
-        rehearsed::join();
         Ok(())
     }
 

@@ -14,7 +14,8 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::statvfs;
 
 use super::{Network, Privilege, ownership};
-use cfn_boot_agent::host::{files, rehearsal, root};
+use crate::shared::DIRECTORY;
+use cfn_boot_agent::host::{files, root};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 
 /// Created empty instead of copied.
@@ -47,7 +48,7 @@ pub(super) fn path_of(directory: &File) -> PathBuf {
 /// The copy, as the process that built it sees it from outside.
 pub struct Copy {
     pub top: PathBuf,
-    /// Appears inside as `rehearsal::DIRECTORY`.
+    /// Appears inside as `DIRECTORY`.
     pub shared: PathBuf,
     pub layers: Vec<Layer>,
 }
@@ -279,7 +280,7 @@ fn mount_system_directories(top: &Path, shared: &Path) -> io::Result<()> {
     links.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))?;
     File::create(dev.join("console"))?.set_permissions(fs::Permissions::from_mode(0o666))?;
     tmpfs(&run, "mode=755")?;
-    let own = run.join(Path::new(rehearsal::DIRECTORY).strip_prefix("/run").unwrap_or(Path::new("")));
+    let own = run.join(Path::new(DIRECTORY).strip_prefix("/run").unwrap_or(Path::new("")));
     [&own, &run.join("lock")].into_iter().try_for_each(fs::create_dir)?;
     mount(Some(shared), &own, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
     // A run tells by the boot id that the machine has rebooted.

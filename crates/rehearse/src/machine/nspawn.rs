@@ -14,7 +14,7 @@ use nix::unistd::{Pid, geteuid};
 
 use super::mounts::{NONE, make_mounts_private, tmpfs};
 use super::{Cgroup, Copy, Machine};
-use cfn_boot_agent::host::rehearsal::{DIRECTORY, Settings};
+use crate::shared::{DIRECTORY, Settings};
 use cfn_boot_agent::host::{fork, programs, root};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;

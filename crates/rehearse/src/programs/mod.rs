@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use cfn_boot_agent::host::rehearsal::{DIRECTORY, Settings};
+use crate::shared::{DIRECTORY, Settings};
 use cfn_boot_agent::host::{files, programs, systemd, units};
 use cfn_boot_runtime::layout::OLD_NAMES;
 

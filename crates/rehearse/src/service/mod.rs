@@ -18,7 +18,8 @@ pub use imds::Imds;
 
 use super::stack::Stack;
 use super::stubs::Stubs;
-use cfn_boot_agent::host::rehearsal;
+use crate::hosts::is_aws;
+use crate::shared;
 use cfn_boot_agent::signal::{Status, TargetKind};
 use cfn_boot_template::model::Location;
 use wire::{Request, Response};
@@ -73,7 +74,6 @@ pub struct Service<'a> {
     pub updated: Option<Stack>,
     pub imds: Imds,
     pub stubs: &'a Stubs,
-    pub is_offline: bool,
     /// The rehearsal's directory.
     pub shared: PathBuf,
     pub signals: Mutex<Vec<Signal>>,
@@ -96,10 +96,7 @@ impl Service<'_> {
     }
 
     fn answer(&self, request: &Request) -> Response {
-        if !request.is_diverted && request.url.path() == rehearsal::SUBSTITUTES {
-            return self.substitute(request);
-        }
-        let is_for_aws = !request.is_diverted || request.url.host_str().is_some_and(rehearsal::is_aws);
+        let is_for_aws = !request.is_diverted || request.url.host_str().is_some_and(is_aws);
         match (Imds::path_of(request), request.header("x-amz-target"), request.parameter("Action")) {
             (Some(path), ..) => self.imds.answer(request, path),
             (_, Some(target), _) if is_for_aws => self.json_call(request, target.rsplit('.').next().unwrap_or(target)),
@@ -109,7 +106,7 @@ impl Service<'_> {
     }
 
     fn note(&self, event: &Event) {
-        rehearsal::append(&self.shared.join(EVENTS), event);
+        shared::append(&self.shared.join(EVENTS), event);
     }
 
     fn refuse(&self, request: &Request, call: &str) -> Response {

@@ -8,8 +8,7 @@ use super::wire::{Request, Response};
 use super::{Event, NOT_IN_A_REHEARSAL, Service, error};
 use crate::stubs::{Found, Stub, normalised};
 use crate::waiting::HANDLE_BUCKETS;
-use cfn_boot_agent::apply::rehearsed::AWS_TOOLS;
-use cfn_boot_runtime::fetch::Substitutes;
+use crate::wiring::AWS_TOOLS;
 use cfn_boot_template::model::{Location, SecretReference};
 
 impl Service<'_> {
@@ -52,50 +51,6 @@ impl Service<'_> {
         let (stub, value) = self.stubs.parameter(name).ok_or_else(|| Location::Parameter(name.to_owned()))?;
         self.note_use(stub);
         Ok(json!({"Name": name, "Type": "String", "Version": 1, "Value": String::from_utf8_lossy(value)}))
-    }
-
-    /// Without `--full`, cfn-boot asks this before each download.
-    pub(super) fn substitute(&self, request: &Request) -> Response {
-        let asked = request.parameter(Substitutes::LOCATION).and_then(|json| serde_json::from_str(&json).ok());
-        let Some(location) = asked.map(normalised) else { return Response::new(400, "") };
-        let stubbed = match &location {
-            Location::Web(url) => {
-                url.parse().ok().and_then(|url| self.stubs.for_url(&url)).map(|found| self.content(request, &found))
-            }
-            Location::S3 { bucket, key } => {
-                self.stubs.for_object(bucket, key).map(|found| self.content(request, &found))
-            }
-            Location::Parameter(name) => self.stubs.parameter(name).map(|(stub, value)| {
-                self.note_use(stub);
-                Response::new(200, value)
-            }),
-            Location::Secret(reference) => self.secret_or_key(request, &location, reference),
-            Location::Local(_) => None,
-        };
-        let name = location.to_string();
-        // A bucket with the made-up account in its name is somebody else's.
-        let is_made_up = [&self.stack]
-            .into_iter()
-            .chain(&self.updated)
-            .any(|it| it.is_account_made_up && name.contains(&it.account));
-        let is_offline = self.is_offline && !matches!(location, Location::Web(_)) && !name.contains(AWS_TOOLS);
-        match stubbed {
-            Some(response) => response,
-            None if is_made_up || is_offline => self.missing(request, location),
-            None => Response::new(Substitutes::NONE, ""),
-        }
-    }
-
-    fn secret_or_key(&self, request: &Request, location: &Location, reference: &str) -> Option<Response> {
-        let (stubs, _) = self.stubs.secret(SecretReference::parse(reference).ok()?)?;
-        if let Some(value) = self.stubs.value(location) {
-            stubs.into_iter().for_each(|stub| self.note_use(stub));
-            return Some(Response::new(200, value));
-        }
-        // A stub for the whole secret is never mixed with the real one.
-        let message = format!("the stub has no key {:?}", location.json_key().unwrap_or_default());
-        let is_whole = stubs.iter().any(|stub| stub.location.json_key().is_none());
-        is_whole.then(|| error(request, NOT_IN_A_REHEARSAL, "NotInRehearsal", &message))
     }
 
     /// A request to S3, or for a URL.

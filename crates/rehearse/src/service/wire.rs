@@ -6,7 +6,7 @@ use std::net::TcpStream;
 
 use url::Url;
 
-use cfn_boot_agent::host::rehearsal::DIVERTED;
+use crate::shared::DIVERTED;
 
 const LONGEST_HEAD: u64 = 256 << 10;
 /// A longer body is an upload, which is read and discarded.

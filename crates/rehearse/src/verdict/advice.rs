@@ -2,13 +2,14 @@
 
 use super::cause::early_end;
 use crate::Rehearsal;
+use crate::hosts::is_aws;
 use crate::machine::Network;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
 use crate::service::Event;
+use crate::shared::Note;
 use crate::stubs::{flag_for, normalised};
-use cfn_boot_agent::apply::rehearsed::is_skipped_by;
-use cfn_boot_agent::host::rehearsal::{Note, is_aws};
+use crate::wiring::is_skipped_by;
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Location, SecretReference, Section};
@@ -74,10 +75,6 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
         _ => None,
     }));
     warnings.extend(stages.iter().flat_map(|stage| stage.warnings.clone()));
-    if stages.iter().any(|stage| stage.has_cli_failed) && rehearsal.options.network == Network::Shared {
-        let advice = "to rehearse without AWS, pass --stub for what it reads, or --fake aws";
-        warnings.push(format!("the command that failed runs AWS's CLI, with your credentials; {advice}"));
-    }
     if !has_succeeded {
         if stages.last().is_some_and(|stage| may_need_another_image(rehearsal, stage)) {
             let advice = "copy the image with --root DIR, or pass --fake PROGRAM or --skip NAME";

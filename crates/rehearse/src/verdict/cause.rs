@@ -3,7 +3,7 @@
 use crate::Rehearsal;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
-use cfn_boot_agent::host::rehearsal::Note;
+use crate::shared::Note;
 use cfn_boot_agent::journal::StepResult;
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::failure::{Failure, exit};

@@ -3,7 +3,6 @@
 use crate::Rehearsal;
 use crate::observed::Observed;
 use crate::service::Event;
-use cfn_boot_agent::host::rehearsal::Note;
 use cfn_boot_runtime::log::counted;
 use cfn_boot_template::model::Location;
 
@@ -45,11 +44,6 @@ impl Gaps {
                 Event::Refused(what) | Event::Discarded(what) => self.others.push(what.clone()),
                 Event::Stubbed(location) => self.stubs.push(location.to_string()),
                 Event::Signal(_) | Event::BadSignal(_) | Event::Doubt(_) => {}
-            }
-        }
-        for note in &observed.notes {
-            if let Note::Signal(signal) = note {
-                self.others.push(format!("signal {signal}"));
             }
         }
     }

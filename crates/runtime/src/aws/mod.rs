@@ -31,7 +31,7 @@ pub use credentials::{Keys, RoleWait};
 pub use signing::sign;
 pub use xml::Element;
 
-use crate::http::{Client, Error, Proxies, Result, Route};
+use crate::http::{Client, Error, Proxies, Result, Route, Transport};
 use crate::log;
 use imds::{Imds, Need};
 
@@ -68,6 +68,7 @@ pub struct Aws {
     /// For downloads.
     pub web: Client,
     pub direct: Client,
+    pub transport: Option<Arc<dyn Transport>>,
     region: OnceCell<String>,
     /// By role; the standard chain's are under the empty name.
     credentials: Mutex<HashMap<String, Credentials>>,
@@ -77,20 +78,22 @@ pub struct Aws {
 
 impl Aws {
     pub fn new(access: Access) -> Arc<Self> {
-        Self::for_caller(access, Caller::Instance)
+        Self::through(None, access)
     }
 
-    fn for_caller(access: Access, caller: Caller) -> Arc<Self> {
+    pub fn through(transport: Option<Arc<dyn Transport>>, access: Access) -> Arc<Self> {
+        Self::for_caller(access, Caller::Instance, transport)
+    }
+
+    fn for_caller(access: Access, caller: Caller, transport: Option<Arc<dyn Transport>>) -> Arc<Self> {
         if let Some(keys) = &access.keys {
             log::hide(&keys.secret);
         }
-        let api = Client::new(Route::Proxied(access.proxies.clone()));
-        let web = if access.proxies == Proxies::default() {
-            api.clone()
-        } else {
-            Client::new(Route::Proxied(Proxies::default()))
-        };
-        let direct = Client::new(Route::Direct);
+        let client = |route| Client::new(route).through(transport.clone());
+        let api = client(Route::Proxied(access.proxies.clone()));
+        let web =
+            if access.proxies == Proxies::default() { api.clone() } else { client(Route::Proxied(Proxies::default())) };
+        let direct = client(Route::Direct);
         Arc::new(Self {
             access,
             caller,
@@ -98,6 +101,7 @@ impl Aws {
             api,
             web,
             direct,
+            transport,
             region: OnceCell::new(),
             credentials: Mutex::default(),
             role_missing_since: OnceLock::new(),

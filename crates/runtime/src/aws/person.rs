@@ -20,7 +20,7 @@ impl Aws {
         if region.is_none() && !imds::is_expected() {
             return Err(Error::permanent(no_region(profile.or_else(|| variable("AWS_PROFILE")))));
         }
-        let aws = Self::for_caller(Access { region, ..Access::default() }, Caller::Person { profile });
+        let aws = Self::for_caller(Access { region, ..Access::default() }, Caller::Person { profile }, None);
         aws.region().await?;
         aws.credentials(RoleWait::No).await.map_err(|error| {
             error.advise("pass --profile or set AWS_PROFILE, and for an SSO profile run aws sso login")

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::parts::{Connections, Parts};
 use super::progress::{Progress, Transfer};
 use super::range::{RangeReader, Version, is_partial};
-use super::{Fetcher, hex, substitute};
+use super::{Fetcher, hex};
 use crate::aws::s3;
 use crate::http::{self, Cause, Error, Response, Result, Task};
 use cfn_boot_template::model::{Download, Location};
@@ -43,10 +43,6 @@ enum Source {
 impl Body {
     /// One try.
     pub async fn open(fetcher: &Fetcher, download: &Download) -> Result<Self> {
-        if let Some(response) = substitute::open(&fetcher.aws, &download.location).await? {
-            let (length, source) = (response.length(), Source::Response(response.into()));
-            return Ok(Self { source, md5: None, encoding: Encoding::Plain, length });
-        }
         let secret = match &download.location {
             Location::Parameter(name) => fetcher.stores.parameter(&fetcher.aws, name).await?,
             Location::Secret(id) => fetcher.stores.secret(&fetcher.aws, id).await?,

@@ -10,7 +10,6 @@ mod progress;
 mod range;
 mod secrets;
 mod server;
-mod substitute;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -21,7 +20,6 @@ use sha2::{Digest, Sha256};
 
 pub use early::Early;
 pub use range::parse_content_range;
-pub use substitute::Substitutes;
 
 use crate::aws::Aws;
 use crate::aws::secret_stores::SecretStores;
@@ -98,7 +96,7 @@ impl Fetcher {
             }
             let pause = backoff
                 .after(&place.to_string(), error)
-                .inspect_err(|_| substitute::note_failure(place))
+                .inspect_err(|_| self.aws.transport.iter().for_each(|transport| transport.download_failed(place)))
                 .map_err(|error| error.during(format!("cannot download {place}")))?;
             std::thread::sleep(pause);
         }

@@ -1,7 +1,8 @@
 //! A client with timeouts and no hidden behaviour: callers follow redirects and retry for themselves.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,13 +15,20 @@ use super::timeouts::Timeouts;
 use super::{Error, Obstacle, Proxies, Result, proxy, root_cause, trust};
 use crate::log;
 use crate::threads::lock;
+use cfn_boot_template::model::Location;
 
 /// Shorter than most servers and NAT gateways keep a connection, so that a reused one is alive.
 const KEPT_IDLE: Duration = Duration::from_secs(4);
 const LARGEST_REPLY: usize = 32 << 20;
 
-type Diversion = fn(&Url) -> Option<Url>;
-static DIVERSION: OnceLock<Diversion> = OnceLock::new();
+/// Takes requests to another server than the one that their URL names.
+pub trait Transport: fmt::Debug + Send + Sync {
+    /// Where the request goes instead, with no proxy. `None` leaves it as it is.
+    fn divert(&self, url: &Url) -> Option<Url>;
+
+    /// Is told of a download whose last attempt has failed.
+    fn download_failed(&self, _location: &Location) {}
+}
 
 #[derive(Debug, Clone)]
 pub enum Route {
@@ -33,6 +41,7 @@ pub enum Route {
 #[derive(Debug, Clone)]
 pub struct Client {
     route: Route,
+    transport: Option<Arc<dyn Transport>>,
     first_timeouts: Timeouts,
     shared: Arc<Mutex<Shared>>,
 }
@@ -74,12 +83,11 @@ pub struct Reply {
 
 impl Client {
     pub fn new(route: Route) -> Self {
-        Self { route, first_timeouts: Timeouts::FIRST, shared: Arc::default() }
+        Self { route, transport: None, first_timeouts: Timeouts::FIRST, shared: Arc::default() }
     }
 
-    /// For a rehearsal. From now on, a request goes directly to the URL that `rule` gives for it, if there is one.
-    pub fn divert_all(rule: Diversion) {
-        _ = DIVERSION.set(rule);
+    pub fn through(self, transport: Option<Arc<dyn Transport>>) -> Self {
+        Self { transport, ..self }
     }
 
     pub async fn open(&self, request: Request) -> Result<Response> {
@@ -112,7 +120,7 @@ impl Client {
     }
 
     async fn open_with(&self, mut request: Request, adjust: fn(Timeouts) -> Timeouts) -> Result<Response> {
-        let diverted = DIVERSION.get().and_then(|rule| rule(request.url()));
+        let diverted = self.transport.as_ref().and_then(|transport| transport.divert(request.url()));
         let proxy = if diverted.is_some() { None } else { self.proxy(request.url())? };
         let url = diverted.unwrap_or_else(|| request.url().clone());
         request.url_mut().clone_from(&url);

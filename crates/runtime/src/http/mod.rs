@@ -16,7 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::threads;
 
-pub use client::{Client, Reply, Response, Route, parse_url};
+pub use client::{Client, Reply, Response, Route, Transport, parse_url};
 pub use error::{Cause, Error, Obstacle, Result, root_cause};
 pub use lookup::addresses_of;
 pub use proxy::Proxies;

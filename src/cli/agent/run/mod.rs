@@ -15,21 +15,21 @@ use cfn_boot_agent::host::stdout;
 use cfn_boot_agent::journal::{Request, RunStatus, StackSignal};
 use cfn_boot_agent::run::{self, Ran, surroundings};
 use cfn_boot_agent::signal::WaitHandle;
+use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::origin::{Origin, Selection};
 
 const SIGNAL_TIMEOUT: Duration = Duration::from_mins(10);
 
-pub fn main(flags: Flags, layout: &Layout) -> Result<u8> {
+pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
     if flags.dry_run {
         return crate::cli::plan::show(&flags.source, &flags.command, &flags.output);
     }
     with_status_as_json(flags.output.json, || match flags.request() {
-        (request, Some(failure)) => run::fail(request, failure, layout),
-        (request, None) if flags.detach => run::detach(request, layout),
-        (request, None) if flags.once => run::start_once(request, layout),
-        (request, None) => run::start(request, layout),
+        (request, Some(failure)) => run::fail(request, failure, wiring),
+        (request, None) if flags.detach => run::detach(request, wiring),
+        (request, None) if flags.once => run::start_once(request, wiring),
+        (request, None) => run::start(request, wiring),
     })
 }
 
@@ -101,7 +101,7 @@ fn is_input_waiting() -> bool {
 }
 
 /// A mistyped flag must fail the stack at once, not after an hour, so the rest of the command line is still read.
-pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, layout: &Layout) -> Result<u8> {
+pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, wiring: &Wiring) -> Result<u8> {
     let flags: Flags = salvage::flags(arguments);
     let (request, _) = flags.request();
     // At a terminal, with no stack named, there is a person to read the error and perhaps no instance to ask.
@@ -114,5 +114,5 @@ pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, layout: &Layo
     let first_line =
         error.render().to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
     let failure = Failure::with_code(exit::BAD_FLAG, format!("the run did not start: {first_line}"));
-    with_status_as_json(flags.output.json, || run::fail(request, failure, layout))
+    with_status_as_json(flags.output.json, || run::fail(request, failure, wiring))
 }

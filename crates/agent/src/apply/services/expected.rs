@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::kind::{Kind, kind_of};
-use crate::apply::rehearsed;
 use crate::apply::scripts::{self, Script};
 use crate::host::systemd;
 use crate::journal::StartingPoint;
@@ -45,7 +44,7 @@ pub enum LaterStop {
 pub struct History {
     /// The steps before it ran before a resume.
     pub first_step: usize,
-    /// Commands whose test failed.
+    /// Commands whose test failed, and the steps that the filter leaves out.
     pub skipped: BTreeSet<usize>,
     /// Entries without `ensureRunning` that restarted their unit.
     pub restarted: BTreeSet<usize>,
@@ -76,7 +75,7 @@ pub fn expected_after(plan: &Plan, end: usize, history: &History) -> Vec<Expecte
     let mut expected: BTreeMap<&str, Expected> = BTreeMap::new();
     for (index, step) in plan.steps.iter().enumerate().take(end) {
         match &*step.action {
-            Action::Service(_) | Action::Command(_) if rehearsed::omission(step).is_some() => {}
+            _ if history.skipped.contains(&index) => {}
             Action::Service(service) if service.running == Some(false) => {
                 expected.remove(key(service));
                 // systemd also stops the units that require it.
@@ -92,7 +91,7 @@ pub fn expected_after(plan: &Plan, end: usize, history: &History) -> Vec<Expecte
                 let name = key(service).to_owned();
                 expected.insert(key(service), Expected { name, kind: kind_of(service), step: index, later_stop });
             }
-            Action::Command(command) if !expected.is_empty() && !history.skipped.contains(&index) => {
+            Action::Command(command) if !expected.is_empty() => {
                 note_stops(command, expected.values_mut());
             }
             _ => {}

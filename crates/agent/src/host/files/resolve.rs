@@ -197,7 +197,7 @@ fn is_trusted(uid: u32) -> bool {
     uid == 0 || uid == nix::unistd::geteuid().as_raw() || (uid == OVERFLOW_UID && !is_mapped(uid))
 }
 
-/// In a rehearsal without root, the machine's own links have an owner that the user namespace does not map.
+/// In a user namespace, the machine's own links can have an owner that is not mapped.
 fn is_mapped(uid: u32) -> bool {
     let covers = |line: &str| {
         let numbers: Vec<u64> = line.split_whitespace().filter_map(|number| number.parse().ok()).collect();

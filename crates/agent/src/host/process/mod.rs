@@ -18,7 +18,6 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp};
 
-use super::rehearsal::{self, Note};
 use super::tree::Mark;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
@@ -131,14 +130,7 @@ impl Runner {
     }
 
     pub fn run(&mut self, command: Command, title: &str, options: Options) -> Result<Finished> {
-        if !rehearsal::records_programs() {
-            return self.run_with(command, title, options, &mut |_| ());
-        }
-        rehearsal::note(&Note::ActionBegan(title.to_owned()));
-        let finished = self.run_with(command, title, options, &mut |_| ());
-        let failure = finished.clone().and_then(|finished| finished.into_result("it")).err();
-        rehearsal::note(&Note::ActionEnded(title.to_owned(), failure.map(log::masked_failure)));
-        finished
+        self.run_with(command, title, options, &mut |_| ())
     }
 
     fn run_with(

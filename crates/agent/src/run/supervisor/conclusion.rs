@@ -52,7 +52,7 @@ impl Supervisor<'_> {
     }
 
     fn explain(&self, failure: &Failure, step: Option<usize>) {
-        let command_log = self.layout.log(log::COMMAND_LOG);
+        let command_log = self.wiring.layout.log(log::COMMAND_LOG);
         let path = command_log.clone();
         let has_more = !failure.output.is_empty()
             && self.step.mark.is_some()
@@ -64,7 +64,7 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn to_console(&self, text: &str) {
-        if *self.layout == Layout::System && self.run.request().is_some_and(|request| request.console) {
+        if self.wiring.layout == Layout::System && self.run.request().is_some_and(|request| request.console) {
             log::console(text);
         }
     }
@@ -80,7 +80,7 @@ impl Supervisor<'_> {
         let sender = SignalSender {
             remote_log: &self.remote_log,
             aws: &self.aws,
-            layout: self.layout,
+            layout: &self.wiring.layout,
             unresolvable: self.unresolvable.as_deref(),
             takes_no_signal: self.takes_no_signal.as_ref(),
         };
@@ -96,10 +96,10 @@ impl Supervisor<'_> {
         }
         if let Some(request) = self.run.request() {
             if is_first_try {
-                warm_pool::record::failed(&self.run, request, self.layout);
+                warm_pool::record::failed(&self.run, request, &self.wiring.layout);
             }
             if was_hook_pending && !is_hook_pending(&self.run) {
-                warm_pool::settle(&self.aws, &self.run, request, self.layout);
+                warm_pool::settle(&self.aws, &self.run, request, &self.wiring.layout);
             }
         }
         Ran { exit_code: code, run: Some(self.run) }

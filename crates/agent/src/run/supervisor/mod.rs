@@ -21,11 +21,11 @@ use crate::host::tree::{self, Mark};
 use crate::host::{fork, systemd};
 use crate::journal::{Journal, Record, Request, Run};
 use crate::signal;
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::http::{self, Task};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::{log, threads};
 
 /// For a worker that has nothing left to do, and may be stuck on a disk.
@@ -44,7 +44,7 @@ enum Ending {
 pub struct Supervisor<'a> {
     run: Run,
     journal: Journal,
-    layout: &'a Layout,
+    wiring: &'a Wiring,
     aws: Arc<Aws>,
     wakes: Receiver,
     deadline: Option<Instant>,
@@ -71,15 +71,16 @@ impl StepWatch {
 
 impl<'a> Supervisor<'a> {
     /// Signals must be blocked: they are read once the worker has been forked.
-    pub fn new(run: Run, journal: Journal, layout: &'a Layout) -> Self {
-        let aws = Aws::new(run.request().map(|request| request.access.clone()).unwrap_or_default());
+    pub fn new(run: Run, journal: Journal, wiring: &'a Wiring) -> Self {
+        let access = run.request().map(|request| request.access.clone()).unwrap_or_default();
+        let aws = Aws::through(wiring.signal_sink.clone(), access);
         let deadline = run.time_left().and_then(|left| Instant::now().checked_add(left));
         let remote_log = RemoteLog::collect(run.request());
         Self {
             run,
             journal,
             remote_log,
-            layout,
+            wiring,
             aws,
             wakes: Receiver::default(),
             deadline,
@@ -142,7 +143,7 @@ impl<'a> Supervisor<'a> {
         let worker = fork::child(|| {
             // Otherwise the worker would wait for ever on a pipe once this process is gone.
             drop(own_ends.take());
-            worker::work(&self.run, &mut self.journal, self.layout, parent)
+            worker::work(&self.run, &mut self.journal, self.wiring, parent)
         })?;
         let (events, not_ready) = own_ends.ok_or_else(|| Failure::new("cfn-boot has a bug; please report it"))?;
         self.wakes.listen_to_worker(events);

@@ -51,7 +51,7 @@ impl Supervisor<'_> {
 
     /// Waits until the machine goes down, so that a reboot that never happens is detected.
     pub(super) fn await_reboot(&mut self) -> Result<Ending> {
-        if !units::can_resume(self.layout) {
+        if !units::can_resume(&self.wiring.layout) {
             return Ok(Ending::Suspended(None));
         }
         let _heartbeat = Heartbeat::start("the wait for the reboot");
@@ -105,7 +105,7 @@ impl Supervisor<'_> {
 
     /// Why nothing would continue the run after a reboot, so that nobody would ever be signalled.
     fn obstacle_to_resuming(&self) -> Option<String> {
-        let layout = self.layout.clone();
+        let layout = self.wiring.layout.clone();
         let look = move || {
             if journal::is_only_in_memory(&layout) {
                 return Some("no disk takes its journal; free some space, or make /var writable".to_owned());
@@ -120,10 +120,10 @@ impl Supervisor<'_> {
     pub(super) fn suspend(mut self, interruption: Option<Failure>) -> Ran {
         // The worker records masks between steps, so not those that an interrupted step has shown.
         if let Some(fingerprints) = interruption.as_ref().and_then(|_| log::unsaved_masks()) {
-            Journal::reopen(self.layout, &[Record::Masks { fingerprints }]);
+            Journal::reopen(&self.wiring.layout, &[Record::Masks { fingerprints }]);
         }
         let record = Record::Suspended { interruption: interruption.clone() };
-        Journal::reopen(self.layout, std::slice::from_ref(&record));
+        Journal::reopen(&self.wiring.layout, std::slice::from_ref(&record));
         if let Some(obstacle) = self.obstacle_to_resuming() {
             let failure = interruption.unwrap_or_else(|| Failure::new("the machine is about to reboot"));
             self.decide(Some(failure.advise(format!("the run could not continue afterwards, since {obstacle}"))));

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::apply::{Caller, Engine, Listener, services};
-use crate::journal::{Record, Run, StartingPoint, pending};
+use crate::apply::{Caller, Engine, services};
+use crate::journal::{Run, StartingPoint, pending};
+use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::Layout;
@@ -19,16 +20,10 @@ pub fn before_steps(run: &Run, plan: &Plan, layout: &Layout) -> Result<()> {
 }
 
 /// The checks, for a run that had passed some before the pool stopped it.
-pub fn after_steps(run: &Run, aws: &Arc<Aws>, layout: &Layout) -> Result<()> {
+pub fn after_steps(run: &Run, aws: &Arc<Aws>, wiring: &Wiring) -> Result<()> {
     let was_stopped = run.left_pool_at.is_some() && run.starting_point().step > 0;
     let Some(planned) = run.planned.as_ref().filter(|_| was_stopped) else { return Ok(()) };
     let (checks, start) = (planned.checks_only()?.to_plan(&[])?, StartingPoint::default());
-    let end = Engine::new(&checks, aws.clone(), layout, &mut Unrecorded, Caller::Run).run(&start);
+    let end = Engine::new(&checks, aws.clone(), wiring, &mut (), Caller::Run).run(&start);
     end.map(drop).map_err(|failed| failed.failure)
-}
-
-struct Unrecorded;
-
-impl Listener for Unrecorded {
-    fn record(&mut self, _: Record) {}
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::policy::{Need, Policy};
 use super::secure_at;
 use crate::apply::context::Context;
-use crate::apply::rehearsed;
 use cfn_boot_runtime::{log, threads};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::plan::backup::path_for;
@@ -31,9 +30,10 @@ pub fn sweep_in_time(context: &Context, next: Option<usize>) {
 }
 
 fn paths_so_far(context: &Context) -> Vec<PathBuf> {
-    let steps = context.plan.steps.iter().take(context.step + 1).filter(|step| rehearsed::omission(step).is_none());
+    let steps = context.plan.steps.iter().enumerate().take(context.step + 1);
     steps
-        .filter_map(|step| if let Action::File(file) = &*step.action { Some(file.path.clone()) } else { None })
+        .filter(|(index, _)| !context.history.skipped.contains(index))
+        .filter_map(|(_, step)| if let Action::File(file) = &*step.action { Some(file.path.clone()) } else { None })
         .collect()
 }
 

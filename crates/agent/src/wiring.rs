@@ -1,0 +1,48 @@
+//! What the agent works with. The command line chooses each part.
+
+use std::sync::Arc;
+
+use crate::apply::Listener;
+use cfn_boot_runtime::http::Transport;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_template::model::Action;
+use cfn_boot_template::plan::Step;
+
+pub struct Wiring {
+    pub layout: Layout,
+    pub steps: Box<dyn StepFilter>,
+    /// Carries the requests for metadata and downloads. `None` sends each to its own URL.
+    pub transport: Option<Arc<dyn Transport>>,
+    /// The same for signals, and for the report that goes with them.
+    pub signal_sink: Option<Arc<dyn Transport>>,
+    /// Makes a listener that is told what the command's own is told.
+    pub listener: fn() -> Box<dyn Listener>,
+}
+
+impl Wiring {
+    /// For an instance: every step is performed, and every request goes where it is addressed.
+    pub fn direct(layout: Layout) -> Self {
+        Self { layout, steps: Box::new(AllSteps), transport: None, signal_sink: None, listener: || Box::new(()) }
+    }
+}
+
+/// Decides which steps the engine performs, and in what form.
+pub trait StepFilter {
+    /// Whether the step will be left out. It can be asked at any time, and has no effect.
+    fn omits(&self, step: &Step) -> bool;
+
+    /// The action to perform, if any. It is asked once, in the step's turn.
+    fn action_of(&self, step: &Step) -> Option<Arc<Action>>;
+}
+
+struct AllSteps;
+
+impl StepFilter for AllSteps {
+    fn omits(&self, _: &Step) -> bool {
+        false
+    }
+
+    fn action_of(&self, step: &Step) -> Option<Arc<Action>> {
+        Some(step.action.clone())
+    }
+}

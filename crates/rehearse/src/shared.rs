@@ -1,0 +1,136 @@
+//! The directory that the sandbox shares with its supervisor: the settings go in, and notes come out.
+//!
+//! It is also how a process can tell that it is in a sandbox. An environment variable would not work, since a step's
+//! `env` and sudo replace them all.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use cfn_boot_agent::journal::StepResult;
+use cfn_boot_runtime::failure::Failure;
+use cfn_boot_template::model::Location;
+use cfn_boot_template::plan::Label;
+
+/// Its path in the sandbox. It outlives a reboot.
+pub const DIRECTORY: &str = "/run/cfn-boot-rehearsal";
+pub const SETTINGS: &str = "settings.json";
+/// The file of `Note`s, in that directory.
+pub const NOTES: &str = "notes.jsonl";
+/// The file of `StepEvent`s, there too.
+pub const STEPS: &str = "steps.jsonl";
+/// The start of a path at the stand-in for AWS, which the rest of a URL follows: `/-/https/HOST/PATH`.
+pub const DIVERTED: &str = "/-/";
+/// What a process inside tells the supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Note {
+    FailedDownload(Location),
+    /// Of what applies an update, such as a hook of cfn-hup, by its name.
+    ActionBegan(String),
+    ActionEnded(String, Option<Failure>),
+    /// The `--region` of a cfn-boot process.
+    Region(String),
+    /// A process that user data left behind was still there when the wait for a signal ended.
+    StillRunning,
+}
+
+/// What an engine has told its listener or its step filter. `process` tells engines apart, since a step can call cfn-init.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum StepEvent {
+    Began {
+        process: u32,
+        steps: Vec<Label>,
+        first: usize,
+    },
+    Finished {
+        process: u32,
+        step: usize,
+        result: StepResult,
+        seconds: f64,
+    },
+    Failed {
+        process: u32,
+        step: usize,
+        failure: Failure,
+    },
+    Omitted {
+        label: Label,
+        what: String,
+    },
+    NoSuchService(String),
+    /// A service for which `cfn-boot run` would fail.
+    DeadService {
+        name: String,
+        failure: Failure,
+    },
+    OwnerNotSet,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// The stand-in for IMDS and AWS.
+    pub address: SocketAddr,
+    pub skip: Vec<String>,
+    pub fakes: Vec<String>,
+    pub stubbed_urls: Vec<String>,
+    /// Whether user data runs.
+    pub is_full: bool,
+    pub is_offline: bool,
+    pub grace: Duration,
+    pub has_systemd: bool,
+    pub has_one_user: bool,
+}
+
+impl Settings {
+    /// `None` outside a sandbox.
+    pub fn read() -> Option<Self> {
+        serde_json::from_slice(&fs::read(Path::new(DIRECTORY).join(SETTINGS)).ok()?).ok()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// What sends AWS's SDKs and its CLI to the stand-in.
+    pub fn environment(&self) -> [(&'static str, String); 2] {
+        [("AWS_ENDPOINT_URL", self.url()), ("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.url())]
+    }
+
+    pub fn for_test(is_full: bool, is_offline: bool) -> Self {
+        Self {
+            address: ([127, 0, 0, 1], 9).into(),
+            skip: Vec::new(),
+            fakes: Vec::new(),
+            stubbed_urls: vec!["https://192.0.2.1/app.tgz".to_owned()],
+            is_full,
+            is_offline,
+            grace: Duration::ZERO,
+            has_systemd: false,
+            has_one_user: false,
+        }
+    }
+}
+
+pub fn note(note: &Note) {
+    append(&Path::new(DIRECTORY).join(NOTES), note);
+}
+
+pub fn note_step(event: &StepEvent) {
+    append(&Path::new(DIRECTORY).join(STEPS), event);
+}
+
+/// Adds a line of JSON in one write, so that the lines of several processes do not mix.
+pub fn append(file: &Path, record: &impl Serialize) {
+    let line = serde_json::to_string(record).unwrap_or_default() + "\n";
+    _ = OpenOptions::new().append(true).open(file).and_then(|mut file| file.write_all(line.as_bytes()));
+}
+
+pub fn read<T: DeserializeOwned>(file: &Path) -> Vec<T> {
+    let bytes = fs::read(file).unwrap_or_default();
+    bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}

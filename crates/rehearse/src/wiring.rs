@@ -1,0 +1,271 @@
+//! What the sandbox gives the agent: a step filter, a transport, a signal sink and a listener.
+
+use std::ffi::CString;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::Path;
+use std::process;
+use std::sync::Arc;
+
+use url::{Position, Url};
+
+use crate::hosts::is_aws;
+use crate::shared::{self, DIVERTED, Note, Settings, StepEvent, note_step};
+use crate::stubs::is_same;
+use cfn_boot_agent::apply::Listener;
+use cfn_boot_agent::host::systemd;
+use cfn_boot_agent::journal::Record;
+use cfn_boot_agent::wiring::{StepFilter, Wiring};
+use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::http::Transport;
+use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{log, threads};
+use cfn_boot_template::model::{Action, File, Location, PackageManager, Probe};
+use cfn_boot_template::plan::describe::describe_request;
+use cfn_boot_template::plan::{Label, Plan, Step};
+
+pub const AWS_TOOLS: &str = "aws-cfn-bootstrap";
+
+/// In a sandbox, gives this process the stand-in's address, which sudo may have removed. Call it before any thread starts.
+pub fn join() {
+    for (name, value) in Settings::read().iter().flat_map(Settings::environment) {
+        if std::env::var_os(name).is_none() && !threads::have_started() {
+            // SAFETY: there is no other thread that could be reading the environment.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+}
+
+/// The wiring of a cfn-boot process in a sandbox, and `None` outside one. `region` is its `--region`, which is noted
+/// because the stand-in has one address for all regions.
+pub fn sandbox_wiring(layout: &Layout, region: Option<&str>) -> Option<Wiring> {
+    let settings = Settings::read()?;
+    if let Some(region) = region.filter(|region| !region.is_empty()) {
+        shared::note(&Note::Region(region.to_owned()));
+    }
+    Some(with_settings(&settings, layout.clone()))
+}
+
+pub fn with_settings(settings: &Settings, layout: Layout) -> Wiring {
+    Wiring {
+        layout,
+        steps: Box::new(settings.clone()),
+        transport: Some(Arc::new(settings.clone())),
+        signal_sink: Some(Arc::new(SignalSink(settings.clone()))),
+        listener: || Box::new(StepLog),
+    }
+}
+
+/// Writes what it is told to the shared directory.
+pub struct StepLog;
+
+impl Listener for StepLog {
+    fn record(&mut self, record: Record) {
+        if let Record::StepFinished { step, result, seconds } = record {
+            note_step(&StepEvent::Finished { process: process::id(), step, result, seconds });
+        }
+    }
+
+    fn plan_started(&mut self, plan: &Plan, first: usize) {
+        note_step(&StepEvent::Began { process: process::id(), steps: plan.labels(), first });
+    }
+
+    fn step_failed(&mut self, step: usize, failure: &Failure) {
+        note_step(&StepEvent::Failed { process: process::id(), step, failure: log::masked_failure(failure.clone()) });
+    }
+
+    fn action_started(&self, title: &str) {
+        shared::note(&Note::ActionBegan(title.to_owned()));
+    }
+
+    fn action_ended(&self, title: &str, failure: Option<&Failure>) {
+        shared::note(&Note::ActionEnded(title.to_owned(), failure.cloned().map(log::masked_failure)));
+    }
+}
+
+/// Takes a signal to the stand-in whatever its host, since `--url` or a wait condition handle can name any.
+#[derive(Debug)]
+struct SignalSink(Settings);
+
+impl Transport for SignalSink {
+    fn divert(&self, url: &Url) -> Option<Url> {
+        at_stand_in(url, &self.0)
+    }
+}
+
+impl Transport for Settings {
+    fn divert(&self, url: &Url) -> Option<Url> {
+        let host = url.host_str()?;
+        let is_stubbed =
+            self.stubbed_urls.iter().filter_map(|stub| Url::parse(stub).ok()).any(|stub| is_same(&stub, url));
+        // Offline, the stand-in refuses at once and names the stub, where a download would be retried for minutes.
+        let is_wanted = is_stand_in(url, self) || is_stubbed || is_aws(host) || (self.is_offline && !is_local(host));
+        at_stand_in(url, self).filter(|_| is_wanted)
+    }
+
+    fn download_failed(&self, location: &Location) {
+        shared::note(&Note::FailedDownload(location.clone()));
+    }
+}
+
+fn is_stand_in(url: &Url, settings: &Settings) -> bool {
+    url[Position::BeforeHost..Position::AfterPort] == settings.address.to_string()
+}
+
+fn at_stand_in(url: &Url, settings: &Settings) -> Option<Url> {
+    if is_stand_in(url, settings) {
+        return Some(url.clone());
+    }
+    let rest = &url[Position::BeforeHost..Position::AfterQuery];
+    Url::parse(&format!("{}{DIVERTED}{}/{rest}", settings.url(), url.scheme())).ok()
+}
+
+fn is_local(host: &str) -> bool {
+    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    (host.trim_matches(['[', ']']), 0).to_socket_addrs().is_ok_and(|mut all| all.any(|found| is_own(found.ip())))
+}
+
+impl StepFilter for Settings {
+    fn omits(&self, step: &Step) -> bool {
+        omission(step, self).is_some()
+    }
+
+    fn action_of(&self, step: &Step) -> Option<Arc<Action>> {
+        let Some(what) = omission(step, self) else { return adapted(step, self).map(Arc::new) };
+        note_step(&StepEvent::Omitted { label: step.label.clone(), what });
+        if let Action::Service(service) = &*step.action
+            && !self.skip.iter().any(|pattern| is_skipped_by(pattern, &step.label))
+            && !has_service(&service.name)
+        {
+            note_step(&StepEvent::NoSuchService(service.name.clone()));
+        }
+        None
+    }
+}
+
+/// If the step is not to be performed: why not, or what it asks for.
+pub fn omission(step: &Step, settings: &Settings) -> Option<String> {
+    if let Some(pattern) = settings.skip.iter().find(|pattern| is_skipped_by(pattern, &step.label)) {
+        return Some(format!("--skip {pattern}"));
+    }
+    // The step would fail when it checks that the packages are installed.
+    if let Action::Packages(packages) = &*step.action
+        && let Some(fake) = settings.fakes.iter().find(|fake| is_program_of(packages.manager, fake))
+    {
+        return Some(format!("--fake {fake}"));
+    }
+    if let Action::File(file) = &*step.action
+        && let Some(fake) = settings.fakes.iter().find(|fake| would_replace(&file.path, fake))
+    {
+        return Some(format!("--fake {fake}"));
+    }
+    let needs_aws = matches!(&*step.action, Action::WaitFor(check) if matches!(check.probe, Probe::Image(_)));
+    let needs_systemd = !step.label.section.is_rehearsed() && !settings.has_systemd;
+    (needs_aws || needs_systemd).then(|| log::masked(&describe_request(&step.action)))
+}
+
+fn would_replace(path: &Path, fake: &str) -> bool {
+    let is_on_path = path.parent().is_some_and(|parent| parent.ends_with("bin") || parent.ends_with("sbin"));
+    path == Path::new(fake) || (is_on_path && path.file_name().is_some_and(|name| name == fake))
+}
+
+fn is_program_of(manager: PackageManager, program: &str) -> bool {
+    let names: &[&str] = match manager {
+        PackageManager::Rpm => &["rpm"],
+        PackageManager::Apt => &["apt-get"],
+        PackageManager::Yum => &["yum", "dnf", "dnf5"],
+        PackageManager::Zypper => &["zypper"],
+        PackageManager::Python => &["pip", "pip3"],
+        PackageManager::Rubygems => &["gem"],
+    };
+    program.rsplit('/').next().is_some_and(|name| names.contains(&name))
+}
+
+fn adapted(step: &Step, settings: &Settings) -> Option<Action> {
+    let mut action = (*step.action).clone();
+    match &mut action {
+        Action::File(File { owner, group, .. }) if settings.has_one_user => {
+            let names = [owner.take(), group.take()];
+            if names.iter().flatten().any(|name| name != "root") {
+                note_step(&StepEvent::OwnerNotSet);
+            }
+        }
+        // `env` replaces the whole environment.
+        Action::Command(command) if !command.env.is_empty() => {
+            for (name, value) in settings.environment() {
+                command.env.entry(name.to_owned()).or_insert(value);
+            }
+        }
+        // They would replace this program.
+        Action::Packages(packages) if packages.wanted.keys().any(|name| name.contains(AWS_TOOLS)) => {
+            note_step(&StepEvent::Omitted { label: step.label.clone(), what: format!("the package {AWS_TOOLS}") });
+            packages.wanted.retain(|name, _| !name.contains(AWS_TOOLS));
+            if packages.wanted.is_empty() {
+                return None;
+            }
+        }
+        _ => {}
+    }
+    Some(action)
+}
+
+/// Whether this machine has a unit or an init script of that name. cfn-hup is provided when it is needed.
+pub fn has_service(name: &str) -> bool {
+    let plain = name.trim_end_matches(".service");
+    plain == "cfn-hup" || systemd::unit_file(name).is_some() || Path::new("/etc/init.d").join(plain).exists()
+}
+
+/// The glob is matched with `NAME`, and with `CONFIG:NAME`.
+pub fn is_skipped_by(pattern: &str, label: &Label) -> bool {
+    [label.name.to_string(), format!("{}:{}", label.config, label.name)].into_iter().any(|name| {
+        let (Ok(pattern), Ok(name)) = (CString::new(pattern), CString::new(name)) else { return false };
+        // SAFETY: both are C strings that outlive the call.
+        unsafe { nix::libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) == 0 }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn diverted(url: &str, is_offline: bool) -> Option<String> {
+        Settings::for_test(true, is_offline).divert(&url.parse().unwrap()).map(String::from)
+    }
+
+    #[test]
+    fn imds_aws_and_stubbed_urls_go_to_the_stand_in() {
+        for (url, path) in [
+            ("http://169.254.169.254/latest/api/token", "/-/http/169.254.169.254/latest/api/token"),
+            ("http://[fd00:ec2::254]/latest", "/-/http/[fd00:ec2::254]/latest"),
+            ("https://me:pw@B.s3.amazonaws.com./k?a=b", "/-/https/b.s3.amazonaws.com./k?a=b"),
+            ("https://ssm.cn-north-1.amazonaws.com.cn", "/-/https/ssm.cn-north-1.amazonaws.com.cn/"),
+            ("https://192.0.2.1/app.tgz?v=1", "/-/https/192.0.2.1/app.tgz?v=1"),
+            ("http://127.0.0.1:9/bucket/key", "/bucket/key"),
+        ] {
+            assert_eq!(diverted(url, false), Some(format!("http://127.0.0.1:9{path}")));
+        }
+    }
+
+    #[test]
+    fn other_hosts_go_there_only_when_they_cannot_be_reached() {
+        assert_eq!(diverted("https://192.0.2.1/other", false), None);
+        assert_eq!(diverted("https://notamazonaws.com/", false), None);
+        assert!(diverted("https://192.0.2.1/other", true).is_some());
+        assert_eq!(diverted("http://127.0.0.1:8080/", true), None);
+        assert_eq!(diverted("http://[::1]/", true), None);
+    }
+
+    #[test]
+    fn a_glob_matches_a_name_or_a_config_and_a_name() {
+        let label = Label {
+            config: "app".into(),
+            section: cfn_boot_template::model::Section::Files,
+            name: "/etc/app/a.conf".into(),
+        };
+        for pattern in ["/etc/app/a.conf", "/etc/*", "*.conf", "app:*", "a??:/etc/app/[ab].conf"] {
+            assert!(is_skipped_by(pattern, &label), "{pattern}");
+        }
+        for pattern in ["app", "/etc/app", "db:*", ""] {
+            assert!(!is_skipped_by(pattern, &label), "{pattern}");
+        }
+    }
+}
