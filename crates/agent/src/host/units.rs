@@ -13,7 +13,7 @@ const LOCAL_UNITS: &str = "/etc/systemd/system";
 pub const WANTED_UNITS: &str = "/etc/systemd/system/multi-user.target.wants";
 /// Where a copy of the binary goes if a unit should not run it from where it is.
 const KEPT_BINARY: &str = "/usr/local/libexec/cfn-boot";
-const HUP_SCRIPT: &str = include_str!("../../../../packaging/cfn-hup.init");
+pub const HUP_SCRIPT: &str = include_str!("cfn-hup.init");
 
 pub struct Unit {
     pub name: &'static str,
@@ -23,10 +23,9 @@ pub struct Unit {
 pub const GENERATED: &str = "# Written by cfn-boot, which may write it again. Remove this line to keep your changes.\n";
 pub const INSTALLED_BINARY: &str = "/usr/bin/cfn-boot";
 pub const RESUME: Unit =
-    Unit { name: "cfn-boot-resume.service", text: include_str!("../../../../systemd/cfn-boot-resume.service") };
-pub const FIRST_BOOT: Unit =
-    Unit { name: "cfn-boot.service", text: include_str!("../../../../systemd/cfn-boot.service") };
-pub const HUP: Unit = Unit { name: "cfn-hup.service", text: include_str!("../../../../systemd/cfn-hup.service") };
+    Unit { name: "cfn-boot-resume.service", text: include_str!("../../systemd/cfn-boot-resume.service") };
+pub const FIRST_BOOT: Unit = Unit { name: "cfn-boot.service", text: include_str!("../../systemd/cfn-boot.service") };
+pub const HUP: Unit = Unit { name: "cfn-hup.service", text: include_str!("../../systemd/cfn-hup.service") };
 
 impl Unit {
     /// Writes the unit for this binary, unless a package, `install` or the administrator has provided it.

@@ -28,7 +28,7 @@ const POLICY: &str = "/usr/sbin/policy-rc.d";
 pub fn install(settings: &Settings) -> io::Result<()> {
     let shared = Path::new(DIRECTORY);
     write(&shared.join(KEEP_TOOLS), include_str!("keep-tools.sh"), 0o755)?;
-    write(&shared.join("cfn-hup.init"), include_str!("../../../../packaging/cfn-hup.init"), 0o755)?;
+    write(&shared.join("cfn-hup.init"), units::HUP_SCRIPT, 0o755)?;
     for name in SERVICE_TOOLS.into_iter().filter(|_| !settings.has_systemd).chain(SYSTEM_TOOLS) {
         places(name, &["/usr/bin", "/usr/sbin"])
             .iter()
