@@ -38,7 +38,9 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "sparse" => sparse(bytes),
         "journal" => journal(bytes),
         "archive" => archive(bytes),
-        "compressed" => drop(archive::unpack(&mut &bytes[..], tempfile::tempdir().unwrap().path())),
+        "compressed" => {
+            drop(archive::unpack(&mut &bytes[..], &Default::default(), tempfile::tempdir().unwrap().path()))
+        }
         "request" => request(bytes),
         "cloud-init" => cloud_init(bytes),
         "project" => project(&String::from_utf8_lossy(bytes)),
@@ -137,7 +139,7 @@ fn sparse(bytes: &[u8]) {
     builder.append_pax_extensions(records.iter().map(|(key, value)| (key.as_str(), value.as_bytes()))).unwrap();
     builder.append_data(&mut header, "member", &data[..]).unwrap();
     let directory = tempfile::tempdir().unwrap();
-    drop(archive::unpack(&mut &builder.into_inner().unwrap()[..], directory.path()));
+    drop(archive::unpack(&mut &builder.into_inner().unwrap()[..], &Default::default(), directory.path()));
 }
 
 fn journal(bytes: &[u8]) {
@@ -148,7 +150,7 @@ fn journal(bytes: &[u8]) {
 
 /// The stored records other than the journal.
 fn records(bytes: &[u8]) {
-    _ = serde_json::from_slice::<install::record::Record>(bytes);
+    _ = serde_json::from_slice::<install::record::InstallRecord>(bytes);
     if let Ok(next) = serde_json::from_slice::<pending::NextLaunch>(bytes) {
         _ = next.checks.checks_only();
     }
@@ -225,7 +227,7 @@ fn archive(bytes: &[u8]) {
     }
     let mode = |path: &Path| path.metadata().unwrap().permissions();
     let mode_before = mode(&outside);
-    _ = archive::unpack(&mut &tar[..], &directory)
+    _ = archive::unpack(&mut &tar[..], &Default::default(), &directory)
         .and_then(|stage| stage.commit(TopDirectory::Keep, &mut Unsynced::default()));
     let entries = ["", "a", "a/b", "a/b/outside"].map(|each| top.path().join(each).read_dir().unwrap().count());
     assert_eq!((entries, mode(&outside)), ([1, 1, 2, 0], mode_before));

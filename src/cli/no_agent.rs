@@ -10,7 +10,9 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_tools::predict::{EmptyMachine, Machine};
 
 /// What `plan` compares with. A laptop says nothing about an instance.
-pub const DEFAULT_MACHINE: &dyn Machine = &EmptyMachine;
+pub fn default_machine() -> impl Machine {
+    EmptyMachine
+}
 
 pub fn prepare_process() {}
 

@@ -5,6 +5,7 @@
 mod callers;
 mod conditions;
 mod document;
+mod enums;
 mod finding;
 pub mod format;
 mod functions;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::cli::flags::init::Flags;
 use crate::cli::flags::{config_sets, given, read_file};
 use cfn_boot_agent::applied::Recorder;
-use cfn_boot_agent::apply::{self, Caller, Listener, Secrets};
+use cfn_boot_agent::apply::{self, Caller, Listener, SecretsInCopy};
 use cfn_boot_agent::host::process;
-use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, Source};
+use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, UpdateSource};
 use cfn_boot_agent::journal::{Planned, Record, StartingPoint};
 use cfn_boot_agent::run::InitRecord;
 use cfn_boot_agent::wiring::Wiring;
@@ -21,9 +21,9 @@ use cfn_boot_runtime::origin::Found;
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Plan;
 
-struct Progress<'a>(&'a Plan);
+struct InitProgress<'a>(&'a Plan);
 
-impl Listener for Progress<'_> {
+impl Listener for InitProgress<'_> {
     fn record(&mut self, record: Record) {
         if let Record::StepFinished { step, result, seconds } = record {
             apply::show_step(&self.0.steps[step].label, result, seconds);
@@ -71,17 +71,17 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
 }
 
 /// `None` if the flags name nothing to apply, which is no failed update.
-fn source_of(flags: &Flags) -> Option<Source> {
+fn source_of(flags: &Flags) -> Option<UpdateSource> {
     match (&flags.files[..], given(&flags.stack), given(&flags.resource)) {
-        ([], Some(_), Some(resource)) => Some(Source::Resource(resource)),
-        ([file], None, None) => Some(Source::Document(file.clone())),
+        ([], Some(_), Some(resource)) => Some(UpdateSource::Resource(resource)),
+        ([file], None, None) => Some(UpdateSource::Document(file.clone())),
         _ => None,
     }
 }
 
 fn prepare(flags: &Flags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
     let found = find(flags, aws)?;
-    let secrets = if *layout == Layout::System { Secrets::Kept } else { Secrets::Masked };
+    let secrets = if *layout == Layout::System { SecretsInCopy::Kept } else { SecretsInCopy::Masked };
     apply::keep_metadata_copy(&found.loaded.resolved.metadata, secrets, layout);
     apply::banner("Starting build");
     let plan = apply::checked_plan(&found, Caller::CfnInit)?;
@@ -89,7 +89,7 @@ fn prepare(flags: &Flags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
 }
 
 fn perform(plan: &Plan, applied: Recorder, aws: &Arc<Aws>, wiring: &Wiring) -> Result<()> {
-    let mut progress = Progress(plan);
+    let mut progress = InitProgress(plan);
     let ended =
         apply::run_and_record(plan, &StartingPoint::default(), aws, applied, &mut progress, Caller::CfnInit, wiring);
     ended.map(drop).map_err(|failed| {

@@ -1,24 +1,28 @@
 //! Answers the questions of `cfn-boot plan` about this machine, with the functions that the engine uses.
 
-use std::sync::OnceLock;
+use std::cell::OnceCell;
 
-use cfn_boot_agent::applied::{self, MachineId};
+use cfn_boot_agent::applied;
 use cfn_boot_agent::apply::files::LocalDisk;
 use cfn_boot_agent::apply::{accounts, packages, services};
-use cfn_boot_agent::host::machine;
+use cfn_boot_agent::host::machine::MachineId;
 use cfn_boot_agent::journal;
-use cfn_boot_agent::journal::pending::{self, Place, RestartsOf};
+use cfn_boot_agent::journal::pending::{self, RestartsOf, RunSite};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::{Layout, STATE_VARIABLE};
 use cfn_boot_template::model::{Group, Packages, Service, User};
 use cfn_boot_template::plan::Plan;
-use cfn_boot_template::plan::change::{AccountChange, Package, Restart, State};
+use cfn_boot_template::plan::change::{AccountChange, Package, Restart, ServiceState};
 use cfn_boot_template::plan::file_change::Disk;
 use cfn_boot_template::plan::history::History;
-use cfn_boot_template::plan::restarts::OwedRestarts;
+use cfn_boot_template::plan::restarts::PendingRestarts;
 use cfn_boot_tools::predict::Machine;
 
-pub struct LocalMachine;
+#[derive(Default)]
+pub struct LocalMachine {
+    disk: LocalDisk,
+    restarts: OnceCell<PendingRestarts>,
+}
 
 impl Machine for LocalMachine {
     fn is_empty(&self) -> bool {
@@ -26,7 +30,7 @@ impl Machine for LocalMachine {
     }
 
     fn disk(&self) -> &dyn Disk {
-        &LocalDisk
+        &self.disk
     }
 
     fn missing_packages<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
@@ -41,13 +45,12 @@ impl Machine for LocalMachine {
         accounts::inspect_user(wanted)
     }
 
-    fn inspect_service(&self, wanted: &Service, restart: Restart) -> State {
+    fn inspect_service(&self, wanted: &Service, restart: Restart) -> ServiceState {
         services::inspect(wanted, restart)
     }
 
-    fn owed_restarts(&self) -> OwedRestarts {
-        static OWED: OnceLock<OwedRestarts> = OnceLock::new();
-        OWED.get_or_init(|| RestartsOf::merged(&pending::read_or_warn(&Layout::detect()).restarts)).clone()
+    fn pending_restarts(&self) -> PendingRestarts {
+        self.restarts.get_or_init(|| RestartsOf::merged(&pending::read_or_warn(&Layout::detect()).restarts)).clone()
     }
 
     fn history(&self, plan: &Plan, origin: &str, instance_id: Option<String>) -> History {
@@ -55,7 +58,7 @@ impl Machine for LocalMachine {
             let why = "only root can read the record of what was applied".to_owned();
             return History { why_no_record: Some(why), ..History::default() };
         }
-        let (layout, own) = (Layout::detect(), MachineId { instance_id, hardware_id: machine::hardware_id() });
+        let (layout, own) = (Layout::detect(), MachineId::here(instance_id));
         let mut history = applied::compare(plan, origin, &layout, &own)
             .unwrap_or_else(|failure| History { why_no_record: Some(failure.to_string()), ..History::default() });
         history.failures.splice(..0, failed_runs(&layout, &own));
@@ -77,8 +80,8 @@ impl Machine for LocalMachine {
 
 /// The last `run`, and the calls of cfn-init since. A failure that came with the image is not this instance's.
 fn failed_runs(layout: &Layout, own: &MachineId) -> Vec<String> {
-    let is_own = |place: &Place| !own.differs_from(&place.clone().into());
-    let run = journal::read(layout).ok().flatten().filter(|run| is_own(&Place::of(run)));
+    let is_own = |place: &RunSite| !own.differs_from(&place.machine);
+    let run = journal::read(layout).ok().flatten().filter(|run| is_own(&RunSite::of(run)));
     let work = pending::read(layout).unwrap_or_default();
     let last_init = work.last_init.as_ref().filter(|place| is_own(place));
     let of_run = match run.as_ref().map(|run| &run.outcome) {

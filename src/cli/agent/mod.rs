@@ -24,7 +24,9 @@ use cfn_boot_runtime::log;
 use cfn_boot_tools::predict::Machine;
 
 /// What `plan` compares with.
-pub const DEFAULT_MACHINE: &dyn Machine = &LocalMachine;
+pub fn default_machine() -> impl Machine {
+    LocalMachine::default()
+}
 
 /// Call it before any thread starts.
 pub fn prepare_process() {

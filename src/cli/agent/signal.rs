@@ -2,7 +2,7 @@
 
 use crate::cli::flags::given;
 use crate::cli::flags::signal::Flags;
-use cfn_boot_agent::signal::{Message, Status, Target};
+use cfn_boot_agent::signal::{HookFacts, SignalMessage, SignalTarget, Status};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
@@ -19,14 +19,14 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
             let rest = flags.reason.unwrap_or_default();
             return Err(Failure::new(format!("-r{rest} is read as -r with a value; write --r{rest}")));
         }
-        (Some(handle), _, None) => Target::WaitHandle(handle.parse().map_err(Failure::new)?),
-        (None, Some(stack), Some(name)) => Target::Stack(Resource { stack, name }),
+        (Some(handle), _, None) => SignalTarget::WaitHandle(handle.parse().map_err(Failure::new)?),
+        (None, Some(stack), Some(name)) => SignalTarget::Stack(Resource { stack, name }),
         _ => return Err(Failure::new("give either --stack and --resource, or a wait condition handle")),
     };
     let status = if flags.success && flags.exit_code.unwrap_or(0) == 0 { Status::Success } else { Status::Failure };
     let default_reason = if status == Status::Failure { "Configuration failed." } else { "" };
     let reason = given(&flags.reason).unwrap_or_else(|| default_reason.to_owned());
-    let message = Message { status, id: given(&flags.id), reason, data: flags.data.unwrap_or_default() };
+    let message = SignalMessage { status, id: given(&flags.id), reason, data: flags.data.unwrap_or_default() };
     if message.data.len() > LONGEST_DATA {
         log::warn(format!(
             "the data has {} bytes, and CloudFormation takes {LONGEST_DATA} at most",
@@ -35,9 +35,10 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
     }
     let aws = Aws::through(wiring.signal_sink.clone(), flags.aws.access());
     let _heartbeat = Heartbeat::start("the delivery of the signal");
-    http::block_on(http::retrying("the signal", RetryLimit::Bounded, || target.send(&aws, &message)))?;
+    let facts = HookFacts::default();
+    http::block_on(http::retrying("the signal", RetryLimit::Bounded, || target.send(&aws, &message, &facts)))?;
     log::info(format!("Signalled {} to {target}", status.word()));
-    if matches!(target, Target::WaitHandle(_)) {
+    if matches!(target, SignalTarget::WaitHandle(_)) {
         log::print(format!("CloudFormation signaled successfully with {}.\n", status.word()));
     }
     Ok(0)

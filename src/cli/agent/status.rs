@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::cli::flags::status::Flags;
 use cfn_boot_agent::apply::step_line;
-use cfn_boot_agent::host::machine;
-use cfn_boot_agent::journal::pending::{self, Update, Work};
+use cfn_boot_agent::host::machine::MachineId;
+use cfn_boot_agent::journal::pending::{self, PendingUpdate, PendingWork};
 use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
@@ -28,7 +28,8 @@ pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
         let lines: String = failures.iter().map(|failed| format!("\n{}", describe_failure(failed))).collect();
         return Err(Failure::new(format!("no run is recorded in {}{advice}{lines}", layout.state().display())));
     };
-    if let Some(theirs) = run.header.hardware_id.as_ref().filter(|theirs| machine::is_other_instance(theirs)) {
+    let is_copied = MachineId::here(None).surely_differs_from(&run.machine());
+    if let Some(theirs) = run.header.hardware_id.as_ref().filter(|_| is_copied) {
         return Err(Failure::new(format!(
             "no run is recorded for this instance, only that of {theirs}, from its image"
         )));
@@ -54,12 +55,12 @@ pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
     })
 }
 
-fn describe_failure((update, failure): &(&Update, Failure)) -> String {
+fn describe_failure((update, failure): &(&PendingUpdate, Failure)) -> String {
     let sets = update.scope.config_sets.join(",");
     format!("error: cfn-init failed at {}, with config set {sets}: {failure}", journal::timestamp(update.at))
 }
 
-fn failure_as_json((update, failure): &(&Update, Failure)) -> serde_json::Value {
+fn failure_as_json((update, failure): &(&PendingUpdate, Failure)) -> serde_json::Value {
     json!({
         "at": journal::timestamp(update.at),
         "config_sets": update.scope.config_sets,
@@ -68,7 +69,7 @@ fn failure_as_json((update, failure): &(&Update, Failure)) -> serde_json::Value 
     })
 }
 
-fn describe_pending(work: &Work, has_ended: bool) -> Vec<String> {
+fn describe_pending(work: &PendingWork, has_ended: bool) -> Vec<String> {
     let mut lines = Vec::new();
     for run in work.unsignalled_runs() {
         let status = RunStatus::of(&run);

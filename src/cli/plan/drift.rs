@@ -20,9 +20,9 @@ pub struct DriftReport<'a> {
 impl<'a> DriftReport<'a> {
     pub fn new(plan: &'a Plan, predictions: &mut [Prediction], machine: &dyn Machine, history: History) -> Self {
         let steps = predict::find_drift(plan, predictions, machine, &history);
-        let (mut reasons, owed) = (history.failures, machine.owed_restarts());
-        reasons.extend(plan.restarts_outside(&owed).map(|(name, owed)| {
-            let causes = owed.describe_causes();
+        let (mut reasons, pending) = (history.failures, machine.pending_restarts());
+        reasons.extend(plan.restarts_outside(&pending).map(|(name, pending)| {
+            let causes = pending.describe_causes();
             format!("an earlier run changed {causes} and has not restarted {name}, which is not in this plan")
         }));
         Self { plan, steps, reasons, why_no_record: history.why_no_record }

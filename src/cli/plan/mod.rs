@@ -10,7 +10,7 @@ use clap::Args;
 
 use self::drift::DriftReport;
 use self::view::{View, findings_of, split_errors};
-use super::agent::DEFAULT_MACHINE;
+use super::agent::default_machine;
 use super::flags::from::FromFlags;
 use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
 use super::style;
@@ -54,20 +54,20 @@ pub fn main(flags: &Flags) -> Result<u8> {
     }
     let source = flags.project.apply(&flags.source)?;
     let found = if source.origin()? == Origin::Automatic { find_own(&source, &aws)? } else { source.find(&aws)? };
-    let machine = if flags.fresh { &EmptyMachine } else { DEFAULT_MACHINE };
+    let machine: &dyn Machine = if flags.fresh { &EmptyMachine } else { &default_machine() };
     compare(machine, found, aws, None, &source.ignored, &flags.output, on_drift)
 }
 
 /// For `run --dry-run`. `command` is what follows `--`.
 pub fn show(source: &SourceFlags, command: &[String], output: &OutputFlags) -> Result<u8> {
     let aws = Aws::new(source.aws.access());
-    compare(DEFAULT_MACHINE, source.find(&aws)?, aws, Some(command), &[], output, None)
+    compare(&default_machine(), source.find(&aws)?, aws, Some(command), &[], output, None)
 }
 
 /// What this instance booted from. Off an instance, a FILE has been forgotten.
 fn find_own(source: &SourceFlags, aws: &Arc<Aws>) -> Result<Found> {
     const ADVICE: &str = "give a FILE, or --stack and --resource";
-    if DEFAULT_MACHINE.is_empty() {
+    if default_machine().is_empty() {
         return Err(Failure::with_code(exit::BAD_FLAG, ADVICE));
     }
     let selection = Finder::new(aws, None, &source.selection()?).selection_of_boot().map_err(|error| {
@@ -121,7 +121,7 @@ fn compare(
     let Some(drift) = drift else { return Ok(exit::FAILURE) };
     drift.say_reasons();
     if machine.needs_root() {
-        log::say("note: without root, owed restarts are not known, nor is the outcome of the last run");
+        log::say("note: without root, pending restarts are not known, nor is the outcome of the last run");
     }
     if on_drift.is_some() {
         drift.say_verdict();

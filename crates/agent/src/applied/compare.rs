@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::file_state::path_of;
-use super::record::{AppliedStep, MachineId, Record};
+use super::record::{AppliedRecord, AppliedStep};
 use super::store;
+use crate::host::machine::MachineId;
 use crate::journal::versioned::Stored;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::layout::Layout;
@@ -20,7 +21,7 @@ pub fn compare(plan: &Plan, origin: &str, layout: &Layout, machine: &MachineId) 
         Stored::Absent => return Err(Failure::new("this machine has no record of what was applied")),
     };
     let definitions: Vec<_> = plan.steps.iter().map(|step| record.salt.definition(&step.action)).collect();
-    let mut comparison = Comparison { record: &record, origin, by_name: HashMap::new(), planned: HashSet::new() };
+    let mut comparison = RecordComparison { record: &record, origin, by_name: HashMap::new(), planned: HashSet::new() };
     comparison.planned.extend(definitions.iter().flatten().map(String::as_str));
     for step in &record.steps {
         comparison.by_name.entry((step.label.section, &step.label.name)).or_default().push(step);
@@ -39,8 +40,8 @@ pub fn compare(plan: &Plan, origin: &str, layout: &Layout, machine: &MachineId) 
     })
 }
 
-struct Comparison<'a> {
-    record: &'a Record,
+struct RecordComparison<'a> {
+    record: &'a AppliedRecord,
     origin: &'a str,
     /// Oldest first.
     by_name: HashMap<(Section, &'a str), Vec<&'a AppliedStep>>,
@@ -48,7 +49,7 @@ struct Comparison<'a> {
     planned: HashSet<&'a str>,
 }
 
-impl Comparison<'_> {
+impl RecordComparison<'_> {
     /// A step counts whatever config it was applied in, so that renaming a config is no drift.
     fn step(&self, step: &Step, definition: &str) -> Recorded {
         let named = self.by_name.get(&(step.label.section, &*step.label.name)).map_or(&[][..], Vec::as_slice);

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use cfn_boot_template::Node;
-use cfn_boot_template::model::{Action, Command, Content, Download, ImageVersion, Probe, Program, Streams};
+use cfn_boot_template::model::{
+    Action, Command, Content, Download, File, ImageVersion, Packages, Probe, Program, Source, Streams, WaitFor,
+};
 
 const DIGEST_BYTES: usize = 15;
 
@@ -37,20 +39,34 @@ impl Salt {
     }
 
     /// What a step asks for, without the keys that only say how to go about it, such as `timeout` and `validate`.
-    /// `None` for a step that is not recorded.
+    /// `None` for a step that is not recorded. The patterns name every field, so that a new one must be considered.
     pub fn definition(self, action: &Action) -> Option<String> {
         let definition = match action {
-            Action::Packages(packages) => json!(packages.wanted),
-            Action::Source(source) => download(&source.archive),
-            Action::File(file) => json!([self.content(&file.content), file.mode, file.owner, file.group]),
+            Action::Packages(Packages { wanted, manager: _ }) => json!(wanted),
+            Action::Source(Source { archive, directory: _ }) => download(archive),
+            Action::File(File { content, mode, owner, group, path: _, validate: _, backup: _ }) => {
+                json!([self.content(content), mode, owner, group])
+            }
             // Only the shell that runs user data knows the words after `--`.
             Action::Command(Command { streams: Streams::Attached, .. }) => return None,
-            Action::Command(command) => {
-                let programs = [&command.program, &command.test, &command.defaults];
-                let programs = programs.map(|program| program.as_ref().map(Program::argv));
-                json!([programs, command.env, command.secrets, command.cwd, command.run_as])
+            Action::Command(Command {
+                program,
+                test,
+                defaults,
+                env,
+                secrets,
+                cwd,
+                run_as,
+                ignore_errors: _,
+                reboots: _,
+                timeout: _,
+                retries: _,
+                streams: Streams::Captured,
+            }) => {
+                let programs = [program, test, defaults].map(|program| program.as_ref().map(Program::argv));
+                json!([programs, env, secrets, cwd, run_as])
             }
-            Action::WaitFor(check) => probe(&check.probe),
+            Action::WaitFor(WaitFor { probe: wanted, timeout: _ }) => probe(wanted),
             Action::Group(_) | Action::User(_) | Action::Service(_) | Action::Unrunnable(..) => return None,
         };
         Some(self.digest(definition.to_string().as_bytes()))
@@ -69,8 +85,8 @@ impl Salt {
     }
 }
 
-fn download(from: &Download) -> Value {
-    json!([from.location, from.sha256])
+fn download(Download { location, sha256, authentication: _ }: &Download) -> Value {
+    json!([location, sha256])
 }
 
 fn probe(probe: &Probe) -> Value {

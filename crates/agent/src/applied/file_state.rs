@@ -30,9 +30,9 @@ pub fn path_of(key: &str) -> PathBuf {
 
 /// The mode with the file's type, the uid and the gid. All are 0 if nothing is at the path.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct Access(u32, u32, u32);
+struct StoredAccess(u32, u32, u32);
 
-impl Access {
+impl StoredAccess {
     fn kind(self) -> u32 {
         self.0 & S_IFMT
     }
@@ -45,7 +45,7 @@ impl Access {
 /// What is known of a path without reading it.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Stat {
-    access: Access,
+    access: StoredAccess,
     /// Zero for anything but a regular file or a link.
     stamp: Stamp,
 }
@@ -65,7 +65,7 @@ impl Stat {
             found.mode()
         };
         let stamp = if found.is_file() || found.is_symlink() { Stamp::of(&found) } else { Stamp::default() };
-        Ok(Self { access: Access(mode, found.uid(), found.gid()), stamp })
+        Ok(Self { access: StoredAccess(mode, found.uid(), found.gid()), stamp })
     }
 
     fn checksum(self, path: &Path) -> io::Result<Option<u32>> {
@@ -83,7 +83,7 @@ impl Stat {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileState {
-    access: Access,
+    access: StoredAccess,
     /// `None` if it would not show a change.
     stamp: Option<Stamp>,
     crc: Option<u32>,

@@ -10,7 +10,6 @@ mod snapshot;
 mod store;
 
 pub use compare::compare;
-pub use record::MachineId;
 pub use recorder::Recorder;
 pub use snapshot::Snapshot;
 pub use store::snapshots_of;

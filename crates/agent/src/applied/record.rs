@@ -8,15 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::digest::Salt;
 use super::file_state::FileState;
 use super::snapshot::Snapshot;
-use crate::host::machine;
-use crate::journal::pending::Place;
-use cfn_boot_runtime::aws::Aws;
+use crate::host::machine::MachineId;
 use cfn_boot_template::plan::Label;
 
 pub const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct AppliedRecord {
     pub format: u32,
     pub machine: MachineId,
     pub salt: Salt,
@@ -33,7 +31,7 @@ pub struct Record {
     pub steps: Vec<AppliedStep>,
 }
 
-impl Record {
+impl AppliedRecord {
     pub fn new(complete: bool) -> Self {
         Self {
             format: FORMAT,
@@ -69,38 +67,4 @@ pub struct AppliedStep {
     /// The file, or an archive's directory and members. Empty for an archive whose members are not known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, FileState>,
-}
-
-/// Tells an instance from the one that built its image.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct MachineId {
-    pub instance_id: Option<String>,
-    pub hardware_id: Option<String>,
-}
-
-impl From<Place> for MachineId {
-    fn from(Place { instance_id, hardware_id, .. }: Place) -> Self {
-        Self { instance_id, hardware_id }
-    }
-}
-
-impl MachineId {
-    /// It makes no request, so it has the instance's id only if something else has needed that.
-    pub fn own(aws: &Aws) -> Self {
-        Self {
-            instance_id: aws.imds.identity().instance.map(|instance| instance.id),
-            hardware_id: machine::hardware_id(),
-        }
-    }
-
-    /// By the first kind of id that both have.
-    pub fn differs_from(&self, other: &Self) -> bool {
-        let instances = self.instance_id.as_ref().zip(other.instance_id.as_ref());
-        instances.or(self.hardware_id.as_ref().zip(other.hardware_id.as_ref())).is_some_and(|(one, other)| one != other)
-    }
-
-    pub(super) fn add(&mut self, newer: &Self) {
-        self.instance_id = newer.instance_id.clone().or(self.instance_id.take());
-        self.hardware_id = newer.hardware_id.clone().or(self.hardware_id.take());
-    }
 }

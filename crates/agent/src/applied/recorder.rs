@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::file_state::{FileState, Stat, key_of, path_of};
-use super::record::{AppliedStep, Fetched, MachineId, Record};
+use super::record::{AppliedRecord, AppliedStep, Fetched};
 use super::snapshot::Snapshot;
 use super::store;
+use crate::host::machine::MachineId;
 use crate::host::written::Written;
 use crate::journal::versioned::Stored;
 use cfn_boot_runtime::aws::Aws;
@@ -23,7 +24,7 @@ pub struct Recorder {
     pub layout: Layout,
     machine: MachineId,
     /// As it was last written.
-    record: Record,
+    record: AppliedRecord,
     has_warned: bool,
     /// `None` for a resumed run, until it has started.
     origin: Option<String>,
@@ -48,7 +49,7 @@ impl Recorder {
         Self {
             layout: layout.clone(),
             machine: MachineId::default(),
-            record: Record::new(!layout.metadata_copy().exists()),
+            record: AppliedRecord::new(!layout.metadata_copy().exists()),
             has_warned: false,
             origin: None,
             described: None,
@@ -137,16 +138,16 @@ impl Recorder {
         });
     }
 
-    fn update(&mut self, change: impl FnOnce(&mut Self, &mut Record)) {
+    fn update(&mut self, change: impl FnOnce(&mut Self, &mut AppliedRecord)) {
         let (layout, machine) = (self.layout.clone(), self.machine.clone());
         let this = &mut *self;
         let updated = store::update(&layout, &machine, move |stored| {
-            let last = std::mem::replace(&mut this.record, Record::new(false));
+            let last = std::mem::replace(&mut this.record, AppliedRecord::new(false));
             let mut record = match stored {
                 Stored::Found(record) => record,
                 Stored::Absent if last.sets.is_empty() => last,
                 // A step has mounted another /var, or a run that could not write the record has removed it.
-                Stored::Absent | Stored::Damaged(_) => Record { complete: false, ..last },
+                Stored::Absent | Stored::Damaged(_) => AppliedRecord { complete: false, ..last },
             };
             record.machine.add(&this.machine);
             change(this, &mut record);
@@ -160,7 +161,7 @@ impl Recorder {
         }
     }
 
-    fn add_fetched(&mut self, record: &mut Record, sets: BTreeSet<String>) {
+    fn add_fetched(&mut self, record: &mut AppliedRecord, sets: BTreeSet<String>) {
         let Some((resource, detail)) = self.described.take() else { return };
         let mut new =
             Fetched { resource: resource.to_string(), sets, snapshot: Snapshot::salted(&detail, record.salt) };
@@ -178,7 +179,7 @@ impl Recorder {
         record.fetched.push(new);
     }
 
-    fn note_differences(&mut self, record: &Record) {
+    fn note_differences(&mut self, record: &AppliedRecord) {
         for (key, state) in record.steps.iter().flat_map(|step| &step.files) {
             if let Some(now) = Stat::of(&path_of(key)).ok().filter(|now| !state.matches(*now)) {
                 self.at_start.insert(key.clone(), now);
@@ -187,7 +188,7 @@ impl Recorder {
     }
 
     /// The interruption may have kept the finished steps out of the record.
-    fn take_up(&mut self, record: &Record, plan: &Plan, first: usize) {
+    fn take_up(&mut self, record: &AppliedRecord, plan: &Plan, first: usize) {
         for (index, step) in plan.steps.iter().enumerate().take(first) {
             match &*step.action {
                 Action::File(file) => self.add_files([Written { path: file.path.clone(), content: None }]),
@@ -204,7 +205,7 @@ impl Recorder {
     }
 
     /// Each step replaces its earlier version. Then every path takes over what this run has changed, whoever wrote it.
-    fn add_steps(&mut self, record: &mut Record, plan: &Plan) {
+    fn add_steps(&mut self, record: &mut AppliedRecord, plan: &Plan) {
         let origin = self.origin.clone().unwrap_or_default();
         self.examined = 0;
         for (index, files) in self.unsaved.drain(..) {
@@ -223,7 +224,7 @@ impl Recorder {
     }
 
     /// Otherwise the record would keep the members of every release that had a directory of its own.
-    fn forget_dropped_steps(&self, record: &mut Record, plan: &Plan) {
+    fn forget_dropped_steps(&self, record: &mut AppliedRecord, plan: &Plan) {
         let labels: HashSet<_> = plan.steps.iter().map(|step| &step.label).collect();
         let configs: HashSet<_> = labels.iter().map(|label| &label.config).collect();
         record.steps.retain(|step| {

@@ -1,14 +1,15 @@
 //! The file that holds the record. It is either current or out of use, since an old one would give wrong answers.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::record::{FORMAT, MachineId, Record};
+use super::record::{AppliedRecord, FORMAT};
 use super::snapshot::Snapshot;
-use crate::host::files::Draft;
+use crate::host::files;
+use crate::host::machine::MachineId;
 use crate::journal::Lock;
 use crate::journal::versioned::{self, Stored};
 use cfn_boot_runtime::aws::cloudformation::Resource;
@@ -27,10 +28,10 @@ fn stale_marks(layout: &Layout) -> [PathBuf; 2] {
 }
 
 /// A record that is out of date, or that came with the image, counts as damaged.
-pub fn read(layout: &Layout, machine: &MachineId) -> Result<Stored<Record>> {
+pub fn read(layout: &Layout, machine: &MachineId) -> Result<Stored<AppliedRecord>> {
     let path = path(layout);
     let unusable = |why: &str| Stored::Damaged(Failure::new(format!("{} {why}", path.display())));
-    Ok(match versioned::read::<Record>(&path, FORMAT, layout)? {
+    Ok(match versioned::read::<AppliedRecord>(&path, FORMAT, layout)? {
         Stored::Found(record) if record.machine.differs_from(machine) => unusable("is from another instance"),
         Stored::Found(_) if stale_marks(layout).iter().any(|mark| mark.exists()) => {
             unusable("is out of date, as a run could not write it")
@@ -51,7 +52,7 @@ pub fn snapshots_of(resource: &Resource, layout: &Layout, machine: &MachineId) -
 pub fn update<'a>(
     layout: &Layout,
     machine: &MachineId,
-    change: impl FnOnce(Stored<Record>) -> &'a Record,
+    change: impl FnOnce(Stored<AppliedRecord>) -> &'a AppliedRecord,
 ) -> Result<()> {
     let path = path(layout);
     let cannot_write = || format!("cannot write {}", path.display());
@@ -66,9 +67,7 @@ pub fn update<'a>(
             return Err(io::Error::other("another process keeps it locked"));
         }
         // Without a sync: a record that a power loss has damaged is not used.
-        let mut draft = Draft::for_path(&path)?;
-        draft.file.write_all(&serde_json::to_vec(record)?)?;
-        draft.place()
+        files::write_without_sync(&path, &serde_json::to_vec(record)?)
     };
     let written = write();
     if written.is_ok() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::context::Context;
+use super::context::StepContext;
 use crate::host::{accounts, programs};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -46,7 +46,7 @@ fn same_id(kind: &str, found: u32, wanted: Option<u32>) -> Result<()> {
     }
 }
 
-pub(super) fn perform(change: AccountChange, context: &mut Context) -> Result<StepResult> {
+pub(super) fn perform(change: AccountChange, context: &mut StepContext) -> Result<StepResult> {
     let (tool, fixed, options, name): (_, &[&str], _, &str) = match change {
         AccountChange::None => return Ok(StepResult::Unchanged),
         AccountChange::AddGroup(group) => {

@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::context::Context;
+use super::context::StepContext;
 use super::reboot::RebootWatch;
 use super::{Caller, End};
 use crate::host::process::{Exit, Finished, Options, pause_if_stopping};
-use crate::host::{accounts, programs, shutdown};
+use crate::host::{accounts, programs};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::{Fetcher, read_bounded};
@@ -39,7 +39,7 @@ impl From<Failure> for Fault {
     }
 }
 
-pub fn perform(written: &Command, label: &Label, context: &mut Context) -> Result<(StepResult, End), Fault> {
+pub fn perform(written: &Command, label: &Label, context: &mut StepContext) -> Result<(StepResult, End), Fault> {
     let name = &label.name;
     let command = &completed(written, name, context)?;
     let program = command.program.as_ref().ok_or_else(|| Failure::new("neither it nor its defaults give a command"))?;
@@ -60,7 +60,7 @@ pub fn perform(written: &Command, label: &Label, context: &mut Context) -> Resul
         return Ok((StepResult::Changed, if starts_reboot { End::AwaitingReboot } else { End::Completed }));
     }
     log::info(format!("Command {name} failed"));
-    if command.ignore_errors == Some(true) && !is_cut_off_by_shutdown(&finished) {
+    if command.ignore_errors == Some(true) && !is_cut_off_by_shutdown(&finished, context) {
         log::info("ignoreErrors set to true, continuing build");
         return Ok((StepResult::Ignored, End::Completed));
     }
@@ -68,12 +68,12 @@ pub fn perform(written: &Command, label: &Label, context: &mut Context) -> Resul
 }
 
 /// Such a process has no result, and must run again after the reboot.
-fn is_cut_off_by_shutdown(finished: &Finished) -> bool {
-    finished.was_killed() && shutdown::has_begun()
+fn is_cut_off_by_shutdown(finished: &Finished, context: &StepContext) -> bool {
+    finished.was_killed() && context.shutdown.has_begun()
 }
 
 /// The command, with what its `defaults` script prints.
-fn completed(written: &Command, name: &str, context: &mut Context) -> Result<Command> {
+fn completed(written: &Command, name: &str, context: &mut StepContext) -> Result<Command> {
     let Some(defaults) = &written.defaults else { return Ok(written.clone()) };
     let cannot_read = || "cannot read what its defaults print";
     let mut printed = File::from(memfd_create(c"defaults", MFdFlags::MFD_CLOEXEC).or_fail(cannot_read)?);
@@ -107,7 +107,7 @@ fn secret_variables(command: &Command, fetcher: &Fetcher) -> Result<Vec<Variable
     fetcher.secrets(&command.secrets)?.into_iter().map(variable).collect()
 }
 
-fn passes_test(command: &Command, secrets: &[Variable], name: &str, context: &mut Context) -> Result<bool> {
+fn passes_test(command: &Command, secrets: &[Variable], name: &str, context: &mut StepContext) -> Result<bool> {
     let Some(test) = &command.test else { return Ok(true) };
     let options = Options { timeout: command.timeout, ..Options::default() };
     let process = with_environment(plain(test), command, secrets)?;
@@ -115,7 +115,7 @@ fn passes_test(command: &Command, secrets: &[Variable], name: &str, context: &mu
     let has_no_answer = match context.caller {
         Caller::Run => finished.was_killed(),
         // AWS's tools skip the command.
-        Caller::CfnInit => is_cut_off_by_shutdown(&finished),
+        Caller::CfnInit => is_cut_off_by_shutdown(&finished, context),
     };
     match finished.exit {
         Exit::Code(0) => return Ok(true),
@@ -149,7 +149,7 @@ fn run_with_retries(
     program: &Program,
     name: &str,
     mut reboot: Option<&mut RebootWatch>,
-    context: &mut Context,
+    context: &mut StepContext,
 ) -> Result<Finished> {
     let mut failures = 0;
     loop {

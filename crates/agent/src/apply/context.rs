@@ -10,11 +10,12 @@ use super::services::expected::{History, expected_after};
 use super::services::health::Health;
 use crate::applied::Recorder;
 use crate::host::durability::Unsynced;
-use crate::host::files::resolve;
+use crate::host::files::{FileSystem, resolve};
 use crate::host::process::{Finished, Options, Runner};
+use crate::host::shutdown::ShutdownWatch;
+use crate::host::systemd;
 use crate::host::tree::Mark;
 use crate::host::written::Written;
-use crate::host::{shutdown, systemd};
 use crate::journal::Record;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::{Early, Fetcher};
@@ -58,7 +59,7 @@ impl Listener for () {
     fn record(&mut self, _: Record) {}
 }
 
-pub struct Context<'a> {
+pub struct StepContext<'a> {
     pub plan: &'a Plan,
     pub caller: Caller,
     pub step: usize,
@@ -67,6 +68,10 @@ pub struct Context<'a> {
     pub fetcher: Fetcher,
     /// The current step's download, if it was started ahead of its turn.
     pub early: Option<Early>,
+    pub file_system: Arc<FileSystem>,
+    /// Whether the links of the steps before a resume have been declared.
+    pub has_declared_links: bool,
+    pub shutdown: ShutdownWatch,
     pub unsynced: Unsynced,
     pub restarts: Restarts<'a>,
     pub backups: Arc<BackupPolicy>,
@@ -75,7 +80,7 @@ pub struct Context<'a> {
     pub listener: &'a mut dyn Listener,
 }
 
-impl Context<'_> {
+impl StepContext<'_> {
     /// Called before the change, not after: a repeat of the step would find nothing to do, and lose the restart.
     pub fn about_to_change(&mut self, packages: &[String]) {
         for service in self.plan.services_defined_by(self.step) {
@@ -84,7 +89,7 @@ impl Context<'_> {
         let (triggers, mut is_listed) = (self.plan.steps[self.step].triggers(packages), false);
         for service in self.plan.services_after(self.step) {
             for trigger in triggers.iter().filter(|trigger| service.restart_on.contains(trigger)) {
-                self.restarts.owe(service, trigger);
+                self.restarts.add_pending(service, trigger);
                 is_listed = true;
             }
         }
@@ -106,7 +111,7 @@ impl Context<'_> {
     /// Runs a process whose exit code decides what the step does next. A shutdown may have made it exit with 0.
     pub fn ask(&mut self, command: Command, title: &str, options: Options) -> Result<Finished> {
         let finished = self.runner.run(command, title, options)?;
-        if finished.succeeded() && self.caller == Caller::Run && systemd::is_running() && shutdown::has_begun() {
+        if finished.succeeded() && self.caller == Caller::Run && systemd::is_running() && self.shutdown.has_begun() {
             return Err(Failure { output: finished.last_lines, ..Failure::new("a shutdown began while it ran") });
         }
         Ok(finished)
@@ -124,7 +129,7 @@ impl Context<'_> {
     }
 
     pub fn sync_files(&mut self) -> Result<()> {
-        resolve::mark_declared_links();
+        resolve::mark_declared_links(&self.file_system);
         self.unsynced.sync().or_fail(|| "cannot get the files written so far onto the disk")
     }
 }

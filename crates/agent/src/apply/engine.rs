@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::commands::Fault;
-use super::context::{Context, Listener};
+use super::context::{Listener, StepContext};
 use super::restarts::Restarts;
 use super::services::expected::{History, expected_after};
 use super::services::health::{Health, ServiceFailure};
 use super::{Caller, End, accounts, commands, files, packages, reboot, services, sources, wait_for};
 use crate::host::durability::Unsynced;
-use crate::host::files::link_mark;
+use crate::host::files::FileSystem;
 use crate::host::process::{self, Runner};
+use crate::host::shutdown::ShutdownWatch;
+use crate::host::systemd;
 use crate::host::tree::Mark;
-use crate::host::{shutdown, systemd};
 use crate::journal::{Record, StartingPoint, StepResult};
 use crate::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::aws::Aws;
@@ -32,7 +33,7 @@ pub struct StepFailure {
 }
 
 pub struct Engine<'a> {
-    context: Context<'a>,
+    context: StepContext<'a>,
     filter: &'a dyn StepFilter,
     early: BTreeMap<usize, Early>,
     /// The first step whose download has not been considered for an early start.
@@ -48,13 +49,13 @@ impl<'a> Engine<'a> {
         caller: Caller,
     ) -> Self {
         cfn_boot_runtime::secrets::hide_in_plan(plan);
-        link_mark::allow_writing();
+        let file_system = FileSystem::for_run();
         let layout = &wiring.layout;
         let runner = Runner::new(layout, listener.output_handler());
         let fetcher = Fetcher::new(aws, &plan.authentication);
         let (unsynced, restarts) = (Unsynced::default(), Restarts::new(layout));
         let (health, history) = (Health::default(), History::default());
-        let context = Context {
+        let context = StepContext {
             plan,
             caller,
             step: 0,
@@ -64,7 +65,10 @@ impl<'a> Engine<'a> {
             early: None,
             unsynced,
             restarts,
-            backups: Arc::new(files::BackupPolicy::new(plan, layout)),
+            backups: Arc::new(files::BackupPolicy::new(plan, layout, file_system.clone())),
+            file_system,
+            has_declared_links: false,
+            shutdown: ShutdownWatch::default(),
             health,
             history,
             listener,
@@ -117,7 +121,7 @@ impl<'a> Engine<'a> {
             }
             previous = Some(step);
         }
-        let is_going_off = powers_off && shutdown::has_begun();
+        let is_going_off = powers_off && self.context.shutdown.has_begun();
         if !is_going_off && self.check_services(steps.len())? == End::ShuttingDown {
             return Ok(End::ShuttingDown);
         }
@@ -136,7 +140,9 @@ impl<'a> Engine<'a> {
 
     /// Looks again at the services that the steps before `end` leave running. AWS's tools do not.
     fn check_services(&mut self, end: usize) -> Result<End, StepFailure> {
-        let Context { plan, caller: Caller::Run, health, history, runner, listener, .. } = &mut self.context else {
+        let StepContext { plan, caller: Caller::Run, health, history, runner, listener, shutdown, .. } =
+            &mut self.context
+        else {
             return Ok(End::Completed);
         };
         let expected = expected_after(plan, end, history);
@@ -146,7 +152,7 @@ impl<'a> Engine<'a> {
         let checked = health.verify(&expected, runner);
         process::pause_if_stopping();
         // A shutdown stops services, so neither answer counts then.
-        if (checked.is_err() || systemd::is_running()) && shutdown::has_begun() {
+        if (checked.is_err() || systemd::is_running()) && shutdown.has_begun() {
             listener.sync();
             return Ok(End::ShuttingDown);
         }
@@ -207,7 +213,8 @@ impl<'a> Engine<'a> {
     fn finish(&mut self, index: usize, result: StepResult, seconds: f64, end: End) -> End {
         let steps = &self.context.plan.steps;
         let is_watched = self.context.caller == Caller::Run && is_unsafe_to_repeat(&steps[index]);
-        let is_shutting_down = || is_watched && can_see_shutdown(&steps[index]) && shutdown::has_begun();
+        let shutdown = &self.context.shutdown;
+        let is_shutting_down = || is_watched && can_see_shutdown(&steps[index]) && shutdown.has_begun();
         // The shutdown may be why a test or a command failed, or why a tool exited with 0, so the step must be tried again.
         let is_final = must_not_be_repeated(&steps[index], result);
         if !is_final && is_shutting_down() {

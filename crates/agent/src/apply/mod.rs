@@ -22,7 +22,7 @@ mod wait_for;
 pub use caller::{Caller, End};
 pub use context::Listener;
 pub use engine::Engine;
-pub use metadata_copy::{Secrets, keep_metadata_copy};
+pub use metadata_copy::{SecretsInCopy, keep_metadata_copy};
 pub use preflight::checked_plan;
 pub use progress::{banner, show_step, step_line};
 pub use recording::run_and_record;

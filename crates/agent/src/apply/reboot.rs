@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process;
 use std::time::{Duration, Instant};
 
-use super::context::{Context, Listener};
-use super::scripts::{self, Script};
+use super::context::{Listener, StepContext};
+use super::scripts::{self, ScriptFile};
 use crate::host::process::{Finished, Options, Sign};
-use crate::host::shutdown;
+use crate::host::shutdown::ShutdownWatch;
 use crate::journal::Record;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::model::{Command, Program};
@@ -32,7 +32,7 @@ enum Evidence {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Request {
+enum RebootRequest {
     Reboot,
     ForcedReboot,
     PowerOff,
@@ -64,10 +64,10 @@ impl RebootWatch {
         process: process::Command,
         title: &str,
         options: Options,
-        context: &mut Context,
+        context: &mut StepContext,
     ) -> Result<Finished> {
         self.begin_try(context.listener);
-        let mut observer = |sign| self.observe(sign, context.listener);
+        let mut observer = |sign| self.observe(sign, &context.shutdown, context.listener);
         let options = Options {
             observer: Some(&mut observer),
             timeout: options.timeout,
@@ -89,12 +89,12 @@ impl RebootWatch {
         }
     }
 
-    fn observe(&mut self, sign: Sign, listener: &mut dyn Listener) {
+    fn observe(&mut self, sign: Sign, shutdown: &ShutdownWatch, listener: &mut dyn Listener) {
         match (&self.evidence, sign) {
             (Evidence::Pause(_), Sign::Paused) => self.record_request(listener),
             // Under cloud-init, the shutdown sends no signal until its very end.
             (Evidence::Shutdown, Sign::Running) if !self.has_asked && self.looked_at.elapsed() >= POLL => {
-                if shutdown::has_begun() {
+                if shutdown.has_begun() {
                     self.record_request(listener);
                 }
                 self.looked_at = Instant::now();
@@ -119,7 +119,7 @@ impl RebootWatch {
 }
 
 pub fn asks_for_power_off(command: &Command) -> bool {
-    scripts::of(command).iter().flat_map(requests_in).any(|(_, request)| request == Request::PowerOff)
+    scripts::of(command).iter().flat_map(requests_in).any(|(_, request)| request == RebootRequest::PowerOff)
 }
 
 fn evidence_for(command: &Command) -> Evidence {
@@ -128,7 +128,7 @@ fn evidence_for(command: &Command) -> Evidence {
     let is_own_shell = matches!(command.program, Some(Program::Shell(_))) && command.run_as.is_none();
     if let Some(text) = scripts.first().filter(|_| is_own_shell).and_then(with_pauses) {
         Evidence::Pause(Program::Shell(text))
-    } else if scripts.iter().flat_map(requests_in).any(|(_, request)| request == Request::ForcedReboot) {
+    } else if scripts.iter().flat_map(requests_in).any(|(_, request)| request == RebootRequest::ForcedReboot) {
         Evidence::NextBoot
     } else if scripts.iter().any(may_ask) {
         Evidence::Shutdown
@@ -137,7 +137,7 @@ fn evidence_for(command: &Command) -> Evidence {
     }
 }
 
-fn may_ask(script: &Script) -> bool {
+fn may_ask(script: &ScriptFile) -> bool {
     const WORDS: [&str; 4] = ["reboot", "Reboot", "shutdown", "kexec"];
     /// These only talk of a reboot, as in a message or in the name of a file.
     const HARMLESS: [&str; 10] = ["echo", "printf", "logger", "[", "[[", "test", "touch", "rm", "cat", "grep"];
@@ -152,13 +152,13 @@ fn may_ask(script: &Script) -> bool {
 }
 
 /// `None` unless there is a request, and the shell itself makes each one and waits for it.
-fn with_pauses(script: &Script) -> Option<String> {
-    let place = |(invocation, request): (&Invocation, Request)| {
+fn with_pauses(script: &ScriptFile) -> Option<String> {
+    let place = |(invocation, request): (&Invocation, RebootRequest)| {
         let is_elsewhere = invocation.is_in_subshell || invocation.is_background || invocation.has_input;
         let (before, rest) = script.text.split_at_checked(invocation.offset())?;
         let is_as_written = rest.starts_with(&invocation.words.first()?.text)
             && before.chars().next_back().is_none_or(|last| " \t\n;&|)".contains(last));
-        (request != Request::Scheduled && invocation.when != When::InTrap && !is_elsewhere && is_as_written)
+        (request != RebootRequest::Scheduled && invocation.when != When::InTrap && !is_elsewhere && is_as_written)
             .then_some(before.len())
     };
     let places: BTreeSet<_> = requests_in(script).map(place).collect::<Option<_>>()?;
@@ -167,28 +167,28 @@ fn with_pauses(script: &Script) -> Option<String> {
     (!places.is_empty()).then_some(text)
 }
 
-fn requests_in(script: &Script) -> impl Iterator<Item = (&Invocation, Request)> {
+fn requests_in(script: &ScriptFile) -> impl Iterator<Item = (&Invocation, RebootRequest)> {
     script.invocations.iter().filter_map(|invocation| Some((invocation, request_of(invocation)?)))
 }
 
-fn request_of(invocation: &Invocation) -> Option<Request> {
+fn request_of(invocation: &Invocation) -> Option<RebootRequest> {
     let has = |letter, flag| invocation.has_short(letter) || invocation.has(&[flag]);
-    let reboot = if has('f', "--force") { Request::ForcedReboot } else { Request::Reboot };
+    let reboot = if has('f', "--force") { RebootRequest::ForcedReboot } else { RebootRequest::Reboot };
     let mut paths = invocation.outputs.iter().map(|output| &output.path).chain(invocation.operands());
     match (invocation.program(), invocation.operand(0)) {
         _ if invocation.is_function => None,
         ("reboot", _) | ("systemctl", "reboot" | "kexec") | ("init" | "telinit", "6") => Some(reboot),
         ("systemctl", "start" | "isolate") if invocation.has(&["reboot.target"]) => Some(reboot),
         ("poweroff" | "halt", _) | ("systemctl", "poweroff" | "halt") | ("init" | "telinit", "0") => {
-            Some(Request::PowerOff)
+            Some(RebootRequest::PowerOff)
         }
         ("shutdown", _) if has('c', "--show") || has('k', "--help") => None,
-        ("shutdown", _) if !invocation.has(&["now", "+0", "0"]) => Some(Request::Scheduled),
-        ("shutdown", _) => Some(if has('r', "--reboot") { Request::Reboot } else { Request::PowerOff }),
-        ("kexec", _) if has('e', "--exec") => Some(Request::ForcedReboot),
+        ("shutdown", _) if !invocation.has(&["now", "+0", "0"]) => Some(RebootRequest::Scheduled),
+        ("shutdown", _) => Some(if has('r', "--reboot") { RebootRequest::Reboot } else { RebootRequest::PowerOff }),
+        ("kexec", _) if has('e', "--exec") => Some(RebootRequest::ForcedReboot),
         // The other letters sync or remount, and often come first.
         ("echo" | "printf", letter) if letter != "b" => None,
-        _ => paths.any(|path| path.text == "/proc/sysrq-trigger").then_some(Request::ForcedReboot),
+        _ => paths.any(|path| path.text == "/proc/sysrq-trigger").then_some(RebootRequest::ForcedReboot),
     }
 }
 

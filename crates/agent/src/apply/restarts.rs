@@ -11,7 +11,7 @@ use cfn_boot_runtime::{log, threads};
 use cfn_boot_template::model::{Service, Trigger};
 use cfn_boot_template::plan::Plan;
 use cfn_boot_template::plan::change::Restart;
-use cfn_boot_template::plan::restarts::{Cause, Owed, OwedRestarts, key};
+use cfn_boot_template::plan::restarts::{PendingRestart, PendingRestarts, RestartCause, key};
 
 /// One cause is enough to restart, and a service may list thousands of files.
 const MOST_STORED_CAUSES: usize = 8;
@@ -23,7 +23,7 @@ pub struct Restarts<'a> {
     /// What has changed in this turn of the config.
     pub changed: BTreeSet<Trigger>,
     presence: Presence,
-    own: OwedRestarts,
+    own: PendingRestarts,
     /// What processes that have ended left undone, as it was before the last restart began.
     abandoned: Vec<RestartsOf>,
     /// The same for those that are alive. They may not have made their change yet, so only they can clear it.
@@ -42,26 +42,26 @@ impl<'a> Restarts<'a> {
         restarts
     }
 
-    pub fn owe(&mut self, service: &Service, trigger: &Trigger) {
+    pub fn add_pending(&mut self, service: &Service, trigger: &Trigger) {
         if self.own.get(key(service)).is_none_or(|own| own.causes.len() < MOST_STORED_CAUSES) {
-            self.change_own(service, |owed| _ = owed.causes.insert(trigger.into()));
+            self.change_own(service, |pending| _ = pending.causes.insert(trigger.into()));
         }
     }
 
-    /// Takes back `owe`, for a change that turned out to be none.
+    /// Takes back `add_pending`, for a change that turned out to be none.
     pub fn cancel(&mut self, service: &Service, trigger: &Trigger) {
-        let cause = Cause::from(trigger);
-        if !owed_in(&self.abandoned, service).causes.contains(&cause) {
-            self.change_own(service, |owed| _ = owed.causes.remove(&cause));
+        let cause = RestartCause::from(trigger);
+        if !pending_in(&self.abandoned, service).causes.contains(&cause) {
+            self.change_own(service, |pending| _ = pending.causes.remove(&cause));
         }
     }
 
     pub fn note_changed_unit(&mut self, service: &Service) {
-        self.change_own(service, |owed| owed.unit_changed = true);
+        self.change_own(service, |pending| pending.unit_changed = true);
     }
 
-    pub fn owed_to(&self, service: &Service) -> Owed {
-        owed_in(self.abandoned.iter().chain([&self.to_stored()]), service)
+    pub fn pending_for(&self, service: &Service) -> PendingRestart {
+        pending_in(self.abandoned.iter().chain([&self.to_stored()]), service)
     }
 
     /// For the entry at step `index`. Call it just before the restart.
@@ -70,15 +70,15 @@ impl<'a> Restarts<'a> {
         if !service.restart_on.is_disjoint(&self.changed) {
             return Restart::Triggered;
         }
-        let (abandoned, concurrent) = (owed_in(&self.abandoned, service), owed_in(&self.concurrent, service));
-        let (changer, owed) = if abandoned.is_due(plan, index, service) {
+        let (abandoned, concurrent) = (pending_in(&self.abandoned, service), pending_in(&self.concurrent, service));
+        let (changer, pending) = if abandoned.is_due(plan, index, service) {
             ("an earlier run", abandoned)
         } else if concurrent.is_listed_by(service) {
             ("another run", concurrent)
         } else {
             return Restart::NotTriggered;
         };
-        log::notice(format!("restarting {}, because {changer} changed {}", service.name, owed.describe_causes()));
+        log::notice(format!("restarting {}, because {changer} changed {}", service.name, pending.describe_causes()));
         Restart::Triggered
     }
 
@@ -96,10 +96,10 @@ impl<'a> Restarts<'a> {
         }
     }
 
-    pub fn restore(&mut self, service: &Service, known: &Owed) {
-        self.change_own(service, |owed| {
-            owed.causes.extend(known.causes.iter().cloned());
-            owed.unit_changed |= known.unit_changed;
+    pub fn restore(&mut self, service: &Service, known: &PendingRestart) {
+        self.change_own(service, |pending| {
+            pending.causes.extend(known.causes.iter().cloned());
+            pending.unit_changed |= known.unit_changed;
         });
     }
 
@@ -114,11 +114,11 @@ impl<'a> Restarts<'a> {
         if !outdated.is_empty() {
             _ = pending::update(self.layout, |work| work.restarts.retain(|each| !outdated.contains(&each)));
         }
-        for (name, owed) in plan.restarts_outside(&RestartsOf::merged(current)) {
+        for (name, pending) in plan.restarts_outside(&RestartsOf::merged(current)) {
             log::warn(format!(
                 "an earlier run changed {} and has not restarted {name}, for which this run has no entry; \
                  apply a config that has one",
-                owed.describe_causes(),
+                pending.describe_causes(),
             ));
         }
     }
@@ -129,20 +129,20 @@ impl<'a> Restarts<'a> {
         Ok(())
     }
 
-    fn change_own(&mut self, service: &Service, change: impl FnOnce(&mut Owed)) {
+    fn change_own(&mut self, service: &Service, change: impl FnOnce(&mut PendingRestart)) {
         let before = self.own.get(key(service)).cloned().unwrap_or_default();
-        let mut owed = before.clone();
-        change(&mut owed);
-        if owed == before {
+        let mut pending = before.clone();
+        change(&mut pending);
+        if pending == before {
             return;
         }
-        self.own.insert(key(service).to_owned(), owed.clone());
+        self.own.insert(key(service).to_owned(), pending.clone());
         // A hook that fails at every poll must not add the same cause each time.
         self.store(service, |other| {
             let is_abandoned = self.abandoned.iter().any(|each| each.by == other.by);
             if let Some(theirs) = other.services.get_mut(key(service)).filter(|_| is_abandoned) {
-                theirs.causes.retain(|cause| !owed.causes.contains(cause));
-                theirs.unit_changed &= !owed.unit_changed;
+                theirs.causes.retain(|cause| !pending.causes.contains(cause));
+                theirs.unit_changed &= !pending.unit_changed;
             }
         });
     }
@@ -175,12 +175,12 @@ fn store(layout: &Layout, own: RestartsOf, change_other: impl Fn(&mut RestartsOf
         work.restarts.iter_mut().for_each(change_other);
         work.restarts.push(own);
         work.restarts.retain_mut(|each| {
-            each.services.retain(|_, owed| *owed != Owed::default());
+            each.services.retain(|_, pending| *pending != PendingRestart::default());
             !each.services.is_empty()
         });
     })
 }
 
-fn owed_in<'a>(all: impl IntoIterator<Item = &'a RestartsOf>, service: &Service) -> Owed {
+fn pending_in<'a>(all: impl IntoIterator<Item = &'a RestartsOf>, service: &Service) -> PendingRestart {
     RestartsOf::merged(all).remove(key(service)).unwrap_or_default()
 }

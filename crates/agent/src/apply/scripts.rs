@@ -11,12 +11,12 @@ use cfn_boot_template::shell::{self, Invocation};
 const MOST_FILES: usize = 16;
 const LARGEST_FILE: u64 = 256 << 10;
 
-pub struct Script {
+pub struct ScriptFile {
     pub text: String,
     pub invocations: Vec<Invocation>,
 }
 
-impl Script {
+impl ScriptFile {
     fn new(text: String) -> Self {
         Self { invocations: shell::trace(&text).invocations, text }
     }
@@ -28,13 +28,13 @@ impl Script {
 }
 
 /// The command's own text comes first.
-pub fn of(command: &Command) -> Vec<Script> {
-    let mut scripts = Vec::from_iter(command.program.as_ref().map(|program| Script::new(program.script())));
+pub fn of(command: &Command) -> Vec<ScriptFile> {
+    let mut scripts = Vec::from_iter(command.program.as_ref().map(|program| ScriptFile::new(program.script())));
     let (cwd, mut seen, mut next) = (Path::new(command.cwd.as_deref().unwrap_or_default()), BTreeSet::new(), 0);
     while let Some(script) = scripts.get(next) {
         let files = script.invocations.iter().filter_map(|invocation| file_run_by(invocation, cwd));
         let texts = files.filter(|file| seen.insert(file.clone())).filter_map(|file| read(&file));
-        let found: Vec<_> = texts.take(MOST_FILES - scripts.len()).map(Script::new).collect();
+        let found: Vec<_> = texts.take(MOST_FILES - scripts.len()).map(ScriptFile::new).collect();
         scripts.extend(found);
         next += 1;
     }

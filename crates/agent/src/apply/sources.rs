@@ -1,17 +1,17 @@
 //! The `sources` section.
 
-use super::context::Context;
+use super::context::StepContext;
 use crate::host::archive::{self, TopDirectory};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_template::model::{Location, Source};
 
-pub fn perform(source: &Source, context: &mut Context) -> Result<StepResult> {
+pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult> {
     super::files::declare_earlier_links(context);
     let top = top_directory(&source.archive.location);
-    let stage = context
-        .fetcher
-        .read(&source.archive, context.early.take(), "unpack", |archive| archive::unpack(archive, &source.directory))?;
+    let stage = context.fetcher.read(&source.archive, context.early.take(), "unpack", |archive| {
+        archive::unpack(archive, &context.file_system, &source.directory)
+    })?;
     context.about_to_change(&[]);
     let committed = stage.commit(top, &mut context.unsynced);
     let members = committed.or_fail(|| format!("cannot unpack {}", source.archive.location))?;

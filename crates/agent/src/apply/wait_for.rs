@@ -6,7 +6,7 @@ use reqwest::{Method, Request};
 use url::Host;
 
 use super::commands;
-use super::context::Context;
+use super::context::StepContext;
 use crate::host::process::Options;
 use crate::journal::StepResult;
 use cfn_boot_runtime::aws::{Aws, ecr};
@@ -24,7 +24,7 @@ const MAX_REDIRECTS: usize = 10;
 /// An attempt that starts just before the deadline still gets this long.
 const MIN_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub fn perform(check: &WaitFor, context: &mut Context) -> Result<StepResult> {
+pub fn perform(check: &WaitFor, context: &mut StepContext) -> Result<StepResult> {
     let deadline = Instant::now() + check.timeout;
     let time_left = || deadline.saturating_duration_since(Instant::now());
     // A fleet shares its quota of API calls.
@@ -80,7 +80,7 @@ fn target_of(probe: &Probe) -> String {
 }
 
 /// Sets `retry_at` if a server says when to ask again.
-fn attempt(probe: &Probe, timeout: Duration, retry_at: &mut Option<Instant>, context: &mut Context) -> Result<()> {
+fn attempt(probe: &Probe, timeout: Duration, retry_at: &mut Option<Instant>, context: &mut StepContext) -> Result<()> {
     let aws = &context.fetcher.aws;
     match probe {
         Probe::Url { url, contains } => within(timeout, async {

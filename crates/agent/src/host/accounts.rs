@@ -7,7 +7,7 @@ use super::programs;
 use cfn_boot_runtime::failure::{Failure, Result};
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct User {
+pub struct LocalUser {
     pub uid: u32,
     pub gid: u32,
     pub home: String,
@@ -15,17 +15,17 @@ pub struct User {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Group {
+pub struct LocalGroup {
     pub name: String,
     pub gid: u32,
     pub members: Vec<String>,
 }
 
-pub fn user(name: &str) -> Option<User> {
+pub fn user(name: &str) -> Option<LocalUser> {
     parse_user(&line("passwd", name)?)
 }
 
-pub fn group(name: &str) -> Option<Group> {
+pub fn group(name: &str) -> Option<LocalGroup> {
     parse_group(&line("group", name)?)
 }
 
@@ -34,7 +34,7 @@ pub fn own_home() -> Option<String> {
 }
 
 /// The groups that `usermod` manages.
-pub fn local_groups() -> Vec<Group> {
+pub fn local_groups() -> Vec<LocalGroup> {
     database("group").lines().filter_map(parse_group).collect()
 }
 
@@ -53,18 +53,18 @@ fn line(database_name: &str, name: &str) -> Option<String> {
     named(database(database_name)).or_else(|| {
         let answer = programs::ask(&programs::find("getent")?, [database_name, "--", name]).ok()?;
         // getent treats a number as an id, and a directory service may answer with another spelling of the name.
-        (answer.is_yes() && name.parse::<u32>().is_err()).then_some(answer.text)
+        (answer.succeeded() && name.parse::<u32>().is_err()).then_some(answer.text)
     })
 }
 
-fn parse_user(line: &str) -> Option<User> {
+fn parse_user(line: &str) -> Option<LocalUser> {
     let [_, _, uid, gid, _, home, shell] = line.split(':').collect::<Vec<_>>()[..] else { return None };
-    Some(User { uid: uid.parse().ok()?, gid: gid.parse().ok()?, home: home.to_owned(), shell: shell.to_owned() })
+    Some(LocalUser { uid: uid.parse().ok()?, gid: gid.parse().ok()?, home: home.to_owned(), shell: shell.to_owned() })
 }
 
-fn parse_group(line: &str) -> Option<Group> {
+fn parse_group(line: &str) -> Option<LocalGroup> {
     let [name, _, gid, members] = line.split(':').collect::<Vec<_>>()[..] else { return None };
-    Some(Group {
+    Some(LocalGroup {
         name: name.to_owned(),
         gid: gid.parse().ok()?,
         members: members.split(',').map(str::to_owned).collect(),

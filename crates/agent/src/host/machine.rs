@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use serde::{Deserialize, Serialize};
+
+use cfn_boot_runtime::aws::Aws;
+
 /// Lets a test simulate a reboot.
 const BOOT_ID_VARIABLE: &str = "CFN_BOOT_BOOT_ID";
 
@@ -16,9 +20,44 @@ pub fn hardware_id() -> Option<String> {
         .or_else(|| read("/sys/class/dmi/id/product_uuid"))
 }
 
-/// Whether that hardware id is surely another instance's. Only on Nitro does an instance keep its own across a stop.
-pub fn is_other_instance(theirs: &str) -> bool {
-    theirs.starts_with("i-") && hardware_id().is_some_and(|ours| ours.starts_with("i-") && ours != theirs)
+/// Which machine this is. It tells an instance from the one that built its image.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MachineId {
+    pub instance_id: Option<String>,
+    pub hardware_id: Option<String>,
+}
+
+impl MachineId {
+    pub fn here(instance_id: Option<String>) -> Self {
+        Self { instance_id, hardware_id: hardware_id() }
+    }
+
+    /// It makes no request, so it has the instance's id only if something else has needed that.
+    pub fn own(aws: &Aws) -> Self {
+        Self::here(aws.imds.identity().instance.map(|instance| instance.id))
+    }
+
+    /// Whether the two are one machine, by the first kind of id that both have.
+    pub fn matches(&self, other: &Self) -> Option<bool> {
+        let instances = self.instance_id.as_ref().zip(other.instance_id.as_ref());
+        instances.or(self.hardware_id.as_ref().zip(other.hardware_id.as_ref())).map(|(one, other)| one == other)
+    }
+
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.matches(other) == Some(false)
+    }
+
+    /// Only on Nitro does an instance keep its hardware id across a stop, so no other hardware id counts here.
+    pub fn surely_differs_from(&self, other: &Self) -> bool {
+        let lasting =
+            |id: &Self| Self { hardware_id: id.hardware_id.clone().filter(|id| id.starts_with("i-")), ..id.clone() };
+        lasting(self).differs_from(&lasting(other))
+    }
+
+    pub(crate) fn add(&mut self, newer: &Self) {
+        self.instance_id = newer.instance_id.clone().or(self.instance_id.take());
+        self.hardware_id = newer.hardware_id.clone().or(self.hardware_id.take());
+    }
 }
 
 pub fn host_name() -> String {

@@ -52,19 +52,19 @@ pub fn command<S: AsRef<OsStr>>(program: impl AsRef<OsStr>, arguments: impl Into
     command
 }
 
-pub struct Answer {
+pub struct ProgramOutput {
     pub code: Option<i32>,
     pub text: String,
-    pub complaint: String,
+    pub stderr: String,
 }
 
-impl Answer {
-    pub fn is_yes(&self) -> bool {
+impl ProgramOutput {
+    pub fn succeeded(&self) -> bool {
         self.code == Some(0)
     }
 }
 
-pub fn ask<S: AsRef<OsStr>>(program: &Path, arguments: impl IntoIterator<Item = S>) -> Result<Answer> {
+pub fn ask<S: AsRef<OsStr>>(program: &Path, arguments: impl IntoIterator<Item = S>) -> Result<ProgramOutput> {
     ask_within(TIMEOUT, program, arguments)
 }
 
@@ -73,17 +73,16 @@ pub fn ask_within<S: AsRef<OsStr>>(
     timeout: Duration,
     program: &Path,
     arguments: impl IntoIterator<Item = S>,
-) -> Result<Answer> {
+) -> Result<ProgramOutput> {
     let deadline = Instant::now() + timeout;
     let mut command = command(program, arguments);
     command.env("LC_ALL", "C").stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().or_fail(|| format!("cannot run {}", program.display()))?;
     let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-    let [text, complaint] =
-        read_until(deadline, pipes).map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
+    let [text, stderr] = read_until(deadline, pipes).map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
     if let Some(status) = poll_until(deadline, || child.try_wait().transpose()) {
         let status = status.or_fail(|| format!("cannot wait for {}", program.display()))?;
-        return Ok(Answer { code: status.code(), text, complaint });
+        return Ok(ProgramOutput { code: status.code(), text, stderr });
     }
     _ = child.kill();
     poll_until(Instant::now() + Duration::from_millis(100), || child.try_wait().transpose());

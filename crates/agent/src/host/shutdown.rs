@@ -1,7 +1,7 @@
 //! Whether the machine is going down. No question here waits long for a systemd that has stopped answering.
 
+use std::cell::Cell;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::{programs, systemd};
@@ -17,15 +17,22 @@ const ASK_LOGIND: [&str; 5] = [
     "PreparingForShutdown",
 ];
 
-/// Whether a reboot or a power-off has begun, or waits only for a delay inhibitor.
-pub fn has_begun() -> bool {
-    static WAS_SLOW: AtomicBool = AtomicBool::new(false);
-    let (started, timeout) = (Instant::now(), if WAS_SLOW.load(Ordering::Relaxed) { SHORT_TIMEOUT } else { TIMEOUT });
-    let answer = has_begun_within(timeout);
-    WAS_SLOW.store(started.elapsed() >= timeout, Ordering::Relaxed);
-    answer
+/// Asks again and again in the course of a run.
+#[derive(Default)]
+pub struct ShutdownWatch {
+    was_slow: Cell<bool>,
 }
 
+impl ShutdownWatch {
+    pub fn has_begun(&self) -> bool {
+        let (started, timeout) = (Instant::now(), if self.was_slow.get() { SHORT_TIMEOUT } else { TIMEOUT });
+        let answer = has_begun_within(timeout);
+        self.was_slow.set(started.elapsed() >= timeout);
+        answer
+    }
+}
+
+/// Whether a reboot or a power-off has begun, or waits only for a delay inhibitor.
 pub fn has_begun_within(timeout: Duration) -> bool {
     // In the last stage, systemd has replaced itself with systemd-shutdown.
     if std::fs::read_to_string("/proc/1/comm").is_ok_and(|name| name.starts_with("systemd-shutdow")) {

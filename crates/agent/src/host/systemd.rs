@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 
-use super::programs::{self, Answer};
+use super::programs::{self, ProgramOutput};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
 
@@ -43,7 +43,7 @@ pub fn is_running() -> bool {
 
 /// A unit at one moment, in systemd's words. What systemd does not tell is empty.
 #[derive(Debug, Clone, Default)]
-pub struct Unit {
+pub struct UnitStatus {
     pub state: String,
     pub sub_state: String,
     /// `Type=`.
@@ -63,7 +63,7 @@ pub struct Unit {
     pub is_said_to_be_active: bool,
 }
 
-impl Unit {
+impl UnitStatus {
     pub fn ask(name: &str) -> Result<Self> {
         let shown = systemctl(TIMEOUT, &["show", PROPERTIES, name])?.text;
         let text = |key: &str| {
@@ -89,10 +89,10 @@ impl Unit {
         // Container images replace systemctl with scripts that know only the common verbs.
         if unit.state.is_empty() {
             let answer = systemctl(TIMEOUT, &["is-active", name])?;
-            if answer.text.is_empty() && !answer.is_yes() {
-                return Err(Failure::new(format!("systemctl gives no state. {}", answer.complaint).trim_end()));
+            if answer.text.is_empty() && !answer.succeeded() {
+                return Err(Failure::new(format!("systemctl gives no state. {}", answer.stderr).trim_end()));
             }
-            (unit.is_said_to_be_active, unit.state) = (answer.is_yes(), answer.text);
+            (unit.is_said_to_be_active, unit.state) = (answer.succeeded(), answer.text);
         }
         Ok(unit)
     }
@@ -148,6 +148,6 @@ pub fn last_lines(name: &str) -> Vec<String> {
     log::excerpt(&lines)
 }
 
-fn systemctl(timeout: Duration, arguments: &[&str]) -> Result<Answer> {
+fn systemctl(timeout: Duration, arguments: &[&str]) -> Result<ProgramOutput> {
     programs::ask_within(timeout, &programs::require(&["systemctl"])?, arguments)
 }

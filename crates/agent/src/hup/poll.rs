@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::config::{Config, Hook, Trigger, Watched};
 use super::initial::Initial;
-use super::state::{Failing, Prior, Seen, State};
+use super::state::{Failing, HupState, Prior, SeenByHook};
 use super::value::{bare, value_of};
-use crate::applied::{self, MachineId, Snapshot};
+use crate::applied::{self, Snapshot};
 use crate::apply::Listener;
+use crate::host::machine::MachineId;
 use crate::host::process::{Options, Runner};
 use crate::host::{accounts, programs, signals};
-use crate::journal::pending::Place;
-use crate::journal::pending::{self, Work};
+use crate::journal::pending::{self, PendingWork};
 use crate::journal::{self, Lock};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
@@ -40,7 +40,7 @@ pub fn poll(config: &Config, wiring: &Wiring) -> Result<()> {
         config,
         layout,
         listener: (wiring.listener)(),
-        state: State::open(layout)?,
+        state: HupState::open(layout)?,
         aws: Aws::through(wiring.transport.clone(), config.access.clone()),
         details: HashMap::new(),
         is_in_action: &is_in_action,
@@ -75,7 +75,7 @@ struct Poll<'a> {
     config: &'a Config,
     layout: &'a Layout,
     listener: Box<dyn Listener>,
-    state: State,
+    state: HupState,
     aws: Arc<Aws>,
     /// `None` for a resource that does not exist.
     details: HashMap<String, http::Result<Option<Detail>>>,
@@ -92,7 +92,7 @@ impl Poll<'_> {
     fn would_be_undone(&self) -> bool {
         journal::read(self.layout).ok().flatten().is_some_and(|run| {
             let is_resumed = run.outcome.is_none() && run.boot_id != run.header.boot_id && Lock::is_held(self.layout);
-            (run.awaits_resume() || is_resumed) && !MachineId::own(&self.aws).differs_from(&Place::of(&run).into())
+            (run.awaits_resume() || is_resumed) && !MachineId::own(&self.aws).differs_from(&run.machine())
         })
     }
 
@@ -113,7 +113,10 @@ impl Poll<'_> {
             snapshots.push(Snapshot::of(&now));
         }
         let initial = Initial::choose(&snapshots, &now, &hook.watched, self.layout).unwrap_or_else(Initial::lost);
-        _ = self.state.set(&key, Seen { initial: Some(initial), ..Seen::default() }).inspect_err(|why| log::error(why));
+        _ = self
+            .state
+            .set(&key, SeenByHook { initial: Some(initial), ..SeenByHook::default() })
+            .inspect_err(|why| log::error(why));
     }
 
     fn consider(&mut self, hook: &Hook) -> Result<()> {
@@ -168,17 +171,17 @@ impl Poll<'_> {
         } else {
             self.attempt(hook, old, &new)?;
         }
-        self.state.set(&key, Seen { value: new, ..Seen::default() })
+        self.state.set(&key, SeenByHook { value: new, ..SeenByHook::default() })
     }
 
     /// The action is stored as interrupted before it starts, and stays so unless it ends by itself.
-    fn attempt(&mut self, hook: &Hook, old: Seen, new: &Value) -> Result<()> {
+    fn attempt(&mut self, hook: &Hook, old: SeenByHook, new: &Value) -> Result<()> {
         self.is_in_action.store(true, Ordering::SeqCst);
         let (key, failing) = (self.key(hook), Failing::after(old.failing.as_ref(), new, &hook.action));
         let interruptions = old.interruptions.saturating_add(1);
         // Each restart of cfn-hup polls at once, and systemd gives up on a unit that starts five times in a row.
         let polls_to_skip = failing.polls_to_skip.max((interruptions > REPEATED_INTERRUPTIONS).into());
-        let interrupted = Seen {
+        let interrupted = SeenByHook {
             interruptions,
             started: Some(journal::now()),
             failing: Some(Failing { polls_to_skip, ..failing.clone() }),
@@ -200,7 +203,7 @@ impl Poll<'_> {
             return Ok(());
         };
         let failure = failure.during(next_try(&failing));
-        let failed = Seen { value: old.value, failing: Some(failing), ..Seen::default() };
+        let failed = SeenByHook { value: old.value, failing: Some(failing), ..SeenByHook::default() };
         _ = self.state.set(&key, failed).inspect_err(|failure| log::error(failure));
         Err(failure)
     }
@@ -208,7 +211,7 @@ impl Poll<'_> {
     /// Whether a `run` or a `cfn-init` has started since that time, and succeeded.
     fn has_applied_since(&self, time: f64) -> bool {
         let run = journal::read(self.layout).ok().flatten();
-        let has_init_succeeded = |work: Work| {
+        let has_init_succeeded = |work: PendingWork| {
             work.last_init.is_some_and(|init| init.at >= time) && work.updates.iter().all(|update| update.at < time)
         };
         run.is_some_and(|run| run.header.at >= time && run.exit_code() == Some(0))

@@ -20,7 +20,7 @@ const FAILURES_BEFORE_BACKOFF: u32 = 5;
 const MOST_DOUBLINGS: u32 = 5;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct SeenByHook {
     /// Null if there was nothing at the path.
     pub value: Value,
     /// How often the action has started since, and been interrupted.
@@ -56,11 +56,11 @@ impl Failing {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Content {
+struct HupRecord {
     format: u32,
     /// By `STACK|HOOK|PATH`.
     #[serde(default)]
-    hooks: BTreeMap<String, Seen>,
+    hooks: BTreeMap<String, SeenByHook>,
 }
 
 /// What the file held when it was opened.
@@ -71,15 +71,15 @@ pub enum Prior {
     Hooks,
 }
 
-pub struct State {
+pub struct HupState {
     path: PathBuf,
-    stored: Content,
+    stored: HupRecord,
     pub prior: Prior,
     /// A restarted daemon waits here for the hook that restarted it.
     _lock: File,
 }
 
-impl State {
+impl HupState {
     pub fn open(layout: &Layout) -> Result<Self> {
         let directory = layout.hup_state();
         let lock =
@@ -89,25 +89,25 @@ impl State {
             .or_fail(|| format!("cannot use {}", directory.display()))?;
         let path = directory.join("state.json");
         let (hooks, prior) = match versioned::read(&path, FORMAT, layout)? {
-            Stored::Found(Content { hooks, .. }) => (hooks, Prior::Hooks),
+            Stored::Found(HupRecord { hooks, .. }) => (hooks, Prior::Hooks),
             Stored::Absent => (BTreeMap::new(), Prior::Nothing),
             Stored::Damaged(failure) => {
                 log::warn(format!("each hook runs again, unless what it watches is as it was last applied: {failure}"));
                 (BTreeMap::new(), Prior::Damage)
             }
         };
-        Ok(Self { stored: Content { format: FORMAT, hooks }, prior, path, _lock: lock })
+        Ok(Self { stored: HupRecord { format: FORMAT, hooks }, prior, path, _lock: lock })
     }
 
     pub fn has(&self, key: &str) -> bool {
         self.stored.hooks.contains_key(key)
     }
 
-    pub fn get(&self, key: &str) -> Seen {
+    pub fn get(&self, key: &str) -> SeenByHook {
         self.stored.hooks.get(key).cloned().unwrap_or_default()
     }
 
-    pub fn set(&mut self, key: &str, seen: Seen) -> Result<()> {
+    pub fn set(&mut self, key: &str, seen: SeenByHook) -> Result<()> {
         if self.stored.hooks.get(key) == Some(&seen) {
             return Ok(());
         }

@@ -1,6 +1,5 @@
 //! Puts the binary, the old names and the units into a machine or an image, and removes them again.
 
-mod draft;
 pub mod record;
 
 use std::fs;
@@ -13,7 +12,7 @@ use crate::host::{files, root};
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::layout::OLD_NAMES;
 use cfn_boot_runtime::log;
-use record::{Before, Entry, Record};
+use record::{Before, InstallRecord, InstalledPath};
 
 /// Not /etc, where a unit would override the one that a template writes.
 const UNITS: &str = "/usr/lib/systemd/system";
@@ -27,12 +26,12 @@ pub enum FirstBoot {
     AsItIs,
 }
 
-enum Piece {
+enum Installable {
     File(Vec<u8>, u32),
     Link(PathBuf),
 }
 
-impl Piece {
+impl Installable {
     fn is_at(&self, place: &Path) -> bool {
         match self {
             Self::File(bytes, _) => !place.is_symlink() && fs::read(place).is_ok_and(|found| found == *bytes),
@@ -42,7 +41,7 @@ impl Piece {
 }
 
 pub fn install(root: &Path, first_boot: FirstBoot) -> Result<()> {
-    let mut record = Record::open(root)?;
+    let mut record = InstallRecord::open(root)?;
     for (path, piece) in pieces(root, first_boot)? {
         put(root, &path, &piece, &mut record)
             .or_fail(|| format!("cannot install {}", root::place(root, &path).display()))?;
@@ -50,10 +49,10 @@ pub fn install(root: &Path, first_boot: FirstBoot) -> Result<()> {
     Ok(())
 }
 
-fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Piece)>> {
+fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Installable)>> {
     let mut pieces = vec![(
         INSTALLED_BINARY.into(),
-        Piece::File(units::own_binary().or_fail(|| "cannot read this program")?, 0o755),
+        Installable::File(units::own_binary().or_fail(|| "cannot read this program")?, 0o755),
     )];
     for name in OLD_NAMES {
         // pip puts AWS's tools in /usr/local/bin, which comes first on PATH.
@@ -61,16 +60,16 @@ fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Piece)>> {
             .filter(|path| root::place(root, path).symlink_metadata().is_ok());
         let paths =
             ["/opt/aws/bin", "/usr/bin"].map(|directory| Path::new(directory).join(name)).into_iter().chain(shadow);
-        pieces.extend(paths.map(|path| (path, Piece::Link(INSTALLED_BINARY.into()))));
+        pieces.extend(paths.map(|path| (path, Installable::Link(INSTALLED_BINARY.into()))));
     }
     let file_of = |unit: &Unit| Path::new(UNITS).join(unit.name);
     pieces.extend(
         [units::RESUME, units::FIRST_BOOT, units::HUP]
-            .map(|unit| (file_of(&unit), Piece::File(unit.text.into(), 0o644))),
+            .map(|unit| (file_of(&unit), Installable::File(unit.text.into(), 0o644))),
     );
     let enabled =
         [Some(units::RESUME), (first_boot == FirstBoot::Enabled).then_some(units::FIRST_BOOT)].into_iter().flatten();
-    pieces.extend(enabled.map(|unit| (Path::new(WANTED_UNITS).join(unit.name), Piece::Link(file_of(&unit)))));
+    pieces.extend(enabled.map(|unit| (Path::new(WANTED_UNITS).join(unit.name), Installable::Link(file_of(&unit)))));
     Ok(pieces)
 }
 
@@ -87,14 +86,14 @@ fn is_directory(place: &Path) -> bool {
 }
 
 /// The record is written before each change, so that an install that is killed can still be undone.
-fn put(root: &Path, path: &Path, piece: &Piece, record: &mut Record) -> io::Result<()> {
+fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord) -> io::Result<()> {
     let place = root::place(root, path);
     if piece.is_at(&place) {
         return Ok(());
     }
     let link = match piece {
-        Piece::Link(target) => Some(target.clone()),
-        Piece::File(..) => None,
+        Installable::Link(target) => Some(target.clone()),
+        Installable::File(..) => None,
     };
     record.make_directories(files::directory_of(path))?;
     // A file of ours may be an older version, and is overwritten.
@@ -113,17 +112,17 @@ fn put(root: &Path, path: &Path, piece: &Piece, record: &mut Record) -> io::Resu
         record.add(path, link, Before::Nothing)?;
     }
     match piece {
-        Piece::File(bytes, mode) => draft::write(&place, bytes, *mode),
-        Piece::Link(target) => symlink(target, &place),
+        Installable::File(bytes, mode) => files::write_durably(&place, bytes, *mode),
+        Installable::Link(target) => symlink(target, &place),
     }?;
     log::say(format!("installed {}", path.display()));
     Ok(())
 }
 
 /// Whether what is at `place` was put there by `install`.
-fn is_ours(place: &Path, entry: &Entry) -> bool {
+fn is_ours(place: &Path, entry: &InstalledPath) -> bool {
     match &entry.link {
-        Some(target) => Piece::Link(target.clone()).is_at(place),
+        Some(target) => Installable::Link(target.clone()).is_at(place),
         // A template may have written its own cfn-hup.service there.
         None if entry.path.starts_with(UNITS)
             && !fs::read_to_string(place).is_ok_and(|unit| unit.contains(UNIT_MARK)) =>
@@ -137,7 +136,7 @@ fn is_ours(place: &Path, entry: &Entry) -> bool {
 
 /// Only removes and renames, so it works on a full disk. Each step can be repeated, so the record needs no update.
 pub fn uninstall(root: &Path) -> Result<()> {
-    let record = Record::open(root)?;
+    let record = InstallRecord::open(root)?;
     if record.entries().is_empty() {
         log::say("there is nothing to remove: cfn-boot install has not been run here");
     }
@@ -148,8 +147,8 @@ pub fn uninstall(root: &Path) -> Result<()> {
     record.close().or_fail(|| "cannot remove the install record")
 }
 
-fn undo(place: &Path, entry: &Entry) -> io::Result<()> {
-    draft::remove(place)?;
+fn undo(place: &Path, entry: &InstalledPath) -> io::Result<()> {
+    files::remove_abandoned_beside(place);
     let backup = Some(backup_of(place)).filter(|backup| entry.before == Before::SetAside && exists(backup));
     if exists(place) && !is_ours(place, entry) {
         if backup.is_some() || entry.before == Before::Nothing {

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::draft;
-use crate::host::root;
+use crate::host::{files, root};
 use crate::journal::versioned::{self, Stored};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 
@@ -24,7 +23,7 @@ pub enum Before {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct InstalledPath {
     pub path: PathBuf,
     /// Its target, if what was installed is a link.
     pub link: Option<PathBuf>,
@@ -33,9 +32,9 @@ pub struct Entry {
 
 /// Paths are as the installed system sees them.
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct InstallRecord {
     format: u32,
-    entries: Vec<Entry>,
+    entries: Vec<InstalledPath>,
     /// Those that were made, or were about to be, outermost first.
     #[serde(rename = "folders")] // Its name in format 1.
     directories: Vec<PathBuf>,
@@ -43,12 +42,14 @@ pub struct Record {
     root: PathBuf,
 }
 
-impl Record {
+impl InstallRecord {
+    /// It also removes what an install that was killed left of a new record.
     pub fn open(root: &Path) -> Result<Self> {
         if !root.is_dir() {
             return Err(Failure::new(format!("--root: {} is not a directory", root.display())));
         }
         let place = root::place(root, Path::new(FILE));
+        place.ancestors().take_while(|place| *place != root).for_each(files::remove_abandoned_beside);
         let stored = match fs::read(&place) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Stored::Absent,
             bytes => versioned::parse(&bytes.or_fail(|| format!("cannot read {}", place.display()))?, &place, FORMAT)?,
@@ -59,17 +60,17 @@ impl Record {
     }
 
     /// In the order in which they were installed.
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[InstalledPath] {
         &self.entries
     }
 
-    pub fn entry(&self, path: &Path) -> Option<&Entry> {
+    pub fn entry(&self, path: &Path) -> Option<&InstalledPath> {
         self.entries.iter().find(|entry| entry.path == path)
     }
 
     pub fn add(&mut self, path: &Path, link: Option<PathBuf>, before: Before) -> io::Result<()> {
         self.entries.retain(|entry| entry.path != path);
-        self.entries.push(Entry { path: path.to_owned(), link, before });
+        self.entries.push(InstalledPath { path: path.to_owned(), link, before });
         self.save()
     }
 
@@ -91,9 +92,6 @@ impl Record {
         // Once before the record goes, so that an uninstall that is killed can be run again.
         remove_directories();
         let file = root::place(&self.root, Path::new(FILE));
-        for place in file.ancestors().take_while(|place| *place != self.root) {
-            draft::remove(place)?;
-        }
         if file.exists() {
             fs::remove_file(&file)?;
         }
@@ -118,20 +116,20 @@ impl Record {
     fn save(&mut self) -> io::Result<()> {
         let missing = self.note_missing(Path::new(DIRECTORY));
         let (file, bytes) = (root::place(&self.root, Path::new(FILE)), serde_json::to_vec_pretty(self)?);
-        let Some(outermost) = missing.first() else { return draft::write(&file, &bytes, 0o600) };
+        let Some(outermost) = missing.first() else { return files::write_durably(&file, &bytes, 0o600) };
         // The record's own directories appear in one move with the record in them, so none is ever unrecorded.
-        draft::create(outermost, |draft| {
-            let in_draft = |place: &Path| draft.join(place.strip_prefix(outermost).unwrap_or(place));
+        files::create_directory_with(outermost, |new| {
+            let within = |place: &Path| new.join(place.strip_prefix(outermost).unwrap_or(place));
             for place in &missing {
-                make_directory(&in_draft(place), if Some(place) == missing.last() { 0o700 } else { 0o755 })?;
+                make_directory(&within(place), if Some(place) == missing.last() { 0o700 } else { 0o755 })?;
             }
-            draft::write(&in_draft(&file), &bytes, 0o600)
+            files::write_durably(&within(&file), &bytes, 0o600)
         })
     }
 }
 
 /// Whatever the umask is, other users must be able to reach the programs.
 fn make_directory(place: &Path, mode: u32) -> io::Result<()> {
-    DirBuilder::new().mode(mode).create(place)?;
+    DirBuilder::new().recursive(true).mode(mode).create(place)?;
     fs::set_permissions(place, Permissions::from_mode(mode))
 }

@@ -18,7 +18,7 @@ pub use lock::Lock;
 pub use read::parse;
 pub use read::{is_only_in_memory, read};
 pub use record::{Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, StepResult, now};
-pub use request::{Request, StackSignal, Surroundings};
+pub use request::{OtherTargets, Request, StackSignal, StepEnvironment};
 pub use state::{Run, StartingPoint};
 pub use status::{RunStatus, timestamp};
 pub use target::StackTarget;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::signal::WaitHandle;
+use crate::signal::{SignalTarget, TargetKind, WaitHandle};
 use cfn_boot_runtime::aws::Access;
 use cfn_boot_runtime::origin::{Origin, Selection};
 
@@ -20,8 +20,8 @@ pub struct Request {
     pub command_has_input: bool,
     pub access: Access,
     pub stack_signal: StackSignal,
-    pub wait_handle: Option<WaitHandle>,
-    pub lifecycle_hook: Option<String>,
+    #[serde(flatten)]
+    pub other_targets: OtherTargets,
     /// The bucket and the prefix.
     pub report: Option<(String, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,8 @@ pub struct Request {
     pub signal_timeout_seconds: f64,
     pub console: bool,
     pub verbose: bool,
-    pub surroundings: Surroundings,
+    #[serde(rename = "surroundings")] // Its name in format 1.
+    pub environment: StepEnvironment,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,10 +43,30 @@ pub enum StackSignal {
     To(String),
 }
 
+/// The targets besides the stack. A journal that lacks a field gets its default.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OtherTargets {
+    pub wait_handle: Option<WaitHandle>,
+    pub lifecycle_hook: Option<String>,
+}
+
+impl OtherTargets {
+    pub fn get(&self, kind: TargetKind) -> Option<SignalTarget> {
+        let Self { wait_handle, lifecycle_hook } = self;
+        match kind {
+            TargetKind::Stack => None,
+            TargetKind::WaitHandle => wait_handle.clone().map(SignalTarget::WaitHandle),
+            TargetKind::LifecycleHook => lifecycle_hook.clone().map(SignalTarget::LifecycleHook),
+        }
+    }
+}
+
 /// What the steps inherit from the process that started the run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Surroundings {
-    pub environment: BTreeMap<String, String>,
+pub struct StepEnvironment {
+    #[serde(rename = "environment")] // Its name in format 1.
+    pub variables: BTreeMap<String, String>,
     #[serde(rename = "folder")] // Its name in format 1.
     pub directory: PathBuf,
     pub umask: u32,
@@ -59,7 +80,7 @@ impl Request {
     pub fn timeout(&self) -> Option<Duration> {
         let given =
             self.timeout_seconds.map(|seconds| Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default());
-        given.or(self.lifecycle_hook.as_ref().map(|_| HOOK_TIMEOUT))
+        given.or(self.other_targets.lifecycle_hook.as_ref().map(|_| HOOK_TIMEOUT))
     }
 
     pub fn signal_timeout(&self) -> Duration {
@@ -79,7 +100,7 @@ impl Request {
         }
         request.selection.inputs.clear();
         request.command.clear();
-        request.surroundings.environment.retain(|name, _| {
+        request.environment.variables.retain(|name, _| {
             name.starts_with("AWS_")
                 || name.to_lowercase().ends_with("_proxy")
                 || name.ends_with("_CA_BUNDLE")

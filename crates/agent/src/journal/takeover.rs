@@ -11,8 +11,8 @@ impl Request {
         for kind in kinds {
             match kind {
                 TargetKind::Stack => request.stack_signal = StackSignal::No,
-                TargetKind::WaitHandle => request.wait_handle = None,
-                TargetKind::LifecycleHook => request.lifecycle_hook = None,
+                TargetKind::WaitHandle => request.other_targets.wait_handle = None,
+                TargetKind::LifecycleHook => request.other_targets.lifecycle_hook = None,
             }
         }
         request
@@ -29,8 +29,8 @@ impl Run {
                 ours.to_string() == theirs.to_string()
             }
             (TargetKind::Stack, _, theirs) => theirs != StackTarget::Nobody,
-            (TargetKind::WaitHandle, ..) => own.wait_handle == new.wait_handle,
-            (TargetKind::LifecycleHook, ..) => new.lifecycle_hook.is_some(),
+            (TargetKind::WaitHandle, ..) => own.other_targets.wait_handle == new.other_targets.wait_handle,
+            (TargetKind::LifecycleHook, ..) => new.other_targets.lifecycle_hook.is_some(),
         };
         self.undelivered().into_iter().filter(is_shared).collect()
     }

@@ -54,11 +54,10 @@ impl StackTarget {
 impl Request {
     /// `Stack` is listed too while its target is unknown.
     pub fn targets(&self) -> Vec<TargetKind> {
-        let wanted = [
-            (TargetKind::Stack, StackTarget::of(self) != StackTarget::Nobody),
-            (TargetKind::WaitHandle, self.wait_handle.is_some()),
-            (TargetKind::LifecycleHook, self.lifecycle_hook.is_some()),
-        ];
-        wanted.into_iter().filter_map(|(kind, is_wanted)| is_wanted.then_some(kind)).collect()
+        let is_wanted = |kind: &TargetKind| match kind {
+            TargetKind::Stack => StackTarget::of(self) != StackTarget::Nobody,
+            other => self.other_targets.get(*other).is_some(),
+        };
+        TargetKind::ALL.into_iter().filter(is_wanted).collect()
     }
 }

@@ -37,11 +37,11 @@ pub fn read<T: DeserializeOwned>(path: &Path, format: u32, layout: &Layout) -> R
 /// The same as `read`, for JSON that has been read from `path` already.
 pub fn parse<T: DeserializeOwned>(json: &[u8], path: &Path, format: u32) -> Result<Stored<T>> {
     #[derive(Deserialize)]
-    struct Version {
+    struct FormatNumber {
         format: u64,
     }
     match serde_json::from_slice(json) {
-        Ok(Version { format: found }) if found > format.into() => Err(Failure::new(format!(
+        Ok(FormatNumber { format: found }) if found > format.into() => Err(Failure::new(format!(
             "{} has format {found}, from a newer cfn-boot; use that one, or remove the file",
             path.display()
         ))),

@@ -27,13 +27,13 @@ type Job = Box<dyn FnOnce(&mut Store) + Send>;
 pub struct Journal {
     store: Arc<Mutex<Store>>,
     /// Starts with the first write after the opening, so that the worker can be forked in between.
-    thread: Option<Writer>,
+    thread: Option<JournalWriter>,
     unfinished_jobs: usize,
     /// Whether a job has timed out, and the thread has not caught up since.
     is_stuck: bool,
 }
 
-struct Writer {
+struct JournalWriter {
     jobs: Sender<Job>,
     done: Receiver<()>,
     thread: Thread,
@@ -166,7 +166,7 @@ impl Journal {
     }
 }
 
-fn start_thread(store: Arc<Mutex<Store>>) -> Option<Writer> {
+fn start_thread(store: Arc<Mutex<Store>>) -> Option<JournalWriter> {
     let ((jobs, queue), (report, done)) = (mpsc::channel::<Job>(), mpsc::channel());
     let work = move || {
         for first in &queue {
@@ -179,7 +179,7 @@ fn start_thread(store: Arc<Mutex<Store>>) -> Option<Writer> {
     };
     threads::note_start();
     let thread = threads::builder().ok()?.spawn(work).ok()?.thread().clone();
-    Some(Writer { jobs, done, thread })
+    Some(JournalWriter { jobs, done, thread })
 }
 
 fn warn_of_delay(waited: Duration) {

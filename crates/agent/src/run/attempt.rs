@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::journal::{Request, Run, StackSignal, StackTarget};
-use crate::signal::{Message, Refusal, Status, Target, TargetKind};
+use crate::signal::{HookFacts, SignalMessage, SignalRefusal, SignalTarget, Status, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{self, Resource};
 use cfn_boot_runtime::aws::imds::{self, Need};
@@ -15,24 +15,24 @@ use cfn_boot_runtime::origin::{Finder, may_be_lag};
 const LONGEST_REASON: usize = 512;
 
 pub enum Sent {
-    To(Target),
+    To(SignalTarget),
     /// With the reason.
     NobodyWaiting(String),
 }
 
-pub struct Attempt<'a> {
+pub struct SignalAttempt<'a> {
     kind: TargetKind,
     aws: &'a Arc<Aws>,
     request: Request,
     stack_target: StackTarget,
     /// A resource that is known to be of a type that takes no signal.
     takes_no_signal: Option<&'a Resource>,
-    message: Message,
+    message: SignalMessage,
     /// Until then, an answer that only says that AWS has not caught up is retried.
     lag_deadline: Instant,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> SignalAttempt<'a> {
     pub fn new(
         kind: TargetKind,
         aws: &'a Arc<Aws>,
@@ -46,10 +46,10 @@ impl<'a> Attempt<'a> {
     }
 
     /// The caller stops waiting at `--signal-timeout`, and `on_retry` tells it the latest error.
-    pub async fn repeat(mut self, on_retry: impl Fn(Error)) -> http::Result<Sent> {
+    pub async fn repeat(mut self, facts: &HookFacts, on_retry: impl Fn(Error)) -> http::Result<Sent> {
         let mut backoff = Backoff::new(RetryLimit::Endless);
         loop {
-            let mut error = match self.once(&on_retry).await {
+            let mut error = match self.once(facts, &on_retry).await {
                 Ok(Some(sent)) => return Ok(sent),
                 Ok(None) => continue,
                 Err(error) => error,
@@ -63,26 +63,27 @@ impl<'a> Attempt<'a> {
     }
 
     /// `None` if the signal now has another target.
-    async fn once(&mut self, on_retry: &impl Fn(Error)) -> http::Result<Option<Sent>> {
+    async fn once(&mut self, facts: &HookFacts, on_retry: &impl Fn(Error)) -> http::Result<Option<Sent>> {
         let target = match self.kind {
-            TargetKind::Stack => self.resource().await?.map(Target::Stack),
-            TargetKind::WaitHandle => self.request.wait_handle.clone().map(Target::WaitHandle),
-            TargetKind::LifecycleHook => self.request.lifecycle_hook.clone().map(Target::LifecycleHook),
+            TargetKind::Stack => self.resource().await?.map(SignalTarget::Stack),
+            other => self.request.other_targets.get(other),
         };
         let Some(target) = target else { return Ok(Some(Sent::NobodyWaiting("there is no stack".to_owned()))) };
-        if let Some(resource) = self.takes_no_signal.filter(|resource| target == Target::Stack((*resource).clone())) {
+        if let Some(resource) =
+            self.takes_no_signal.filter(|resource| target == SignalTarget::Stack((*resource).clone()))
+        {
             return self.turn_to_own_resource(resource, on_retry).await.map(|()| None);
         }
-        let Err(error) = target.send_by_any_means(self.aws, &self.message).await else {
+        let Err(error) = target.send_by_any_means(self.aws, &self.message, facts).await else {
             return Ok(Some(Sent::To(target)));
         };
-        let refusal = Refusal::of(&error);
+        let refusal = SignalRefusal::of(&error);
         let mut why = error.message.clone();
-        if let Target::Stack(resource) = &target
+        if let SignalTarget::Stack(resource) = &target
             && error.code == "ValidationError"
             && !may_be_lag(&error)
         {
-            let has_wrong_type = refusal == Refusal::WrongType
+            let has_wrong_type = refusal == SignalRefusal::WrongType
                 || match cloudformation::describe(self.aws, resource).await {
                     Ok(detail) => detail.takes_no_signal(),
                     Err(other) if other.cause != Cause::Final => return Err(other),
@@ -95,7 +96,7 @@ impl<'a> Attempt<'a> {
                 return self.turn_to_own_resource(resource, on_retry).await.map(|()| None);
             }
         }
-        if refusal == Refusal::NobodyWaiting { Ok(Some(Sent::NobodyWaiting(why))) } else { Err(error) }
+        if refusal == SignalRefusal::NobodyWaiting { Ok(Some(Sent::NobodyWaiting(why))) } else { Err(error) }
     }
 
     async fn resource(&mut self) -> http::Result<Option<Resource>> {
@@ -141,7 +142,7 @@ impl<'a> Attempt<'a> {
 }
 
 /// The reason shows in the stack's events, so it never contains a step's output.
-pub fn message_of(run: &Run) -> Message {
+pub fn message_of(run: &Run) -> SignalMessage {
     let outcome = run.outcome.as_ref();
     let reason = match (
         outcome.and_then(|outcome| outcome.failure.as_ref()),
@@ -162,5 +163,5 @@ pub fn message_of(run: &Run) -> Message {
         }
     };
     let status = Status::of(outcome.map_or(1, |outcome| outcome.exit_code()));
-    Message { status, id: run.instance_id.clone(), reason, data: String::new() }
+    SignalMessage { status, id: run.instance_id.clone(), reason, data: String::new() }
 }

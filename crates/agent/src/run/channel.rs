@@ -26,7 +26,7 @@ const GATHERING: Duration = Duration::from_millis(1);
 const TURN_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Event {
+pub enum WorkerEvent {
     /// Already in the journal.
     Recorded(Record),
     /// A step may cut the supervisor off from IMDS, so it gets what the worker has learned.
@@ -45,21 +45,21 @@ pub enum Event {
 
 /// Everything that the supervisor waits for.
 pub enum Wake {
-    Worker(Event),
+    Worker(WorkerEvent),
     WorkerGone,
     Signal(Signal),
 }
 
 #[derive(Clone)]
-pub struct Sender(Arc<Mutex<PipeWriter>>);
+pub struct EventSender(Arc<Mutex<PipeWriter>>);
 
-impl Sender {
+impl EventSender {
     pub fn new(pipe: PipeWriter) -> Self {
         Self(Arc::new(Mutex::new(pipe)))
     }
 
     /// If the supervisor is gone, a signal is on its way to end this process.
-    pub fn send(&self, event: &Event) {
+    pub fn send(&self, event: &WorkerEvent) {
         let mut line = serde_json::to_vec(event).unwrap_or_default();
         line.push(b'\n');
         _ = threads::lock(&self.0).write_all(&line);
@@ -68,7 +68,7 @@ impl Sender {
 
 /// The supervisor's end. It needs no thread.
 #[derive(Default)]
-pub struct Receiver {
+pub struct EventReceiver {
     signals: Option<Inbox>,
     worker: Option<PipeReader>,
     unfinished_line: Vec<u8>,
@@ -77,7 +77,7 @@ pub struct Receiver {
     small_reads: usize,
 }
 
-impl Receiver {
+impl EventReceiver {
     pub fn listen_for_signals(&mut self) {
         self.signals =
             Inbox::for_ending().inspect_err(|error| log::warn(format!("cannot handle signals: {error}"))).ok();

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::attempt::{Attempt, Sent, message_of};
-use super::channel::Receiver;
+use super::attempt::{Sent, SignalAttempt, message_of};
+use super::channel::EventReceiver;
 use super::remote_log::RemoteLog;
 use super::report;
 use crate::journal::{Delivery, Journal, Receipt, Record, Run};
-use crate::signal::{Target, TargetKind};
+use crate::signal::{HookFacts, SignalTarget, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::diagnosis;
@@ -38,6 +38,7 @@ pub struct SignalSender<'a> {
     /// Why the worker could not find the stack's resource, if asking again now would not help.
     pub unresolvable: Option<&'a str>,
     pub takes_no_signal: Option<&'a Resource>,
+    pub hook: &'a HookFacts,
 }
 
 impl SignalSender<'_> {
@@ -46,7 +47,7 @@ impl SignalSender<'_> {
         &self,
         run: &mut Run,
         journal: &mut Journal,
-        wakes: &mut Receiver,
+        wakes: &mut EventReceiver,
         mut hook_heartbeats: Option<Task<()>>,
     ) {
         let Some(request) = run.request().cloned() else { return };
@@ -68,9 +69,11 @@ impl SignalSender<'_> {
             let is_hook_due = last_errors.borrow().len() == 1 || Instant::now() >= hook_at;
             for kind in unsent.extract_if(.., |kind| *kind != TargetKind::LifecycleHook || is_hook_due) {
                 let (attempt, errors) =
-                    (Attempt::new(kind, self.aws, run, &request, self.takes_no_signal), &last_errors);
-                under_way
-                    .insert(kind, Box::pin(attempt.repeat(move |error| _ = errors.borrow_mut().insert(kind, error))));
+                    (SignalAttempt::new(kind, self.aws, run, &request, self.takes_no_signal), &last_errors);
+                under_way.insert(
+                    kind,
+                    Box::pin(attempt.repeat(self.hook, move |error| _ = errors.borrow_mut().insert(kind, error))),
+                );
             }
             if let Some((kind, result)) = next_to_end(&mut under_way) {
                 drop((under_way.remove(&kind), last_errors.borrow_mut().remove(&kind)));
@@ -93,7 +96,7 @@ impl SignalSender<'_> {
             Err(error) => (Receipt::Pending, log::masked(&error.message)),
         };
         let wants_console = *self.layout == Layout::System && run.request().is_some_and(|request| request.console);
-        if let Ok(Sent::To(Target::Stack(resource))) = &result {
+        if let Ok(Sent::To(SignalTarget::Stack(resource))) = &result {
             run.take(Record::Located { resource: Some(resource.clone()) });
         }
         run.take(Record::Delivery(Delivery { target, receipt, detail: detail.clone() }));

@@ -97,7 +97,7 @@ fn systemctl(arguments: &[&str]) -> Result<String> {
         &programs::require(&["systemctl"])?,
         arguments.iter().chain([&RESUME.name]),
     )?;
-    if answer.is_yes() { Ok(answer.text) } else { Err(Failure::new(answer.complaint)) }
+    if answer.succeeded() { Ok(answer.text) } else { Err(Failure::new(answer.stderr)) }
 }
 
 fn stored(run: &Run, layout: &Layout) -> Option<Run> {

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::environment;
 use super::ownership::is_from_another_instance;
 use super::supervisor::Supervisor;
-use super::surroundings;
 use super::warm_pool::{self, watch};
 use crate::host::fork::Background;
 use crate::host::signals;
-use crate::journal::pending::{self, Work};
+use crate::journal::pending::{self, PendingWork};
 use crate::journal::{Journal, Request, Run, now};
 use crate::signal::TargetKind;
 use crate::wiring::Wiring;
@@ -48,7 +48,7 @@ pub fn try_before(new: &Request, replaced: Option<Run>, wiring: &Wiring) {
 }
 
 /// Tries each for its own `--signal-timeout`.
-pub fn start_senders(work: &Work, wiring: &Wiring) -> Vec<Background> {
+pub fn start_senders(work: &PendingWork, wiring: &Wiring) -> Vec<Background> {
     work.unsignalled_runs().into_iter().filter_map(|run| start_sender(run, None, wiring)).collect()
 }
 
@@ -60,7 +60,7 @@ fn start_sender(run: Run, timeout: Option<Duration>, wiring: &Wiring) -> Option<
 fn send(mut run: Run, timeout: Option<Duration>, wiring: &Wiring) -> u8 {
     let layout = &wiring.layout;
     let Some(request) = run.request().cloned() else { return 0 };
-    surroundings::restore(&request.surroundings);
+    environment::restore(&request.environment);
     let is_expired = run.outcome.as_ref().is_none_or(|outcome| now() - outcome.at > LIFETIME.as_secs_f64());
     match is_from_another_instance(&run) {
         Ok(false) if !is_expired => {}

@@ -9,7 +9,8 @@ use super::ownership::{instance_id, is_from_another_instance};
 use super::ran::Ran;
 use super::start::{begin, complete, take_lock};
 use crate::host::files;
-use crate::journal::pending::{self, Place, ProcessId};
+use crate::host::machine::MachineId;
+use crate::journal::pending::{self, ProcessId, RunSite};
 use crate::journal::versioned::{self, Stored};
 use crate::journal::{self, Lock, Request, now};
 use crate::wiring::Wiring;
@@ -22,7 +23,7 @@ const FORMAT: u32 = 1;
 
 /// Outlives the journal, which the next run replaces.
 #[derive(Serialize, Deserialize)]
-struct Marker {
+struct FirstBootMarker {
     format: u32,
     instance_id: String,
 }
@@ -31,17 +32,17 @@ pub fn start_once(request: Request, wiring: &Wiring) -> Result<Ran> {
     let layout = &wiring.layout;
     let (instance_id, path) = (instance_id()?, layout.state().join(MARKER));
     let nothing_to_do = || Ran { exit_code: 0, run: journal::read(layout).ok().flatten() };
-    let marker = versioned::read::<Marker>(&path, FORMAT, layout)?;
+    let marker = versioned::read::<FirstBootMarker>(&path, FORMAT, layout)?;
     if matches!(marker, Stored::Found(marker) if marker.instance_id == instance_id) {
         log::say("this instance has had its run");
         return Ok(nothing_to_do());
     }
-    let begun = match what_has_run(&Place::here(Some(instance_id.clone())), layout) {
+    let begun = match what_has_run(&RunSite::here(MachineId::here(Some(instance_id.clone()))), layout) {
         Some(program) => Err(program),
         None => Ok((take_lock(&request, layout)?, begin(request, wiring, &[]))),
     };
     // After the journal, so that a crash in between leaves a run to resume.
-    let bytes = serde_json::to_vec(&Marker { format: FORMAT, instance_id }).unwrap_or_default();
+    let bytes = serde_json::to_vec(&FirstBootMarker { format: FORMAT, instance_id }).unwrap_or_default();
     if let Err(error) =
         make_private_directory(&layout.state()).and_then(|()| files::write_durably(&path, &bytes, 0o600))
     {
@@ -57,10 +58,10 @@ pub fn start_once(request: Request, wiring: &Wiring) -> Result<Ran> {
 }
 
 /// A template that was written for AWS's tools configures and signals for itself.
-fn what_has_run(here: &Place, layout: &Layout) -> Option<&'static str> {
+fn what_has_run(here: &RunSite, layout: &Layout) -> Option<&'static str> {
     let (run, init) = (journal::read(layout).ok().flatten(), pending::read_or_warn(layout).last_init);
     let is_ours = |run: &journal::Run| {
-        Place::of(run).is_on_instance_of(here)
+        RunSite::of(run).is_on_instance_of(here)
             || (run.instance_id.is_none() && run.is_pending() && is_from_another_instance(run) == Ok(false))
     };
     if Lock::is_held(layout) || run.as_ref().is_some_and(is_ours) {
@@ -71,7 +72,7 @@ fn what_has_run(here: &Place, layout: &Layout) -> Option<&'static str> {
     }
     // AWS's own cfn-init, as from pip, leaves no record but its copy of the metadata.
     let booted = now() - clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::ZERO, Duration::from).as_secs_f64();
-    let last_own = run.iter().map(Place::of).chain(init).map(|place| place.at).fold(booted, f64::max);
+    let last_own = run.iter().map(RunSite::of).chain(init).map(|place| place.at).fold(booted, f64::max);
     let copied = layout.metadata_copy().metadata().and_then(|copy| copy.modified()).ok()?;
     (copied.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs_f64() > last_own + 0.001).then_some("AWS's cfn-init")
 }

@@ -1,11 +1,12 @@
 //! What `cfn-init` stores about itself, since it keeps no journal. `status`, `run --once` and an instance that leaves a
 //! warm pool read it.
 
-use super::surroundings;
+use super::environment;
 use crate::apply::services;
+use crate::host::machine::MachineId;
 use crate::host::tree;
 use crate::journal::Planned;
-use crate::journal::pending::{self, Checks, Place, Scope, Source, UpdateEntry};
+use crate::journal::pending::{self, Checks, RunSite, UpdateEntry, UpdateScope, UpdateSource};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::layout::Layout;
@@ -20,7 +21,7 @@ pub struct InitRecord {
 impl InitRecord {
     /// Call it before the first step, or with no plan after a failure that came before one.
     pub fn begin(
-        source: Source,
+        source: UpdateSource,
         config_sets: &[String],
         planned: Option<&Planned>,
         aws: &Aws,
@@ -30,15 +31,15 @@ impl InitRecord {
         if updates.iter().any(|update| update.by.is_alive(layout) && tree::ancestors().contains(&update.pid)) {
             return Self { entry: None };
         }
-        let scope = Scope::new(source, config_sets, planned.map_or(&[], |planned| &planned.steps));
-        let place = Place::here(aws.imds.identity().instance.map(|instance| instance.id));
+        let scope = UpdateScope::new(source, config_sets, planned.map_or(&[], |planned| &planned.steps));
+        let place = RunSite::here(MachineId::own(aws));
         Self { entry: Some(UpdateEntry::begin(scope, planned, Some(place), layout)) }
     }
 
     pub fn succeed(self, plan: &Plan, planned: &Planned, layout: &Layout) {
         let Some(entry) = self.entry else { return };
-        let (masks, surroundings) = (&Vec::from_iter(log::unsaved_masks()), &surroundings::current());
-        entry.succeed(Checks { planned, services: services::left_running(plan), masks, surroundings }, layout);
+        let (masks, environment) = (&Vec::from_iter(log::unsaved_masks()), &environment::current());
+        entry.succeed(Checks { planned, services: services::left_running(plan), masks, environment }, layout);
     }
 
     pub fn fail(self, failure: &Failure, layout: &Layout) {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::environment;
 use super::start::{begin, fail_unrecorded};
 use super::supervisor::Supervisor;
-use super::surroundings;
 use super::warm_pool::{self, Watcher};
 use crate::host::fork::{self, Background};
 use crate::host::signals;
@@ -34,7 +34,7 @@ pub fn leave(
             return Ok(0);
         }
     }
-    surroundings::restore(&seen.request.surroundings);
+    environment::restore(&seen.request.environment);
     let Some(lock) = await_updates(seen, layout) else {
         signals::hold();
         let failure = Failure::with_code(exit::TIMED_OUT, "an update was still running at the deadline (--timeout)");
@@ -44,7 +44,7 @@ pub fn leave(
     let work = pending::read(layout)?;
     let is_due = |now: &NextLaunch| now.in_service_in.is_none() || now.in_service_in == seen.in_service_in;
     let Some(next) = work.next_launch.filter(is_due) else { return Ok(0) };
-    surroundings::restore(&next.request.surroundings);
+    environment::restore(&next.request.environment);
     signals::hold();
     log::notice("this instance is leaving its warm pool; the waitFor checks are repeated, and no other step");
     let identified = next.instance_id.map(|instance_id| Record::Identified { instance_id });
@@ -73,8 +73,9 @@ fn await_updates(next: &NextLaunch, layout: &Layout) -> Option<Lock> {
 
 /// The hook may have waited through a whole boot already, so the first heartbeat comes early.
 fn keep_hook_alive(next: &NextLaunch) -> u8 {
-    surroundings::restore(&next.request.surroundings);
-    let (aws, hook) = (Aws::new(next.request.access.clone()), next.request.lifecycle_hook.clone().unwrap_or_default());
+    environment::restore(&next.request.environment);
+    let (aws, hook) =
+        (Aws::new(next.request.access.clone()), next.request.other_targets.lifecycle_hook.clone().unwrap_or_default());
     let beat = async {
         signal::keep_alive(&aws, &hook, Duration::from_secs(1)).await;
         Ok(())

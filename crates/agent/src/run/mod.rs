@@ -5,6 +5,7 @@ mod channel;
 mod delivery;
 mod detach;
 mod earlier_signals;
+pub mod environment;
 mod first_boot;
 mod init_record;
 mod leaving;
@@ -15,7 +16,6 @@ mod report;
 mod resume;
 mod start;
 mod supervisor;
-pub mod surroundings;
 mod warm_pool;
 mod worker;
 

@@ -1,6 +1,7 @@
 //! Whether a journal is this instance's, or was baked into its image by another.
 
-use crate::host::{fork, machine};
+use crate::host::fork;
+use crate::host::machine::MachineId;
 use crate::journal::Run;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Access, Aws};
@@ -8,11 +9,10 @@ use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::{http, log};
 
 pub fn is_from_another_instance(run: &Run) -> Result<bool> {
-    let hardware_id = machine::hardware_id();
-    let is_other_hardware =
-        hardware_id.is_some() && run.header.hardware_id.is_some() && hardware_id != run.header.hardware_id;
+    let here = MachineId::here(None);
+    let is_other_hardware = here.differs_from(&run.machine());
     let Some(theirs) = &run.instance_id else { return Ok(is_other_hardware) };
-    if hardware_id.as_ref() == Some(theirs) {
+    if here.hardware_id.as_ref() == Some(theirs) {
         return Ok(false);
     }
     match instance_id() {

@@ -19,7 +19,7 @@ use cfn_boot_runtime::log;
 const IMDS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct RunReport<'a> {
     #[serde(flatten)]
     status: RunStatus<'a>,
     #[serde(flatten)]
@@ -38,7 +38,7 @@ pub fn upload(aws: &Aws, run: &Run, remote_log: &RemoteLog, timeout: Duration) {
     let has_failed = run.outcome.as_ref().is_none_or(|outcome| outcome.failure.is_some());
     let log_key = has_failed.then(|| log_key(&stem, run));
     let log = log_key.as_ref().map(|key| format!("s3://{bucket}/{key}"));
-    let report = Report { status, context: Context { log, ..context(run, request, instance) } };
+    let report = RunReport { status, context: Context { log, ..context(run, request, instance) } };
 
     let put = |what: &str, key: &str, content_type, text: &str| {
         let put =

@@ -9,10 +9,10 @@ use super::start::{already_running, start_log};
 use super::supervisor::Supervisor;
 use super::warm_pool::Watcher;
 use super::warm_pool::watch::{self, Seen};
-use super::{earlier_signals, leaving, surroundings, warm_pool};
+use super::{earlier_signals, environment, leaving, warm_pool};
 use crate::host::fork::Background;
 use crate::host::{machine, signals};
-use crate::journal::pending::{self, NextLaunch, Work};
+use crate::journal::pending::{self, NextLaunch, PendingWork};
 use crate::journal::{self, Journal, Lock, Record, Run, now};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -53,7 +53,7 @@ fn pending_run(layout: &Layout) -> Result<Option<Run>> {
 }
 
 /// Continues the run in this process, and the earlier signals beside it.
-fn continue_all(run: Option<Run>, work: &Work, records: &[Record], wiring: &Wiring) -> Result<u8> {
+fn continue_all(run: Option<Run>, work: &PendingWork, records: &[Record], wiring: &Wiring) -> Result<u8> {
     let senders = earlier_signals::start_senders(work, wiring);
     let Some(run) = run else { return Ok(first_failure(senders)) };
     let Some((ran, lock)) = continue_run(&run, records, wiring)? else { return Ok(first_failure(senders)) };
@@ -66,7 +66,7 @@ fn continue_all(run: Option<Run>, work: &Work, records: &[Record], wiring: &Wiri
 }
 
 /// Signals are retried in the background, so that an outage of CloudFormation does not hide the hook.
-fn watch_pool(next: &NextLaunch, decided: Option<Run>, work: &Work, wiring: &Wiring) -> Result<u8> {
+fn watch_pool(next: &NextLaunch, decided: Option<Run>, work: &PendingWork, wiring: &Wiring) -> Result<u8> {
     let layout = &wiring.layout;
     let mut senders = Vec::from_iter(decided.and_then(|run| Background::start(|| continue_quietly(&run, wiring)).ok()));
     senders.extend(earlier_signals::start_senders(work, wiring));
@@ -100,7 +100,7 @@ fn continue_quietly(run: &Run, wiring: &Wiring) -> u8 {
 fn continue_run(seen: &Run, records: &[Record], wiring: &Wiring) -> Result<Option<(Ran, Lock)>> {
     let layout = &wiring.layout;
     let Some(request) = seen.request() else { return Ok(None) };
-    surroundings::restore(&request.surroundings);
+    environment::restore(&request.environment);
     let is_foreign = is_from_another_instance(seen)?;
     let lock = Lock::acquire(layout, LOCK_TIMEOUT).ok_or_else(already_running)?;
     let Some(mut run) = pending_run(layout)?.filter(|run| run.header.at == seen.header.at) else {

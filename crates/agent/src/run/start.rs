@@ -29,7 +29,7 @@ pub fn start(request: Request, wiring: &Wiring) -> Result<Ran> {
 
 /// Runs it in this process, which is not the resume unit.
 pub fn complete(run: Run, journal: Journal, lock: Lock, wiring: &Wiring) -> Ran {
-    let has_hook = run.request().is_some_and(|request| request.lifecycle_hook.is_some());
+    let has_hook = run.request().is_some_and(|request| request.other_targets.lifecycle_hook.is_some());
     let ran = Supervisor::new(run, journal, wiring).run_to_completion();
     warm_pool::watch_after(ran, lock, if has_hook { Watcher::Replace } else { Watcher::Keep }, &wiring.layout)
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getppid};
 
-use super::channel::{Event, Sender};
+use super::channel::{EventSender, WorkerEvent};
 use super::remote_log::RemoteLog;
 use super::warm_pool;
 use crate::applied;
-use crate::apply::{self, Caller, End, Listener, Secrets};
+use crate::apply::{self, Caller, End, Listener, SecretsInCopy};
 use crate::host::process;
 use crate::host::tree::Mark;
 use crate::journal::pending::Keeper;
@@ -28,14 +28,14 @@ use cfn_boot_runtime::origin::{Finder, Found, Origin};
 use cfn_boot_template::plan::Plan;
 
 /// Writes the journal itself, so that a record does not wait on another process.
-struct Recorder<'a> {
+struct JournalListener<'a> {
     journal: &'a mut Journal,
-    supervisor: Sender,
+    supervisor: EventSender,
     /// The run as it stands, which the supervisor's copy follows.
     run: Run,
 }
 
-impl Listener for Recorder<'_> {
+impl Listener for JournalListener<'_> {
     fn record(&mut self, mut record: Record) {
         if let Some(fingerprints) = log::unsaved_masks() {
             let masks = Record::Masks { fingerprints };
@@ -58,7 +58,7 @@ impl Listener for Recorder<'_> {
             }
             _ => {}
         }
-        self.supervisor.send(&Event::Recorded(record));
+        self.supervisor.send(&WorkerEvent::Recorded(record));
     }
 
     fn sync(&mut self) {
@@ -66,19 +66,19 @@ impl Listener for Recorder<'_> {
     }
 
     fn step_marked(&mut self, mark: Mark) {
-        self.supervisor.send(&Event::Marked(mark));
+        self.supervisor.send(&WorkerEvent::Marked(mark));
     }
 
     fn output_handler(&self) -> Box<dyn FnMut(Vec<String>)> {
         let supervisor = self.supervisor.clone();
-        Box::new(move |lines| supervisor.send(&Event::Output(lines)))
+        Box::new(move |lines| supervisor.send(&WorkerEvent::Output(lines)))
     }
 }
 
 /// The worker's ties to its supervisor.
 pub struct Parent {
     pub pid: Pid,
-    pub events: Sender,
+    pub events: EventSender,
     /// Is closed once the supervisor holds all that it needs to signal.
     pub ready: PipeReader,
 }
@@ -89,22 +89,23 @@ pub fn work(run: &Run, journal: &mut Journal, wiring: &Wiring, parent: Parent) -
     let Some(request) = run.request().filter(|_| getppid() == parent) else { return exit::FAILURE };
     if RemoteLog::is_wanted(request) {
         let supervisor = supervisor.clone();
-        log::tap(move |text| supervisor.send(&Event::Logged(text)));
+        log::tap(move |text| supervisor.send(&WorkerEvent::Logged(text)));
     }
     let on_panic = supervisor.clone();
     std::panic::set_hook(Box::new(move |panic| {
-        on_panic.send(&Event::Ended(Err(Failure::new(log::masked(&format!(
+        on_panic.send(&WorkerEvent::Ended(Err(Failure::new(log::masked(&format!(
             "cfn-boot has a bug; please report it: {panic}"
         ))))));
         std::process::exit(exit::FAILURE.into());
     }));
     let on_waiting = supervisor.clone();
-    Heartbeat::listen(move |what| on_waiting.send(&Event::WaitingFor(what)));
+    Heartbeat::listen(move |what| on_waiting.send(&WorkerEvent::WaitingFor(what)));
     let aws = Aws::through(wiring.transport.clone(), request.access.clone());
-    let mut recorder = Recorder { journal, supervisor: supervisor.clone(), run: run.clone() };
+    let mut recorder = JournalListener { journal, supervisor: supervisor.clone(), run: run.clone() };
     let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, wiring, &mut recorder, ready));
     journal.flush();
-    supervisor.send(&Event::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
+    supervisor
+        .send(&WorkerEvent::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
     0
 }
 
@@ -113,7 +114,7 @@ fn perform(
     request: &Request,
     aws: &Arc<Aws>,
     wiring: &Wiring,
-    recorder: &mut Recorder,
+    recorder: &mut JournalListener,
     mut ready: PipeReader,
 ) -> Result<End> {
     let layout = &wiring.layout;
@@ -146,7 +147,7 @@ fn new_plan(
     request: &Request,
     aws: &Arc<Aws>,
     layout: &Layout,
-    recorder: &mut Recorder,
+    recorder: &mut JournalListener,
     applied: &mut applied::Recorder,
 ) -> Result<Plan> {
     let _heartbeat = Heartbeat::start("fetching the metadata");
@@ -171,9 +172,9 @@ fn new_plan(
     if !is_identified && let Some(instance) = aws.imds.identity().instance {
         recorder.record(Record::Identified { instance_id: instance.id });
     }
-    recorder.supervisor.send(&Event::Identity(aws.imds.identity()));
+    recorder.supervisor.send(&WorkerEvent::Identity(aws.imds.identity()));
     if let Some(resource) = finder.takes_no_signal() {
-        recorder.supervisor.send(&Event::TakesNoSignal(resource.clone()));
+        recorder.supervisor.send(&WorkerEvent::TakesNoSignal(resource.clone()));
     }
 
     let in_document = found.as_ref().ok().and_then(|found| found.loaded.resource.as_deref());
@@ -184,7 +185,7 @@ fn new_plan(
     match &target {
         Ok(target) => target.to_record().into_iter().for_each(|record| recorder.record(record)),
         Err(error) if error.cause == Cause::Final => {
-            recorder.supervisor.send(&Event::Unresolvable(log::masked(&error.message)))
+            recorder.supervisor.send(&WorkerEvent::Unresolvable(log::masked(&error.message)))
         }
         Err(_) => {}
     }
@@ -206,7 +207,7 @@ fn new_plan(
     let mut plan = apply::checked_plan(&found, Caller::Run)?;
     plan.add_command_line(&request.command);
     applied.set_origin(&found);
-    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Secrets::Masked, layout);
+    apply::keep_metadata_copy(&found.loaded.resolved.metadata, SecretsInCopy::Masked, layout);
     recorder.record(Record::Planned(Planned::of(&plan, found.loaded)));
     Ok(plan)
 }

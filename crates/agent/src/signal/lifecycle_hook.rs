@@ -1,6 +1,6 @@
 //! An Auto Scaling lifecycle hook, which keeps an instance out of service until it is configured.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::Status;
@@ -11,19 +11,19 @@ use cfn_boot_runtime::log;
 /// The shortest HeartbeatTimeout is 30 s.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
 
-static WAS_IN_POOL: AtomicBool = AtomicBool::new(false);
-
-/// Whether the hook that this process completed was the one for entering a warm pool.
-pub fn was_for_warm_pool() -> bool {
-    WAS_IN_POOL.load(Ordering::Relaxed)
+/// What the attempts to complete a hook have learned of the instance, whether or not they succeeded.
+#[derive(Default)]
+pub struct HookFacts {
+    /// Whether the hook was the one for entering a warm pool.
+    pub is_for_warm_pool: Cell<bool>,
 }
 
-pub async fn complete(aws: &Aws, hook: &str, status: Status) -> Result<()> {
+pub async fn complete(aws: &Aws, hook: &str, status: Status, facts: &HookFacts) -> Result<()> {
     // A quick boot can end before Auto Scaling has begun to wait for it.
     let too_early = |why: &str| Error::new(Cause::Transient, why);
     let membership =
         autoscaling::membership(aws).await?.ok_or_else(|| too_early("the instance is in no Auto Scaling group"))?;
-    WAS_IN_POOL.store(membership.state.is_in_warm_pool() && membership.state.is_held_by_hook(), Ordering::Relaxed);
+    facts.is_for_warm_pool.set(membership.state.is_in_warm_pool() && membership.state.is_held_by_hook());
     let result = if status == Status::Success { "CONTINUE" } else { "ABANDON" };
     match membership.complete(aws, hook, result).await {
         Err(error) if error.cause == Cause::Final && membership.state.is_before_hooks() => {

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use lifecycle_hook::{HEARTBEAT_INTERVAL, keep_alive, was_for_warm_pool};
+pub use lifecycle_hook::{HEARTBEAT_INTERVAL, HookFacts, keep_alive};
 pub use wait_handle::WaitHandle;
 
 use crate::host::machine;
@@ -36,7 +36,7 @@ impl Status {
 }
 
 #[derive(Debug, Clone)]
-pub struct Message {
+pub struct SignalMessage {
     pub status: Status,
     /// The instance's id unless given.
     pub id: Option<String>,
@@ -45,19 +45,21 @@ pub struct Message {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Target {
+pub enum SignalTarget {
     Stack(Resource),
     WaitHandle(WaitHandle),
     LifecycleHook(String),
 }
 
-/// A run has at most one target of each kind.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum TargetKind {
-    Stack,
-    WaitHandle,
-    LifecycleHook,
+cfn_boot_template::enum_with_all! {
+    /// A run has at most one target of each kind.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum TargetKind {
+        Stack,
+        WaitHandle,
+        LifecycleHook,
+    }
 }
 
 impl fmt::Display for TargetKind {
@@ -70,7 +72,7 @@ impl fmt::Display for TargetKind {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for SignalTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stack(resource) => resource.fmt(f),
@@ -80,26 +82,26 @@ impl fmt::Display for Target {
     }
 }
 
-impl Target {
-    pub async fn send(&self, aws: &Aws, message: &Message) -> Result<()> {
+impl SignalTarget {
+    pub async fn send(&self, aws: &Aws, message: &SignalMessage, facts: &HookFacts) -> Result<()> {
         match self {
             Self::Stack(resource) => {
                 cloudformation::signal(aws, resource, &unique_id(aws, message).await, message.status.word()).await
             }
             Self::WaitHandle(handle) => handle.send(aws, &unique_id(aws, message).await, message).await,
-            Self::LifecycleHook(name) => lifecycle_hook::complete(aws, name, message.status).await,
+            Self::LifecycleHook(name) => lifecycle_hook::complete(aws, name, message.status, facts).await,
         }
     }
 
     /// The failure to report may be that the named credentials do not work, so the instance's identity is tried too.
-    pub async fn send_by_any_means(&self, aws: &Aws, message: &Message) -> Result<()> {
-        match self.send(aws, message).await {
+    pub async fn send_by_any_means(&self, aws: &Aws, message: &SignalMessage, facts: &HookFacts) -> Result<()> {
+        match self.send(aws, message, facts).await {
             Err(error)
                 if matches!(self, Self::Stack(_)) && aws.access.names_credentials() && is_about_credentials(&error) =>
             {
                 let access = Access { credential_file: None, role: None, keys: None, ..aws.access.clone() };
                 let unnamed = Aws::through(aws.transport.clone(), access);
-                self.send(&unnamed, message)
+                self.send(&unnamed, message, facts)
                     .await
                     .map_err(|other| if is_about_credentials(&other) { error } else { other })
             }
@@ -112,9 +114,9 @@ fn is_about_credentials(error: &Error) -> bool {
     matches!(error.status, Some(401 | 403)) || (error.status.is_none() && error.cause == Cause::Final)
 }
 
-/// What an error from `Target::send` says of the target.
+/// What an error from `SignalTarget::send` says of the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refusal {
+pub enum SignalRefusal {
     /// As when a group scales out long after its stack was made, or a retry repeats a signal that did arrive.
     NobodyWaiting,
     /// The resource is of a type that takes no signal, so the stack may be waiting on another one.
@@ -122,7 +124,7 @@ pub enum Refusal {
     Other,
 }
 
-impl Refusal {
+impl SignalRefusal {
     /// AWS gives one code for all of these. Its message may speak of the state of a resource that never waits, so the
     /// caller asks for the type before it believes `NobodyWaiting`.
     pub fn of(error: &Error) -> Self {
@@ -141,7 +143,7 @@ impl Refusal {
     }
 }
 
-async fn unique_id(aws: &Aws, message: &Message) -> String {
+async fn unique_id(aws: &Aws, message: &SignalMessage) -> String {
     match &message.id {
         Some(id) => id.clone(),
         None => aws
@@ -149,5 +151,16 @@ async fn unique_id(aws: &Aws, message: &Message) -> String {
             .instance(Need::Optional)
             .await
             .map_or_else(|_| machine::host_name(), |instance| instance.id.clone()),
+    }
+}
+
+#[test]
+fn the_manual_names_each_target() {
+    let (formats, running) = (include_str!("../../../../docs/formats.md"), include_str!("../../../../docs/running.md"));
+    for kind in TargetKind::ALL {
+        let stored = serde_json::to_value(kind).unwrap();
+        let name = stored.as_str().unwrap();
+        assert!(formats.contains(&format!("`{name}`")), "add {name} to the targets in docs/formats.md");
+        assert!(running.contains(&format!("--{name}")), "describe --{name} in docs/running.md");
     }
 }

@@ -7,7 +7,7 @@ use reqwest::{Method, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Message;
+use super::SignalMessage;
 use cfn_boot_runtime::aws::{Aws, s3};
 use cfn_boot_runtime::http::{Result, parse_url};
 
@@ -31,7 +31,7 @@ impl FromStr for WaitHandle {
 }
 
 impl WaitHandle {
-    pub(super) async fn send(&self, aws: &Aws, id: &str, message: &Message) -> Result<()> {
+    pub(super) async fn send(&self, aws: &Aws, id: &str, message: &SignalMessage) -> Result<()> {
         let body =
             json!({"Status": message.status.word(), "Reason": message.reason, "UniqueId": id, "Data": message.data});
         // The URL was signed for no content type.

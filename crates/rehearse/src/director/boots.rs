@@ -69,8 +69,10 @@ impl Director<'_> {
             let ending = self.wait_for(child);
             let asked = requests.iter().find_map(|request| fs::read_to_string(request).ok());
             // A script can also ask the copy's systemd directly.
-            let is_going_down =
-                || self.settings.has_systemd && machine.ask(|| Ok(shutdown::has_begun())).unwrap_or(true);
+            let is_going_down = || {
+                self.settings.has_systemd
+                    && machine.ask(|| Ok(shutdown::has_begun_within(shutdown::TIMEOUT))).unwrap_or(true)
+            };
             let reboots = match (ending, asked) {
                 (Ending::TimedOut(_) | Ending::StillRunning(_), _) => return Ok(ending),
                 (_, Some(action)) => action.trim() == "reboot",

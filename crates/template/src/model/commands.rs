@@ -2,26 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::reader::Reader;
+use super::reader::ModelReader;
 use super::safeguards::{self, FOREVER, WAIT_AFTER_COMPLETION};
-use super::{Action, Command, Program, Streams, secrets};
+use super::{Action, Command, Program, Streams, keys, secrets};
 use crate::{Entry, Finding, Node, Refusal, Value};
 
-const ATTRIBUTES: [&str; 11] = [
-    "command",
-    "test",
-    "env",
-    "cwd",
-    "ignoreErrors",
-    WAIT_AFTER_COMPLETION,
-    "runas",
-    "defaults",
-    "timeout",
-    "retries",
-    "secrets",
-];
-
-pub fn read(reader: &mut Reader, entry: &Entry) -> Option<Action> {
+pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     let node = &entry.node;
     if node.kind().is_some() && !node.is_empty() {
         return reader.invalid(node, "expected a map; put this text under the key command");
@@ -34,8 +20,8 @@ pub fn read(reader: &mut Reader, entry: &Entry) -> Option<Action> {
     Some(Action::Command(command))
 }
 
-fn read_attributes(reader: &mut Reader, node: &Node) -> Option<Command> {
-    reader.attributes_with_hint(node, &ATTRIBUTES, |entry| {
+fn read_attributes(reader: &mut ModelReader, node: &Node) -> Option<Command> {
+    reader.attributes_with_hint(node, keys::COMMAND, |entry| {
         entry.node.get("command").map(|_| "it looks like a command, which belongs one level up".to_owned())
     })?;
     // YAML reads a bare ~ as null, but its author means the home directory.
@@ -46,18 +32,18 @@ fn read_attributes(reader: &mut Reader, node: &Node) -> Option<Command> {
         defaults: reader.optional(node, "defaults", read_program),
         env: reader.optional(node, "env", read_env).unwrap_or_default(),
         secrets: secrets::read_for_command(reader, node),
-        cwd: if is_home { Some("~".to_owned()) } else { reader.optional(node, "cwd", Reader::text) },
-        run_as: reader.optional(node, "runas", Reader::text),
+        cwd: if is_home { Some("~".to_owned()) } else { reader.optional(node, "cwd", ModelReader::text) },
+        run_as: reader.optional(node, "runas", ModelReader::text),
         ignore_errors: reader.flag(node, "ignoreErrors"),
         reboots: read_reboots(reader, node),
         // AWS's tools do not know these two keys, so a template may use them for something else.
-        timeout: reader.safeguard(|reader| reader.optional(node, "timeout", Reader::duration)),
-        retries: reader.leniently(|reader| reader.optional(node, "retries", Reader::number)),
+        timeout: reader.safeguard(|reader| reader.optional(node, "timeout", ModelReader::duration)),
+        retries: reader.leniently(|reader| reader.optional(node, "retries", ModelReader::number)),
         streams: Streams::Captured,
     })
 }
 
-fn read_reboots(reader: &mut Reader, attributes: &Node) -> Option<bool> {
+fn read_reboots(reader: &mut ModelReader, attributes: &Node) -> Option<bool> {
     let wait = attributes.get(WAIT_AFTER_COMPLETION)?;
     let is_forever = wait.text().map(|text| text.trim().eq_ignore_ascii_case(FOREVER));
     if is_forever != Some(true) && wait.any(&|node| node.text().is_some_and(safeguards::is_like_forever)) {
@@ -80,7 +66,7 @@ fn empty_test(attributes: &Node) -> Option<Program> {
         .then(|| Program::Shell(String::new()))
 }
 
-pub fn read_program(reader: &mut Reader, node: &Node) -> Option<Program> {
+pub fn read_program(reader: &mut ModelReader, node: &Node) -> Option<Program> {
     match node.items() {
         Some(words) => words.iter().map(|word| reader.text(word)).collect::<Option<_>>().map(Program::Argv),
         None if node.is_map() => {
@@ -90,7 +76,7 @@ pub fn read_program(reader: &mut Reader, node: &Node) -> Option<Program> {
     }
 }
 
-fn read_env(reader: &mut Reader, node: &Node) -> Option<BTreeMap<String, String>> {
+fn read_env(reader: &mut ModelReader, node: &Node) -> Option<BTreeMap<String, String>> {
     if let Some(pairs) = node.items().and_then(|items| items.iter().map(as_pair).collect::<Option<_>>()) {
         return read_env(reader, &Node::map(pairs, node.position));
     }
@@ -117,7 +103,7 @@ fn as_pair(item: &Node) -> Option<Entry> {
 pub fn with_defaults(own: &Command, printed: &[u8]) -> Result<(Command, Vec<Finding>), String> {
     let node = crate::parse(printed).ok().filter(Node::is_map).ok_or("it did not print a JSON object")?;
     let mut findings = Vec::new();
-    let defaults = read_attributes(&mut Reader::new(&[], &mut findings), &node).unwrap_or_default();
+    let defaults = read_attributes(&mut ModelReader::new(&[], &mut findings), &node).unwrap_or_default();
     if let Some(error) = findings.iter().find(|finding| finding.is_error()) {
         return Err(error.to_string());
     }

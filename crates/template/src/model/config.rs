@@ -1,14 +1,14 @@
 //! One config, as the list of what it does.
 
-use super::reader::Reader;
-use super::{Action, Item, Section, accounts, commands, files, packages, services, wait_for};
+use super::reader::ModelReader;
+use super::{Action, Item, Section, accounts, commands, files, keys, packages, services, wait_for};
 use crate::{Entry, Extent, Finding, INIT_KEY, Node};
 
 /// The items in the order in which they run. `spent` is what the document has expanded to so far.
 pub fn read_config(config: &Entry, findings: &mut Vec<Finding>, spent: &mut Extent) -> Vec<Item> {
-    let mut reader = Reader::new(&[INIT_KEY, &config.key], findings);
+    let mut reader = ModelReader::new(&[INIT_KEY, &config.key], findings);
     reader.spent = *spent;
-    reader.attributes_with_hint(&config.node, &Section::ALL.map(Section::key), misplaced);
+    reader.attributes_with_hint(&config.node, &keys::config(), misplaced);
     let mut items = Vec::new();
     for section in Section::ALL {
         let Some(entry) = config.node.entry(section.key()) else { continue };
@@ -21,8 +21,8 @@ pub fn read_config(config: &Entry, findings: &mut Vec<Finding>, spent: &mut Exte
     items
 }
 
-fn read_section(reader: &mut Reader, section: Section, node: &Node) -> Vec<Item> {
-    let read: fn(&mut Reader, &Entry) -> Option<Action> = match section {
+fn read_section(reader: &mut ModelReader, section: Section, node: &Node) -> Vec<Item> {
+    let read: fn(&mut ModelReader, &Entry) -> Option<Action> = match section {
         Section::Packages => return packages::read(reader, node),
         Section::Services => return services::read(reader, node),
         Section::Groups => accounts::read_group,
@@ -42,7 +42,7 @@ fn misplaced(entry: &Entry) -> Option<String> {
     let section = match &*entry.key {
         "configSets" => return Some("it belongs one level up, beside the configs".to_owned()),
         "sysvinit" | "systemd" => Section::Services,
-        key if super::PackageManager::BY_KEY.iter().any(|(manager, _)| *manager == key) => Section::Packages,
+        key if super::PackageManager::by_key().any(|(manager, _)| manager == key) => Section::Packages,
         _ if has("command") => Section::Commands,
         _ if has("content") || has("source") => Section::Files,
         _ if Section::ALL.iter().any(|section| has(section.key())) => {

@@ -8,33 +8,19 @@ use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use super::commands::read_program;
 use super::context::safeguards_in_context;
 use super::location::read_location;
-use super::reader::Reader;
+use super::reader::ModelReader;
 use super::{
-    Action, Backup, Content, Download, File, Location, Obstacle, Program, Secrets, Section, Source, mustache,
-    safeguards, secrets,
+    Action, Backup, Content, Download, File, Location, Program, Secrets, Section, Source, WhyUnrunnable, keys,
+    mustache, safeguards, secrets,
 };
 use crate::{Entry, Extent, JsonStyle, Kind, Node, Refusal, Rule};
 
-const FILE_ATTRIBUTES: [&str; 12] = [
-    "content",
-    "source",
-    "encoding",
-    "mode",
-    "owner",
-    "group",
-    "authentication",
-    "context",
-    "sha256",
-    "secrets",
-    "validate",
-    "backup",
-];
 const TYPE_BITS: u32 = 0o170_000;
 const LINK: u32 = 0o120_000;
 
-pub fn read_source(reader: &mut Reader, entry: &Entry) -> Option<Action> {
+pub fn read_source(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     if is_for_windows(reader, entry) {
-        return Some(Action::Unrunnable(Section::Sources, Obstacle::Windows));
+        return Some(Action::Unrunnable(Section::Sources, WhyUnrunnable::Windows));
     }
     let node = &entry.node;
     if entry.key.is_empty() || entry.key.contains('\0') || node.get("source").unwrap_or(node).is_empty() {
@@ -44,7 +30,7 @@ pub fn read_source(reader: &mut Reader, entry: &Entry) -> Option<Action> {
         reader.ignored(Refusal::Always, entry.position, format!("{} is taken for a directory; {advice}", entry.key));
     }
     let archive = if node.get("source").is_some() {
-        reader.attributes(node, &["source", "sha256", "authentication"])?;
+        reader.attributes(node, keys::SOURCE)?;
         read_download(reader, node)?
     } else {
         Download { location: read_location(reader, node)?, authentication: None, sha256: None }
@@ -52,19 +38,20 @@ pub fn read_source(reader: &mut Reader, entry: &Entry) -> Option<Action> {
     Some(Action::Source(Source { directory: PathBuf::from(&*entry.key), archive }))
 }
 
-pub fn read_file(reader: &mut Reader, entry: &Entry) -> Option<Action> {
+pub fn read_file(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     if is_for_windows(reader, entry) {
-        return Some(Action::Unrunnable(Section::Files, Obstacle::Windows));
+        return Some(Action::Unrunnable(Section::Files, WhyUnrunnable::Windows));
     }
     let (node, path) = (&entry.node, Path::new(&*entry.key));
     if !path.is_absolute() || path.file_name().is_none() || entry.key.contains('\0') {
         reader.report(Rule::Invalid, entry.position, "a file needs an absolute path, such as /etc/app.conf");
     }
-    reader.attributes_with_hint(node, &FILE_ATTRIBUTES, |entry| {
+    reader.attributes_with_hint(node, keys::FILE, |entry| {
         entry.key.starts_with('/').then(|| "it looks like a file, which belongs one level up".to_owned())
     })?;
     let mode = reader.optional(node, "mode", read_mode);
-    let (owner, group) = (reader.optional(node, "owner", Reader::text), reader.optional(node, "group", Reader::text));
+    let (owner, group) =
+        (reader.optional(node, "owner", ModelReader::text), reader.optional(node, "group", ModelReader::text));
     let secrets = secrets::read(reader, node);
     let content = if mode.is_some_and(|mode| mode & TYPE_BITS == LINK) {
         read_link(reader, node)
@@ -82,7 +69,7 @@ pub fn read_file(reader: &mut Reader, entry: &Entry) -> Option<Action> {
     Some(Action::File(File { path: path.components().collect(), content, mode, owner, group, validate, backup }))
 }
 
-fn read_validate(reader: &mut Reader, node: &Node, content: &Content) -> Option<Program> {
+fn read_validate(reader: &mut ModelReader, node: &Node, content: &Content) -> Option<Program> {
     let program = read_program(reader, node)?;
     if matches!(content, Content::Link(_)) {
         reader.invalid(node, "a link has no content to validate; move validate to its target")
@@ -98,7 +85,7 @@ fn read_validate(reader: &mut Reader, node: &Node, content: &Content) -> Option<
 }
 
 /// Only a clear no gives up the backup.
-fn read_backup(reader: &mut Reader, node: &Node) -> Option<Backup> {
+fn read_backup(reader: &mut ModelReader, node: &Node) -> Option<Backup> {
     match reader.text(node)?.trim().to_lowercase().as_str() {
         "false" | "no" | "n" | "0" | "off" => Some(Backup::None),
         "true" | "yes" | "y" | "1" | "on" => Some(Backup::Keep),
@@ -107,7 +94,7 @@ fn read_backup(reader: &mut Reader, node: &Node) -> Option<Backup> {
     }
 }
 
-fn is_for_windows(reader: &mut Reader, entry: &Entry) -> bool {
+fn is_for_windows(reader: &mut ModelReader, entry: &Entry) -> bool {
     let is_windows = matches!(entry.key.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'\\' | b'/', ..] | [b'\\', ..]);
     if is_windows {
         reader.windows(entry);
@@ -115,7 +102,7 @@ fn is_for_windows(reader: &mut Reader, entry: &Entry) -> bool {
     is_windows
 }
 
-fn read_mode(reader: &mut Reader, node: &Node) -> Option<u32> {
+fn read_mode(reader: &mut ModelReader, node: &Node) -> Option<u32> {
     let text = reader.text(node)?;
     let mode = u32::from_str_radix(text.trim().to_lowercase().trim_start_matches("0o"), 8).ok();
     mode.or_else(|| {
@@ -123,17 +110,17 @@ fn read_mode(reader: &mut Reader, node: &Node) -> Option<u32> {
     })
 }
 
-fn read_link(reader: &mut Reader, node: &Node) -> Option<Content> {
+fn read_link(reader: &mut ModelReader, node: &Node) -> Option<Content> {
     if node.get("content").is_none_or(Node::is_empty) {
         return reader.invalid(node, "mode 120xxx makes a link; give its target as content");
     }
     if let Some(digest) = node.entry("sha256").filter(|digest| !digest.node.is_empty()) {
         reader.ignored(Refusal::Always, digest.position, "sha256 is ignored, as a link has no content; remove it");
     }
-    reader.optional(node, "content", Reader::text).map(|target| Content::Link(target.into()))
+    reader.optional(node, "content", ModelReader::text).map(|target| Content::Link(target.into()))
 }
 
-fn read_content(reader: &mut Reader, node: &Node, secrets: &Secrets) -> Option<Content> {
+fn read_content(reader: &mut ModelReader, node: &Node, secrets: &Secrets) -> Option<Content> {
     // Even an empty context makes the file a template.
     let context = node.get("context").filter(|context| context.kind() != Some(Kind::Null));
     let context = context.map(|context| secrets::with_placeholders(reader, context, secrets));
@@ -159,7 +146,12 @@ fn read_content(reader: &mut Reader, node: &Node, secrets: &Secrets) -> Option<C
     }
 }
 
-fn read_inline(reader: &mut Reader, content: &Node, encoding: Option<&str>, context: Option<&Node>) -> Option<Content> {
+fn read_inline(
+    reader: &mut ModelReader,
+    content: &Node,
+    encoding: Option<&str>,
+    context: Option<&Node>,
+) -> Option<Content> {
     let text = match content.kind() {
         Some(_) => content.text().unwrap_or_default().to_owned(),
         None => content.to_json(JsonStyle::Python),
@@ -208,7 +200,7 @@ fn base64_digits(text: &str) -> Option<Vec<u8>> {
     digits.len().is_multiple_of(4).then_some(digits)
 }
 
-fn check_encoding(reader: &mut Reader, node: &Node) {
+fn check_encoding(reader: &mut ModelReader, node: &Node) {
     if let Some(encoding) = node.get("encoding")
         && encoding.text().is_some_and(|name| name != "base64" && name.trim().eq_ignore_ascii_case("base64"))
     {
@@ -216,7 +208,7 @@ fn check_encoding(reader: &mut Reader, node: &Node) {
     }
 }
 
-fn check_context(reader: &mut Reader, node: &Node) {
+fn check_context(reader: &mut ModelReader, node: &Node) {
     let Some(context) = node.get("context").filter(|_| !node.get("content").is_some_and(Node::is_unknown)) else {
         return;
     };
@@ -226,7 +218,7 @@ fn check_context(reader: &mut Reader, node: &Node) {
     }
 }
 
-fn check_inline_digest(reader: &mut Reader, node: &Node, content: &Content) {
+fn check_inline_digest(reader: &mut ModelReader, node: &Node, content: &Content) {
     use sha2::{Digest, Sha256};
     reader.optional(node, "sha256", |reader, written| match (read_digest(reader, written), content) {
         (Some(digest), Content::Inline(bytes)) if Sha256::digest(bytes)[..] != digest => {
@@ -236,13 +228,13 @@ fn check_inline_digest(reader: &mut Reader, node: &Node, content: &Content) {
     });
 }
 
-fn read_download(reader: &mut Reader, node: &Node) -> Option<Download> {
-    let authentication = reader.optional(node, "authentication", Reader::text);
+fn read_download(reader: &mut ModelReader, node: &Node) -> Option<Download> {
+    let authentication = reader.optional(node, "authentication", ModelReader::text);
     let sha256 = reader.optional(node, "sha256", read_digest);
     Some(Download { location: reader.optional(node, "source", read_location)?, authentication, sha256 })
 }
 
-fn read_digest(reader: &mut Reader, node: &Node) -> Option<[u8; 32]> {
+fn read_digest(reader: &mut ModelReader, node: &Node) -> Option<[u8; 32]> {
     let digits: Option<Vec<_>> = reader.text(node)?.trim().chars().map(|digit| digit.to_digit(16)).collect();
     let pairs = digits.filter(|digits| digits.len() == 64);
     let digest =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Action, Obstacle, Section};
+use super::{Action, Section, WhyUnrunnable};
 use crate::{Entry, Node};
 
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub struct Item {
 
 impl Item {
     pub(super) fn new(entry: &Entry, section: Section, action: Option<Action>) -> Self {
-        let action = action.unwrap_or(Action::Unrunnable(section, Obstacle::Unreadable));
+        let action = action.unwrap_or(Action::Unrunnable(section, WhyUnrunnable::Unreadable));
         Self { name: entry.key.clone(), action: action.into(), has_unknowns: entry.node.any(&Node::is_unknown) }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::reader::Reader;
+use super::reader::ModelReader;
 use crate::{Node, UNKNOWN_MARK};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl<'a> SecretReference<'a> {
     }
 }
 
-pub(super) fn read_location(reader: &mut Reader, node: &Node) -> Option<Location> {
+pub(super) fn read_location(reader: &mut ModelReader, node: &Node) -> Option<Location> {
     let text = reader.text(node)?;
     if node.is_unknown() {
         return Some(

@@ -8,6 +8,7 @@ mod context;
 mod duration;
 mod files;
 mod item;
+pub mod keys;
 mod location;
 pub mod mustache;
 mod packages;

@@ -2,12 +2,12 @@
 
 use crate::{Extent, Finding, JsonStyle, Kind, MAX_DEPTH, Node, Position, Rule};
 
-enum Part<'a> {
+enum MustachePart<'a> {
     Text(&'a str),
     Escaped(&'a str),
     Raw(&'a str),
-    Section(&'a str, Vec<Part<'a>>),
-    Inverted(&'a str, Vec<Part<'a>>),
+    Section(&'a str, Vec<MustachePart<'a>>),
+    Inverted(&'a str, Vec<MustachePart<'a>>),
 }
 
 /// For a download, which has the whole limit to itself.
@@ -20,7 +20,7 @@ pub fn render(template: &str, context: &Node) -> Result<String, String> {
 
 /// `spent` is what the document has expanded to so far. A finding has no position of its own.
 pub fn render_within(template: &str, context: &Node, spent: &mut Extent) -> Result<String, Finding> {
-    let parts = Parser { source: template, offset: 0, open: "{{", close: "}}", spent }.parts(None, 0)?;
+    let parts = MustacheParser { source: template, offset: 0, open: "{{", close: "}}", spent }.parts(None, 0)?;
     let mut renderer = Renderer { out: String::new(), stack: vec![context.clone()], spent };
     renderer.parts(&parts)?;
     Ok(renderer.out)
@@ -62,7 +62,7 @@ pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-struct Parser<'a, 's> {
+struct MustacheParser<'a, 's> {
     source: &'a str,
     offset: usize,
     open: &'a str,
@@ -70,19 +70,19 @@ struct Parser<'a, 's> {
     spent: &'s mut Extent,
 }
 
-impl<'a> Parser<'a, '_> {
-    fn parts(&mut self, section: Option<&str>, depth: usize) -> Result<Vec<Part<'a>>, Finding> {
+impl<'a> MustacheParser<'a, '_> {
+    fn parts(&mut self, section: Option<&str>, depth: usize) -> Result<Vec<MustachePart<'a>>, Finding> {
         if depth > MAX_DEPTH {
             let message = format!("Mustache sections exceed the limit of {MAX_DEPTH} levels");
             return Err(Finding::new(Rule::Limit, Position::START, message));
         }
         let mut parts = Vec::new();
         while let Some((text, sigil, name)) = self.next_tag() {
-            spend(self.spent, 2 * size_of::<Part>())?;
-            parts.push(Part::Text(text));
+            spend(self.spent, 2 * size_of::<MustachePart>())?;
+            parts.push(MustachePart::Text(text));
             match sigil {
-                Some('#') => parts.push(Part::Section(name, self.parts(Some(name), depth + 1)?)),
-                Some('^') => parts.push(Part::Inverted(name, self.parts(Some(name), depth + 1)?)),
+                Some('#') => parts.push(MustachePart::Section(name, self.parts(Some(name), depth + 1)?)),
+                Some('^') => parts.push(MustachePart::Inverted(name, self.parts(Some(name), depth + 1)?)),
                 Some('/') if section == Some(name) => return Ok(parts),
                 Some('/') => {
                     return Err(invalid(format!("Mustache closes the section {name:?}, which is not the open one")));
@@ -91,13 +91,15 @@ impl<'a> Parser<'a, '_> {
                     [open, close] => (self.open, self.close) = (open, close),
                     _ => return Err(invalid("Mustache needs two delimiters between {{= and =}}")),
                 },
-                Some('{' | '&') => parts.push(Part::Raw(name)),
+                Some('{' | '&') => parts.push(MustachePart::Raw(name)),
                 Some(_) => {}
-                None if self.is_after_empty_tag() => parts.extend([Part::Text(self.open), Part::Text(self.close)]),
-                None => parts.push(Part::Escaped(name)),
+                None if self.is_after_empty_tag() => {
+                    parts.extend([MustachePart::Text(self.open), MustachePart::Text(self.close)])
+                }
+                None => parts.push(MustachePart::Escaped(name)),
             }
         }
-        parts.push(Part::Text(&self.source[self.offset..]));
+        parts.push(MustachePart::Text(&self.source[self.offset..]));
         section.map_or(Ok(parts), |name| {
             Err(invalid(format!("the Mustache section {name:?} is never closed; add {{{{/{name}}}}}")))
         })
@@ -147,25 +149,25 @@ struct Renderer<'s> {
 }
 
 impl Renderer<'_> {
-    fn parts(&mut self, parts: &[Part]) -> Result<(), Finding> {
+    fn parts(&mut self, parts: &[MustachePart]) -> Result<(), Finding> {
         for part in parts {
             spend(self.spent, self.stack.len())?;
             match part {
-                Part::Text(text) => self.write(text)?,
-                Part::Escaped(name) => {
+                MustachePart::Text(text) => self.write(text)?,
+                MustachePart::Escaped(name) => {
                     let text = self.printed(name);
                     text.split_inclusive(['&', '<', '>', '"']).try_for_each(|piece| self.write(&escape(piece)))?
                 }
-                Part::Raw(name) => {
+                MustachePart::Raw(name) => {
                     let text = self.printed(name);
                     self.write(&text)?
                 }
-                Part::Inverted(name, body) => {
+                MustachePart::Inverted(name, body) => {
                     if self.truthy(name).is_none() {
                         self.parts(body)?
                     }
                 }
-                Part::Section(name, body) => {
+                MustachePart::Section(name, body) => {
                     for item in self.truthy(name).iter().flat_map(Node::one_or_many) {
                         self.stack.push(item.clone());
                         self.parts(body)?;

@@ -1,12 +1,11 @@
 //! The `packages` section.
 
-use super::reader::Reader;
-use super::{Action, Item, Obstacle, PackageManager, Packages, Section};
+use super::reader::ModelReader;
+use super::{Action, Item, PackageManager, Packages, Section, WhyUnrunnable, keys};
 use crate::{Entry, Node};
 
-pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
-    let known: Vec<_> = PackageManager::BY_KEY.iter().map(|(key, _)| *key).chain(["msi"]).collect();
-    reader.attributes_with_hint(section, &known, |entry| {
+pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
+    reader.attributes_with_hint(section, &keys::packages(), |entry| {
         (!entry.node.is_map())
             .then(|| "a package belongs one level down, under its manager, such as yum or apt".to_owned())
     });
@@ -14,9 +13,13 @@ pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
     let mut items = Vec::new();
     if let Some(entry) = filled("msi") {
         reader.within(entry, |reader, _| reader.windows(entry));
-        items.push(Item::new(entry, Section::Packages, Some(Action::Unrunnable(Section::Packages, Obstacle::Windows))));
+        items.push(Item::new(
+            entry,
+            Section::Packages,
+            Some(Action::Unrunnable(Section::Packages, WhyUnrunnable::Windows)),
+        ));
     }
-    for (key, manager) in PackageManager::BY_KEY {
+    for (key, manager) in PackageManager::by_key() {
         let Some(entry) = filled(key) else { continue };
         items.push(Item::new(
             entry,
@@ -27,7 +30,7 @@ pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
     items
 }
 
-fn read_manager(reader: &mut Reader, manager: PackageManager, node: &Node) -> Option<Action> {
+fn read_manager(reader: &mut ModelReader, manager: PackageManager, node: &Node) -> Option<Action> {
     if !node.is_map() {
         return reader.invalid(node, "expected a map of names to versions, such as {nginx: []}");
     }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::keys::Key;
 use super::{parse_duration, safeguards};
 use crate::{AUTHENTICATION_KEY, Entry, Extent, Finding, KeyPath, Node, Position, Refusal, Rule, nearest};
 
-pub struct Reader<'a> {
+pub struct ModelReader<'a> {
     path: Vec<Arc<str>>,
     findings: &'a mut Vec<Finding>,
     /// What the document has expanded to so far.
     pub spent: Extent,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ModelReader<'a> {
     pub fn new(path: &[&str], findings: &'a mut Vec<Finding>) -> Self {
         Self { path: KeyPath::of(path).0, findings, spent: Extent::default() }
     }
@@ -92,21 +93,22 @@ impl<'a> Reader<'a> {
     }
 
     /// The same, with a warning for each key that is not listed.
-    pub fn attributes(&mut self, node: &Node, known: &[&str]) -> Option<()> {
+    pub fn attributes(&mut self, node: &Node, known: &[Key]) -> Option<()> {
         self.attributes_with_hint(node, known, |_| None)
     }
 
     pub fn attributes_with_hint(
         &mut self,
         node: &Node,
-        known: &[&str],
+        known: &[Key],
         hint: impl Fn(&Entry) -> Option<String>,
     ) -> Option<()> {
-        for entry in node.entries().iter().filter(|entry| !known.contains(&&*entry.key)) {
+        for entry in node.entries().iter().filter(|entry| known.iter().all(|(key, ..)| **key != *entry.key)) {
             if self.spent.is_over_limit() {
                 break;
             }
-            let (advice, refusal) = if let Some(advice) = self.safeguard_advice(entry, node, known) {
+            let known: Vec<_> = known.iter().map(|(key, ..)| *key).collect();
+            let (advice, refusal) = if let Some(advice) = self.safeguard_advice(entry, node, &known) {
                 (advice, Refusal::Always)
             } else if let Some(meant) = nearest(&entry.key, known.iter().copied()) {
                 (format!("did you mean {meant}?"), self.refusal_if(!entry.node.is_empty()))

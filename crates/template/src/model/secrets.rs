@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::location::read_location;
-use super::reader::Reader;
+use super::reader::ModelReader;
 use super::safeguards::is_one_typo_from;
 use super::{Content, Download, Location, SecretTemplate, Secrets};
 use crate::{Entry, Extent, Kind, Node, Refusal, Rule};
@@ -13,12 +13,12 @@ const MOST_COMPARED: usize = 200;
 /// Variables that a shell has without being given them.
 const USUAL_VARIABLES: [&str; 9] = ["HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "UID", "USER"];
 
-pub fn read(reader: &mut Reader, attributes: &Node) -> Secrets {
+pub fn read(reader: &mut ModelReader, attributes: &Node) -> Secrets {
     reader.optional(attributes, "secrets", read_map).unwrap_or_default()
 }
 
 /// A command gets its secrets in its environment, so a `{{NAME}}` in it stays as it is.
-pub fn read_for_command(reader: &mut Reader, attributes: &Node) -> Secrets {
+pub fn read_for_command(reader: &mut ModelReader, attributes: &Node) -> Secrets {
     let secrets = read(reader, attributes);
     let parts =
         ["command", "test", "env"].into_iter().filter(|_| !secrets.is_empty()).filter_map(|key| attributes.get(key));
@@ -42,7 +42,7 @@ fn text_of(part: &Node) -> String {
 }
 
 /// Reports a command that never reads a secret, but reads a name like it that nothing sets.
-fn check_spelling(reader: &mut Reader, attributes: &Node, secrets: &Secrets) {
+fn check_spelling(reader: &mut ModelReader, attributes: &Node, secrets: &Secrets) {
     let Some(written) = attributes.get("secrets").filter(|_| !secrets.is_empty()) else { return };
     let parts = ["command", "test", "env"].into_iter().filter_map(|key| attributes.get(key));
     let text = parts.map(text_of).collect::<Vec<_>>().join(" ");
@@ -88,7 +88,7 @@ fn is_slip_for(word: &str, name: &str) -> bool {
     strsim::osa_distance(word, name) == 1 && stem(word) != stem(name) && (name.len() > 4 || !is_other_word)
 }
 
-fn read_map(reader: &mut Reader, node: &Node) -> Option<Secrets> {
+fn read_map(reader: &mut ModelReader, node: &Node) -> Option<Secrets> {
     // AWS's tools do not know the key, so a template may use it for a note.
     reader
         .safeguard(|reader| if node.is_map() { Some(()) } else { reader.invalid(node, "expected {NAME: LOCATION}") })?;
@@ -110,7 +110,7 @@ fn read_map(reader: &mut Reader, node: &Node) -> Option<Secrets> {
 }
 
 /// The Mustache context of a file, in which each secret renders as its own `{{NAME}}`.
-pub fn with_placeholders(reader: &mut Reader, context: &Node, secrets: &Secrets) -> Node {
+pub fn with_placeholders(reader: &mut ModelReader, context: &Node, secrets: &Secrets) -> Node {
     if secrets.is_empty() {
         return context.clone();
     }
@@ -130,7 +130,7 @@ pub fn with_placeholders(reader: &mut Reader, context: &Node, secrets: &Secrets)
 }
 
 /// Adds a file's secrets to its content.
-pub fn attach(reader: &mut Reader, attributes: &Node, content: Content, secrets: Secrets) -> Content {
+pub fn attach(reader: &mut ModelReader, attributes: &Node, content: Content, secrets: Secrets) -> Content {
     let Some(written) = attributes.get("secrets").filter(|_| !secrets.is_empty()) else { return content };
     let is_json = attributes.get("content").is_some_and(|content| content.kind().is_none() && !content.is_empty());
     let mut template = SecretTemplate { content, secrets, is_json };

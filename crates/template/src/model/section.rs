@@ -2,33 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-/// `Ord` is for sorted sets only. A rule about a section is a method with a full `match`, so that a new section must answer it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Section {
-    Packages,
-    Groups,
-    Users,
-    Sources,
-    Files,
-    Commands,
-    Services,
-    WaitFor,
+crate::enum_with_all! {
+    /// In the order in which they run. A rule about a section is a method with a full `match`, and never a comparison,
+    /// so that a new section must answer it.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub enum Section {
+        Packages,
+        Groups,
+        Users,
+        Sources,
+        Files,
+        Commands,
+        Services,
+        WaitFor,
+    }
 }
 
 impl Section {
-    /// In the order in which they run.
-    pub const ALL: [Self; 8] = [
-        Self::Packages,
-        Self::Groups,
-        Self::Users,
-        Self::Sources,
-        Self::Files,
-        Self::Commands,
-        Self::Services,
-        Self::WaitFor,
-    ];
-
     pub fn key(self) -> &'static str {
         match self {
             Self::Packages => "packages",
@@ -72,12 +63,17 @@ impl Section {
         }
     }
 
-    /// Whether a service can list its entries by name, to be restarted when they change. Packages are listed by manager.
-    pub fn is_listed_by_services(self) -> bool {
-        match self {
-            Self::Groups | Self::Users | Self::Sources | Self::Files | Self::Commands => true,
-            Self::Packages | Self::Services | Self::WaitFor => false,
-        }
+    /// What it means when a service lists the section's entries. `None` if it cannot.
+    pub(super) fn restart_description(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Packages => "MANAGER: [NAME]. Restart if the same config installs one of these packages.",
+            Self::Groups => "Restart if the same config creates one of these groups.",
+            Self::Users => "Restart if the same config creates or changes one of these users.",
+            Self::Sources => "Restart if the same config unpacks an archive into one of these directories.",
+            Self::Files => "Restart if one of these files of the same config gets new content.",
+            Self::Commands => "Restart if one of these commands of the same config runs.",
+            Self::Services | Self::WaitFor => return None,
+        })
     }
 
     /// Whether it runs after every section that can restart a service.

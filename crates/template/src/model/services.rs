@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::reader::Reader;
-use super::{Action, Item, Obstacle, PackageManager, Section, Service, ServiceManager, Trigger};
+use super::reader::ModelReader;
+use super::{Action, Item, PackageManager, Section, Service, ServiceManager, Trigger, WhyUnrunnable, keys};
 use crate::{Entry, Node};
 
-const ATTRIBUTES: [&str; 8] =
-    ["enabled", "ensureRunning", "files", "sources", "packages", "commands", "users", "groups"];
-
-pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
-    reader.attributes_with_hint(section, &["systemd", "sysvinit", "windows"], |entry| {
-        let is_service = ATTRIBUTES.iter().any(|key| entry.node.get(key).is_some());
+pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
+    reader.attributes_with_hint(section, keys::SERVICE_MANAGERS, |entry| {
+        let is_service = keys::service().iter().any(|(key, ..)| entry.node.get(key).is_some());
         is_service.then(|| "a service belongs one level down, under sysvinit or systemd".to_owned())
     });
     let mut items = Vec::new();
@@ -30,15 +27,15 @@ pub fn read(reader: &mut Reader, section: &Node) -> Vec<Item> {
     items
 }
 
-fn read_service(reader: &mut Reader, manager: Option<ServiceManager>, entry: &Entry) -> Option<Action> {
+fn read_service(reader: &mut ModelReader, manager: Option<ServiceManager>, entry: &Entry) -> Option<Action> {
     let Some(manager) = manager else {
         reader.windows(entry);
-        return Some(Action::Unrunnable(Section::Services, Obstacle::Windows));
+        return Some(Action::Unrunnable(Section::Services, WhyUnrunnable::Windows));
     };
     let node = &entry.node;
     // cfn-init only looks for the keys that it knows, so it boots with a value of any other shape.
     let restart_on = reader.leniently(|reader| {
-        reader.attributes(node, &ATTRIBUTES);
+        reader.attributes(node, &keys::service());
         triggers(reader, node)
     });
     Some(Action::Service(Service {
@@ -50,9 +47,11 @@ fn read_service(reader: &mut Reader, manager: Option<ServiceManager>, entry: &En
     }))
 }
 
-fn triggers(reader: &mut Reader, service: &Node) -> BTreeSet<Trigger> {
+fn triggers(reader: &mut ModelReader, service: &Node) -> BTreeSet<Trigger> {
     let mut triggers = reader.optional(service, "packages", package_triggers).unwrap_or_default();
-    for section in Section::ALL.into_iter().filter(|section| section.is_listed_by_services()) {
+    for section in
+        Section::ALL.into_iter().filter(|each| *each != Section::Packages && each.restart_description().is_some())
+    {
         let names = reader.optional(service, section.key(), usable_names).unwrap_or_default();
         triggers.extend(names.into_iter().map(|name| Trigger::Entry(section, name)));
     }
@@ -60,7 +59,7 @@ fn triggers(reader: &mut Reader, service: &Node) -> BTreeSet<Trigger> {
 }
 
 /// One bad item must not lose the restarts for the others.
-fn usable_names(reader: &mut Reader, list: &Node) -> Option<Vec<String>> {
+fn usable_names(reader: &mut ModelReader, list: &Node) -> Option<Vec<String>> {
     match list.items() {
         Some(items) => {
             Some(items.iter().filter(|item| !item.is_empty()).filter_map(|item| reader.text(item)).collect())
@@ -69,10 +68,10 @@ fn usable_names(reader: &mut Reader, list: &Node) -> Option<Vec<String>> {
     }
 }
 
-fn package_triggers(reader: &mut Reader, managers: &Node) -> Option<BTreeSet<Trigger>> {
-    reader.attributes(managers, &PackageManager::BY_KEY.map(|(key, _)| key))?;
+fn package_triggers(reader: &mut ModelReader, managers: &Node) -> Option<BTreeSet<Trigger>> {
+    reader.attributes(managers, &keys::package_names())?;
     let mut triggers = BTreeSet::new();
-    for (key, manager) in PackageManager::BY_KEY {
+    for (key, manager) in PackageManager::by_key() {
         let names = reader.optional(managers, key, usable_names);
         triggers.extend(names.into_iter().flatten().map(|name| Trigger::Package(manager, name)));
     }

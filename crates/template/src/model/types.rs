@@ -18,11 +18,11 @@ pub enum Action {
     Service(Service),
     WaitFor(WaitFor),
     /// Shown in a plan, and refused by a run.
-    Unrunnable(Section, Obstacle),
+    Unrunnable(Section, WhyUnrunnable),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum WhyUnrunnable {
     Windows,
     /// Too much of the entry is unknown or wrong to say what it would do.
     Unreadable,
@@ -34,7 +34,14 @@ impl Action {
             Self::Source(source) => Some(&source.archive),
             Self::File(File { content: Content::Download { from, .. }, .. }) => Some(from),
             Self::File(File { content: Content::WithSecrets(template), .. }) => template.download(),
-            _ => None,
+            Self::File(File { content: Content::Inline(_) | Content::Link(_) | Content::Unresolved(_), .. })
+            | Self::Packages(_)
+            | Self::Group(_)
+            | Self::User(_)
+            | Self::Command(_)
+            | Self::Service(_)
+            | Self::WaitFor(_)
+            | Self::Unrunnable(..) => None,
         }
     }
 
@@ -53,27 +60,35 @@ impl Action {
     }
 }
 
-/// The package managers, in the order in which they run. `dnf` is `Yum`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PackageManager {
-    Rpm,
-    Apt,
-    Yum,
-    Zypper,
-    Python,
-    Rubygems,
+crate::enum_with_all! {
+    /// The package managers, in the order in which they run. `dnf` is `Yum`.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    pub enum PackageManager {
+        Rpm,
+        Apt,
+        Yum,
+        Zypper,
+        Python,
+        Rubygems,
+    }
 }
 
 impl PackageManager {
-    pub const BY_KEY: [(&str, Self); 7] = [
-        ("rpm", Self::Rpm),
-        ("apt", Self::Apt),
-        ("dnf", Self::Yum),
-        ("yum", Self::Yum),
-        ("zypper", Self::Zypper),
-        ("python", Self::Python),
-        ("rubygems", Self::Rubygems),
-    ];
+    /// Each key of the `packages` section, in the order in which they run.
+    pub fn by_key() -> impl Iterator<Item = (&'static str, Self)> {
+        Self::ALL.into_iter().flat_map(|manager| manager.keys().iter().map(move |key| (*key, manager)))
+    }
+
+    fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Rpm => &["rpm"],
+            Self::Apt => &["apt"],
+            Self::Yum => &["dnf", "yum"],
+            Self::Zypper => &["zypper"],
+            Self::Python => &["python"],
+            Self::Rubygems => &["rubygems"],
+        }
+    }
 }
 
 /// All that one manager installs in one config, which makes one step.

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use super::commands::read_program;
-use super::reader::Reader;
-use super::{Action, Image, ImageVersion, Location, Probe, WaitFor};
+use super::reader::ModelReader;
+use super::{Action, Image, ImageVersion, Location, Probe, WaitFor, keys};
 use crate::{Entry, Node, Refusal};
 
 pub const PROBES: [&str; 6] = ["url", "tcp", "file", "command", "unit", "image"];
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 
-pub fn read(reader: &mut Reader, entry: &Entry) -> Option<Action> {
+pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     let node = &entry.node;
-    reader.attributes(node, &[&PROBES[..], &["contains", "timeout"]].concat())?;
+    reader.attributes(node, keys::CHECK)?;
     let timeout =
-        reader.safeguard(|reader| reader.optional(node, "timeout", Reader::duration)).unwrap_or(DEFAULT_TIMEOUT);
-    let contains = reader.safeguard(|reader| reader.optional(node, "contains", Reader::text));
+        reader.safeguard(|reader| reader.optional(node, "timeout", ModelReader::duration)).unwrap_or(DEFAULT_TIMEOUT);
+    let contains = reader.safeguard(|reader| reader.optional(node, "contains", ModelReader::text));
     let given: Vec<_> = PROBES.into_iter().filter(|key| node.get(key).is_some_and(|value| !value.is_empty())).collect();
     let [kind] = given[..] else {
         return reader.invalid(node, format!("a waitFor check takes exactly one of {}", PROBES.join(", ")));
@@ -27,7 +27,7 @@ pub fn read(reader: &mut Reader, entry: &Entry) -> Option<Action> {
     Some(Action::WaitFor(WaitFor { probe, timeout }))
 }
 
-fn read_probe(reader: &mut Reader, kind: &str, node: &Node, contains: Option<String>) -> Option<Probe> {
+fn read_probe(reader: &mut ModelReader, kind: &str, node: &Node, contains: Option<String>) -> Option<Probe> {
     if kind == "command" {
         return read_program(reader, node).map(Probe::Command);
     }

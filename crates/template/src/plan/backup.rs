@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::file_change::{Access, Account, Existing, FileChange, Kind, Operation, Place};
+use super::file_change::{Account, Existing, FileAccess, FileChange, FileKind, FilePlace, Operation};
 use crate::model::{Backup, Content, File};
 
 /// A directory whose name ends like this is one that a program reads whole.
@@ -21,17 +21,17 @@ pub enum Site {
     /// As `NAME.bak`, like AWS's tools.
     Beside,
     /// In a private directory.
-    Away(Reason),
+    Away(BackupReason),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reason {
+pub enum BackupReason {
     Exposed,
     /// `NAME.bak` is a directory, which is never deleted.
     Taken,
 }
 
-impl Reason {
+impl BackupReason {
     pub fn describe(self, path: &Path) -> String {
         let backup = path_for(path.file_name().unwrap_or_default());
         match self {
@@ -45,11 +45,11 @@ pub fn path_for(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().with_added_extension("bak")
 }
 
-pub fn site(path: &Path, place: &dyn Place) -> Site {
+pub fn site(path: &Path, place: &dyn FilePlace) -> Site {
     if is_exposed(path) || place.is_exposed() {
-        Site::Away(Reason::Exposed)
-    } else if matches!(place.backup(), Existing::Found(Kind::Directory, _)) {
-        Site::Away(Reason::Taken)
+        Site::Away(BackupReason::Exposed)
+    } else if matches!(place.backup(), Existing::Found(FileKind::Directory, _)) {
+        Site::Away(BackupReason::Taken)
     } else {
         Site::Beside
     }
@@ -77,19 +77,19 @@ fn is_listed(word: &str, list: &str) -> bool {
 }
 
 /// The most that a backup keeps of its access: nobody may do more with it than with the file, and it has no set-id bit.
-pub fn limited(backup: &Access, file: &Access) -> Access {
+pub fn limited(backup: &FileAccess, file: &FileAccess) -> FileAccess {
     // The members of another group are others to the file.
     let for_group = if backup.group == file.group { file.mode & 0o070 } else { (file.mode & 0o007) << 3 };
     // Not the file's new owner, who was never meant to see the old content.
     let user = if backup.user == file.user { backup.user.clone() } else { Account::Id(0) };
-    Access { mode: backup.mode & file.mode & (0o707 | for_group), user, group: backup.group.clone() }
+    FileAccess { mode: backup.mode & file.mode & (0o707 | for_group), user, group: backup.group.clone() }
 }
 
 /// What a plan says about backups. The usual `NAME.bak` of a file goes without saying.
-pub fn describe(file: &File, change: &FileChange, place: &dyn Place) -> Vec<String> {
+pub fn describe(file: &File, change: &FileChange, place: &dyn FilePlace) -> Vec<String> {
     let name = path_for(file.path.file_name().unwrap_or_default());
     let is_replaced = matches!(change.operation, Operation::Replace | Operation::ReplaceUncompared);
-    let is_directory = matches!(change.existing, Existing::Found(Kind::Directory, _));
+    let is_directory = matches!(change.existing, Existing::Found(FileKind::Directory, _));
     let is_kept = is_replaced && (is_directory || file.backup == Backup::Keep);
     let kept = is_kept.then(|| site(&file.path, place)).and_then(|site| match site {
         Site::Beside => is_directory.then(|| format!("the directory is kept as {}", name.display())),
@@ -98,10 +98,12 @@ pub fn describe(file: &File, change: &FileChange, place: &dyn Place) -> Vec<Stri
     let live =
         || if matches!(file.content, Content::Link(_)) { place.linked_access() } else { Some(change.wanted.clone()) };
     let earlier = match place.backup() {
-        Existing::Found(Kind::Directory, _) | Existing::Nothing | Existing::Unknown(_) => None,
+        Existing::Found(FileKind::Directory, _) | Existing::Nothing | Existing::Unknown(_) => None,
         Existing::Found(..) if is_replaced && !is_kept => Some("is removed"),
         Existing::Found(..) if site(&file.path, place) != Site::Beside => Some("is moved to a private directory"),
-        Existing::Found(Kind::File, old) if !is_replaced && live().is_some_and(|live| limited(&old, &live) != old) => {
+        Existing::Found(FileKind::File, old)
+            if !is_replaced && live().is_some_and(|live| limited(&old, &live) != old) =>
+        {
             Some("is made no more open than the file")
         }
         Existing::Found(..) => None,
@@ -129,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_backup_gives_nobody_more_than_the_file_does() {
-        let access = |mode, user, group| Access { mode, user: Account::Id(user), group: Account::Id(group) };
+        let access = |mode, user, group| FileAccess { mode, user: Account::Id(user), group: Account::Id(group) };
         for (backup, file, expected) in [
             (access(0o644, 0, 0), access(0o644, 0, 0), access(0o644, 0, 0)),
             (access(0o644, 0, 0), access(0o600, 0, 0), access(0o600, 0, 0)),

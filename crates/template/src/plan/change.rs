@@ -34,7 +34,7 @@ pub enum AccountChange<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
+pub enum ServiceOperation {
     Enable,
     Disable,
     Start,
@@ -42,7 +42,7 @@ pub enum Operation {
     Restart,
 }
 
-impl Operation {
+impl ServiceOperation {
     pub fn verb(self) -> &'static str {
         match self {
             Self::Enable => "enable",
@@ -62,23 +62,28 @@ pub enum Restart {
 
 /// A field is `None` if it is unknown. The operation is then performed.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct State {
+pub struct ServiceState {
     pub enabled: Option<bool>,
     pub running: Option<bool>,
 }
 
-pub fn operations(service: &Service, state: State, restart: Restart) -> Vec<Operation> {
+pub fn operations(service: &Service, state: ServiceState, restart: Restart) -> Vec<ServiceOperation> {
     let towards = |wanted: Option<bool>, found, on, off| {
         wanted.filter(|_| wanted != found).map(|wanted| if wanted { on } else { off })
     };
     let running = match restart {
-        Restart::Triggered => Some(Operation::Restart),
-        Restart::NotTriggered => towards(service.running, state.running, Operation::Start, Operation::Stop),
+        Restart::Triggered => Some(ServiceOperation::Restart),
+        Restart::NotTriggered => {
+            towards(service.running, state.running, ServiceOperation::Start, ServiceOperation::Stop)
+        }
     };
-    towards(service.enabled, state.enabled, Operation::Enable, Operation::Disable).into_iter().chain(running).collect()
+    towards(service.enabled, state.enabled, ServiceOperation::Enable, ServiceOperation::Disable)
+        .into_iter()
+        .chain(running)
+        .collect()
 }
 
 /// Whether the service has all changes so far, once `operations` are done.
-pub fn leaves_no_old_process(service: &Service, state: State, restart: Restart) -> bool {
+pub fn leaves_no_old_process(service: &Service, state: ServiceState, restart: Restart) -> bool {
     restart == Restart::Triggered || service.running == Some(false) || state.running == Some(false)
 }

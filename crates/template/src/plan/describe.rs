@@ -1,7 +1,7 @@
 //! What a service or a `waitFor` check asks for, in words.
 
-use super::change::{self, Restart, State};
-use super::restarts::Cause;
+use super::change::{self, Restart, ServiceState};
+use super::restarts::RestartCause;
 use crate::format::format_duration;
 use crate::model::{Action, ImageVersion, Location, Probe, WaitFor};
 
@@ -9,10 +9,11 @@ use crate::model::{Action, ImageVersion, Location, Probe, WaitFor};
 pub fn describe_request(action: &Action) -> String {
     match action {
         Action::Service(service) => {
-            let verbs = change::operations(service, State::default(), Restart::NotTriggered)
+            let verbs = change::operations(service, ServiceState::default(), Restart::NotTriggered)
                 .into_iter()
                 .map(|operation| operation.verb().to_owned());
-            let causes: Vec<_> = service.restart_on.iter().map(|trigger| Cause::from(trigger).to_string()).collect();
+            let causes: Vec<_> =
+                service.restart_on.iter().map(|trigger| RestartCause::from(trigger).to_string()).collect();
             verbs
                 .chain((!causes.is_empty()).then(|| format!("restart if {} changes", causes.join(" or "))))
                 .collect::<Vec<_>>()

@@ -14,7 +14,7 @@ pub const SET_GROUP_ID: u32 = 0o2000;
 
 /// The files and accounts of a machine. Nothing here changes it.
 pub trait Disk {
-    fn place(&self, path: &Path) -> Box<dyn Place>;
+    fn place(&self, path: &Path) -> Box<dyn FilePlace>;
 
     fn id(&self, kind: AccountKind, name: &str) -> Option<u32>;
 
@@ -27,11 +27,11 @@ pub trait Disk {
 }
 
 /// One path on a machine.
-pub trait Place {
+pub trait FilePlace {
     fn existing(&self) -> Existing;
 
     /// What a new file gets here if the template names no mode, owner or group.
-    fn default_access(&self) -> Access;
+    fn default_access(&self) -> FileAccess;
 
     /// For a regular file: whether it has this content, if that can be found out.
     fn has_content(&self, content: &NewContent) -> Option<bool>;
@@ -48,7 +48,7 @@ pub trait Place {
     fn declare_link(&self, _target: &Path) {}
 
     /// For a link: the access of the regular file that it leads to.
-    fn linked_access(&self) -> Option<Access> {
+    fn linked_access(&self) -> Option<FileAccess> {
         None
     }
 
@@ -89,20 +89,20 @@ pub struct NamedOwner {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Access {
+pub struct FileAccess {
     pub mode: u32,
     pub user: Account,
     pub group: Account,
 }
 
-impl Access {
+impl FileAccess {
     pub fn has_owner_of(&self, other: &Self) -> bool {
         (&self.user, &self.group) == (&other.user, &other.group)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Link(PathBuf),
     Directory,
@@ -112,13 +112,13 @@ pub enum Kind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Existing {
     Nothing,
-    Found(Kind, Access),
+    Found(FileKind, FileAccess),
     /// The path cannot be examined, for this reason.
     Unknown(String),
 }
 
 impl Existing {
-    pub fn access(&self) -> Option<&Access> {
+    pub fn access(&self) -> Option<&FileAccess> {
         if let Self::Found(_, access) = self { Some(access) } else { None }
     }
 }
@@ -165,10 +165,10 @@ pub struct FileChange {
     pub operation: Operation,
     pub existing: Existing,
     /// For a link, the mode is meant for its target; see `link_mode`.
-    pub wanted: Access,
+    pub wanted: FileAccess,
 }
 
-pub fn inspect(file: &File, owner: &NamedOwner, content: &NewContent, place: &dyn Place) -> FileChange {
+pub fn inspect(file: &File, owner: &NamedOwner, content: &NewContent, place: &dyn FilePlace) -> FileChange {
     if let NewContent::Link(target) = content {
         place.declare_link(target);
     }
@@ -179,12 +179,12 @@ pub fn inspect(file: &File, owner: &NamedOwner, content: &NewContent, place: &dy
         Existing::Unknown(_) => Operation::ReplaceUncompared,
         Existing::Found(kind, access) => {
             let is_same = match (kind, content) {
-                (Kind::Link(old), NewContent::Link(new)) => Some(old == new || place.resolves_like(new)),
+                (FileKind::Link(old), NewContent::Link(new)) => Some(old == new || place.resolves_like(new)),
                 (_, NewContent::Link(_)) => Some(false),
-                (Kind::File, _) => place.has_content(content),
+                (FileKind::File, _) => place.has_content(content),
                 _ => Some(false),
             };
-            let has_mode = access.mode == wanted.mode || *kind != Kind::File;
+            let has_mode = access.mode == wanted.mode || *kind != FileKind::File;
             match is_same {
                 Some(true) if has_mode && access.has_owner_of(&wanted) => Operation::Keep,
                 Some(true) => Operation::SetAccess,
@@ -197,22 +197,22 @@ pub fn inspect(file: &File, owner: &NamedOwner, content: &NewContent, place: &dy
 }
 
 /// Without a mode, a replaced file keeps its own. Without an owner, it goes back to the running user.
-fn wanted_access(file: &File, owner: &NamedOwner, existing: &Existing, place: &dyn Place) -> Access {
+fn wanted_access(file: &File, owner: &NamedOwner, existing: &Existing, place: &dyn FilePlace) -> FileAccess {
     let default = place.default_access();
     let user = owner.user.clone().unwrap_or(default.user);
     let group = owner.group.clone().unwrap_or(default.group);
     let old = || match existing {
-        Existing::Found(Kind::File, access) => Some(access.clone()),
-        Existing::Found(Kind::Link(_), _) => place.linked_access(),
+        Existing::Found(FileKind::File, access) => Some(access.clone()),
+        Existing::Found(FileKind::Link(_), _) => place.linked_access(),
         _ => None,
     };
     let mode = file.mode.or_else(|| Some(kept_mode(&old()?, &user, &group))).unwrap_or(default.mode);
-    Access { mode, user, group }
+    FileAccess { mode, user, group }
 }
 
 /// A set-id bit stays only with the account that it was set for. Otherwise any user could set it on a file of their
 /// own, and have the new file run as root.
-fn kept_mode(old: &Access, user: &Account, group: &Account) -> u32 {
+fn kept_mode(old: &FileAccess, user: &Account, group: &Account) -> u32 {
     let keeps_user_bit = old.user == *user;
     let keeps_group_bit = old.group == *group && (keeps_user_bit || old.user == Account::Id(0));
     let lost = |is_kept, bit| if is_kept { 0 } else { bit };
@@ -244,7 +244,7 @@ fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
 pub struct EmptyDisk;
 
 impl Disk for EmptyDisk {
-    fn place(&self, _path: &Path) -> Box<dyn Place> {
+    fn place(&self, _path: &Path) -> Box<dyn FilePlace> {
         Box::new(Self)
     }
 
@@ -257,13 +257,13 @@ impl Disk for EmptyDisk {
     }
 }
 
-impl Place for EmptyDisk {
+impl FilePlace for EmptyDisk {
     fn existing(&self) -> Existing {
         Existing::Nothing
     }
 
-    fn default_access(&self) -> Access {
-        Access { mode: 0o644, user: Account::Id(0), group: Account::Id(0) }
+    fn default_access(&self) -> FileAccess {
+        FileAccess { mode: 0o644, user: Account::Id(0), group: Account::Id(0) }
     }
 
     fn has_content(&self, _content: &NewContent) -> Option<bool> {
@@ -282,7 +282,7 @@ mod tests {
     #[test]
     fn a_set_id_bit_is_kept_only_for_the_same_account() {
         let kept = |old: (u32, u32), new: (u32, u32)| {
-            let old = Access { mode: 0o6755, user: Account::Id(old.0), group: Account::Id(old.1) };
+            let old = FileAccess { mode: 0o6755, user: Account::Id(old.0), group: Account::Id(old.1) };
             kept_mode(&old, &Account::Id(new.0), &Account::Id(new.1))
         };
         assert_eq!(kept((0, 0), (0, 0)), 0o6755);

@@ -9,23 +9,23 @@ use super::Plan;
 use crate::model::{Action, Section, Service, ServiceManager, Trigger};
 
 /// By `key` of the service.
-pub type OwedRestarts = BTreeMap<String, Owed>;
+pub type PendingRestarts = BTreeMap<String, PendingRestart>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct PendingRestart {
     /// The listed entries that have changed. Without one, no restart is due.
-    pub causes: BTreeSet<Cause>,
+    pub causes: BTreeSet<RestartCause>,
     /// A reload would leave the old `ExecStart` running, so the next restart must be a full one.
     pub unit_changed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cause {
+pub struct RestartCause {
     section: Section,
     name: String,
 }
 
-impl From<&Trigger> for Cause {
+impl From<&Trigger> for RestartCause {
     fn from(trigger: &Trigger) -> Self {
         match trigger {
             Trigger::Package(_, name) => Self { section: Section::Packages, name: name.clone() },
@@ -34,7 +34,7 @@ impl From<&Trigger> for Cause {
     }
 }
 
-impl std::fmt::Display for Cause {
+impl std::fmt::Display for RestartCause {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let noun = if self.section == Section::Packages { "package" } else { self.section.noun() };
         write!(f, "{noun} {}", self.name)
@@ -48,7 +48,7 @@ pub enum Method {
     ReloadOrRestart,
 }
 
-impl Owed {
+impl PendingRestart {
     pub fn method(&self, service: &Service) -> Method {
         match service.manager {
             ServiceManager::Systemd if !self.unit_changed => Method::ReloadOrRestart,
@@ -68,7 +68,7 @@ impl Owed {
     }
 
     pub fn describe_causes(&self) -> String {
-        self.causes.iter().map(Cause::to_string).collect::<Vec<_>>().join(", ")
+        self.causes.iter().map(RestartCause::to_string).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -85,9 +85,14 @@ impl Plan {
         })
     }
 
-    /// The restarts that are owed, and that no step here can make.
-    pub fn restarts_outside<'a>(&self, owed: &'a OwedRestarts) -> impl Iterator<Item = (&'a String, &'a Owed)> {
-        owed.iter().filter(|(name, owed)| !owed.causes.is_empty() && self.services_from(0).all(|own| key(own) != *name))
+    /// The restarts that are pending, and that no step here can make.
+    pub fn restarts_outside<'a>(
+        &self,
+        pending: &'a PendingRestarts,
+    ) -> impl Iterator<Item = (&'a String, &'a PendingRestart)> {
+        pending
+            .iter()
+            .filter(|(name, pending)| !pending.causes.is_empty() && self.services_from(0).all(|own| key(own) != *name))
     }
 
     /// The later services whose unit file, or one of its drop-ins, this step writes.

@@ -39,13 +39,13 @@ pub fn highest_version(wanted: &Packages) -> impl Iterator<Item = Package<'_>> {
 /// Orders versions as rpm does. Digits compare as numbers and sort after letters; `~` sorts before everything.
 fn compare(left: &str, right: &str) -> Ordering {
     #[derive(PartialEq, Eq, PartialOrd, Ord)]
-    enum Part<'a> {
+    enum VersionPart<'a> {
         Tilde,
         End,
         Letters(&'a [u8]),
         Digits(usize, &'a [u8]),
     }
-    fn parts(version: &str) -> Vec<Part<'_>> {
+    fn parts(version: &str) -> Vec<VersionPart<'_>> {
         let (epoch, rest) = version.split_once(':').unwrap_or(("0", version));
         let runs = [epoch, rest].into_iter().flat_map(|text| {
             text.as_bytes().chunk_by(|a, b| {
@@ -53,14 +53,14 @@ fn compare(left: &str, right: &str) -> Ordering {
             })
         });
         let parts = runs.filter_map(|run| match run {
-            [b'~'] => Some(Part::Tilde),
+            [b'~'] => Some(VersionPart::Tilde),
             [b'0'..=b'9', ..] => {
                 let digits = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
-                Some(Part::Digits(digits.len(), digits))
+                Some(VersionPart::Digits(digits.len(), digits))
             }
-            _ => run.iter().all(u8::is_ascii_alphabetic).then_some(Part::Letters(run)),
+            _ => run.iter().all(u8::is_ascii_alphabetic).then_some(VersionPart::Letters(run)),
         });
-        parts.chain([Part::End]).collect()
+        parts.chain([VersionPart::End]).collect()
     }
     parts(left).cmp(&parts(right))
 }

@@ -7,8 +7,8 @@ use super::Machine;
 use super::files::Earlier;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_template::model::{Action, Content, File, Group, PackageManager, Packages, Service, User};
-use cfn_boot_template::plan::change::{AccountChange, Package, Restart, State};
-use cfn_boot_template::plan::file_change::{self, AccountKind, Disk, EmptyDisk, NamedOwner, NewContent, Place};
+use cfn_boot_template::plan::change::{AccountChange, Package, Restart, ServiceState};
+use cfn_boot_template::plan::file_change::{self, AccountKind, Disk, EmptyDisk, FilePlace, NamedOwner, NewContent};
 use cfn_boot_template::plan::{Plan, versions};
 
 /// An empty machine on which every step of a plan has succeeded. What commands and archives did is not known.
@@ -19,7 +19,7 @@ pub struct ConfiguredMachine<'a> {
     packages: BTreeMap<(PackageManager, &'a str), Vec<&'a str>>,
     gids: BTreeMap<&'a str, Option<u32>>,
     users: BTreeMap<&'a str, User>,
-    services: BTreeMap<&'a str, State>,
+    services: BTreeMap<&'a str, ServiceState>,
 }
 
 impl<'a> ConfiguredMachine<'a> {
@@ -70,7 +70,7 @@ impl<'a> ConfiguredMachine<'a> {
 }
 
 impl Disk for ConfiguredMachine<'_> {
-    fn place(&self, path: &Path) -> Box<dyn Place> {
+    fn place(&self, path: &Path) -> Box<dyn FilePlace> {
         self.files.get(path).map_or_else(|| EmptyDisk.place(path), |file| Box::new(file.clone()))
     }
 
@@ -118,7 +118,7 @@ impl Machine for ConfiguredMachine<'_> {
         })
     }
 
-    fn inspect_service(&self, wanted: &Service, _restart: Restart) -> State {
+    fn inspect_service(&self, wanted: &Service, _restart: Restart) -> ServiceState {
         self.services.get(&*wanted.name).copied().unwrap_or_default()
     }
 }

@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::files::Written;
+use super::files::PredictedFiles;
 use super::{Change, History, Line, Machine, Prediction, Recorded, Secrecy};
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Action, Content, File, PackageManager, Service, ServiceManager};
-use cfn_boot_template::plan::change::{Restart, State};
-use cfn_boot_template::plan::file_change::{Existing, Kind};
+use cfn_boot_template::plan::change::{Restart, ServiceState};
+use cfn_boot_template::plan::file_change::{Existing, FileKind};
 use cfn_boot_template::plan::{Plan, Step, restarts};
 
 const MOST_LISTED_FILES: usize = 10;
@@ -23,7 +23,7 @@ pub enum Drift {
 
 /// One answer for each step. It also adds what the record says to the predictions.
 pub fn find_drift(plan: &Plan, predictions: &mut [Prediction], machine: &dyn Machine, history: &History) -> Vec<Drift> {
-    let finder = Finder::new(plan, machine);
+    let finder = DriftFinder::new(plan, machine);
     let judge = |(index, prediction): (usize, &mut Prediction)| {
         let recorded = history.steps.get(index).unwrap_or(&Recorded::Unknown);
         let drift = finder.step(index, prediction, recorded);
@@ -33,19 +33,19 @@ pub fn find_drift(plan: &Plan, predictions: &mut [Prediction], machine: &dyn Mac
     predictions.iter_mut().enumerate().map(judge).collect()
 }
 
-struct Finder<'a> {
+struct DriftFinder<'a> {
     plan: &'a Plan,
     machine: &'a dyn Machine,
     needs_root: bool,
     /// The first and the last step that write each path.
     writers: HashMap<&'a Path, (usize, usize)>,
     /// The state that the whole plan leaves each service in.
-    services: HashMap<&'a str, State>,
+    services: HashMap<&'a str, ServiceState>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> DriftFinder<'a> {
     fn new(plan: &'a Plan, machine: &'a dyn Machine) -> Self {
-        let (mut writers, mut services) = (HashMap::new(), HashMap::<_, State>::new());
+        let (mut writers, mut services) = (HashMap::new(), HashMap::<_, ServiceState>::new());
         for (index, step) in plan.steps.iter().enumerate() {
             match &*step.action {
                 Action::File(file) => writers.entry(&*file.path).or_insert((index, index)).1 = index,
@@ -128,12 +128,14 @@ impl<'a> Finder<'a> {
         let change = match self.writers.get(&*file.path) {
             Some(&(_, last)) if index < last => Change::None,
             Some(&(first, _)) if first < index => {
-                Written::on(self.machine).predict(disk, &|_| None, file, step.has_unknowns, &Secrecy::Open).change
+                PredictedFiles::on(self.machine)
+                    .predict(disk, &|_| None, file, step.has_unknowns, &Secrecy::Open)
+                    .change
             }
             _ => change,
         };
         let has_other_mode = || {
-            matches!(disk.place(&file.path).existing(), Existing::Found(Kind::File, access)
+            matches!(disk.place(&file.path).existing(), Existing::Found(FileKind::File, access)
                 if file.mode.is_some_and(|mode| mode != access.mode))
         };
         match change {
@@ -183,7 +185,7 @@ impl<'a> Finder<'a> {
     /// A restart that a command or an archive causes on every run is no drift.
     fn service(&self, index: usize, service: &Service) -> Drift {
         let key = restarts::key(service);
-        if self.machine.owed_restarts().get(key).is_some_and(|owed| owed.is_due(self.plan, index, service)) {
+        if self.machine.pending_restarts().get(key).is_some_and(|pending| pending.is_due(self.plan, index, service)) {
             return Drift::Found;
         }
         let wanted = self.services.get(key).copied().unwrap_or_default();

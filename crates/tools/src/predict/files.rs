@@ -13,7 +13,8 @@ use cfn_boot_runtime::log::{self, MASK};
 use cfn_boot_template::model::{Content, File, is_world_readable};
 use cfn_boot_template::plan::backup;
 use cfn_boot_template::plan::file_change::{
-    self, Access, Account, AccountKind, Disk, Existing, FileChange, Kind, NamedOwner, NewContent, Operation, Place,
+    self, Account, AccountKind, Disk, Existing, FileAccess, FileChange, FileKind, FilePlace, NamedOwner, NewContent,
+    Operation,
 };
 use cfn_boot_template::plan::link_mode::{self, LinkTarget};
 
@@ -26,8 +27,8 @@ pub type FetchSecretContent<'a> = &'a dyn Fn(&File) -> Option<Result<Vec<u8>>>;
 
 /// The files that the steps so far would have written.
 #[derive(Default)]
-pub struct Written {
-    files: HashMap<PathBuf, (Content, Access)>,
+pub struct PredictedFiles {
+    files: HashMap<PathBuf, (Content, FileAccess)>,
     /// Whether root applies the template, and someone else makes the plan.
     is_for_root: bool,
     // Each look-up reads a file or runs getent, and a template may have thousands of files.
@@ -35,7 +36,7 @@ pub struct Written {
     names: HashMap<(AccountKind, u32), String>,
 }
 
-impl Written {
+impl PredictedFiles {
     pub fn on(machine: &dyn Machine) -> Self {
         Self { is_for_root: machine.needs_root(), ..Self::default() }
     }
@@ -61,7 +62,7 @@ impl Written {
             owner.group.get_or_insert(if is_inherited { group } else { Account::Id(0) });
         }
         let is_on_disk =
-            !self.files.contains_key(&file.path) && matches!(place.existing(), Existing::Found(Kind::File, _));
+            !self.files.contains_key(&file.path) && matches!(place.existing(), Existing::Found(FileKind::File, _));
         if let Some((content, access)) = self.files.remove(&file.path) {
             place = Box::new(Earlier { content, access, default_access: place.default_access() });
         }
@@ -103,7 +104,7 @@ impl Written {
         prediction
     }
 
-    fn link_target(&self, link: &Path, target: &Path, place: &dyn Place) -> Option<LinkTarget> {
+    fn link_target(&self, link: &Path, target: &Path, place: &dyn FilePlace) -> Option<LinkTarget> {
         match self.files.get(&link.with_file_name(target)) {
             Some((Content::Link(_), _)) => None,
             Some((_, access)) => Some(LinkTarget { mode: access.mode, is_directory: false }),
@@ -113,7 +114,7 @@ impl Written {
 
     fn describe_access(&mut self, disk: &dyn Disk, file: &File, change: &FileChange) -> Vec<String> {
         let (wanted, is_link) = (&change.wanted, matches!(file.content, Content::Link(_)));
-        let mut owner = |access: &Access| {
+        let mut owner = |access: &FileAccess| {
             let user = self.name(disk, AccountKind::User, &access.user);
             format!("{user}:{}", self.name(disk, AccountKind::Group, &access.group))
         };
@@ -156,17 +157,18 @@ fn known_content(content: &Content) -> NewContent<'_> {
 #[derive(Clone)]
 pub struct Earlier {
     pub content: Content,
-    pub access: Access,
-    pub default_access: Access,
+    pub access: FileAccess,
+    pub default_access: FileAccess,
 }
 
-impl Place for Earlier {
+impl FilePlace for Earlier {
     fn existing(&self) -> Existing {
-        let kind = if let Content::Link(target) = &self.content { Kind::Link(target.clone()) } else { Kind::File };
+        let kind =
+            if let Content::Link(target) = &self.content { FileKind::Link(target.clone()) } else { FileKind::File };
         Existing::Found(kind, self.access.clone())
     }
 
-    fn default_access(&self) -> Access {
+    fn default_access(&self) -> FileAccess {
         self.default_access.clone()
     }
 
@@ -186,22 +188,22 @@ impl Place for Earlier {
         }
     }
 
-    fn linked_access(&self) -> Option<Access> {
+    fn linked_access(&self) -> Option<FileAccess> {
         Some(self.access.clone())
     }
 }
 
-fn describe_content(file: &File, change: &FileChange, place: &dyn Place, secrecy: &Secrecy) -> Vec<Line> {
+fn describe_content(file: &File, change: &FileChange, place: &dyn FilePlace, secrecy: &Secrecy) -> Vec<Line> {
     let unknown = |why: &dyn std::fmt::Display| Some(format!("(the current content is unknown: {why})"));
     let (mut old, is_link) = (Vec::new(), matches!(file.content, Content::Link(_)));
     let replaced = match &change.existing {
         Existing::Nothing => None,
         Existing::Unknown(why) => unknown(why),
-        Existing::Found(Kind::Link(target), _) => Some(format!("replaces a link to {}", target.display())),
-        Existing::Found(Kind::Directory, _) => Some("replaces a directory".to_owned()),
-        Existing::Found(Kind::Special, _) => Some("replaces a special file".to_owned()),
-        Existing::Found(Kind::File, _) if is_link => Some("replaces a file".to_owned()),
-        Existing::Found(Kind::File, _) => place.read().map(|bytes| old = bytes).err().and_then(|why| unknown(&why)),
+        Existing::Found(FileKind::Link(target), _) => Some(format!("replaces a link to {}", target.display())),
+        Existing::Found(FileKind::Directory, _) => Some("replaces a directory".to_owned()),
+        Existing::Found(FileKind::Special, _) => Some("replaces a special file".to_owned()),
+        Existing::Found(FileKind::File, _) if is_link => Some("replaces a file".to_owned()),
+        Existing::Found(FileKind::File, _) => place.read().map(|bytes| old = bytes).err().and_then(|why| unknown(&why)),
     };
     let is_private =
         change.existing.access().into_iter().chain([&change.wanted]).any(|access| !is_world_readable(access.mode));
@@ -258,7 +260,7 @@ mod tests {
 
     #[test]
     fn on_an_empty_machine_only_earlier_steps_count() {
-        let mut written = Written::default();
+        let mut written = PredictedFiles::default();
         let mut predict = |text: &str, mode| {
             let content = Content::Inline(text.into());
             let file = File {

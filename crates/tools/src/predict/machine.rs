@@ -2,10 +2,10 @@
 
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::model::{Group, Packages, Service, User};
-use cfn_boot_template::plan::change::{AccountChange, Package, Restart, State};
+use cfn_boot_template::plan::change::{AccountChange, Package, Restart, ServiceState};
 use cfn_boot_template::plan::file_change::{Disk, EmptyDisk};
 use cfn_boot_template::plan::history::History;
-use cfn_boot_template::plan::restarts::OwedRestarts;
+use cfn_boot_template::plan::restarts::PendingRestarts;
 use cfn_boot_template::plan::{Plan, versions};
 
 /// The questions that the engine asks before each step. None of them changes the machine.
@@ -20,11 +20,11 @@ pub trait Machine {
 
     fn inspect_user<'a>(&self, wanted: &'a User) -> Result<AccountChange<'a>>;
 
-    fn inspect_service(&self, wanted: &Service, restart: Restart) -> State;
+    fn inspect_service(&self, wanted: &Service, restart: Restart) -> ServiceState;
 
     /// What earlier runs have left undone.
-    fn owed_restarts(&self) -> OwedRestarts {
-        OwedRestarts::new()
+    fn pending_restarts(&self) -> PendingRestarts {
+        PendingRestarts::new()
     }
 
     /// `origin` names the plan's resource or document. `instance_id` is this instance's, if IMDS has been asked.
@@ -68,7 +68,7 @@ impl Machine for EmptyMachine {
     }
 
     /// Installing a package may start or enable its service, so the state is unknown and every operation is listed.
-    fn inspect_service(&self, _wanted: &Service, _restart: Restart) -> State {
-        State::default()
+    fn inspect_service(&self, _wanted: &Service, _restart: Restart) -> ServiceState {
+        ServiceState::default()
     }
 }

@@ -25,9 +25,9 @@ use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::model::{
     Action, Command, Obstacle, PackageManager, Packages, Section, Service, Source, Trigger,
 };
-use cfn_boot_template::plan::change::{self, AccountChange, Operation, Package, Restart, State};
+use cfn_boot_template::plan::change::{self, AccountChange, Package, Restart, ServiceOperation, ServiceState};
 use cfn_boot_template::plan::file_change::Existing;
-use cfn_boot_template::plan::restarts::{self, Cause, Method, OwedRestarts};
+use cfn_boot_template::plan::restarts::{self, Method, PendingRestarts, RestartCause};
 use cfn_boot_template::plan::{Plan, Step, versions};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -100,7 +100,7 @@ pub fn predict<'a>(
         }
         if let Some((certainty, packages)) = &prediction.trigger {
             for service in plan.services_defined_by(index) {
-                simulation.owed.entry(restarts::key(service).to_owned()).or_default().unit_changed = true;
+                simulation.pending.entry(restarts::key(service).to_owned()).or_default().unit_changed = true;
             }
             simulation.changed.extend(step.triggers(packages).into_iter().map(|trigger| (trigger, *certainty)));
         }
@@ -113,13 +113,13 @@ pub fn predict<'a>(
 struct Simulation<'a> {
     machine: &'a dyn Machine,
     fetch: FetchSecretContent<'a>,
-    files: files::Written,
+    files: files::PredictedFiles,
     packages: BTreeSet<(PackageManager, String, Option<String>)>,
     accounts: BTreeMap<(Section, &'a str), &'a Action>,
-    services: BTreeMap<&'a str, State>,
+    services: BTreeMap<&'a str, ServiceState>,
     changed: BTreeMap<Trigger, Certainty>,
     /// Its causes are those of earlier runs.
-    owed: OwedRestarts,
+    pending: PendingRestarts,
 }
 
 impl<'a> Simulation<'a> {
@@ -127,12 +127,12 @@ impl<'a> Simulation<'a> {
         Self {
             machine,
             fetch,
-            files: files::Written::on(machine),
+            files: files::PredictedFiles::on(machine),
             packages: BTreeSet::new(),
             accounts: BTreeMap::new(),
             services: BTreeMap::new(),
             changed: BTreeMap::new(),
-            owed: machine.owed_restarts(),
+            pending: machine.pending_restarts(),
         }
     }
 
@@ -237,26 +237,26 @@ impl<'a> Simulation<'a> {
                 .restart_on
                 .iter()
                 .filter(|trigger| self.changed.get(trigger) == Some(&wanted))
-                .map(|trigger| Cause::from(trigger).to_string())
+                .map(|trigger| RestartCause::from(trigger).to_string())
                 .collect()
         };
         let (mut certain, possible) = (causes(Certainty::Certain), causes(Certainty::Possible));
-        let owed = self.owed.remove(restarts::key(service)).unwrap_or_default();
-        if owed.is_due(plan, index, service) {
-            certain.push(format!("an earlier run that changed {}", owed.describe_causes()));
+        let pending = self.pending.remove(restarts::key(service)).unwrap_or_default();
+        if pending.is_due(plan, index, service) {
+            certain.push(format!("an earlier run that changed {}", pending.describe_causes()));
         }
         let restart = if certain.is_empty() { Restart::NotTriggered } else { Restart::Triggered };
         let known = self.services.entry(&service.name).or_default();
         let found = self.machine.inspect_service(service, restart);
-        let state = State { enabled: known.enabled.or(found.enabled), running: known.running.or(found.running) };
+        let state = ServiceState { enabled: known.enabled.or(found.enabled), running: known.running.or(found.running) };
         let operations = change::operations(service, state, restart);
-        *known = State {
+        *known = ServiceState {
             enabled: service.enabled.or(known.enabled),
             running: if certain.is_empty() { service.running.or(known.running) } else { Some(true) },
         };
         let may_restart = certain.is_empty() && !possible.is_empty();
         let facts = operations.iter().map(|operation| match operation {
-            Operation::Restart => format!("restart, because of {}", certain.join(", ")),
+            ServiceOperation::Restart => format!("restart, because of {}", certain.join(", ")),
             _ => operation.verb().to_owned(),
         });
         let change = if !operations.is_empty() {
@@ -268,14 +268,14 @@ impl<'a> Simulation<'a> {
         };
         let possibility = may_restart.then(|| format!("restart, if {} changes", possible.join(" or ")));
         let method = if restart == Restart::Triggered || may_restart {
-            (owed.method(service) == Method::ReloadOrRestart).then_some("(a unit that can reload is only reloaded)")
+            (pending.method(service) == Method::ReloadOrRestart).then_some("(a unit that can reload is only reloaded)")
         } else {
-            (owed.unit_changed && state.running == Some(true) && service.running != Some(false)).then_some(
+            (pending.unit_changed && state.running == Some(true) && service.running != Some(false)).then_some(
                 "(its unit file has changed, but is not listed under files, so the old process keeps running)",
             )
         };
         if !change::leaves_no_old_process(service, state, restart) {
-            self.owed.insert(restarts::key(service).to_owned(), owed);
+            self.pending.insert(restarts::key(service).to_owned(), pending);
         }
         Prediction::new(change, facts.chain(possibility).chain(method.map(str::to_owned)))
     }

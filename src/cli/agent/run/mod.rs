@@ -12,8 +12,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use crate::cli::flags::given;
 use crate::cli::flags::run::Flags;
 use cfn_boot_agent::host::stdout;
-use cfn_boot_agent::journal::{Request, RunStatus, StackSignal};
-use cfn_boot_agent::run::{self, Ran, surroundings};
+use cfn_boot_agent::journal::{OtherTargets, Request, RunStatus, StackSignal};
+use cfn_boot_agent::run::{self, Ran, environment};
 use cfn_boot_agent::signal::WaitHandle;
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
@@ -56,8 +56,11 @@ impl Flags {
             .flatten()
             .next()
             .cloned();
-        let (wait_handle, lifecycle_hook) =
-            (handle.ok().flatten(), given(&signal.lifecycle_hook).filter(|_| !signal.no_signal));
+        let other_targets = if signal.no_signal {
+            OtherTargets::default()
+        } else {
+            OtherTargets { wait_handle: handle.ok().flatten(), lifecycle_hook: given(&signal.lifecycle_hook) }
+        };
         let request = Request {
             origin: origin.unwrap_or(Origin::Stdin),
             stack: given(&self.source.stack),
@@ -71,18 +74,17 @@ impl Flags {
             stack_signal: match given(&signal.signal_resource) {
                 _ if signal.no_signal => StackSignal::No,
                 Some(resource) => StackSignal::To(resource),
-                None if wait_handle.is_some() || lifecycle_hook.is_some() => StackSignal::No,
+                None if other_targets != OtherTargets::default() => StackSignal::No,
                 None => StackSignal::Default,
             },
-            wait_handle,
-            lifecycle_hook,
+            other_targets,
             report: signal.report.clone(),
             log_group: signal.log_group.clone(),
             timeout_seconds: self.timeout.map(|timeout| timeout.as_secs_f64()),
             signal_timeout_seconds: signal.signal_timeout.unwrap_or(SIGNAL_TIMEOUT).as_secs_f64(),
             console: !self.no_console,
             verbose: self.verbose,
-            surroundings: surroundings::current(),
+            environment: environment::current(),
         };
         (request, mistake)
     }

@@ -5,17 +5,18 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::fcntl::OFlag;
 use nix::unistd::{getegid, geteuid};
 
 use crate::host::accounts;
 use crate::host::files::directory::Directory;
-use crate::host::files::{self, resolve};
+use crate::host::files::{self, FileSystem, resolve};
 use cfn_boot_runtime::fetch::read_bounded;
 use cfn_boot_template::plan::backup;
 use cfn_boot_template::plan::file_change::{
-    Access, Account, AccountKind, Disk, Existing, Kind, NewContent, Place, SET_GROUP_ID,
+    Account, AccountKind, Disk, Existing, FileAccess, FileKind, FilePlace, NewContent, SET_GROUP_ID,
 };
 use cfn_boot_template::plan::link_mode::LinkTarget;
 
@@ -26,22 +27,23 @@ const INDEX_PAGES: [&str; 2] = ["index.html", "index.php"];
 /// An index page in one of these is a stray download, which says nothing of the directories below.
 const NEVER_SITES: [&str; 8] = ["/", "/etc", "/home", "/opt", "/root", "/tmp", "/usr", "/var"];
 
-pub struct LocalDisk;
+#[derive(Default)]
+pub struct LocalDisk(pub Arc<FileSystem>);
 
 impl Disk for LocalDisk {
-    fn place(&self, path: &Path) -> Box<dyn Place> {
-        let opened = resolve::nearest(files::directory_of(path)).and_then(|(directory, missing)| {
+    fn place(&self, path: &Path) -> Box<dyn FilePlace> {
+        let opened = resolve::nearest(&self.0, files::directory_of(path)).and_then(|(directory, missing)| {
             Ok(if missing.as_os_str().is_empty() {
-                Box::new(LocalPlace::new(directory, path.file_name().unwrap_or_default())?) as Box<dyn Place>
+                Box::new(LocalPlace::new(directory, path.file_name().unwrap_or_default())?) as Box<dyn FilePlace>
             } else {
-                Box::new(Unopened { existing: Existing::Nothing, ancestor: Some(directory) })
+                Box::new(Unopened { existing: Existing::Nothing, ancestor: Some(directory), umask: self.0.umask() })
             })
         });
         opened.unwrap_or_else(|error| {
             // An earlier step may replace a file that is in the way, or make the target of a dangling link.
             let is_absent = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
             let existing = if is_absent { Existing::Nothing } else { Existing::Unknown(error.to_string()) };
-            Box::new(Unopened { existing, ancestor: None })
+            Box::new(Unopened { existing, ancestor: None, umask: self.0.umask() })
         })
     }
 
@@ -79,20 +81,20 @@ impl LocalPlace {
     }
 }
 
-impl Place for LocalPlace {
+impl FilePlace for LocalPlace {
     fn existing(&self) -> Existing {
         let Some(found) = &self.found else { return Existing::Nothing };
         let kind = match &self.link_target {
-            Some(target) => Kind::Link(target.clone()),
-            None if found.is_dir() => Kind::Directory,
-            None if found.is_file() => Kind::File,
-            None => Kind::Special,
+            Some(target) => FileKind::Link(target.clone()),
+            None if found.is_dir() => FileKind::Directory,
+            None if found.is_file() => FileKind::File,
+            None => FileKind::Special,
         };
         Existing::Found(kind, access_of(found))
     }
 
-    fn default_access(&self) -> Access {
-        default_access(Some(&self.directory))
+    fn default_access(&self) -> FileAccess {
+        default_access(Some(&self.directory), self.directory.file_system().umask())
     }
 
     fn has_content(&self, content: &NewContent) -> Option<bool> {
@@ -110,10 +112,10 @@ impl Place for LocalPlace {
     }
 
     fn declare_link(&self, target: &Path) {
-        resolve::trust_link(self.directory.path().join(&self.name), target.to_owned());
+        self.directory.file_system().links.declare(self.directory.path().join(&self.name), target.to_owned());
     }
 
-    fn linked_access(&self) -> Option<Access> {
+    fn linked_access(&self) -> Option<FileAccess> {
         let target = resolve::follow(&self.directory, self.name.as_ref()).ok()?;
         target.metadata.is_file().then(|| access_of(&target.metadata))
     }
@@ -152,15 +154,16 @@ struct Unopened {
     existing: Existing,
     /// A new directory inherits its set-group-id bit.
     ancestor: Option<Directory>,
+    umask: u32,
 }
 
-impl Place for Unopened {
+impl FilePlace for Unopened {
     fn existing(&self) -> Existing {
         self.existing.clone()
     }
 
-    fn default_access(&self) -> Access {
-        default_access(self.ancestor.as_ref())
+    fn default_access(&self) -> FileAccess {
+        default_access(self.ancestor.as_ref(), self.umask)
     }
 
     fn has_content(&self, _content: &NewContent) -> Option<bool> {
@@ -177,15 +180,15 @@ impl Place for Unopened {
     }
 }
 
-fn default_access(directory: Option<&Directory>) -> Access {
+fn default_access(directory: Option<&Directory>, umask: u32) -> FileAccess {
     let directory = directory.and_then(|directory| directory.own_metadata().ok());
     let inherited = directory.filter(|directory| directory.mode() & SET_GROUP_ID != 0).map(|found| found.gid());
     let gid = inherited.unwrap_or_else(|| getegid().as_raw());
-    Access { mode: 0o664 & !files::umask(), user: Account::Id(geteuid().as_raw()), group: Account::Id(gid) }
+    FileAccess { mode: 0o664 & !umask, user: Account::Id(geteuid().as_raw()), group: Account::Id(gid) }
 }
 
-pub fn access_of(found: &Metadata) -> Access {
-    Access { mode: found.mode() & 0o7777, user: Account::Id(found.uid()), group: Account::Id(found.gid()) }
+pub fn access_of(found: &Metadata) -> FileAccess {
+    FileAccess { mode: found.mode() & 0o7777, user: Account::Id(found.uid()), group: Account::Id(found.gid()) }
 }
 
 /// `None` for a device, a pipe or a socket.

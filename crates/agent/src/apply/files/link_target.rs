@@ -10,9 +10,9 @@ use nix::unistd::geteuid;
 use super::backup;
 use super::disk::link_target_of;
 use crate::apply::Caller;
-use crate::apply::context::Context;
+use crate::apply::context::StepContext;
 use crate::host::files::directory::Directory;
-use crate::host::files::resolve::{self, Target, UnsafeLink};
+use crate::host::files::resolve::{self, PathEnd, UnsafeLink};
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::Action;
 
@@ -23,7 +23,7 @@ const MOST_LETTERS: usize = 3;
 const LONGEST_EXAMINED: u64 = 8;
 
 /// A device, such as the /dev/null that masks a unit, is left alone.
-pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &Context) -> io::Result<()> {
+pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &StepContext) -> io::Result<()> {
     let warn = |why: &dyn std::fmt::Display| {
         log::warn(format!("{} does not get mode {mode:03o} from its link: {why}", target.display()));
     };
@@ -58,7 +58,7 @@ pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &Conte
 }
 
 /// Whether a private file is too short to hold a secret. A template for AWS's tools may count on its link to make it readable.
-fn is_harmless(target: &Target, context: &Context) -> bool {
+fn is_harmless(target: &PathEnd, context: &StepContext) -> bool {
     let path = target.directory.path().join(&target.name);
     let has_hint = |text: &str| {
         let text = text.to_lowercase();
@@ -82,7 +82,7 @@ fn is_harmless(target: &Target, context: &Context) -> bool {
         && start_of(target).is_ok_and(is_plain)
 }
 
-fn start_of(target: &Target) -> io::Result<Vec<u8>> {
+fn start_of(target: &PathEnd) -> io::Result<Vec<u8>> {
     let (file, mut start) = (target.directory.reopen(&target.name, OFlag::O_RDONLY, &target.metadata)?, Vec::new());
     file.take(LONGEST_EXAMINED).read_to_end(&mut start).map(|_| start)
 }

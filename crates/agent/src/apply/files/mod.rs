@@ -8,17 +8,16 @@ mod write;
 
 use std::borrow::Cow;
 use std::io::{self, BufReader};
-use std::sync::Once;
 
-pub(super) use backup::{Policy as BackupPolicy, sweep as sweep_backups, sweep_in_time as sweep_backups_in_time};
+pub(super) use backup::{BackupPolicy, sweep as sweep_backups, sweep_in_time as sweep_backups_in_time};
 pub use disk::LocalDisk;
 
 use flate2::CrcReader;
 
 use super::Caller;
-use super::context::Context;
+use super::context::StepContext;
 use crate::host::files::directory::Directory;
-use crate::host::files::{self, Draft, resolve};
+use crate::host::files::{self, TempFile, resolve};
 use crate::host::written::{Stamp, Written, checksum_of};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
@@ -26,15 +25,17 @@ use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Action, Content, File};
 use cfn_boot_template::plan::file_change::{self, Account, AccountKind, Disk, NamedOwner, Operation};
 use disk::LocalPlace;
-use write::{Prepared, WriteError, Writer};
+use write::{FileWriter, Prepared, WriteError};
 
-pub(super) fn perform(file: &File, context: &mut Context) -> Result<StepResult> {
+pub(super) fn perform(file: &File, context: &mut StepContext) -> Result<StepResult> {
     declare_earlier_links(context);
     // An unknown owner must leave no directory behind.
-    let (uid, gid) = (named_id(AccountKind::User, &file.owner)?, named_id(AccountKind::Group, &file.group)?);
+    let disk = LocalDisk(context.file_system.clone());
+    let (uid, gid) =
+        (named_id(&disk, AccountKind::User, &file.owner)?, named_id(&disk, AccountKind::Group, &file.group)?);
     let (parent, name) = (files::directory_of(&file.path), file.path.file_name().unwrap_or_default());
-    let directory =
-        resolve::create(parent).or_fail(|| format!("cannot open or make the directory {}", parent.display()))?;
+    let directory = resolve::create(&context.file_system, parent)
+        .or_fail(|| format!("cannot open or make the directory {}", parent.display()))?;
     let (content, checksum) = prepare(file, &directory, context)?;
     let place = LocalPlace::new(directory, name).or_fail(|| "cannot examine it")?;
     let owner = NamedOwner { user: uid.map(Account::Id), group: gid.map(Account::Id) };
@@ -51,7 +52,7 @@ pub(super) fn perform(file: &File, context: &mut Context) -> Result<StepResult> 
         link_target::set_mode(&place.directory, target, change.wanted.mode, context)
             .or_fail(|| "cannot set the mode of its target")?;
     }
-    match (Writer { file, place: &place, change: &change, context }).perform(content) {
+    match (FileWriter { file, place: &place, change: &change, context }).perform(content) {
         Ok(result) => {
             // A `validate` command may have changed the content.
             let checksum = checksum.filter(|_| file.validate.is_none());
@@ -65,20 +66,20 @@ pub(super) fn perform(file: &File, context: &mut Context) -> Result<StepResult> 
 }
 
 /// A resumed run skips its finished steps, and must still follow the links that they made.
-pub(super) fn declare_earlier_links(context: &Context) {
-    static DECLARED: Once = Once::new();
-    DECLARED.call_once(|| {
-        for step in &context.plan.steps[..context.step] {
-            if let Action::File(File { path, content: Content::Link(target), .. }) = &*step.action {
-                LocalDisk.place(path).declare_link(target);
-            }
+pub(super) fn declare_earlier_links(context: &mut StepContext) {
+    if std::mem::replace(&mut context.has_declared_links, true) {
+        return;
+    }
+    for step in &context.plan.steps[..context.step] {
+        if let Action::File(File { path, content: Content::Link(target), .. }) = &*step.action {
+            LocalDisk(context.file_system.clone()).place(path).declare_link(target);
         }
-    });
+    }
 }
 
-fn named_id(kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
+fn named_id(disk: &LocalDisk, kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
     let noun = if kind == AccountKind::User { "user" } else { "group" };
-    match name.as_ref().map(|name| LocalDisk.account(kind, name)) {
+    match name.as_ref().map(|name| disk.account(kind, name)) {
         None => Ok(None),
         Some(Account::Id(id)) => Ok(Some(id)),
         Some(Account::Missing(name)) => Err(Failure::new(format!(
@@ -88,7 +89,11 @@ fn named_id(kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
 }
 
 /// Downloads and renders the content. It also returns the checksum, for anything but a link.
-fn prepare<'a>(file: &'a File, directory: &Directory, context: &mut Context) -> Result<(Prepared<'a>, Option<u32>)> {
+fn prepare<'a>(
+    file: &'a File,
+    directory: &Directory,
+    context: &mut StepContext,
+) -> Result<(Prepared<'a>, Option<u32>)> {
     let on_mistake = |mistake: String| {
         if context.caller == Caller::Run {
             return Err(Failure::new(mistake));
@@ -104,10 +109,10 @@ fn prepare<'a>(file: &'a File, directory: &Directory, context: &mut Context) -> 
         }
         Content::Download { from, context: None } => {
             return context.fetcher.read(from, context.early.take(), "save", |content| {
-                let mut draft = Draft::new(directory, file.path.file_name().unwrap_or_default())?;
+                let mut temp_file = TempFile::new(directory, file.path.file_name().unwrap_or_default())?;
                 let mut content = CrcReader::new(content);
-                io::copy(&mut BufReader::with_capacity(128 << 10, &mut content), &mut draft.file)?;
-                Ok((Prepared::Downloaded(draft), Some(content.crc().sum())))
+                io::copy(&mut BufReader::with_capacity(128 << 10, &mut content), &mut temp_file.file)?;
+                Ok((Prepared::Downloaded(temp_file), Some(content.crc().sum())))
             });
         }
         Content::WithSecrets(template) => {

@@ -8,7 +8,7 @@ use super::write::Prepared;
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::secrets::hide_content;
 use cfn_boot_template::model::{Content, Download, File, is_world_readable};
-use cfn_boot_template::plan::file_change::{Existing, FileChange, Kind, Operation};
+use cfn_boot_template::plan::file_change::{Existing, FileChange, FileKind, Operation};
 
 /// A larger private file is data. Masking it would slow down all later output.
 const LARGEST_MASKED: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub fn hide(file: &File, content: &Prepared, place: &LocalPlace, change: &FileCh
 
 /// The old password may still be in use, and `validate` or a command may print a diff.
 fn hide_replaced(place: &LocalPlace, change: &FileChange) {
-    let Existing::Found(Kind::File, old) = &change.existing else { return };
+    let Existing::Found(FileKind::File, old) = &change.existing else { return };
     if is_world_readable(old.mode) || matches!(change.operation, Operation::Keep | Operation::SetAccess) {
         return;
     }
@@ -44,9 +44,9 @@ fn hide_download(from: &Download, content: &Prepared, mode: u32) -> io::Result<(
     }
     let start = match content {
         Prepared::Bytes(bytes) => bytes[..bytes.len().min(LARGEST_MASKED + 1)].to_vec(),
-        Prepared::Downloaded(draft) => {
-            let mut start = vec![0; draft.file.metadata()?.len().min(LARGEST_MASKED as u64 + 1) as usize];
-            draft.file.read_exact_at(&mut start, 0).map(|()| start)?
+        Prepared::Downloaded(temp_file) => {
+            let mut start = vec![0; temp_file.file.metadata()?.len().min(LARGEST_MASKED as u64 + 1) as usize];
+            temp_file.file.read_exact_at(&mut start, 0).map(|()| start)?
         }
         Prepared::Link(_) => return Ok(()),
     };

@@ -9,10 +9,10 @@ use super::backup::Backups;
 use super::disk::{LocalPlace, access_of, id};
 use super::link_target;
 use crate::apply::commands;
-use crate::apply::context::Context;
+use crate::apply::context::StepContext;
 use crate::host::durability;
 use crate::host::files::directory::{Kind, has_owner, was_allowed};
-use crate::host::files::{self, Draft};
+use crate::host::files::{self, TempFile};
 use crate::host::process::Options;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -22,7 +22,7 @@ use cfn_boot_template::plan::file_change::{Account, FileChange, NewContent, Oper
 /// Content that is ready to be written.
 pub enum Prepared<'a> {
     Bytes(Cow<'a, [u8]>),
-    Downloaded(Draft),
+    Downloaded(TempFile),
     Link(&'a Path),
 }
 
@@ -30,7 +30,7 @@ impl Prepared<'_> {
     pub fn as_new(&self) -> NewContent<'_> {
         match self {
             Self::Bytes(bytes) => NewContent::Bytes(bytes),
-            Self::Downloaded(draft) => NewContent::File(&draft.file),
+            Self::Downloaded(temp_file) => NewContent::File(&temp_file.file),
             Self::Link(target) => NewContent::Link(target),
         }
     }
@@ -48,14 +48,14 @@ impl From<io::Error> for WriteError {
     }
 }
 
-pub struct Writer<'a, 'b> {
+pub struct FileWriter<'a, 'b> {
     pub file: &'a File,
     pub place: &'a LocalPlace,
     pub change: &'a FileChange,
-    pub context: &'a mut Context<'b>,
+    pub context: &'a mut StepContext<'b>,
 }
 
-impl Writer<'_, '_> {
+impl FileWriter<'_, '_> {
     pub fn perform(mut self, content: Prepared) -> Result<StepResult, WriteError> {
         let result = self.write(content)?;
         self.backups().secure();
@@ -64,7 +64,7 @@ impl Writer<'_, '_> {
 
     fn write(&mut self, content: Prepared) -> Result<StepResult, WriteError> {
         let LocalPlace { directory, name, .. } = self.place;
-        let draft = match (self.change.operation, content) {
+        let temp_file = match (self.change.operation, content) {
             (Operation::Keep, _) => return Ok(StepResult::Unchanged),
             (Operation::SetAccess, Prepared::Link(_)) => {
                 self.set_owner(|uid, gid| directory.set_special_owner(name, uid, gid))?;
@@ -77,14 +77,14 @@ impl Writer<'_, '_> {
                 return Ok(self.result(&file.metadata()?));
             }
             (_, Prepared::Link(target)) => return Ok(self.link(target).map(|()| StepResult::Changed)?),
-            (_, Prepared::Downloaded(draft)) => draft,
+            (_, Prepared::Downloaded(temp_file)) => temp_file,
             (_, Prepared::Bytes(bytes)) => {
-                let mut draft = Draft::new(directory, name)?;
-                draft.file.write_all(&bytes)?;
-                draft
+                let mut temp_file = TempFile::new(directory, name)?;
+                temp_file.file.write_all(&bytes)?;
+                temp_file
             }
         };
-        self.replace(draft)
+        self.replace(temp_file)
     }
 
     /// That user may still have the file open for writing, so a chown is not enough and the file is written again.
@@ -120,26 +120,26 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn replace(&mut self, mut draft: Draft) -> Result<StepResult, WriteError> {
+    fn replace(&mut self, mut temp_file: TempFile) -> Result<StepResult, WriteError> {
         // A new file has the default owner already.
         let (uid, gid) = self.named_ids();
-        self.set_access(&draft.file, uid, gid)?;
+        self.set_access(&temp_file.file, uid, gid)?;
         let has_new_content = self.change.operation != Operation::SetAccess;
-        if !has_new_content && self.result(&draft.file.metadata()?) == StepResult::Unchanged {
+        if !has_new_content && self.result(&temp_file.file.metadata()?) == StepResult::Unchanged {
             return Ok(StepResult::Unchanged);
         }
         if let Some(program) = self.file.validate.as_ref().filter(|_| has_new_content) {
-            self.validate(program, &draft.expose()?).map_err(WriteError::Invalid)?;
+            self.validate(program, &temp_file.expose()?).map_err(WriteError::Invalid)?;
         }
         if self.change.operation != Operation::Create || self.context.unsynced.admit_file() {
-            durability::sync(&draft.file)?;
+            durability::sync(&temp_file.file)?;
         }
         self.context.unsynced.add_directory(self.place.directory.path());
         if has_new_content {
             self.context.about_to_change(&[]);
-            self.backups().make(self.file.backup, &NewContent::File(&draft.file))?;
+            self.backups().make(self.file.backup, &NewContent::File(&temp_file.file))?;
         }
-        Ok(draft.place().map(|()| StepResult::Changed)?)
+        Ok(temp_file.place().map(|()| StepResult::Changed)?)
     }
 
     fn validate(&mut self, program: &Program, new: &Path) -> Result<()> {

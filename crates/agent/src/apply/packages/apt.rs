@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::dpkg_database::{DpkgDatabase, is_pattern};
 use super::tool::{Output, Symptom, refresh, run_when_unlocked};
-use super::{Context, Manager, Package, highest_version, verify};
+use super::{Package, PackageInstaller, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -26,13 +26,13 @@ const LISTS: &str = "/var/lib/apt/lists";
 
 pub struct Apt;
 
-impl Manager for Apt {
+impl PackageInstaller for Apt {
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         programs::require(&["apt-get"])?;
         not_installed(highest_version(wanted))
     }
 
-    fn install(&self, missing: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
         if let Some(package) = missing.iter().find(|package| package.spec("=").ends_with('-')) {
             return Err(Failure::new(format!("apt-get would take {} as an order to remove it", package.spec("=")))
                 .advise("correct the name, or remove the package in a command"));
@@ -55,11 +55,12 @@ fn is_virtual(name: &str) -> bool {
     let has_lists = std::fs::read_dir(LISTS).is_ok_and(|entries| entries.flatten().any(is_list));
     // A plan must not write apt's cache.
     let query = ["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "pkgnames", name];
-    let real_names = || programs::ask(&programs::find("apt-cache")?, query).ok().filter(programs::Answer::is_yes);
+    let real_names =
+        || programs::ask(&programs::find("apt-cache")?, query).ok().filter(programs::ProgramOutput::succeeded);
     has_lists && real_names().is_some_and(|answer| answer.text.lines().all(|real| real != name))
 }
 
-fn run_apt(missing: &[Package], context: &mut Context) -> Result<Output> {
+fn run_apt(missing: &[Package], context: &mut StepContext) -> Result<Output> {
     let apt = programs::require(&["apt-get"])?;
     let has_pattern = missing.iter().any(|package| is_pattern(package.name));
     let install = || {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Package;
-use super::verify::{Database, Found};
+use super::verify::{Database, PackageState};
 use crate::host::programs;
 use cfn_boot_runtime::failure::{Failure, Result};
 
@@ -23,8 +23,8 @@ struct Installed {
 impl DpkgDatabase {
     pub fn query() -> Result<Self> {
         let answer = programs::ask(&programs::require(&["dpkg-query"])?, ["-W", "-f", FORMAT])?;
-        if !answer.is_yes() {
-            return Err(Failure::new(format!("dpkg-query cannot list the installed packages: {}", answer.complaint)));
+        if !answer.succeeded() {
+            return Err(Failure::new(format!("dpkg-query cannot list the installed packages: {}", answer.stderr)));
         }
         Ok(Self(answer.text.lines().filter_map(Installed::parse).collect()))
     }
@@ -52,9 +52,9 @@ impl Database for DpkgDatabase {
         self.0.iter().map(|installed| installed.id.as_str()).collect()
     }
 
-    fn find(&self, package: &Package) -> Result<Found> {
+    fn find(&self, package: &Package) -> Result<PackageState> {
         if is_pattern(package.name) || package.name.starts_with(['/', '.']) {
-            return Ok(Found::Unknown);
+            return Ok(PackageState::Unknown);
         }
         // apt-get also reads NAME=VERSION, NAME/RELEASE and NAME:any.
         let name = package.name.split(['=', '/', ':']).next().unwrap_or_default();
@@ -63,7 +63,7 @@ impl Database for DpkgDatabase {
         let provided = || self.ids_where(|installed| installed.name != name && installed.provides(name));
         // NAME+ means NAME, unless a package is called that.
         let marked = || self.ids_where(|installed| name.strip_suffix('+') == Some(&installed.name));
-        Ok(exact.or_else(provided).or_else(marked).map_or(Found::Nothing, Found::Packages))
+        Ok(exact.or_else(provided).or_else(marked).map_or(PackageState::Nothing, PackageState::Packages))
     }
 }
 

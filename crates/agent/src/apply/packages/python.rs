@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::tool::{self, Symptom};
-use super::{Context, Manager, Package, announce, highest_version};
+use super::{Package, PackageInstaller, StepContext, announce, highest_version};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::Result;
@@ -17,7 +17,7 @@ const EXTERNALLY_MANAGED: &str = "this system's Python is externally managed (PE
 
 pub struct Pip;
 
-impl Manager for Pip {
+impl PackageInstaller for Pip {
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         let answer = programs::ask(
             &programs::require(&NAMES)?,
@@ -37,7 +37,7 @@ impl Manager for Pip {
         Ok(highest_version(wanted).filter(|package| !is_installed(package)).collect())
     }
 
-    fn install(&self, missing: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
         let pip = programs::require(&NAMES)?;
         let specs = missing.iter().map(|package| match package.version {
             Some(url) if url.contains("://") && !url.starts_with('-') => url.to_owned(),

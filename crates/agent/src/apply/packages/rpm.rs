@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::{Context, Manager, Package, announce, every_version, rpm_database, tool};
+use super::{Package, PackageInstaller, StepContext, announce, every_version, rpm_database, tool};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{OrFail, Result};
@@ -14,7 +14,7 @@ use cfn_boot_template::model::{Download, Location, Packages};
 
 pub struct Rpm;
 
-impl Manager for Rpm {
+impl PackageInstaller for Rpm {
     /// The package at a URL is not known until it is downloaded, so it counts as missing here.
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         let rpm = programs::require(&["rpm"])?;
@@ -22,7 +22,7 @@ impl Manager for Rpm {
         Ok(every_version(wanted).filter(|package| package.version.is_some_and(is_missing)).collect())
     }
 
-    fn install(&self, candidates: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, candidates: &[Package], context: &mut StepContext) -> Result<StepResult> {
         let rpm = programs::require(&["rpm"])?;
         // A package from a private bucket may hold secrets.
         let mut private = tempfile::Builder::new();
@@ -57,7 +57,7 @@ impl Manager for Rpm {
 }
 
 /// Downloading here gives retries and authentication. Other schemes, such as ftp, are left to rpm.
-fn local_copy(place: &str, copy: PathBuf, context: &Context) -> Result<PathBuf> {
+fn local_copy(place: &str, copy: PathBuf, context: &StepContext) -> Result<PathBuf> {
     match Location::parse(place) {
         Ok(Location::Local(path)) => Ok(path),
         Ok(location) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Package;
-use super::verify::{Database, Found};
+use super::verify::{Database, PackageState};
 use crate::host::programs;
 use cfn_boot_runtime::failure::{Failure, Result};
 
@@ -36,7 +36,8 @@ fn installed_among(rpm: &Path, mut specs: Vec<String>) -> Result<Vec<String>> {
         .filter_map(|line| line.strip_prefix("package ")?.strip_suffix(" is not installed"))
         .collect();
     // rpm exits with the number of queries that failed. If it does not name them all, nothing is known to be there.
-    let is_explained = answer.is_yes() || answer.code.is_some_and(|code| (1..=absent.len()).contains(&(code as usize)));
+    let is_explained =
+        answer.succeeded() || answer.code.is_some_and(|code| (1..=absent.len()).contains(&(code as usize)));
     specs.retain(|spec| is_explained && !absent.contains(&spec.as_str()));
     Ok(specs)
 }
@@ -60,10 +61,10 @@ fn ids_in_file(rpm: &Path, options: &[&str], file: &Path) -> Result<Vec<String>>
     let format = format!("{ID}\n");
     let query = [&["-qp", "--nosignature"], options, &["--queryformat", &format, "--"]].concat();
     let answer = programs::ask(rpm, query.into_iter().map(Path::new).chain([file]))?;
-    if answer.is_yes() {
+    if answer.succeeded() {
         Ok(answer.text.lines().map(str::to_owned).collect())
     } else {
-        Err(Failure::new(answer.complaint))
+        Err(Failure::new(answer.stderr))
     }
 }
 
@@ -77,7 +78,7 @@ impl RpmDatabase {
     fn query(&self, arguments: &[&str]) -> Result<Vec<String>> {
         let format = format!("{ID}\n");
         let answer = programs::ask(&self.rpm, [&["-q", "--queryformat", &format], arguments].concat())?;
-        Ok(answer.text.lines().filter(|_| answer.is_yes()).map(str::to_owned).collect())
+        Ok(answer.text.lines().filter(|_| answer.succeeded()).map(str::to_owned).collect())
     }
 
     /// The packages that a tool may install in place of `name`.
@@ -100,24 +101,26 @@ impl Database for RpmDatabase {
         let Some(rpm) = programs::find("rpm") else { return Ok(None) };
         let format = format!("{ID}\t[%{{PROVIDENAME}}\t][%{{OBSOLETENAME}}\t]\n");
         let answer = programs::ask(&rpm, ["-qa", "--nosignature", "--nodigest", "--queryformat", &format])?;
-        Ok(answer.is_yes().then_some(Self { rpm, listing: answer.text }))
+        Ok(answer.succeeded().then_some(Self { rpm, listing: answer.text }))
     }
 
     fn ids(&self) -> BTreeSet<&str> {
         self.listing.lines().filter_map(|line| line.split('\t').next()).collect()
     }
 
-    fn find(&self, package: &Package) -> Result<Found> {
+    fn find(&self, package: &Package) -> Result<PackageState> {
         let spec = package.spec("-");
         let ids = match package.rpm_file() {
-            Some(file) if !is_plain_path(file) => return Ok(Found::Unknown),
+            Some(file) if !is_plain_path(file) => return Ok(PackageState::Unknown),
             Some(file) => {
-                let Ok(mut ids) = ids_in_file(&self.rpm, &[], Path::new(file)) else { return Ok(Found::Nothing) };
+                let Ok(mut ids) = ids_in_file(&self.rpm, &[], Path::new(file)) else {
+                    return Ok(PackageState::Nothing);
+                };
                 // A tool may keep a newer version, so the name is enough.
                 ids.iter_mut().for_each(|id| id.truncate(id.rmatch_indices('-').nth(1).map_or(id.len(), |(at, _)| at)));
                 self.query(&ids.iter().map(String::as_str).collect::<Vec<_>>())?
             }
-            None if !is_literal(&spec) => return Ok(Found::Unknown),
+            None if !is_literal(&spec) => return Ok(PackageState::Unknown),
             None => match self.query(&[&spec])? {
                 ids if !ids.is_empty() => ids,
                 // Another version of the package is no substitute for the pinned one.
@@ -127,7 +130,7 @@ impl Database for RpmDatabase {
                 _ => [self.substitutes(&spec)?, self.substitutes(package.name)?].concat(),
             },
         };
-        Ok(if ids.is_empty() { Found::Nothing } else { Found::Packages(ids) })
+        Ok(if ids.is_empty() { PackageState::Nothing } else { PackageState::Packages(ids) })
     }
 }
 

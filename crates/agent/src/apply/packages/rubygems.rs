@@ -1,6 +1,6 @@
 //! RubyGems, which keeps several versions side by side.
 
-use super::{Context, Manager, Package, announce, every_version};
+use super::{Package, PackageInstaller, StepContext, announce, every_version};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::Result;
@@ -8,7 +8,7 @@ use cfn_boot_template::model::Packages;
 
 pub struct Gem;
 
-impl Manager for Gem {
+impl PackageInstaller for Gem {
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         let answer = programs::ask(&programs::require(&["gem"])?, ["list", "--local"])?;
         // A line reads `name (2.0 x86_64-linux, default: 1.0)`.
@@ -21,7 +21,7 @@ impl Manager for Gem {
         Ok(every_version(wanted).filter(|package| !is_installed(package)).collect())
     }
 
-    fn install(&self, missing: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
         let gem = programs::require(&["gem"])?;
         announce(missing, context);
         for package in missing {

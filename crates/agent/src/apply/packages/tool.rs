@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::Context;
+use super::StepContext;
 use crate::host::process::Finished;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::log;
@@ -49,13 +49,13 @@ const PHRASES: &[(Symptom, &str)] = &[
 /// The last lines that a tool printed.
 pub type Output = Vec<String>;
 
-pub struct Attempt {
+pub struct ToolAttempt {
     pub finished: Finished,
     /// From the whole output: dnf follows its line about a lock with two more for each package.
     pub symptoms: BTreeSet<Symptom>,
 }
 
-impl Attempt {
+impl ToolAttempt {
     pub fn failed_with(&self, symptom: Symptom) -> bool {
         !self.finished.succeeded() && self.symptoms.contains(&symptom)
     }
@@ -66,7 +66,7 @@ impl Attempt {
     }
 }
 
-pub fn run(mut command: Command, context: &mut Context) -> Result<Attempt> {
+pub fn run(mut command: Command, context: &mut StepContext) -> Result<ToolAttempt> {
     // The phrases are English.
     command.env("LANGUAGE", "C");
     let mut symptoms = BTreeSet::new();
@@ -74,12 +74,12 @@ pub fn run(mut command: Command, context: &mut Context) -> Result<Attempt> {
         let text = String::from_utf8_lossy(lines);
         symptoms.extend(PHRASES.iter().filter(|(_, phrase)| text.contains(phrase)).map(|(symptom, _)| *symptom));
     })?;
-    Ok(Attempt { finished, symptoms })
+    Ok(ToolAttempt { finished, symptoms })
 }
 
 /// Renews a tool's list of packages, so that what was published since it last looked is found. One broken repository
 /// fails that, but the install may still work.
-pub fn refresh(context: &mut Context, program: &Path, command: impl Fn() -> Command) -> Result<()> {
+pub fn refresh(context: &mut StepContext, program: &Path, command: impl Fn() -> Command) -> Result<()> {
     let attempt = run_when_unlocked(context, command)?;
     let was_killed = attempt.finished.was_killed();
     match attempt.into_result(program) {
@@ -91,7 +91,7 @@ pub fn refresh(context: &mut Context, program: &Path, command: impl Fn() -> Comm
 }
 
 /// Runs a tool again for as long as it says that another process holds its lock.
-pub fn run_when_unlocked(context: &mut Context, command: impl Fn() -> Command) -> Result<Attempt> {
+pub fn run_when_unlocked(context: &mut StepContext, command: impl Fn() -> Command) -> Result<ToolAttempt> {
     let started = Instant::now();
     loop {
         let attempt = run(command(), context)?;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::tool::Output;
-use super::{Context, Package, announce};
+use super::{Package, StepContext, announce};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
 
 /// What the database has for one entry of the template.
-pub enum Found {
+pub enum PackageState {
     /// The package itself, or those that provide or replace it, by their ids in the database.
     Packages(Vec<String>),
     Nothing,
@@ -24,14 +24,14 @@ pub trait Database: Sized {
     /// Each installed package, with its version.
     fn ids(&self) -> BTreeSet<&str>;
 
-    fn find(&self, package: &Package) -> Result<Found>;
+    fn find(&self, package: &Package) -> Result<PackageState>;
 }
 
 /// Fails if a package is absent after `run_tool` has succeeded.
 pub fn install<D: Database>(
     missing: &[Package],
-    context: &mut Context,
-    run_tool: impl FnOnce(&mut Context) -> Result<Output>,
+    context: &mut StepContext,
+    run_tool: impl FnOnce(&mut StepContext) -> Result<Output>,
 ) -> Result<StepResult> {
     let before = D::read()?;
     let already_changed = context.restarts.changed.clone();
@@ -46,10 +46,10 @@ pub fn install<D: Database>(
     let (mut absent, mut unchanged) = (Vec::new(), Vec::new());
     for package in missing {
         match after.find(package)? {
-            Found::Nothing => absent.push(package.spec(" ")),
-            Found::Packages(ids) if ids.iter().any(|id| !old_ids.contains(id.as_str())) => {}
-            Found::Unknown if has_changed => {}
-            Found::Packages(_) | Found::Unknown => unchanged.push(package.name.to_owned()),
+            PackageState::Nothing => absent.push(package.spec(" ")),
+            PackageState::Packages(ids) if ids.iter().any(|id| !old_ids.contains(id.as_str())) => {}
+            PackageState::Unknown if has_changed => {}
+            PackageState::Packages(_) | PackageState::Unknown => unchanged.push(package.name.to_owned()),
         }
     }
     if !absent.is_empty() {

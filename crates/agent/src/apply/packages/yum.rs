@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::rpm_database::{self, RpmDatabase};
 use super::tool::{Output, Symptom, refresh, run_when_unlocked};
-use super::{Context, Manager, Package, highest_version, verify};
+use super::{Package, PackageInstaller, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -43,20 +43,20 @@ impl Generation {
     }
 }
 
-struct Tool {
+struct YumTool {
     program: PathBuf,
     generation: Generation,
 }
 
-impl Manager for Yum {
+impl PackageInstaller for Yum {
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         programs::require(&NAMES)?;
         rpm_database::absent(highest_version(wanted))
     }
 
-    fn install(&self, missing: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
         let program = programs::require(&NAMES)?;
-        let tool = Tool { generation: Generation::of(&program), program };
+        let tool = YumTool { generation: Generation::of(&program), program };
         verify::install::<RpmDatabase>(missing, context, |context| {
             if tool.generation == Generation::Yum3 {
                 refresh(context, &tool.program, || programs::command(&tool.program, ["clean", "expire-cache"]))?;
@@ -77,8 +77,8 @@ fn at_another_version<'a>(packages: &[Package<'a>]) -> Result<Vec<Package<'a>>> 
     Ok(unmet.into_iter().filter(|package| absent.iter().all(|other| other.name != package.name)).collect())
 }
 
-impl Tool {
-    fn run(&self, verb: &str, packages: &[Package], context: &mut Context) -> Result<Output> {
+impl YumTool {
+    fn run(&self, verb: &str, packages: &[Package], context: &mut StepContext) -> Result<Output> {
         let command = |options: &[&str]| {
             let mut command = programs::command(&self.program, self.generation.options());
             command.args(options).args(["-y", verb]).args(packages.iter().map(|package| package.rpm_argument("-")));

@@ -1,7 +1,7 @@
 //! SUSE's zypper.
 
 use super::rpm_database::{self, RpmDatabase};
-use super::{Context, Manager, Package, highest_version, tool, verify};
+use super::{Package, PackageInstaller, StepContext, highest_version, tool, verify};
 use crate::host::process::Exit;
 use crate::host::programs;
 use crate::journal::StepResult;
@@ -10,13 +10,13 @@ use cfn_boot_template::model::Packages;
 
 pub struct Zypper;
 
-impl Manager for Zypper {
+impl PackageInstaller for Zypper {
     fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
         programs::require(&["zypper"])?;
         rpm_database::absent(highest_version(wanted))
     }
 
-    fn install(&self, missing: &[Package], context: &mut Context) -> Result<StepResult> {
+    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
         let zypper = programs::require(&["zypper"])?;
         verify::install::<RpmDatabase>(missing, context, |context| {
             tool::refresh(context, &zypper, || programs::command(&zypper, ["--non-interactive", "refresh"]))?;

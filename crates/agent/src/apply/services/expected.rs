@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::{Kind, kind_of};
-use crate::apply::scripts::{self, Script};
+use super::kind::{ServiceKind, kind_of};
+use crate::apply::scripts::{self, ScriptFile};
 use crate::host::systemd;
 use crate::journal::StartingPoint;
 use cfn_boot_template::model::{Action, Command};
@@ -22,7 +22,7 @@ const REMOVING_WORDS: [&str; 7] = ["stop", "disable", "mask", "remove", "purge",
 pub struct Expected {
     /// Without `.service`.
     pub name: String,
-    pub kind: Kind,
+    pub kind: ServiceKind,
     /// The service's entry in the plan.
     pub step: usize,
     pub later_stop: LaterStop,
@@ -62,7 +62,7 @@ impl History {
                 .filter(|(other, _)| other.turn == step.turn)
                 .flat_map(|(other, packages)| other.triggers(packages));
             triggers.any(|trigger| service.restart_on.contains(&trigger))
-                && kind_of(service) == Kind::Unit
+                && kind_of(service) == ServiceKind::Unit
                 && systemd::is_running()
         };
         let restarted = (0..start.step.min(plan.steps.len())).filter(was_restarted).collect();
@@ -105,7 +105,7 @@ fn note_stops<'a>(command: &Command, services: impl Iterator<Item = &'a mut Expe
     let invocations = || scripts.iter().flat_map(|script| &script.invocations);
     let stops_something = invocations().any(may_stop_any);
     for service in services {
-        let may_stop_it = |script: &Script| script.text.contains(&service.name) && script.mentions(&REMOVING_WORDS);
+        let may_stop_it = |script: &ScriptFile| script.text.contains(&service.name) && script.mentions(&REMOVING_WORDS);
         service.later_stop = match invocations().rev().find_map(|invocation| leaves_running(invocation, &service.name))
         {
             Some(true) => LaterStop::None,

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::expected::{Expected, LaterStop};
-use super::kind::Kind;
+use super::kind::ServiceKind;
 use super::script_watch::ScriptWatch;
-use super::unit_watch::{UnitWatch, Verdict};
+use super::unit_watch::{UnitVerdict, UnitWatch};
 use crate::host::process::Runner;
 use crate::host::systemd;
 use crate::host::tree::Mark;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_template::model::{Action, Probe, WaitFor};
-use cfn_boot_template::plan::change::Operation;
+use cfn_boot_template::plan::change::ServiceOperation;
 use cfn_boot_template::plan::restarts::Method;
 use cfn_boot_template::plan::{Plan, Step};
 
@@ -48,19 +48,19 @@ impl Health {
     }
 
     /// For a service that a step has just started, restarted or reloaded. `mark` is from before that.
-    pub(super) fn note_start(&mut self, name: &str, kind: Kind, mark: Mark) {
+    pub(super) fn note_start(&mut self, name: &str, kind: ServiceKind, mark: Mark) {
         self.applied.insert(name.to_owned());
         match kind {
-            Kind::Unit => _ = self.units.insert(name.to_owned(), UnitWatch::after_start(name)),
-            Kind::Script => _ = self.scripts.insert(name.to_owned(), ScriptWatch::after_start(name, mark)),
+            ServiceKind::Unit => _ = self.units.insert(name.to_owned(), UnitWatch::after_start(name)),
+            ServiceKind::Script => _ = self.scripts.insert(name.to_owned(), ScriptWatch::after_start(name, mark)),
         }
     }
 
     /// For a service that a step found running.
-    pub(super) fn note_running(&mut self, name: &str, kind: Kind) {
+    pub(super) fn note_running(&mut self, name: &str, kind: ServiceKind) {
         match (self.applied.insert(name.to_owned()), kind) {
-            (true, Kind::Unit) => _ = self.units.insert(name.to_owned(), UnitWatch::of_running(name)),
-            (true, Kind::Script) => _ = self.scripts.insert(name.to_owned(), ScriptWatch::of_running()),
+            (true, ServiceKind::Unit) => _ = self.units.insert(name.to_owned(), UnitWatch::of_running(name)),
+            (true, ServiceKind::Script) => _ = self.scripts.insert(name.to_owned(), ScriptWatch::of_running()),
             (false, _) => {}
         }
     }
@@ -87,13 +87,13 @@ impl Health {
     fn decide(&mut self, service: &Expected, runner: &mut Runner) -> Result<bool> {
         let Expected { name, kind, later_stop, .. } = service;
         let verdict = match kind {
-            Kind::Unit => self.unit(name).look(name, *later_stop),
-            Kind::Script => self.script(name).look(name, *later_stop),
+            ServiceKind::Unit => self.unit(name).look(name, *later_stop),
+            ServiceKind::Script => self.script(name).look(name, *later_stop),
         };
         match verdict {
-            Verdict::Up => {}
-            Verdict::Settling => return Ok(false),
-            Verdict::Undecided(state) => {
+            UnitVerdict::Up => {}
+            UnitVerdict::Settling => return Ok(false),
+            UnitVerdict::Undecided(state) => {
                 let awaited = format!("the service {name}, which {state}");
                 log::waiting_for(&awaited);
                 // The run's deadline may come first, and must find the cause there already.
@@ -104,17 +104,17 @@ impl Health {
                 }
                 return Ok(false);
             }
-            Verdict::Idle(state) => log::info(format!("Service {name} {state}")),
-            Verdict::Unknown(state) => log::notice(format!("the service {name} was not checked: it {state}")),
-            Verdict::Stopped(_) if !self.applied.contains(name) => {
+            UnitVerdict::Idle(state) => log::info(format!("Service {name} {state}")),
+            UnitVerdict::Unknown(state) => log::notice(format!("the service {name} was not checked: it {state}")),
+            UnitVerdict::Stopped(_) if !self.applied.contains(name) => {
                 log::notice(format!("starting {name} again, because it has ensureRunning and is not running"));
                 let mark = Mark::now();
-                let started = kind.manager(Method::Restart).perform(Operation::Start, name, runner);
+                let started = kind.manager(Method::Restart).perform(ServiceOperation::Start, name, runner);
                 started.map_err(|failure| failure.during(format!("cannot start the service {name} again")))?;
                 self.note_start(name, *kind, mark);
                 return Ok(false);
             }
-            Verdict::Stopped(state) | Verdict::Failed(state) => {
+            UnitVerdict::Stopped(state) | UnitVerdict::Failed(state) => {
                 let failure = Failure::new(format!("the service {name} {state}"));
                 return Err(Failure { output: self.last_lines(name), ..failure });
             }
@@ -127,13 +127,13 @@ impl Health {
         let watch = self.unit(name.strip_suffix(".service").unwrap_or(name));
         loop {
             match watch.look(name, LaterStop::None) {
-                Verdict::Up => return Ok(()),
-                Verdict::Settling => std::thread::sleep(POLL),
-                Verdict::Undecided(state)
-                | Verdict::Idle(state)
-                | Verdict::Stopped(state)
-                | Verdict::Failed(state)
-                | Verdict::Unknown(state) => return Err(Failure::new(format!("{name} {state}"))),
+                UnitVerdict::Up => return Ok(()),
+                UnitVerdict::Settling => std::thread::sleep(POLL),
+                UnitVerdict::Undecided(state)
+                | UnitVerdict::Idle(state)
+                | UnitVerdict::Stopped(state)
+                | UnitVerdict::Failed(state)
+                | UnitVerdict::Unknown(state) => return Err(Failure::new(format!("{name} {state}"))),
             }
         }
     }
@@ -145,10 +145,10 @@ impl Health {
         let mut troubled = BTreeMap::new();
         for Expected { name, kind, later_stop, .. } in expected.iter().take_while(|_| Instant::now() < deadline) {
             let verdict = match kind {
-                Kind::Unit => self.unit(name).look(name, *later_stop),
-                Kind::Script => self.script(name).judge(name, *later_stop),
+                ServiceKind::Unit => self.unit(name).look(name, *later_stop),
+                ServiceKind::Script => self.script(name).judge(name, *later_stop),
             };
-            if let Verdict::Undecided(state) | Verdict::Stopped(state) | Verdict::Failed(state) = verdict {
+            if let UnitVerdict::Undecided(state) | UnitVerdict::Stopped(state) | UnitVerdict::Failed(state) = verdict {
                 troubled.insert(name.clone(), state);
             }
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::manager::Manager;
+use super::manager::ServiceControl;
 use super::{systemd, sysvinit};
 use crate::host::{self, programs};
 use cfn_boot_template::model::{Service, ServiceManager};
@@ -10,13 +10,13 @@ use cfn_boot_template::plan::restarts::Method;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ServiceKind {
     Unit,
     Script,
 }
 
-impl Kind {
-    pub(super) fn manager(self, method: Method) -> &'static dyn Manager {
+impl ServiceKind {
+    pub(super) fn manager(self, method: Method) -> &'static dyn ServiceControl {
         match (self, method) {
             (Self::Script, _) => &sysvinit::Sysvinit,
             (Self::Unit, Method::Restart) => &systemd::Systemd(Method::Restart),
@@ -26,7 +26,7 @@ impl Kind {
 }
 
 /// `sysvinit` is CDK's default even on systemd hosts, where it must drive native units too.
-pub fn kind_of(service: &Service) -> Kind {
+pub fn kind_of(service: &Service) -> ServiceKind {
     let (has_script, has_unit) =
         (sysvinit::script(&service.name).exists(), host::systemd::unit_file(&service.name).is_some());
     let is_native = if host::systemd::is_running() {
@@ -34,5 +34,5 @@ pub fn kind_of(service: &Service) -> Kind {
     } else {
         has_unit && !has_script && programs::find("systemctl").is_some()
     };
-    if service.manager == ServiceManager::Sysvinit && !is_native { Kind::Script } else { Kind::Unit }
+    if service.manager == ServiceManager::Sysvinit && !is_native { ServiceKind::Script } else { ServiceKind::Unit }
 }

@@ -2,13 +2,13 @@
 
 use crate::host::process::Runner;
 use cfn_boot_runtime::failure::Result;
-use cfn_boot_template::plan::change::Operation;
+use cfn_boot_template::plan::change::ServiceOperation;
 
-pub trait Manager {
+pub trait ServiceControl {
     fn is_enabled(&self, name: &str) -> Option<bool>;
     fn is_running(&self, name: &str) -> Option<bool>;
     fn exists(&self, name: &str) -> bool;
-    fn perform(&self, operation: Operation, name: &str, runner: &mut Runner) -> Result<()>;
+    fn perform(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()>;
 
     /// Whether the machine has a tool to enable and disable services.
     fn can_set_at_boot(&self) -> Result<()> {

@@ -11,7 +11,7 @@ mod sysvinit;
 mod unit_watch;
 
 use super::Caller;
-use super::context::Context;
+use super::context::StepContext;
 use crate::host::tree::Mark;
 use crate::host::{self, units};
 use crate::journal::StepResult;
@@ -20,20 +20,20 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Service, ServiceManager};
 use cfn_boot_template::plan::change::leaves_no_old_process;
-pub use cfn_boot_template::plan::change::{Operation, Restart, State, operations};
+pub use cfn_boot_template::plan::change::{Restart, ServiceOperation, ServiceState, operations};
 use cfn_boot_template::plan::restarts::{Method, key};
-use kind::{Kind, kind_of};
+use kind::{ServiceKind, kind_of};
 pub use lasting::{left_running, require_running};
 
 /// For a plan, which runs nothing that the template chooses. A name like `../../bin/x` would make `service` run that program.
-pub fn inspect(service: &Service, restart: Restart) -> State {
-    if service.name.contains('/') { State::default() } else { current_state(service, restart) }
+pub fn inspect(service: &Service, restart: Restart) -> ServiceState {
+    if service.name.contains('/') { ServiceState::default() } else { current_state(service, restart) }
 }
 
 /// Asks only about the attributes that the entry sets.
-fn current_state(service: &Service, restart: Restart) -> State {
+fn current_state(service: &Service, restart: Restart) -> ServiceState {
     let manager = kind_of(service).manager(Method::Restart);
-    State {
+    ServiceState {
         enabled: service.enabled.and_then(|_| manager.is_enabled(&service.name)),
         running: service
             .running
@@ -42,16 +42,16 @@ fn current_state(service: &Service, restart: Restart) -> State {
     }
 }
 
-pub(super) fn perform(service: &Service, context: &mut Context) -> Result<StepResult> {
+pub(super) fn perform(service: &Service, context: &mut StepContext) -> Result<StepResult> {
     if service.name == "cfn-hup" && *context.layout == Layout::System {
         provide_hup(service).or_fail(|| "cannot set cfn-hup up as a service")?;
     }
     let restart = context.restarts.decide(context.plan, context.step, service);
-    let (state, owed) = (current_state(service, restart), context.restarts.owed_to(service));
+    let (state, pending) = (current_state(service, restart), context.restarts.pending_for(service));
     let (operations, kind, mark) = (operations(service, state, restart), kind_of(service), Mark::now());
-    let manager = kind.manager(owed.method(service));
+    let manager = kind.manager(pending.method(service));
     for &operation in &operations {
-        if matches!(operation, Operation::Enable | Operation::Disable)
+        if matches!(operation, ServiceOperation::Enable | ServiceOperation::Disable)
             && let Err(failure) = manager.can_set_at_boot()
         {
             let failure = failure.during(format!("cannot {} {} at boot", operation.verb(), service.name));
@@ -63,12 +63,12 @@ pub(super) fn perform(service: &Service, context: &mut Context) -> Result<StepRe
             continue;
         }
         // Otherwise each later run would restart the service again, and be ended at the same step.
-        if operation == Operation::Restart && contains_this_process(service) {
+        if operation == ServiceOperation::Restart && contains_this_process(service) {
             context.restarts.clear(service);
         }
         let Err(failure) = manager.perform(operation, &service.name, &mut context.runner) else { continue };
         return Err(if manager.exists(&service.name) {
-            context.restarts.restore(service, &owed);
+            context.restarts.restore(service, &pending);
             failure.during(format!("cannot {} it", operation.verb()))
         } else {
             context.restarts.clear(service);
@@ -86,14 +86,20 @@ pub(super) fn perform(service: &Service, context: &mut Context) -> Result<StepRe
 }
 
 /// Prepares the look at the service before the signal. `last` is the last operation on it, which came after `mark`.
-fn begin_watching(service: &Service, kind: Kind, last: Option<&Operation>, mark: Mark, context: &mut Context) {
+fn begin_watching(
+    service: &Service,
+    kind: ServiceKind,
+    last: Option<&ServiceOperation>,
+    mark: Mark,
+    context: &mut StepContext,
+) {
     match (service.running, last) {
-        (Some(true), Some(Operation::Start | Operation::Restart)) => {
+        (Some(true), Some(ServiceOperation::Start | ServiceOperation::Restart)) => {
             context.health.note_start(key(service), kind, mark)
         }
         (Some(true), _) => context.health.note_running(key(service), kind),
         // Without `ensureRunning` it may be meant to end, and only systemd can tell that from a crash.
-        (None, Some(Operation::Restart)) if kind == Kind::Unit && host::systemd::is_running() => {
+        (None, Some(ServiceOperation::Restart)) if kind == ServiceKind::Unit && host::systemd::is_running() => {
             context.history.restarted.insert(context.step);
             context.health.note_start(key(service), kind, mark);
         }

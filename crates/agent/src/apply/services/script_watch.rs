@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::expected::LaterStop;
 use super::sysvinit;
-use super::unit_watch::{TIME_TO_CRASH, Verdict};
+use super::unit_watch::{TIME_TO_CRASH, UnitVerdict};
 use crate::host::programs;
-use crate::host::systemd::{self, Unit};
+use crate::host::systemd::{self, UnitStatus};
 use crate::host::tree::Mark;
 use cfn_boot_runtime::log;
 
@@ -36,40 +36,42 @@ impl ScriptWatch {
         watch
     }
 
-    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> Verdict {
+    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> UnitVerdict {
         let is_new = self.start.is_some_and(|(at, _)| at.elapsed() < TIME_TO_CRASH);
         if is_new && self.has_process(generated_unit(name).as_ref()) {
-            return Verdict::Settling;
+            return UnitVerdict::Settling;
         }
         match self.judge(name, later_stop) {
-            Verdict::Failed(_) if is_new => Verdict::Settling,
+            UnitVerdict::Failed(_) if is_new => UnitVerdict::Settling,
             verdict => verdict,
         }
     }
 
     /// One look, however new the service is.
-    pub fn judge(&mut self, name: &str, later_stop: LaterStop) -> Verdict {
+    pub fn judge(&mut self, name: &str, later_stop: LaterStop) -> UnitVerdict {
         let unit = generated_unit(name);
         let has_unit_failed = unit.as_ref().is_some_and(|unit| unit.state == "failed");
         let has_lost_its_daemon =
             text_of(name).to_ascii_lowercase().contains("pid") && !self.has_process(unit.as_ref());
         let stopped = || "is not running, as its init script says".to_owned();
         match self.ask_status(name) {
-            Some(true) => Verdict::Up,
-            _ if later_stop == LaterStop::Named => Verdict::Idle("was stopped by a later step".to_owned()),
+            Some(true) => UnitVerdict::Up,
+            _ if later_stop == LaterStop::Named => UnitVerdict::Idle("was stopped by a later step".to_owned()),
             _ if later_stop == LaterStop::Possible => {
-                Verdict::Unknown("may have been stopped by a later step".to_owned())
+                UnitVerdict::Unknown("may have been stopped by a later step".to_owned())
             }
-            _ if has_unit_failed => Verdict::Failed("has failed".to_owned()),
-            Some(false) if self.start.is_none() && !self.was_running => Verdict::Stopped(stopped()),
-            Some(false) if self.was_running || has_lost_its_daemon => Verdict::Failed(stopped()),
-            Some(false) => Verdict::Unknown("was started, but its init script has never said that it runs".to_owned()),
-            None => Verdict::Unknown("has an init script that gives no status".to_owned()),
+            _ if has_unit_failed => UnitVerdict::Failed("has failed".to_owned()),
+            Some(false) if self.start.is_none() && !self.was_running => UnitVerdict::Stopped(stopped()),
+            Some(false) if self.was_running || has_lost_its_daemon => UnitVerdict::Failed(stopped()),
+            Some(false) => {
+                UnitVerdict::Unknown("was started, but its init script has never said that it runs".to_owned())
+            }
+            None => UnitVerdict::Unknown("has an init script that gives no status".to_owned()),
         }
     }
 
     /// Whether its start may have left a process behind.
-    fn has_process(&self, unit: Option<&Unit>) -> bool {
+    fn has_process(&self, unit: Option<&UnitStatus>) -> bool {
         match unit {
             Some(unit) => unit.sub_state == "running",
             None => self.start.is_none_or(|(_, mark)| mark.has_later_processes()),
@@ -86,9 +88,9 @@ impl ScriptWatch {
         let script = sysvinit::script(name);
         let arguments = ["SYSTEMCTL_SKIP_REDIRECT=1", "_SYSTEMCTL_SKIP_REDIRECT=1", script.to_str()?, "status"];
         let answer = programs::ask_within(TIMEOUT, &programs::find("env")?, arguments).ok()?;
-        let printed = log::fit_to_show(&format!("{}\n{}", answer.text, answer.complaint));
+        let printed = log::fit_to_show(&format!("{}\n{}", answer.text, answer.stderr));
         self.output = log::excerpt(&Vec::from_iter(printed.lines().filter(|line| !line.is_empty()).map(str::to_owned)));
-        self.was_running |= answer.is_yes();
+        self.was_running |= answer.succeeded();
         match answer.code? {
             0 => Some(true),
             // The codes that LSB gives to a service that is dead or not running.
@@ -99,8 +101,8 @@ impl ScriptWatch {
 }
 
 /// The unit through which systemd runs the script.
-fn generated_unit(name: &str) -> Option<Unit> {
-    systemd::is_running().then(|| Unit::ask(name).ok()).flatten()
+fn generated_unit(name: &str) -> Option<UnitStatus> {
+    systemd::is_running().then(|| UnitStatus::ask(name).ok()).flatten()
 }
 
 fn text_of(name: &str) -> String {

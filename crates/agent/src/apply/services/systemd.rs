@@ -1,16 +1,16 @@
 //! Services through `systemctl`.
 
-use super::manager::Manager;
+use super::manager::ServiceControl;
 use crate::host::process::Runner;
-use crate::host::programs::{self, Answer};
+use crate::host::programs::{self, ProgramOutput};
 use crate::host::systemd;
 use cfn_boot_runtime::failure::Result;
-use cfn_boot_template::plan::change::Operation;
+use cfn_boot_template::plan::change::ServiceOperation;
 use cfn_boot_template::plan::restarts::Method;
 
 pub struct Systemd(pub Method);
 
-fn ask(arguments: &[&str]) -> Option<Answer> {
+fn ask(arguments: &[&str]) -> Option<ProgramOutput> {
     programs::ask(&programs::find("systemctl")?, arguments).ok()
 }
 
@@ -18,7 +18,7 @@ pub fn systemctl(arguments: &[&str], runner: &mut Runner) -> Result<()> {
     runner.require(programs::command(programs::require(&["systemctl"])?, arguments))
 }
 
-impl Manager for Systemd {
+impl ServiceControl for Systemd {
     fn is_enabled(&self, name: &str) -> Option<bool> {
         match ask(&["is-enabled", name])?.text.as_str() {
             "enabled" | "static" | "alias" => Some(true),
@@ -36,10 +36,10 @@ impl Manager for Systemd {
 
     fn exists(&self, name: &str) -> bool {
         systemd::unit_file(name).is_some()
-            || ask(&["cat", name]).is_none_or(|answer| answer.is_yes() || !systemd::is_running())
+            || ask(&["cat", name]).is_none_or(|answer| answer.succeeded() || !systemd::is_running())
     }
 
-    fn perform(&self, operation: Operation, name: &str, runner: &mut Runner) -> Result<()> {
+    fn perform(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
         let is_stale = || {
             systemd::is_running()
                 && ask(&["show", "-p", "NeedDaemonReload", "-p", "LoadState", name]).is_some_and(|answer| {
@@ -47,8 +47,8 @@ impl Manager for Systemd {
                 })
         };
         // A command or an archive may have changed the unit, which only systemd knows, and only before its reload.
-        let may_reload = operation == Operation::Restart && self.0 == Method::ReloadOrRestart && !is_stale();
-        if operation == Operation::Restart || (operation == Operation::Start && is_stale()) {
+        let may_reload = operation == ServiceOperation::Restart && self.0 == Method::ReloadOrRestart && !is_stale();
+        if operation == ServiceOperation::Restart || (operation == ServiceOperation::Start && is_stale()) {
             systemctl(&["daemon-reload"], runner)?;
         }
         let verb = if may_reload { "reload-or-restart" } else { operation.verb() };

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::manager::Manager;
+use super::manager::ServiceControl;
 use super::systemd::systemctl;
 use crate::host::process::Runner;
 use crate::host::{programs, systemd};
 use cfn_boot_runtime::failure::Result;
-use cfn_boot_template::plan::change::Operation;
+use cfn_boot_template::plan::change::ServiceOperation;
 
 pub struct Sysvinit;
 
@@ -34,7 +34,7 @@ fn links(name: &str) -> Vec<char> {
     names.filter(|link| link.get(3..) == Some(name)).filter_map(|link| link.chars().next()).collect()
 }
 
-impl Manager for Sysvinit {
+impl ServiceControl for Sysvinit {
     fn is_enabled(&self, name: &str) -> Option<bool> {
         let links = links(name);
         let is_enabled = links.contains(&'S');
@@ -61,8 +61,8 @@ impl Manager for Sysvinit {
         programs::require(&["chkconfig", "update-rc.d"]).map(drop)
     }
 
-    fn perform(&self, operation: Operation, name: &str, runner: &mut Runner) -> Result<()> {
-        if matches!(operation, Operation::Enable | Operation::Disable) {
+    fn perform(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
+        if matches!(operation, ServiceOperation::Enable | ServiceOperation::Disable) {
             return self.set_at_boot(operation, name, runner);
         }
         // systemd runs the script through a unit that it generates on a reload.
@@ -77,11 +77,11 @@ impl Manager for Sysvinit {
 }
 
 impl Sysvinit {
-    fn set_at_boot(&self, operation: Operation, name: &str, runner: &mut Runner) -> Result<()> {
+    fn set_at_boot(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
         if let Some(chkconfig) = programs::find("chkconfig") {
             return runner.require(programs::command(
                 chkconfig,
-                [name, if operation == Operation::Enable { "on" } else { "off" }],
+                [name, if operation == ServiceOperation::Enable { "on" } else { "off" }],
             ));
         }
         let update = programs::require(&["update-rc.d"])?;

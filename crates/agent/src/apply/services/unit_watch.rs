@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::expected::LaterStop;
-use crate::host::systemd::{self, Unit};
+use crate::host::systemd::{self, UnitStatus};
 
 /// systemd calls a simple service active before its program has run, so it must stay up this long.
 pub const TIME_TO_CRASH: Duration = Duration::from_millis(1500);
@@ -20,7 +20,7 @@ const STOPPED_BY_TERM: &str = "143";
 
 /// Each text completes a sentence that starts with the service's name.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
+pub enum UnitVerdict {
     Up,
     /// Up, but not for long enough yet.
     Settling,
@@ -36,7 +36,7 @@ pub enum Verdict {
 
 #[derive(Default)]
 pub struct UnitWatch {
-    last: Option<Unit>,
+    last: Option<UnitStatus>,
     /// Since when it has been in the state that it has in `last`.
     since: Option<Instant>,
     /// When it was last started or reloaded by a step.
@@ -50,27 +50,27 @@ impl UnitWatch {
     /// For a unit that a step has just started, restarted or reloaded.
     pub fn after_start(name: &str) -> Self {
         let now = Some(Instant::now());
-        Self { last: Unit::ask(name).ok(), since: now, touched: now, ..Self::default() }
+        Self { last: UnitStatus::ask(name).ok(), since: now, touched: now, ..Self::default() }
     }
 
     pub fn of_running(name: &str) -> Self {
-        Self { last: Unit::ask(name).ok(), was_found_running: true, ..Self::default() }
+        Self { last: UnitStatus::ask(name).ok(), was_found_running: true, ..Self::default() }
     }
 
     fn has_restarted(&self) -> bool {
         self.restarts > 0 || self.last.as_ref().and_then(|unit| unit.restarts) > Some(0)
     }
 
-    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> Verdict {
-        match Unit::ask(name) {
+    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> UnitVerdict {
+        match UnitStatus::ask(name) {
             Ok(unit) => match self.take(unit, later_stop) {
                 // systemd forgets why a unit is inactive, unless another unit refers to it.
-                Verdict::Stopped(_) if self.is_forgotten() && systemd::has_conditions(name) => {
-                    Verdict::Idle("is inactive, and has a condition that can keep it from starting".to_owned())
+                UnitVerdict::Stopped(_) if self.is_forgotten() && systemd::has_conditions(name) => {
+                    UnitVerdict::Idle("is inactive, and has a condition that can keep it from starting".to_owned())
                 }
                 verdict => verdict,
             },
-            Err(failure) => Verdict::Unknown(format!("is not known to be active: {failure}")),
+            Err(failure) => UnitVerdict::Unknown(format!("is not known to be active: {failure}")),
         }
     }
 
@@ -78,7 +78,7 @@ impl UnitWatch {
         self.touched.is_some() && self.last.as_ref().is_some_and(|unit| unit.condition_was_met.is_none())
     }
 
-    fn take(&mut self, unit: Unit, later_stop: LaterStop) -> Verdict {
+    fn take(&mut self, unit: UnitStatus, later_stop: LaterStop) -> UnitVerdict {
         let last = self.last.take();
         let has_restarted = last.as_ref().is_some_and(|last| match (last.restarts, unit.restarts) {
             (Some(before), Some(now)) => now > before,
@@ -92,13 +92,13 @@ impl UnitWatch {
         let seen_for = self.since.get_or_insert_with(Instant::now).elapsed();
         self.last = Some(unit.clone());
         let verdict = self.judge(&unit, seen_for, later_stop);
-        if verdict == Verdict::Up {
+        if verdict == UnitVerdict::Up {
             self.restarts = 0;
         }
         verdict
     }
 
-    fn judge(&self, unit: &Unit, seen_for: Duration, later_stop: LaterStop) -> Verdict {
+    fn judge(&self, unit: &UnitStatus, seen_for: Duration, later_stop: LaterStop) -> UnitVerdict {
         let (state, ending) = (unit.state.as_str(), unit.describe_ending());
         let guess = if self.was_found_running && !self.has_restarted() { Duration::MAX } else { seen_for };
         let up_for = unit.active_for.unwrap_or(guess).min(self.touched.map_or(Duration::MAX, |at| at.elapsed()));
@@ -110,44 +110,48 @@ impl UnitWatch {
         let may_be_stopped =
             later_stop == LaterStop::Possible && (state == "inactive" || unit.exit_status == STOPPED_BY_TERM);
         match state {
-            _ if is_active && (!has_process || up_for >= needed) => Verdict::Up,
+            _ if is_active && (!has_process || up_for >= needed) => UnitVerdict::Up,
             "inactive" | "failed" if later_stop == LaterStop::Named => {
-                Verdict::Idle(format!("is {state}, after a later step"))
+                UnitVerdict::Idle(format!("is {state}, after a later step"))
             }
             "inactive" | "failed" if may_be_stopped => {
-                Verdict::Unknown(format!("is {state}, and a later step may have stopped it"))
+                UnitVerdict::Unknown(format!("is {state}, and a later step may have stopped it"))
             }
-            "failed" => Verdict::Failed(format!("has failed{ending}")),
+            "failed" => UnitVerdict::Failed(format!("has failed{ending}")),
             "inactive" => judge_inactive(unit),
             _ if awaits_restart && unit.result == "success" && seen_for >= RESTART_TIMEOUT => {
-                Verdict::Idle("has ended well, and waits for its next start".to_owned())
+                UnitVerdict::Idle("has ended well, and waits for its next start".to_owned())
             }
             _ if self.restarts >= CRASHES_IN_A_LOOP || (awaits_restart && seen_for >= RESTART_TIMEOUT) => {
-                Verdict::Failed(format!("is in a crash loop{ending}"))
+                UnitVerdict::Failed(format!("is in a crash loop{ending}"))
             }
-            _ if is_active && self.has_restarted() => Verdict::Undecided("was restarted a moment ago".to_owned()),
-            _ if is_active => Verdict::Settling,
-            _ if awaits_restart => Verdict::Undecided(format!("is activating, and waits for a restart{ending}")),
-            "activating" if unit.kind == "oneshot" && unit.is_triggered => Verdict::Idle("is activating".to_owned()),
-            _ if seen_for >= TRANSITION_TIMEOUT => Verdict::Failed(format!("is still {state}")),
-            "activating" | "deactivating" if !unit.sub_state.is_empty() => Verdict::Undecided(format!("is {state}")),
-            _ if unit.is_said_to_be_active => Verdict::Up,
-            _ => Verdict::Unknown(format!("is {state}")),
+            _ if is_active && self.has_restarted() => UnitVerdict::Undecided("was restarted a moment ago".to_owned()),
+            _ if is_active => UnitVerdict::Settling,
+            _ if awaits_restart => UnitVerdict::Undecided(format!("is activating, and waits for a restart{ending}")),
+            "activating" if unit.kind == "oneshot" && unit.is_triggered => {
+                UnitVerdict::Idle("is activating".to_owned())
+            }
+            _ if seen_for >= TRANSITION_TIMEOUT => UnitVerdict::Failed(format!("is still {state}")),
+            "activating" | "deactivating" if !unit.sub_state.is_empty() => {
+                UnitVerdict::Undecided(format!("is {state}"))
+            }
+            _ if unit.is_said_to_be_active => UnitVerdict::Up,
+            _ => UnitVerdict::Unknown(format!("is {state}")),
         }
     }
 }
 
-fn judge_inactive(unit: &Unit) -> Verdict {
+fn judge_inactive(unit: &UnitStatus) -> UnitVerdict {
     if unit.kind.is_empty() {
-        Verdict::Unknown("is inactive".to_owned())
+        UnitVerdict::Unknown("is inactive".to_owned())
     } else if unit.condition_was_met == Some(false) || unit.result == "exec-condition" {
-        Verdict::Idle("is inactive, because a condition of its unit is not met".to_owned())
+        UnitVerdict::Idle("is inactive, because a condition of its unit is not met".to_owned())
     } else if unit.kind == "oneshot" {
-        Verdict::Idle("is inactive, as a oneshot unit without RemainAfterExit is after its work".to_owned())
+        UnitVerdict::Idle("is inactive, as a oneshot unit without RemainAfterExit is after its work".to_owned())
     } else if unit.is_triggered || unit.kind == "dbus" {
-        Verdict::Idle("is inactive until it is needed".to_owned())
+        UnitVerdict::Idle("is inactive until it is needed".to_owned())
     } else {
         let advice = "if its program forks, give the unit Type=forking, and if it is meant to end, Type=oneshot";
-        Verdict::Stopped(format!("is inactive, with no error; {advice}"))
+        UnitVerdict::Stopped(format!("is inactive, with no error; {advice}"))
     }
 }

@@ -19,7 +19,7 @@ impl TrailingData {
 }
 
 /// A decoder that reads one stream, and no byte beyond it.
-pub trait Stream: Read + Sized {
+pub trait Decoder: Read + Sized {
     type Source: BufRead;
     const MAGIC: &[u8];
 
@@ -28,7 +28,7 @@ pub trait Stream: Read + Sized {
     fn into_source(self) -> Self::Source;
 }
 
-impl<R: BufRead> Stream for GzDecoder<R> {
+impl<R: BufRead> Decoder for GzDecoder<R> {
     type Source = R;
     const MAGIC: &[u8] = b"\x1f\x8b";
 
@@ -41,7 +41,7 @@ impl<R: BufRead> Stream for GzDecoder<R> {
     }
 }
 
-impl<R: BufRead> Stream for BzDecoder<R> {
+impl<R: BufRead> Decoder for BzDecoder<R> {
     type Source = R;
     const MAGIC: &[u8] = b"BZh";
 
@@ -55,9 +55,9 @@ impl<R: BufRead> Stream for BzDecoder<R> {
 }
 
 /// One stream after another, with any zero padding between them.
-pub struct Streams<S>(pub Option<S>);
+pub struct Concatenated<S>(pub Option<S>);
 
-impl<S: Stream> Read for Streams<S> {
+impl<S: Decoder> Read for Concatenated<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(mut stream) = self.0.take() {
             match stream.read(buffer) {
@@ -72,7 +72,7 @@ impl<S: Stream> Read for Streams<S> {
     }
 }
 
-fn next_stream<S: Stream>(mut source: S::Source) -> io::Result<Option<S>> {
+fn next_stream<S: Decoder>(mut source: S::Source) -> io::Result<Option<S>> {
     while let padding @ 1.. = source.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
         source.consume(padding);
     }

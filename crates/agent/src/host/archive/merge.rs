@@ -15,8 +15,8 @@ use super::tree::Tree;
 use crate::host::durability::Unsynced;
 use crate::host::files::directory::{Directory, Kind, ignoring};
 use crate::host::files::resolve::{self, UnsafeLink};
-use crate::host::files::scratch;
-use crate::host::files::selinux::Label;
+use crate::host::files::selinux::SelinuxLabel;
+use crate::host::files::temp_name;
 use cfn_boot_runtime::log;
 
 /// Moves what is in the directory `top` of the tree into `target`.
@@ -30,7 +30,7 @@ pub fn merge(tree: Tree, top: &Path, target: &Path, unsynced: &mut Unsynced) -> 
         unsynced,
         has_synced_tree: false,
     };
-    let target = resolve::create(target)?;
+    let target = resolve::create(tree.file_system(), target)?;
     merge.check(top, &target)?;
     merge.unsynced.add_tree(target.path());
     merge.directory(top, &target)?;
@@ -38,7 +38,7 @@ pub fn merge(tree: Tree, top: &Path, target: &Path, unsynced: &mut Unsynced) -> 
     let mut postponed = merge.postponed;
     postponed.extend(tree.directories.get(top).map(|attributes| (target.clone(), *attributes)));
     for (path, to) in &tree.users_links {
-        resolve::trust_link(target.path().join(path.strip_prefix(top).unwrap_or(path)), to.clone());
+        tree.file_system().links.declare(target.path().join(path.strip_prefix(top).unwrap_or(path)), to.clone());
     }
     drop(tree);
     postponed.iter().try_for_each(|(directory, attributes)| apply(attributes, directory))
@@ -50,7 +50,7 @@ struct Merge<'a> {
     followed: HashMap<PathBuf, Directory>,
     /// Where files with hard links were copied to, by their staged device and inode.
     copies: HashMap<(u64, u64), (PathBuf, OsString)>,
-    /// Directories that hold a scratch directory, whose removal would change their time again.
+    /// Directories that hold a temporary directory, whose removal would change their time again.
     postponed: Vec<(Directory, Attributes)>,
     unsynced: &'a mut Unsynced,
     has_synced_tree: bool,
@@ -162,7 +162,8 @@ impl Merge<'_> {
         let inode = (staged.dev(), staged.ino());
         self.unsynced.add_tree(to.path());
         let link_to = |(directory, first): &(PathBuf, OsString)| {
-            scratch::replace(to, name, |link| resolve::open(directory)?.hard_link(first, to, link)).is_ok()
+            temp_name::replace(to, name, |link| resolve::open(to.file_system(), directory)?.hard_link(first, to, link))
+                .is_ok()
         };
         if !self.copies.get(&inode).is_some_and(link_to) {
             copy(from, name.as_ref(), to, name)?;
@@ -178,7 +179,7 @@ impl Merge<'_> {
 
 /// The label goes first, so that nothing is ever in place with a wrong one.
 fn rename(from: &Directory, to: &Directory, name: &OsStr, kind: Kind) -> io::Result<()> {
-    Label::wanted(to, name, kind).map_or(Ok(()), |label| label.set(from, name, kind))?;
+    SelinuxLabel::wanted(to, name, kind).map_or(Ok(()), |label| label.set(from, name, kind))?;
     from.rename(name, to, name)
 }
 

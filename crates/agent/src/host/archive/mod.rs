@@ -13,9 +13,11 @@ mod zip;
 
 use std::io::{self, BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use decompress::{Streams, Zstd};
-pub use stage::Stage;
+use super::files::FileSystem;
+use decompress::{Concatenated, Zstd};
+pub use stage::StagedArchive;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TopDirectory {
@@ -26,16 +28,16 @@ pub enum TopDirectory {
 const BUFFER: usize = 128 << 10;
 
 /// Detects the format from the content. Nothing in `directory` changes until the result is committed.
-pub fn unpack(source: &mut dyn Read, directory: &Path) -> io::Result<Stage> {
+pub fn unpack(source: &mut dyn Read, file_system: &Arc<FileSystem>, directory: &Path) -> io::Result<StagedArchive> {
     let mut start = Vec::new();
     source.take(tar::BLOCK).read_to_end(&mut start)?;
     let mut source = BufReader::with_capacity(BUFFER, start.chain(source));
-    let mut stage = Stage::new(directory)?;
+    let mut stage = StagedArchive::new(file_system, directory)?;
     match start[..] {
         // A tar starts with a member's name, which could look like any of the others.
         _ if tar::is_header(&start) => tar::unpack(source, &mut stage),
-        [0x1f, 0x8b, ..] => tar::unpack(Streams(Some(flate2::bufread::GzDecoder::new(source))), &mut stage),
-        [b'B', b'Z', b'h', ..] => tar::unpack(Streams(Some(bzip2::bufread::BzDecoder::new(source))), &mut stage),
+        [0x1f, 0x8b, ..] => tar::unpack(Concatenated(Some(flate2::bufread::GzDecoder::new(source))), &mut stage),
+        [b'B', b'Z', b'h', ..] => tar::unpack(Concatenated(Some(bzip2::bufread::BzDecoder::new(source))), &mut stage),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => tar::unpack(lzma_rust2::XzReader::new(source, true), &mut stage),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             tar::unpack(Zstd::new(source), &mut stage)

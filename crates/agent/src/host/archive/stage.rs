@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use flate2::Crc;
 
@@ -12,10 +13,10 @@ use super::tree::Tree;
 use super::{BUFFER, TopDirectory, merge, refusal};
 use crate::host::durability::Unsynced;
 use crate::host::files::directory::{Directory, Kind};
-use crate::host::files::directory_of;
+use crate::host::files::{FileSystem, directory_of};
 use crate::host::written::{Stamp, Written};
 
-pub struct Stage {
+pub struct StagedArchive {
     target: PathBuf,
     tree: Tree,
     /// Known to be a real directory, and reached through no link.
@@ -25,10 +26,10 @@ pub struct Stage {
     members: Vec<Written>,
 }
 
-impl Stage {
-    pub(super) fn new(target: &Path) -> io::Result<Self> {
+impl StagedArchive {
+    pub(super) fn new(file_system: &Arc<FileSystem>, target: &Path) -> io::Result<Self> {
         let target = std::path::absolute(target)?;
-        let tree = Tree::new(&target)?;
+        let tree = Tree::new(file_system, &target)?;
         Ok(Self { tree, target, checked: PathBuf::new(), buffer: vec![0; BUFFER], members: Vec::new() })
     }
 

@@ -11,18 +11,18 @@ use super::attributes::Attributes;
 use super::decompress::TrailingData;
 use super::relay::relay;
 use super::sparse::{self, PaxSparse};
-use super::stage::Stage;
+use super::stage::StagedArchive;
 use super::{not_an_archive, refusal};
 use crate::host::accounts;
 use cfn_boot_runtime::log;
 
 pub const BLOCK: u64 = 512;
 
-pub fn unpack(source: impl Read, stage: &mut Stage) -> io::Result<()> {
+pub fn unpack(source: impl Read, stage: &mut StagedArchive) -> io::Result<()> {
     relay(source, |source| unpack_members(source, stage))
 }
 
-fn unpack_members(source: &mut dyn Read, stage: &mut Stage) -> io::Result<()> {
+fn unpack_members(source: &mut dyn Read, stage: &mut StagedArchive) -> io::Result<()> {
     let mut first_block = Vec::new();
     source.take(BLOCK).read_to_end(&mut first_block)?;
     if !is_header(&first_block) {
@@ -74,7 +74,7 @@ impl Owners {
     }
 }
 
-fn unpack_member(entry: &mut Entry<impl Read>, owners: Option<&Owners>, stage: &mut Stage) -> io::Result<()> {
+fn unpack_member(entry: &mut Entry<impl Read>, owners: Option<&Owners>, stage: &mut StagedArchive) -> io::Result<()> {
     let is_regular = matches!(entry.header().entry_type(), EntryType::Regular | EntryType::Continuous);
     let pax_sparse = if is_regular { PaxSparse::of(entry)? } else { None };
     let header = entry.header();

@@ -1,54 +1,59 @@
 //! Where the unpacked members wait. Each is stored on the file system that it is going to, so that a rename places it.
 //!
 //! The tree has the archive's layout. Where the target has another file system mounted, the tree has an empty directory,
-//! and its content is in a scratch directory on that file system.
+//! and its content is in a temporary directory on that file system.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::fcntl::OFlag;
 
 use super::attributes::Attributes;
 use crate::host::files::directory::Directory;
-use crate::host::files::resolve;
-use crate::host::files::scratch::{self, Scratch};
+use crate::host::files::temp_name::{self, TempName};
+use crate::host::files::{FileSystem, resolve};
 
 /// Paths are relative to the top of the archive.
 pub struct Tree {
-    top: Part,
+    top: StagedPart,
     /// A parent comes before its children.
-    mounts: Vec<Part>,
+    mounts: Vec<StagedPart>,
     /// Applied last, since a directory's mode may forbid filling it.
     pub directories: BTreeMap<PathBuf, Attributes>,
     /// The path and target of each link that is not root's.
     pub users_links: Vec<(PathBuf, PathBuf)>,
 }
 
-struct Part {
+struct StagedPart {
     path: PathBuf,
     content: Directory,
     device: u64,
-    scratch: Scratch,
+    temporary: TempName,
 }
 
-impl Part {
+impl StagedPart {
     fn new(path: &Path, parent: &Directory) -> io::Result<Self> {
-        let (scratch, content) = Scratch::with_tree(parent)?;
-        Ok(Self { path: path.to_owned(), device: content.own_metadata()?.dev(), content, scratch })
+        let (temporary, content) = TempName::with_tree(parent)?;
+        Ok(Self { path: path.to_owned(), device: content.own_metadata()?.dev(), content, temporary })
     }
 }
 
 impl Tree {
-    pub fn new(target: &Path) -> io::Result<Self> {
-        let (existing, _) = resolve::nearest(target)?;
+    pub fn new(file_system: &Arc<FileSystem>, target: &Path) -> io::Result<Self> {
+        let (existing, _) = resolve::nearest(file_system, target)?;
         // An attempt that was killed before the target existed was staged further up.
-        let ancestors = existing.path().ancestors().skip(1).filter_map(|path| resolve::open(path).ok());
-        ancestors.for_each(|ancestor| scratch::remove_abandoned(&ancestor));
-        let top = Part::new(Path::new(""), &existing)?;
+        let ancestors = existing.path().ancestors().skip(1).filter_map(|path| resolve::open(file_system, path).ok());
+        ancestors.for_each(|ancestor| temp_name::remove_abandoned(&ancestor));
+        let top = StagedPart::new(Path::new(""), &existing)?;
         Ok(Self { top, mounts: Vec::new(), directories: BTreeMap::new(), users_links: Vec::new() })
+    }
+
+    pub fn file_system(&self) -> &Arc<FileSystem> {
+        self.top.content.file_system()
     }
 
     /// The private directory that holds `path`, and the path inside it.
@@ -69,7 +74,8 @@ impl Tree {
         directory.create_directory(inner, 0o777)?;
         // If nothing can be staged there, the merge copies, or says what is wrong.
         if destination.metadata().is_ok_and(|found| found.is_dir() && found.dev() != self.part_for(path).device)
-            && let Ok(part) = resolve::open(destination).and_then(|mount| Part::new(path, &mount))
+            && let Ok(part) =
+                resolve::open(self.file_system(), destination).and_then(|mount| StagedPart::new(path, &mount))
         {
             self.mounts.push(part);
         }
@@ -91,14 +97,14 @@ impl Tree {
     }
 
     pub fn check_intact(&self) -> io::Result<()> {
-        self.parts().try_for_each(|part| part.scratch.check_tree())
+        self.parts().try_for_each(|part| part.temporary.check_tree())
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
+    fn parts(&self) -> impl Iterator<Item = &StagedPart> {
         std::iter::once(&self.top).chain(&self.mounts)
     }
 
-    fn part_for(&self, path: &Path) -> &Part {
+    fn part_for(&self, path: &Path) -> &StagedPart {
         self.mounts.iter().rfind(|part| path.starts_with(&part.path)).unwrap_or(&self.top)
     }
 }

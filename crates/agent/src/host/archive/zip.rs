@@ -10,12 +10,12 @@ use zip::{System, ZipArchive};
 
 use super::attributes::Attributes;
 use super::not_an_archive;
-use super::stage::Stage;
+use super::stage::StagedArchive;
 
 const LONGEST_LINK: u64 = 4096;
 
 /// `start` is a copy of the first bytes of `source`.
-pub fn unpack(source: &mut BufReader<impl Read>, start: &[u8], stage: &mut Stage) -> io::Result<()> {
+pub fn unpack(source: &mut BufReader<impl Read>, start: &[u8], stage: &mut StagedArchive) -> io::Result<()> {
     // A zip's table of contents is at its end.
     let mut whole = stage.spool_file()?;
     io::copy(source, &mut whole)?;

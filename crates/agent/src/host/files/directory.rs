@@ -18,25 +18,33 @@ use nix::fcntl::{self, AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{self, FchmodatFlags, Mode, SFlag};
 use nix::unistd::{self, UnlinkatFlags};
 
+use super::file_system::FileSystem;
+
 #[derive(Clone)]
 pub struct Directory {
     handle: Arc<File>,
     path: PathBuf,
+    file_system: Arc<FileSystem>,
 }
 
 impl Directory {
     /// Follows every link. This is for cfn-boot's own files; a path from a template goes through `resolve`.
-    pub fn open_trusted(path: &Path) -> io::Result<Self> {
+    pub fn open_trusted(file_system: &Arc<FileSystem>, path: &Path) -> io::Result<Self> {
         let handle =
             fcntl::openat(AT_FDCWD, path, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
-        Ok(Self { handle: Arc::new(handle.into()), path: path.to_owned() })
+        Ok(Self { handle: Arc::new(handle.into()), path: path.to_owned(), file_system: file_system.clone() })
     }
 
     /// One call in place of a walk. It fails if the path has a link in it, and before Linux 5.6.
-    pub fn open_without_links(path: &Path) -> io::Result<Self> {
+    pub fn open_without_links(file_system: &Arc<FileSystem>, path: &Path) -> io::Result<Self> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        Ok(Self { handle: Arc::new(fcntl::openat2(AT_FDCWD, path, how)?.into()), path: path.to_owned() })
+        let handle = fcntl::openat2(AT_FDCWD, path, how)?;
+        Ok(Self { handle: Arc::new(handle.into()), path: path.to_owned(), file_system: file_system.clone() })
+    }
+
+    pub fn file_system(&self) -> &Arc<FileSystem> {
+        &self.file_system
     }
 
     pub fn own_metadata(&self) -> io::Result<Metadata> {
@@ -61,7 +69,7 @@ impl Directory {
             Some("..") => self.path.parent().unwrap_or(&self.path).to_owned(),
             _ => self.path.join(name),
         };
-        Ok(Self { handle: Arc::new(handle), path })
+        Ok(Self { handle: Arc::new(handle), path, file_system: self.file_system.clone() })
     }
 
     /// A file that this creates is readable by its owner only. Opening a pipe does not block.
@@ -169,7 +177,7 @@ impl Directory {
         Ok(unistd::unlinkat(&*self.handle, name.as_ref(), UnlinkatFlags::RemoveDir)?)
     }
 
-    /// Removes a file, a link or a whole directory, if it is there. It is only for what is under a scratch name.
+    /// Removes a file, a link or a whole directory, if it is there. It is only for what is under a temporary name.
     pub(super) fn remove_all(&self, name: &OsStr) -> io::Result<()> {
         let removed = match self.child(name) {
             Ok(directory) => {

@@ -1,74 +1,78 @@
 //! Replaces a file atomically, so that a reader or a crash sees the old one or the new one.
 
 pub mod directory;
-pub mod link_mark;
+mod file_system;
+mod link_trust;
 pub mod resolve;
-pub mod scratch;
 pub mod selinux;
+mod selinux_policy;
+pub mod temp_name;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use nix::fcntl::OFlag;
 
 use super::durability;
 use directory::{Directory, Kind, has_owner, was_allowed};
-use scratch::Scratch;
-use selinux::Label;
+pub use file_system::{FileSystem, umask};
+use selinux::SelinuxLabel;
+use temp_name::TempName;
 
 /// A file that only its owner can read, and that is not in place yet. Dropping it leaves nothing behind.
-pub struct Draft {
+pub struct TempFile {
     pub file: File,
     directory: Directory,
     name: OsString,
     /// Set if the file system cannot hold a file without a name.
-    scratch: Option<Scratch>,
+    temporary: Option<TempName>,
 }
 
-impl Draft {
+impl TempFile {
     pub fn new(directory: &Directory, name: &OsStr) -> io::Result<Self> {
-        static CAN_LINK: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
-        let (file, scratch) = match CAN_LINK.then(|| directory.open(".", OFlag::O_TMPFILE | OFlag::O_RDWR)) {
+        let can_link = directory.file_system().has_proc();
+        let (file, temporary) = match can_link.then(|| directory.open(".", OFlag::O_TMPFILE | OFlag::O_RDWR)) {
             Some(Ok(file)) => (file, None),
             _ => {
-                let scratch = Scratch::new(directory);
-                (directory.create_file(scratch.name())?, Some(scratch))
+                let temporary = TempName::new(directory);
+                (directory.create_file(temporary.name())?, Some(temporary))
             }
         };
-        if let Some(label) = Label::wanted(directory, name, Kind::File) {
+        if let Some(label) = SelinuxLabel::wanted(directory, name, Kind::File) {
             label.set_on_file(&file, name);
         }
-        Ok(Self { file, directory: directory.clone(), name: name.to_owned(), scratch })
+        Ok(Self { file, directory: directory.clone(), name: name.to_owned(), temporary })
     }
 
     /// For cfn-boot's own files.
-    pub fn for_path(path: &Path) -> io::Result<Self> {
-        Self::new(&Directory::open_trusted(directory_of(path))?, path.file_name().unwrap_or_default())
+    fn with_content(path: &Path, bytes: &[u8]) -> io::Result<Self> {
+        let mut new = Self::new(&own_directory(path)?, path.file_name().unwrap_or_default())?;
+        new.file.write_all(bytes).map(|()| new)
     }
 
     /// Gives the finished content a hidden name in its directory, so that another program can read or run it.
     pub fn expose(&mut self) -> io::Result<PathBuf> {
-        let scratch = Scratch::with_extension_of(&self.directory, self.name.as_ref());
-        match &self.scratch {
-            Some(old) => self.directory.rename(old.name(), &self.directory, scratch.name()),
-            None => self.directory.link_open_file(&self.file, scratch.name()),
+        let temporary = TempName::with_extension_of(&self.directory, self.name.as_ref());
+        match &self.temporary {
+            Some(old) => self.directory.rename(old.name(), &self.directory, temporary.name()),
+            None => self.directory.link_open_file(&self.file, temporary.name()),
         }?;
         // The kernel does not run a file that is open for writing.
-        if let Ok(file) = self.directory.reopen(scratch.name(), OFlag::O_RDONLY, &self.file.metadata()?) {
+        if let Ok(file) = self.directory.reopen(temporary.name(), OFlag::O_RDONLY, &self.file.metadata()?) {
             self.file = file;
         }
-        Ok(self.directory.path().join(self.scratch.insert(scratch).name()))
+        Ok(self.directory.path().join(self.temporary.insert(temporary).name()))
     }
 
     pub fn place(self) -> io::Result<()> {
         let link = |name: &OsStr| self.directory.link_open_file(&self.file, name);
-        let placed = match &self.scratch {
-            Some(scratch) => self.directory.rename(scratch.name(), &self.directory, &self.name),
-            None => link(&self.name).or_else(|_| scratch::replace(&self.directory, &self.name, link)),
+        let placed = match &self.temporary {
+            Some(temporary) => self.directory.rename(temporary.name(), &self.directory, &self.name),
+            None => link(&self.name).or_else(|_| temp_name::replace(&self.directory, &self.name, link)),
         };
         match placed {
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => self.overwrite(),
@@ -118,26 +122,47 @@ pub fn replace_with_special(
     kind: Kind,
     make: impl FnOnce(&OsStr) -> io::Result<()>,
 ) -> io::Result<()> {
-    scratch::replace(directory, name, |scratch| {
-        make(scratch)?;
-        Label::wanted(directory, name, kind).map_or(Ok(()), |label| label.set(directory, scratch, kind))
+    temp_name::replace(directory, name, |temporary| {
+        make(temporary)?;
+        SelinuxLabel::wanted(directory, name, kind).map_or(Ok(()), |label| label.set(directory, temporary, kind))
     })
 }
 
 /// Has `make` create something beside `path`, and renames that over it. For cfn-boot's own files.
 pub fn replace_with(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-    let directory = Directory::open_trusted(directory_of(path))?;
-    scratch::replace(&directory, path.file_name().unwrap_or_default(), |scratch| make(&path.with_file_name(scratch)))
+    let directory = own_directory(path)?;
+    temp_name::replace(&directory, path.file_name().unwrap_or_default(), |temporary| {
+        make(&path.with_file_name(temporary))
+    })
+}
+
+/// Creates the directory `path` in one move, with what `fill` has put into it. For cfn-boot's own files.
+pub fn create_directory_with(path: &Path, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    let directory = own_directory(path)?;
+    let (temporary, tree) = TempName::with_tree(&directory)?;
+    fill(tree.path())?;
+    fs::rename(tree.path(), path)?;
+    drop(temporary);
+    durability::sync(&directory.open(".", OFlag::O_DIRECTORY)?)
+}
+
+/// Removes what a killed process left while it was writing `path`, or another file in that directory.
+pub fn remove_abandoned_beside(path: &Path) {
+    _ = own_directory(path).map(|directory| temp_name::remove_abandoned(&directory));
+}
+
+/// Replaces a file that only its owner can read. A power loss may damage it.
+pub fn write_without_sync(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    TempFile::with_content(path, bytes)?.place()
 }
 
 /// Write, sync, rename, sync the directory.
 pub fn write_durably(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let mut draft = Draft::for_path(path)?;
-    draft.file.write_all(bytes)?;
-    draft.file.set_permissions(Permissions::from_mode(mode))?;
-    durability::sync(&draft.file)?;
-    let directory = draft.directory.open(".", OFlag::O_DIRECTORY)?;
-    draft.place()?;
+    let temp_file = TempFile::with_content(path, bytes)?;
+    temp_file.file.set_permissions(Permissions::from_mode(mode))?;
+    durability::sync(&temp_file.file)?;
+    let directory = temp_file.directory.open(".", OFlag::O_DIRECTORY)?;
+    temp_file.place()?;
     durability::sync(&directory)
 }
 
@@ -145,16 +170,7 @@ pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Reads the mask without setting it, which would race with other threads.
-pub fn umask() -> u32 {
-    static UMASK: LazyLock<u32> = LazyLock::new(|| {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let read = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-        read.unwrap_or_else(|| {
-            let mask = nix::sys::stat::umask(nix::sys::stat::Mode::S_IRWXO);
-            nix::sys::stat::umask(mask);
-            mask.bits()
-        })
-    });
-    *UMASK
+/// The directory of one of cfn-boot's own files, which belong to no run.
+fn own_directory(path: &Path) -> io::Result<Directory> {
+    Directory::open_trusted(&Arc::default(), directory_of(path))
 }

@@ -22,7 +22,7 @@ use super::tree::Mark;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Level, LogFile};
-use output::Output;
+use output::StepOutput;
 pub use stop::{end_steps_on_signal, pause_if_stopping, set_step_mark};
 use terminal::Terminal;
 
@@ -161,7 +161,7 @@ impl Runner {
         let mut watch = Watch {
             runner: self,
             pipe: Some(pipe),
-            output: Output::default(),
+            output: StepOutput::default(),
             echo: options.echo,
             on_lines,
             unreported_since: None,
@@ -205,7 +205,7 @@ struct Watch<'a> {
     runner: &'a mut Runner,
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
-    output: Output,
+    output: StepOutput,
     echo: bool,
     on_lines: &'a mut dyn FnMut(&[u8]),
     unreported_since: Option<Instant>,
@@ -232,15 +232,15 @@ impl Watch<'_> {
             }
             let may_block = self.pipe.is_none() && !is_watched && stopped_by.is_none();
             match (reap(child, if may_block { WaitPidFlag::empty() } else { WaitPidFlag::WNOHANG }), &mut observer) {
-                (Status::Ended(exit), _) => return exit,
+                (ChildStatus::Ended(exit), _) => return exit,
                 // At the end of a shutdown, systemd stops all processes while it sends them TERM.
-                (Status::Stopped(Signal::SIGSTOP), Some(observer)) if !stop::is_requested() => {
+                (ChildStatus::Stopped(Signal::SIGSTOP), Some(observer)) if !stop::is_requested() => {
                     observer(Sign::Paused);
                     _ = kill(child, Signal::SIGCONT);
                 }
-                (Status::Stopped(signal), _) => stopped_by = Some(signal),
-                (Status::Running, Some(observer)) => observer(Sign::Running),
-                (Status::Running, None) => {}
+                (ChildStatus::Stopped(signal), _) => stopped_by = Some(signal),
+                (ChildStatus::Running, Some(observer)) => observer(Sign::Running),
+                (ChildStatus::Running, None) => {}
             }
             stopped_by.take_if(|signal| terminal.is_none_or(|terminal| terminal.resume(child, *signal)));
             if let Some(limit) = timeout.filter(|limit| started.elapsed() >= *limit) {
@@ -316,26 +316,26 @@ impl Watch<'_> {
     }
 }
 
-enum Status {
+enum ChildStatus {
     Running,
     Stopped(Signal),
     Ended(Exit),
 }
 
 /// Collects adopted orphans as well: a zombie looks alive to a script that waits for a daemon to stop.
-fn reap(child: Pid, flags: WaitPidFlag) -> Status {
+fn reap(child: Pid, flags: WaitPidFlag) -> ChildStatus {
     let exit = loop {
         match waitpid(None, Some(flags | WaitPidFlag::WUNTRACED)) {
             Ok(WaitStatus::Exited(pid, code)) if pid == child => {
                 break Exit::Code(u8::try_from(code).unwrap_or(exit::FAILURE));
             }
             Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => break Exit::Killed(signal),
-            Ok(WaitStatus::Stopped(pid, signal)) if pid == child => return Status::Stopped(signal),
-            Ok(WaitStatus::StillAlive) => return Status::Running,
+            Ok(WaitStatus::Stopped(pid, signal)) if pid == child => return ChildStatus::Stopped(signal),
+            Ok(WaitStatus::StillAlive) => return ChildStatus::Running,
             Err(nix::Error::ECHILD) => break Exit::Lost,
             Err(nix::Error::EINVAL) if kill(child, None).is_err() => break Exit::Lost,
             _ => {}
         }
     };
-    Status::Ended(exit)
+    ChildStatus::Ended(exit)
 }

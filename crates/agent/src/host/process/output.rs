@@ -7,13 +7,13 @@ const CUT_MARGIN: usize = 1 << 10;
 const TAIL_WIDTH: usize = 400;
 
 #[derive(Default)]
-pub struct Output {
+pub struct StepOutput {
     pub stream: MaskedStream,
     errors: ErrorLines,
     tail: Vec<u8>,
 }
 
-impl Output {
+impl StepOutput {
     /// Returns what was logged.
     pub fn take(&mut self, bytes: &[u8], file: &LogFile) -> Vec<u8> {
         let masked = self.stream.push(bytes);

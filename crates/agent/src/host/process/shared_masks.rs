@@ -18,6 +18,7 @@ const NAME: &str = "cfn-boot-masks";
 /// Ends the search even if a reused process id makes a loop.
 const MOST_ANCESTORS: usize = 64;
 
+/// One for the process, as are the log's masks.
 static FILE: OnceLock<Option<File>> = OnceLock::new();
 
 /// Uses the masks of the run that this process is part of, if there is one.

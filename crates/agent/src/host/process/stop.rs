@@ -16,10 +16,11 @@ use cfn_boot_runtime::threads::lock;
 
 const PAUSE_TIMEOUT: Duration = Duration::from_millis(400);
 
-static STOP: LazyLock<Stop> = LazyLock::new(Stop::default);
+/// Shared with the signal handler.
+static STOP: LazyLock<StopRequest> = LazyLock::new(StopRequest::default);
 
 #[derive(Default)]
-struct Stop {
+struct StopRequest {
     /// The thread that stops the step keeps the lock, so that no further step starts.
     running: Mutex<Running>,
     is_requested: Arc<AtomicBool>,
@@ -81,7 +82,7 @@ pub fn end_steps_on_signal() -> Result<()> {
             fork::poll_until(Instant::now() + PAUSE_TIMEOUT, || STOP.has_paused.load(Ordering::SeqCst).then_some(()));
         }
         log::info(format!("Stopped by {signal}"));
-        files::scratch::remove_before_exit();
+        files::temp_name::remove_before_exit();
         std::process::exit(exit::for_signal(signal as i32).into());
     };
     signals::handle(STOP.is_requested.clone(), end).or_fail(|| "cannot handle signals")

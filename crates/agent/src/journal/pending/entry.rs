@@ -4,8 +4,8 @@ use super::super::{Lock, Planned};
 use super::file::update;
 use super::next_launch::Checks;
 use super::presence::Presence;
-use super::updates::{Scope, Update};
-use super::work::{Place, Work};
+use super::updates::{PendingUpdate, UpdateScope};
+use super::work::{PendingWork, RunSite};
 use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
@@ -13,18 +13,21 @@ use cfn_boot_runtime::log;
 /// If it is dropped, the update counts as interrupted.
 pub struct UpdateEntry {
     presence: Presence,
-    update: Update,
+    update: PendingUpdate,
 }
 
 impl UpdateEntry {
     /// `planned` is `None` after a failure that came before the plan. `init` is where a cfn-init is running.
-    pub fn begin(scope: Scope, planned: Option<&Planned>, init: Option<Place>, layout: &Layout) -> Self {
+    pub fn begin(scope: UpdateScope, planned: Option<&Planned>, init: Option<RunSite>, layout: &Layout) -> Self {
         let presence = Presence::new(layout);
-        let mut update = Update::under_way(&presence, scope);
+        let mut update = PendingUpdate::under_way(&presence, scope);
         update.stands_alone = init.is_some() && !Lock::is_held(layout);
         store(layout, |work| {
             if let Some(here) = init
-                && work.last_init.replace(here.clone()).is_some_and(|earlier| earlier.is_surely_not(&here))
+                && work
+                    .last_init
+                    .replace(here.clone())
+                    .is_some_and(|earlier| earlier.machine.surely_differs_from(&here.machine))
             {
                 work.updates.clear();
             }
@@ -54,7 +57,7 @@ impl UpdateEntry {
     }
 }
 
-fn store(layout: &Layout, change: impl FnOnce(&mut Work)) {
+fn store(layout: &Layout, change: impl FnOnce(&mut PendingWork)) {
     if let Err(failure) = update(layout, change) {
         log::warn(failure.during("cannot record how this update goes"));
     }

@@ -12,7 +12,7 @@ use super::super::read::{newest, places};
 use super::super::store::{RESERVED_BYTES, Store};
 use super::super::versioned::{self, Stored};
 use super::released;
-use super::work::Work;
+use super::work::PendingWork;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::layout::{Layout, make_private_directory};
 use cfn_boot_runtime::log;
@@ -22,26 +22,26 @@ const NAME: &str = "pending.jsonl";
 /// The holder may be waiting for a sync.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn read(layout: &Layout) -> Result<Work> {
+pub fn read(layout: &Layout) -> Result<PendingWork> {
     let (stored, _) = load(layout)?;
     Ok(released::added_to(stored.require_whole()?.unwrap_or_default(), layout))
 }
 
 /// For a caller that goes on without it.
-pub fn read_or_warn(layout: &Layout) -> Work {
+pub fn read_or_warn(layout: &Layout) -> PendingWork {
     read(layout).inspect_err(warn_of_loss).unwrap_or_default()
 }
 
 /// Changes the content under a lock, since a step or cfn-hup may do so at the same time. A damaged file is replaced.
-pub fn update(layout: &Layout, change: impl FnOnce(&mut Work)) -> Result<()> {
+pub fn update(layout: &Layout, change: impl FnOnce(&mut PendingWork)) -> Result<()> {
     let _lock = lock(layout);
     let (stored, bytes) = load(layout)?;
     let before = match stored {
-        Stored::Absent => Some(Work { format: FORMAT, ..Work::default() }),
+        Stored::Absent => Some(PendingWork { format: FORMAT, ..PendingWork::default() }),
         Stored::Damaged(_) => None,
         Stored::Found(work) => Some(work),
     };
-    let mut work = released::added_to(Work { format: FORMAT, ..before.clone().unwrap_or_default() }, layout);
+    let mut work = released::added_to(PendingWork { format: FORMAT, ..before.clone().unwrap_or_default() }, layout);
     change(&mut work);
     released::remove_next_launch_unless_needed(&work, layout);
     if before.as_ref() != Some(&work) {
@@ -56,12 +56,12 @@ fn warn_of_loss(failure: &Failure) {
     log::warn(format!("the work that earlier runs left pending is not known: {failure}"));
 }
 
-fn load(layout: &Layout) -> Result<(Stored<Work>, Vec<u8>)> {
+fn load(layout: &Layout) -> Result<(Stored<PendingWork>, Vec<u8>)> {
     let Some((path, bytes)) = newest(layout, NAME)? else { return Ok((Stored::Absent, Vec::new())) };
     Ok((parse(&bytes, &path)?, bytes))
 }
 
-pub fn parse(bytes: &[u8], path: &Path) -> Result<Stored<Work>> {
+pub fn parse(bytes: &[u8], path: &Path) -> Result<Stored<PendingWork>> {
     let mut stored = Stored::Absent;
     for line in bytes.rsplit(|byte| *byte == b'\n') {
         stored = versioned::parse(line, path, FORMAT)?;
@@ -73,7 +73,7 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Stored<Work>> {
 }
 
 /// `earlier` are the lines to keep before the new one.
-fn write(work: &Work, earlier: Vec<u8>, layout: &Layout) -> Result<()> {
+fn write(work: &PendingWork, earlier: Vec<u8>, layout: &Layout) -> Result<()> {
     let mut line = serde_json::to_vec(work).or_fail(|| "cannot store the pending work")?;
     line.push(b'\n');
     let first_length = earlier.iter().position(|byte| *byte == b'\n').unwrap_or(0);

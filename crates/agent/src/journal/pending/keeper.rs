@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use super::file::{read, update};
-use super::work::Work;
+use super::work::PendingWork;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
@@ -11,12 +11,12 @@ use cfn_boot_runtime::log;
 pub struct Keeper<'a> {
     layout: &'a Layout,
     /// With the device and inode of its directory. `None` if nothing was stored.
-    kept: Option<(Work, Option<(u64, u64)>)>,
+    kept: Option<(PendingWork, Option<(u64, u64)>)>,
 }
 
 impl<'a> Keeper<'a> {
     pub fn new(layout: &'a Layout) -> Self {
-        let work = read(layout).ok().filter(|work| *work != Work::default());
+        let work = read(layout).ok().filter(|work| *work != PendingWork::default());
         Self { layout, kept: work.map(|work| (work, directory_id(layout))) }
     }
 }

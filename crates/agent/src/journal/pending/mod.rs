@@ -17,5 +17,5 @@ pub use keeper::Keeper;
 pub use next_launch::{Checks, NextLaunch, RunningService};
 pub use presence::{Presence, ProcessId};
 pub use restarts::RestartsOf;
-pub use updates::{Scope, Source, Update};
-pub use work::{Place, Work};
+pub use updates::{PendingUpdate, UpdateScope, UpdateSource};
+pub use work::{PendingWork, RunSite};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::super::{Planned, Record, Request, Surroundings};
-use super::updates::Scope;
+use super::super::{Planned, Record, Request, StepEnvironment};
+use super::updates::UpdateScope;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::model::ServiceManager;
 
@@ -25,7 +25,7 @@ pub struct NextLaunch {
     pub located: Option<Record>,
     /// What that run applied.
     #[serde(default)]
-    pub scope: Scope,
+    pub scope: UpdateScope,
     pub checks: Planned,
     /// Those that must be running.
     #[serde(default)]
@@ -46,12 +46,12 @@ pub struct Checks<'a> {
     /// `None` for a service that it has stopped, or may have.
     pub services: BTreeMap<String, Option<RunningService>>,
     pub masks: &'a [String],
-    pub surroundings: &'a Surroundings,
+    pub environment: &'a StepEnvironment,
 }
 
 impl NextLaunch {
     /// The checks of an update take the place of those of the same configs.
-    pub fn take_checks(&mut self, scope: &Scope, update: Checks) -> Result<()> {
+    pub fn take_checks(&mut self, scope: &UpdateScope, update: Checks) -> Result<()> {
         if !scope.has_source_of(&self.scope) {
             return Ok(());
         }
@@ -59,7 +59,7 @@ impl NextLaunch {
         let checks =
             self.checks.with_checks_of(update.planned, |config| !is_repeat && !scope.configs.contains(config))?;
         if !checks.steps.is_empty() && self.checks.steps.is_empty() {
-            self.request.surroundings = update.surroundings.clone();
+            self.request.environment = update.environment.clone();
         }
         self.checks = checks;
         self.services.retain(|name, service| {

@@ -8,22 +8,22 @@ use serde::de::DeserializeOwned;
 use super::super::versioned::{self, Stored};
 use super::presence::ProcessId;
 use super::restarts::RestartsOf;
-use super::updates::{Scope, Source, Update};
-use super::work::Work;
+use super::updates::{PendingUpdate, UpdateScope, UpdateSource};
+use super::work::PendingWork;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
-use cfn_boot_template::plan::restarts::OwedRestarts;
+use cfn_boot_template::plan::restarts::PendingRestarts;
 
 const FORMAT: u32 = 1;
 const RESTARTS: &str = "restarts.json";
 const NEXT_LAUNCH: &str = "next-launch.json";
 
-pub fn added_to(mut work: Work, layout: &Layout) -> Work {
+pub fn added_to(mut work: PendingWork, layout: &Layout) -> PendingWork {
     #[derive(Deserialize)]
-    struct Restarts {
-        services: OwedRestarts,
+    struct ReleasedRestarts {
+        services: PendingRestarts,
     }
-    if let Some(Restarts { services }) = read(RESTARTS, layout) {
+    if let Some(ReleasedRestarts { services }) = read(RESTARTS, layout) {
         let restarts = RestartsOf { by: ProcessId::NOBODY, boot_id: None, services };
         work.restarts.extend((!work.restarts.contains(&restarts)).then_some(restarts));
     }
@@ -35,10 +35,14 @@ pub fn added_to(mut work: Work, layout: &Layout) -> Work {
 }
 
 /// Those releases recorded a failed update in the journal alone.
-fn failed_update(layout: &Layout) -> Option<Update> {
+fn failed_update(layout: &Layout) -> Option<PendingUpdate> {
     let run = super::super::read(layout).ok()??;
     let (outcome, planned) = (run.outcome?, run.planned.unwrap_or_default());
-    Some(Update::failed(Scope::new(Source::Own, &planned.config_sets, &planned.steps), outcome.at, outcome.failure?))
+    Some(PendingUpdate::failed(
+        UpdateScope::new(UpdateSource::Own, &planned.config_sets, &planned.steps),
+        outcome.at,
+        outcome.failure?,
+    ))
 }
 
 /// Call it once the store has them.
@@ -49,7 +53,7 @@ pub fn remove_restarts(layout: &Layout) {
 }
 
 /// The file stays while the hook is still to come: a process of that release may be watching the pool, and reads it again.
-pub fn remove_next_launch_unless_needed(work: &Work, layout: &Layout) {
+pub fn remove_next_launch_unless_needed(work: &PendingWork, layout: &Layout) {
     if work.next_launch.is_none() {
         _ = fs::remove_file(layout.state().join(NEXT_LAUNCH));
     }

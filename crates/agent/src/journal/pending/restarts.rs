@@ -4,23 +4,23 @@
 use serde::{Deserialize, Serialize};
 
 use super::presence::ProcessId;
-use cfn_boot_template::plan::restarts::OwedRestarts;
+use cfn_boot_template::plan::restarts::PendingRestarts;
 
 /// What one process has made necessary. They are kept apart, so that a restart clears only the changes that it has seen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RestartsOf {
     pub by: ProcessId,
     pub boot_id: Option<String>,
-    pub services: OwedRestarts,
+    pub services: PendingRestarts,
 }
 
 impl RestartsOf {
-    pub fn merged<'a>(all: impl IntoIterator<Item = &'a Self>) -> OwedRestarts {
-        let mut merged = OwedRestarts::new();
-        for (name, owed) in all.into_iter().flat_map(|each| &each.services) {
+    pub fn merged<'a>(all: impl IntoIterator<Item = &'a Self>) -> PendingRestarts {
+        let mut merged = PendingRestarts::new();
+        for (name, pending) in all.into_iter().flat_map(|each| &each.services) {
             let sum = merged.entry(name.clone()).or_default();
-            sum.causes.extend(owed.causes.iter().cloned());
-            sum.unit_changed |= owed.unit_changed;
+            sum.causes.extend(pending.causes.iter().cloned());
+            sum.unit_changed |= pending.unit_changed;
         }
         merged
     }

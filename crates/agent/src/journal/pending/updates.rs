@@ -15,8 +15,8 @@ use cfn_boot_template::plan::{DEFAULT_SET, Label};
 
 /// What an update applies.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scope {
-    pub source: Source,
+pub struct UpdateScope {
+    pub source: UpdateSource,
     pub config_sets: Vec<String>,
     /// Empty if it failed before it had a plan.
     pub configs: BTreeSet<Arc<str>>,
@@ -24,7 +24,7 @@ pub struct Scope {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum UpdateSource {
     /// The instance's own metadata, whose name is not known.
     #[default]
     Own,
@@ -35,31 +35,33 @@ pub enum Source {
     Command,
 }
 
-impl Scope {
-    pub fn new(source: Source, config_sets: &[String], steps: &[Label]) -> Self {
+impl UpdateScope {
+    pub fn new(source: UpdateSource, config_sets: &[String], steps: &[Label]) -> Self {
         let config_sets = if config_sets.is_empty() { vec![DEFAULT_SET.to_owned()] } else { config_sets.to_vec() };
         Self { source, config_sets, configs: steps.iter().map(|step| step.config.clone()).collect() }
     }
 
     pub fn of(run: &Run, request: &Request) -> Self {
         let Some(planned) = &run.planned else {
-            let source = request.selection.resource.clone().map_or(Source::Own, Source::Resource);
+            let source = request.selection.resource.clone().map_or(UpdateSource::Own, UpdateSource::Resource);
             return Self::new(source, &request.selection.config_sets, &[]);
         };
         let has_only_the_command = planned.steps.len() == 1 && !request.command.is_empty();
         let source = match (&request.origin, &planned.resource) {
-            _ if has_only_the_command => Source::Command,
-            (Origin::Document(location), _) => Source::Document(location.to_string()),
-            (Origin::Stdin | Origin::Inline(_), _) => Source::Document("-".to_owned()),
-            (_, Some(resource)) => Source::Resource(resource.clone()),
-            (_, None) => Source::UserData,
+            _ if has_only_the_command => UpdateSource::Command,
+            (Origin::Document(location), _) => UpdateSource::Document(location.to_string()),
+            (Origin::Stdin | Origin::Inline(_), _) => UpdateSource::Document("-".to_owned()),
+            (_, Some(resource)) => UpdateSource::Resource(resource.clone()),
+            (_, None) => UpdateSource::UserData,
         };
         Self::new(source, &planned.config_sets, &planned.steps)
     }
 
     pub fn has_source_of(&self, other: &Self) -> bool {
         match (&self.source, &other.source) {
-            (Source::Own, known) | (known, Source::Own) => !matches!(known, Source::Document(_) | Source::Command),
+            (UpdateSource::Own, known) | (known, UpdateSource::Own) => {
+                !matches!(known, UpdateSource::Document(_) | UpdateSource::Command)
+            }
             (ours, theirs) => ours == theirs,
         }
     }
@@ -71,7 +73,7 @@ impl Scope {
             (None, is_unplanned) => is_repeat && is_unplanned,
             (Some(_), false) => is_repeat || (self.has_source_of(other) && self.configs.is_superset(&other.configs)),
             // It has changed nothing, and a mistyped name can never be repeated with success.
-            (Some(_), true) if !self.has_source_of(other) => self.source != Source::Command,
+            (Some(_), true) if !self.has_source_of(other) => self.source != UpdateSource::Command,
             (Some(planned), true) => {
                 is_repeat
                     || planned.configs_of(&other.config_sets).is_some_and(|theirs| self.configs.is_superset(&theirs))
@@ -81,11 +83,11 @@ impl Scope {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Update {
+pub struct PendingUpdate {
     pub by: ProcessId,
     /// Lets a cfn-init find out that it is one of this update's steps.
     pub pid: u32,
-    pub scope: Scope,
+    pub scope: UpdateScope,
     /// When it failed, or else when it began.
     pub at: f64,
     /// Whether it is a cfn-init that began outside any run, so that no run's outcome speaks for it.
@@ -94,12 +96,12 @@ pub struct Update {
     failure: Option<Failure>,
 }
 
-impl Update {
-    pub fn under_way(by: &Presence, scope: Scope) -> Self {
+impl PendingUpdate {
+    pub fn under_way(by: &Presence, scope: UpdateScope) -> Self {
         Self { by: by.id, pid: std::process::id(), scope, at: now(), stands_alone: false, failure: None }
     }
 
-    pub fn failed(scope: Scope, at: f64, failure: Failure) -> Self {
+    pub fn failed(scope: UpdateScope, at: f64, failure: Failure) -> Self {
         Self { by: ProcessId::NOBODY, pid: 0, scope, at, stands_alone: false, failure: Some(failure) }
     }
 

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::super::{Record, Run, now};
 use super::next_launch::NextLaunch;
 use super::restarts::RestartsOf;
-use super::updates::Update;
-use crate::host::machine;
+use super::updates::PendingUpdate;
+use crate::host::machine::{self, MachineId};
 use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::layout::Layout;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Work {
+pub struct PendingWork {
     pub(super) format: u32,
     /// The summaries of runs whose journal was replaced before their signals had arrived.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -22,51 +22,44 @@ pub struct Work {
     pub next_launch: Option<NextLaunch>,
     /// Those that are under way, and those that have failed and have not been made good.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub updates: Vec<Update>,
+    pub updates: Vec<PendingUpdate>,
     /// Where cfn-init last ran. `run --once` has nothing left to do there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_init: Option<Place>,
+    pub last_init: Option<RunSite>,
 }
 
 /// When and on which machine something ran. A disk may have been copied from another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct RunSite {
     pub at: f64,
-    pub instance_id: Option<String>,
     pub boot_id: Option<String>,
-    pub hardware_id: Option<String>,
+    #[serde(flatten)]
+    pub machine: MachineId,
 }
 
-impl Place {
-    pub fn here(instance_id: Option<String>) -> Self {
-        Self { at: now(), instance_id, boot_id: machine::boot_id(), hardware_id: machine::hardware_id() }
+impl RunSite {
+    pub fn here(machine: MachineId) -> Self {
+        Self { at: now(), boot_id: machine::boot_id(), machine }
     }
 
     /// `at` is the run's end, if it has ended.
     pub fn of(run: &Run) -> Self {
         Self {
             at: run.outcome.as_ref().map_or(run.header.at, |outcome| outcome.at),
-            instance_id: run.instance_id.clone(),
             boot_id: run.boot_id.clone(),
-            hardware_id: run.header.hardware_id.clone(),
+            machine: run.machine(),
         }
-    }
-
-    pub(super) fn is_surely_not(&self, other: &Self) -> bool {
-        self.instance_id.as_ref().zip(other.instance_id.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
     /// What applies a file never asks for the instance's id, so other signs must do.
     pub fn is_on_instance_of(&self, other: &Self) -> bool {
-        let same = |ours: &Option<String>, theirs: &Option<String>| ours.is_some() && ours == theirs;
-        match (&self.instance_id, &other.instance_id) {
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => same(&self.boot_id, &other.boot_id) || same(&self.hardware_id, &other.hardware_id),
-        }
+        let lacks_id = self.machine.instance_id.is_none() || other.machine.instance_id.is_none();
+        self.machine.matches(&other.machine) == Some(true)
+            || (lacks_id && self.boot_id.is_some() && self.boot_id == other.boot_id)
     }
 }
 
-impl Work {
+impl PendingWork {
     /// The earlier runs that have a signal pending, oldest first.
     pub fn unsignalled_runs(&self) -> Vec<Run> {
         self.signals.iter().filter_map(|records| run_of(records)).collect()
@@ -85,9 +78,9 @@ impl Work {
 
     /// The calls of cfn-init that have failed, and that the last run's outcome does not speak for. It does for one that
     /// was a step of that run, and for one that came with the image.
-    pub fn failures_after(&self, last: Option<&Run>, layout: &Layout) -> Vec<(&Update, Failure)> {
-        let counts = |update: &Update, run: &Run| {
-            let is_here = self.last_init.as_ref().is_some_and(|init| init.is_on_instance_of(&Place::of(run)));
+    pub fn failures_after(&self, last: Option<&Run>, layout: &Layout) -> Vec<(&PendingUpdate, Failure)> {
+        let counts = |update: &PendingUpdate, run: &Run| {
+            let is_here = self.last_init.as_ref().is_some_and(|init| init.is_on_instance_of(&RunSite::of(run)));
             run.outcome.as_ref().is_some_and(|outcome| update.at > outcome.at || (update.stands_alone && is_here))
         };
         let later = self.updates.iter().filter(|update| last.is_none_or(|run| counts(update, run)));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Delivery, Header, Outcome, Planned, Receipt, Record, Request, StackTarget, StepResult, now};
+use crate::host::machine::MachineId;
 use crate::signal::TargetKind;
 use cfn_boot_runtime::failure::{Failure, exit};
 use cfn_boot_template::model::Section;
@@ -46,6 +47,11 @@ pub struct StartingPoint {
 }
 
 impl Run {
+    /// Where it ran.
+    pub fn machine(&self) -> MachineId {
+        MachineId { instance_id: self.instance_id.clone(), hardware_id: self.header.hardware_id.clone() }
+    }
+
     pub fn new(header: Header) -> Self {
         Self {
             boot_id: header.boot_id.clone(),

@@ -11,7 +11,7 @@ const CAPACITY: usize = 16 << 20;
 /// About what a line takes in memory besides its text.
 const LINE_OVERHEAD: usize = 64;
 
-pub struct Line {
+pub struct LogLine {
     /// Not the time of day, which may be wrong until AWS has answered.
     pub at: Instant,
     pub text: String,
@@ -19,7 +19,7 @@ pub struct Line {
 
 #[derive(Default)]
 pub struct Buffer {
-    lines: VecDeque<Line>,
+    lines: VecDeque<LogLine>,
     bytes: usize,
     dropped: usize,
 }
@@ -32,7 +32,7 @@ impl Buffer {
             while !rest.is_empty() {
                 let (piece, later) = rest.split_at(rest.floor_char_boundary(MESSAGE_BYTES));
                 self.bytes += piece.len() + LINE_OVERHEAD;
-                self.lines.push_back(Line { at, text: piece.to_owned() });
+                self.lines.push_back(LogLine { at, text: piece.to_owned() });
                 rest = later;
                 while self.bytes > CAPACITY && self.pop().is_some() {
                     self.dropped += 1;
@@ -46,18 +46,18 @@ impl Buffer {
     }
 
     /// The oldest lines, as many as one call takes.
-    pub fn take_batch(&mut self) -> Vec<Line> {
+    pub fn take_batch(&mut self) -> Vec<LogLine> {
         let Some(start) = self.lines.front().map(|line| line.at) else { return Vec::new() };
-        let mut batch = Vec::from_iter(self.note_of_loss().map(|text| Line { at: start, text }));
+        let mut batch = Vec::from_iter(self.note_of_loss().map(|text| LogLine { at: start, text }));
         self.dropped = 0;
-        let size = |line: &Line| line.text.len() + EVENT_OVERHEAD;
+        let size = |line: &LogLine| line.text.len() + EVENT_OVERHEAD;
         let mut bytes: usize = batch.iter().map(size).sum();
         while let Some(next) = self.lines.front() {
             bytes += size(next);
             if bytes > BATCH_BYTES || batch.len() == BATCH_EVENTS || next.at - start > BATCH_SPAN / 2 {
                 break;
             }
-            batch.extend(self.pop().map(|line| Line { text: log::masked_again(&line.text), ..line }));
+            batch.extend(self.pop().map(|line| LogLine { text: log::masked_again(&line.text), ..line }));
         }
         batch
     }
@@ -72,7 +72,7 @@ impl Buffer {
         (self.dropped > 0).then(|| format!("[cfn-boot dropped {} here]", log::counted(self.dropped, "line")))
     }
 
-    fn pop(&mut self) -> Option<Line> {
+    fn pop(&mut self) -> Option<LogLine> {
         self.lines.pop_front().inspect(|line| self.bytes -= line.text.len() + LINE_OVERHEAD)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::Notify;
 
-use super::buffer::{Buffer, Line};
+use super::buffer::{Buffer, LogLine};
 use crate::host::machine;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Access, Aws, clock, logs};
@@ -24,14 +24,14 @@ const URGENT_BYTES: usize = 256 << 10;
 pub struct Streamer {
     group: String,
     access: Access,
-    state: Mutex<State>,
+    state: Mutex<UploadState>,
     changed: Notify,
     wake: Notify,
     task: OnceLock<Task<()>>,
 }
 
 #[derive(Default)]
-struct State {
+struct UploadState {
     buffer: Buffer,
     bytes_since_batch: usize,
     /// Lines have been taken from the buffer, and not accepted yet.
@@ -40,7 +40,7 @@ struct State {
     refusals: u64,
 }
 
-impl State {
+impl UploadState {
     fn is_sent(&self) -> bool {
         self.buffer.is_empty() && !self.has_batch
     }
@@ -73,7 +73,7 @@ impl Streamer {
             state.refusals
         };
         self.wake.notify_one();
-        let is_waiting = |state: &State| !state.is_sent() && state.refusals == refusals;
+        let is_waiting = |state: &UploadState| !state.is_sent() && state.refusals == refusals;
         let wait = async {
             while let Some(change) = Some(self.changed.notified()).filter(|_| is_waiting(&lock(&self.state))) {
                 change.await;
@@ -93,7 +93,8 @@ impl Streamer {
 
     async fn run(self: Arc<Self>) {
         // Its own, so that the signal never waits for a lookup of credentials that began here.
-        let mut sender = Sender { aws: Aws::new(self.access.clone()), group: &self.group, stream: None, last_time: 0 };
+        let mut sender =
+            LogUploader { aws: Aws::new(self.access.clone()), group: &self.group, stream: None, last_time: 0 };
         let mut warned = BTreeSet::new();
         let mut warn = |error: &Error| {
             if warned.insert(error.code.clone()) {
@@ -122,7 +123,7 @@ impl Streamer {
     }
 
     /// Call it when the last batch is done with.
-    async fn next_batch(&self) -> Vec<Line> {
+    async fn next_batch(&self) -> Vec<LogLine> {
         let mut is_due = {
             let mut state = lock(&self.state);
             state.has_batch = false;
@@ -149,7 +150,7 @@ impl Streamer {
     }
 }
 
-struct Sender<'a> {
+struct LogUploader<'a> {
     aws: Arc<Aws>,
     group: &'a str,
     /// Its name, once it exists.
@@ -157,8 +158,8 @@ struct Sender<'a> {
     last_time: u64,
 }
 
-impl Sender<'_> {
-    async fn send(&mut self, batch: &[Line]) -> Result<()> {
+impl LogUploader<'_> {
+    async fn send(&mut self, batch: &[LogLine]) -> Result<()> {
         let name = match self.stream.take() {
             Some(name) => name,
             None => self.create_stream().await?,
@@ -181,12 +182,12 @@ impl Sender<'_> {
         logs::Stream { group: self.group, name: &name }.create(&self.aws).await.map(|()| name)
     }
 
-    fn events(&self, batch: &[Line]) -> Vec<logs::Event> {
+    fn events(&self, batch: &[LogLine]) -> Vec<logs::Event> {
         let (now, instant) = (clock::now(), std::time::Instant::now());
         let since_1970 = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         // Readers sort by time, so rounding must not put a batch before the last one. A clock that was set back may.
         let earliest = Some(self.last_time).filter(|last| u128::from(*last) <= since_1970.as_millis()).unwrap_or(0);
-        let event = |line: &Line| logs::Event {
+        let event = |line: &LogLine| logs::Event {
             timestamp: earliest.max(since_1970.saturating_sub(instant - line.at).as_millis() as u64),
             message: line.text.clone(),
         };

@@ -8,7 +8,7 @@ use crate::journal::{Outcome, Record, Run, StepResult, now};
 use crate::run::delivery::SignalSender;
 use crate::run::ran::Ran;
 use crate::run::warm_pool;
-use crate::signal::{Status, TargetKind};
+use crate::signal::{HookFacts, Status, TargetKind};
 use cfn_boot_runtime::evidence::cause::Cause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
@@ -77,7 +77,9 @@ impl Supervisor<'_> {
             self.remote_log.mark(&marker.unwrap_or(Marker::Succeeded));
         }
         let is_streaming = self.remote_log.flush(STREAM_TIMEOUT);
+        let hook = HookFacts::default();
         let sender = SignalSender {
+            hook: &hook,
             remote_log: &self.remote_log,
             aws: &self.aws,
             layout: &self.wiring.layout,
@@ -99,7 +101,7 @@ impl Supervisor<'_> {
                 warm_pool::record::failed(&self.run, request, &self.wiring.layout);
             }
             if was_hook_pending && !is_hook_pending(&self.run) {
-                warm_pool::settle(&self.aws, &self.run, request, &self.wiring.layout);
+                warm_pool::settle(&self.aws, &self.run, request, &hook, &self.wiring.layout);
             }
         }
         Ran { exit_code: code, run: Some(self.run) }

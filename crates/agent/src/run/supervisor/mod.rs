@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::channel::{Event, Receiver, Sender, Wake};
+use super::channel::{EventReceiver, EventSender, Wake, WorkerEvent};
 use super::ran::Ran;
 use super::remote_log::RemoteLog;
 use super::worker::{self, Parent};
@@ -35,7 +35,7 @@ const WORKER_TIMEOUT: Duration = tree::GRACE.saturating_add(Duration::from_milli
 /// How long reading the CA certificates may delay the first step.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
 
-enum Ending {
+enum RunEnding {
     Succeeded,
     /// The run stays open for `resume`, with what the shutdown interrupted.
     Suspended(Option<Failure>),
@@ -46,7 +46,7 @@ pub struct Supervisor<'a> {
     journal: Journal,
     wiring: &'a Wiring,
     aws: Arc<Aws>,
-    wakes: Receiver,
+    wakes: EventReceiver,
     deadline: Option<Instant>,
     step: StepWatch,
     unresolvable: Option<String>,
@@ -82,7 +82,7 @@ impl<'a> Supervisor<'a> {
             remote_log,
             wiring,
             aws,
-            wakes: Receiver::default(),
+            wakes: EventReceiver::default(),
             deadline,
             step: StepWatch::new(),
             unresolvable: None,
@@ -99,9 +99,9 @@ impl<'a> Supervisor<'a> {
         let watched = catch_unwind(AssertUnwindSafe(|| self.watch()))
             .unwrap_or_else(|_| Err(Failure::new("cfn-boot has a bug; please report it")));
         match watched {
-            Ok(Ending::Succeeded) => self.decide(None),
+            Ok(RunEnding::Succeeded) => self.decide(None),
             Err(failure) => self.decide(Some(failure)),
-            Ok(Ending::Suspended(interruption)) => return self.suspend(interruption),
+            Ok(RunEnding::Suspended(interruption)) => return self.suspend(interruption),
         }
         self.deliver()
     }
@@ -138,7 +138,7 @@ impl<'a> Supervisor<'a> {
         tree::adopt_orphans();
         // This process must know what the worker learns, for the log that it sends and for a run that is suspended.
         crate::host::process::shared_masks::file();
-        let parent = Parent { pid: Pid::this(), events: Sender::new(sender), ready };
+        let parent = Parent { pid: Pid::this(), events: EventSender::new(sender), ready };
         let mut own_ends = Some((events, not_ready));
         let worker = fork::child(|| {
             // Otherwise the worker would wait for ever on a pipe once this process is gone.
@@ -150,7 +150,7 @@ impl<'a> Supervisor<'a> {
         Ok((worker, not_ready))
     }
 
-    fn watch(&mut self) -> Result<Ending> {
+    fn watch(&mut self) -> Result<RunEnding> {
         if self.is_out_of_time() {
             self.arm();
             return Err(self.out_of_time());
@@ -164,14 +164,14 @@ impl<'a> Supervisor<'a> {
         let mut next_look = (has_report && systemd::is_running()).then(|| Instant::now() + suspension::POLL);
         let failure = loop {
             match self.wakes.next(self.deadline.into_iter().chain(next_look).min()) {
-                Some(Wake::Worker(Event::Ended(ended))) => {
+                Some(Wake::Worker(WorkerEvent::Ended(ended))) => {
                     // It shares the lock, so it must exit before this process does.
                     fork::exit_code_within(EXIT_TIMEOUT, worker);
                     match ended {
                         Ok(End::Completed) => return Ok(self.succeed_unless_rebooting()),
                         Ok(End::AwaitingReboot) => return self.await_reboot(),
                         Ok(End::ShuttingDown) => {
-                            return Ok(Ending::Suspended(Some(
+                            return Ok(RunEnding::Suspended(Some(
                                 self.cut_short(exit::FAILURE, "was interrupted by a shutdown"),
                             )));
                         }
@@ -202,16 +202,16 @@ impl<'a> Supervisor<'a> {
     fn prepare_delivery(&mut self) {
         let Some(request) = self.run.request().filter(|request| !request.targets().is_empty()) else { return };
         http::prepare();
-        self.hook_heartbeats = request.lifecycle_hook.clone().map(|hook| {
+        self.hook_heartbeats = request.other_targets.lifecycle_hook.clone().map(|hook| {
             let aws = self.aws.clone();
             Task::spawn(async move { signal::keep_alive(&aws, &hook, signal::HEARTBEAT_INTERVAL).await })
         });
         threads::within(PRELOAD_TIMEOUT, http::trust::preload);
     }
 
-    fn take(&mut self, event: Event) {
+    fn take(&mut self, event: WorkerEvent) {
         match event {
-            Event::Recorded(record) => {
+            WorkerEvent::Recorded(record) => {
                 if let Record::StepStarted { step } = record {
                     self.remote_log.mark_step(self.run.label(step));
                 }
@@ -220,14 +220,14 @@ impl<'a> Supervisor<'a> {
                 }
                 self.run.take(record);
             }
-            Event::Identity(identity) => self.aws.imds.adopt(identity),
-            Event::Unresolvable(why) => self.unresolvable = Some(why),
-            Event::Marked(mark) => self.step.mark = Some(mark),
-            Event::Output(lines) => self.step.output = lines,
-            Event::WaitingFor(what) => self.step.waiting_for = Some(what),
-            Event::TakesNoSignal(resource) => self.takes_no_signal = Some(resource),
-            Event::Logged(text) => self.remote_log.add(&text),
-            Event::Ended(_) => {}
+            WorkerEvent::Identity(identity) => self.aws.imds.adopt(identity),
+            WorkerEvent::Unresolvable(why) => self.unresolvable = Some(why),
+            WorkerEvent::Marked(mark) => self.step.mark = Some(mark),
+            WorkerEvent::Output(lines) => self.step.output = lines,
+            WorkerEvent::WaitingFor(what) => self.step.waiting_for = Some(what),
+            WorkerEvent::TakesNoSignal(resource) => self.takes_no_signal = Some(resource),
+            WorkerEvent::Logged(text) => self.remote_log.add(&text),
+            WorkerEvent::Ended(_) => {}
         }
     }
 

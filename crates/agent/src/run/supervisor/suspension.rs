@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Ending, Supervisor};
+use super::{RunEnding, Supervisor};
 use crate::host::{shutdown, systemd, units};
 use crate::journal::{self, Journal, Record};
 use crate::run::channel::Wake;
@@ -28,20 +28,20 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Supervisor<'_> {
     /// A step that fails while the machine goes down has not had a fair try.
-    pub(super) fn fail_unless_shutting_down(&self, failure: Failure) -> Result<Ending> {
+    pub(super) fn fail_unless_shutting_down(&self, failure: Failure) -> Result<RunEnding> {
         let may_be_shutdown = failure.exit_code > 128 || systemd::is_running();
         if may_be_shutdown && self.is_shutting_down(ANSWER_TIMEOUT) {
-            Ok(Ending::Suspended(Some(failure)))
+            Ok(RunEnding::Suspended(Some(failure)))
         } else {
             Err(failure)
         }
     }
 
     /// SUCCESS waits for a machine that is coming back. After a power-off it would never go out.
-    pub(super) fn succeed_unless_rebooting(&self) -> Ending {
+    pub(super) fn succeed_unless_rebooting(&self) -> RunEnding {
         let is_rebooting =
             systemd::is_running() && self.is_shutting_down(shutdown::TIMEOUT) && !shutdown::is_power_off();
-        if is_rebooting { Ending::Suspended(None) } else { Ending::Succeeded }
+        if is_rebooting { RunEnding::Suspended(None) } else { RunEnding::Succeeded }
     }
 
     fn is_shutting_down(&self, timeout: Duration) -> bool {
@@ -50,9 +50,9 @@ impl Supervisor<'_> {
     }
 
     /// Waits until the machine goes down, so that a reboot that never happens is detected.
-    pub(super) fn await_reboot(&mut self) -> Result<Ending> {
+    pub(super) fn await_reboot(&mut self) -> Result<RunEnding> {
         if !units::can_resume(&self.wiring.layout) {
-            return Ok(Ending::Suspended(None));
+            return Ok(RunEnding::Suspended(None));
         }
         let _heartbeat = Heartbeat::start("the wait for the reboot");
         let step =
@@ -82,7 +82,7 @@ impl Supervisor<'_> {
             }
             match (shutting_down_since, failure) {
                 (Some(since), None) if since.elapsed() < STAY_DURING_SHUTDOWN => {}
-                (Some(_), _) => return Ok(Ending::Suspended(None)),
+                (Some(_), _) => return Ok(RunEnding::Suspended(None)),
                 (None, Some(failure)) => return Err(failure),
                 (None, None) => {}
             }

@@ -10,7 +10,7 @@ use super::ran::Ran;
 use crate::host::{machine, programs, units};
 use crate::journal::pending::{self, NextLaunch};
 use crate::journal::{Lock, Receipt, Request, Run};
-use crate::signal::{self, TargetKind};
+use crate::signal::{HookFacts, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::autoscaling::{self, Membership};
 use cfn_boot_runtime::http::{self, Cause};
@@ -20,14 +20,15 @@ use cfn_boot_runtime::log;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Called once the run's hook has had its answer. The next launch stays stored only if the hook can fire again.
-pub fn settle(aws: &Aws, run: &Run, request: &Request, layout: &Layout) {
+pub fn settle(aws: &Aws, run: &Run, request: &Request, hook: &HookFacts, layout: &Layout) {
     let has_failed = run.outcome.as_ref().is_none_or(|outcome| outcome.failure.is_some());
     let has_arrived =
         run.deliveries.get(&TargetKind::LifecycleHook).is_some_and(|hook| hook.receipt == Receipt::Delivered);
     let Ok(stored) = pending::read(layout).map(|work| work.next_launch) else { return };
     let has_left_pool = run.left_pool_at.is_some() || stored.as_ref().is_some_and(|next| next.has_left_pool);
-    let outlook =
-        async { tokio::time::timeout(TIMEOUT, outlook(aws, has_left_pool)).await.map_err(http::Error::permanent)? };
+    let outlook = async {
+        tokio::time::timeout(TIMEOUT, outlook(aws, hook, has_left_pool)).await.map_err(http::Error::permanent)?
+    };
     let outlook = if has_failed && has_arrived { Ok(Outlook::Never) } else { http::block_on(outlook) };
     match &outlook {
         Ok(Outlook::InPool) => log::notice(
@@ -81,7 +82,7 @@ pub fn watch_after(ran: Ran, lock: Lock, watcher: Watcher, layout: &Layout) -> R
     let answer = programs::require(&["systemctl"])
         .and_then(|systemctl| programs::ask_within(TIMEOUT, &systemctl, [verb, "--no-block", units::RESUME.name]));
     if let Some(why) =
-        answer.map_or_else(|failure| Some(failure.message), |answer| (!answer.is_yes()).then_some(answer.complaint))
+        answer.map_or_else(|failure| Some(failure.message), |answer| (!answer.succeeded()).then_some(answer.stderr))
     {
         log::warn(format!(
             "cannot start {} ({why}); the hook is completed again only after a boot",
@@ -98,9 +99,9 @@ enum Outlook {
     Never,
 }
 
-async fn outlook(aws: &Aws, has_left_pool: bool) -> http::Result<Outlook> {
+async fn outlook(aws: &Aws, hook: &HookFacts, has_left_pool: bool) -> http::Result<Outlook> {
     // A scale-out can take the instance from the pool as soon as it has entered.
-    if signal::was_for_warm_pool() || autoscaling::target_state(aws).await?.is_some_and(|state| state.is_in_warm_pool())
+    if hook.is_for_warm_pool.get() || autoscaling::target_state(aws).await?.is_some_and(|state| state.is_in_warm_pool())
     {
         return Ok(Outlook::InPool);
     }

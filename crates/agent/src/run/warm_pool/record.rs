@@ -1,8 +1,8 @@
 //! What a run stores for an instance that may leave a warm pool: what to check then, and whether it has failed.
 
 use crate::apply::services;
-use crate::journal::pending::{self, Checks, NextLaunch, Scope, Update, UpdateEntry};
-use crate::journal::{Planned, Request, Run};
+use crate::journal::pending::{self, Checks, NextLaunch, PendingUpdate, UpdateEntry, UpdateScope};
+use crate::journal::{OtherTargets, Planned, Request, Run};
 use cfn_boot_runtime::aws::{Aws, autoscaling};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::Layout;
@@ -12,9 +12,11 @@ use cfn_boot_template::plan::Plan;
 /// Called before the first step. It returns an entry if this run updates an instance that may leave a pool or has a
 /// failed update. It fails if the instance is leaving a pool after a failed update.
 pub fn begin(aws: &Aws, run: &Run, request: &Request, plan: &Plan, layout: &Layout) -> Result<Option<UpdateEntry>> {
-    if request.lifecycle_hook.is_none() {
+    if request.other_targets.lifecycle_hook.is_none() {
         let matters = pending::read(layout).is_ok_and(|work| work.next_launch.is_some() || !work.updates.is_empty());
-        return Ok(matters.then(|| UpdateEntry::begin(Scope::of(run, request), run.planned.as_ref(), None, layout)));
+        return Ok(
+            matters.then(|| UpdateEntry::begin(UpdateScope::of(run, request), run.planned.as_ref(), None, layout))
+        );
     }
     if run.left_pool_at.is_some() {
         if let Some(failure) = pending::read(layout)?.updates.iter().rev().find_map(|update| update.failure(layout)) {
@@ -31,7 +33,7 @@ pub fn begin(aws: &Aws, run: &Run, request: &Request, plan: &Plan, layout: &Layo
 pub fn succeeded(aws: &Aws, run: &Run, request: &Request, plan: &Plan, update: Option<UpdateEntry>, layout: &Layout) {
     if let (Some(update), Some(planned)) = (update, &run.planned) {
         update.succeed(checks_of(run, request, planned, plan), layout);
-    } else if request.lifecycle_hook.is_some() && run.left_pool_at.is_none() {
+    } else if request.other_targets.lifecycle_hook.is_some() && run.left_pool_at.is_none() {
         arm(run, request, Some(plan), is_entering_pool(aws), layout);
     }
 }
@@ -41,7 +43,7 @@ pub fn failed(run: &Run, request: &Request, layout: &Layout) {
     if let Some(outcome) = run.outcome.as_ref().filter(|_| run.left_pool_at.is_none())
         && let Some(failure) = outcome.failure.clone().filter(|_| is_armed(layout))
     {
-        let update = Update::failed(Scope::of(run, request), outcome.at, failure);
+        let update = PendingUpdate::failed(UpdateScope::of(run, request), outcome.at, failure);
         _ = pending::update(layout, |work| update.add_to(&mut work.updates, run.planned.as_ref(), layout));
     }
 }
@@ -54,15 +56,22 @@ pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering
             in_service_in: None,
             has_left_pool: false,
             is_entering_pool,
-            request: Request { wait_handle: None, command_has_input: false, ..request.for_delivery() },
+            request: Request {
+                other_targets: OtherTargets {
+                    wait_handle: None,
+                    lifecycle_hook: request.other_targets.lifecycle_hook.clone(),
+                },
+                command_has_input: false,
+                ..request.for_delivery()
+            },
             located: run.stack_target.to_record(),
-            scope: Scope::of(run, request),
+            scope: UpdateScope::of(run, request),
             checks: Planned::default().checks_only()?,
             services: Default::default(),
             masks: Vec::new(),
         };
         if let (Some(planned), Some(plan)) = (&run.planned, plan) {
-            next.take_checks(&Scope::of(run, request), checks_of(run, request, planned, plan))?;
+            next.take_checks(&UpdateScope::of(run, request), checks_of(run, request, planned, plan))?;
         }
         pending::update(layout, |work| {
             next.has_left_pool = work.next_launch.as_ref().is_some_and(|earlier| earlier.has_left_pool);
@@ -76,7 +85,7 @@ pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering
 }
 
 fn checks_of<'a>(run: &'a Run, request: &'a Request, planned: &'a Planned, plan: &Plan) -> Checks<'a> {
-    Checks { planned, services: services::left_running(plan), masks: &run.masks, surroundings: &request.surroundings }
+    Checks { planned, services: services::left_running(plan), masks: &run.masks, environment: &request.environment }
 }
 
 fn is_armed(layout: &Layout) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{fork, machine, units};
 use crate::journal::pending::{self, NextLaunch};
-use crate::run::surroundings;
+use crate::run::environment;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Aws, autoscaling};
 use cfn_boot_runtime::failure::Result;
@@ -28,7 +28,7 @@ pub enum Seen {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Position {
+enum PoolPosition {
     /// No boot will end its stay.
     InRunningPool,
     InStoppedPool,
@@ -45,8 +45,8 @@ pub fn is_leaving(next: &NextLaunch, layout: &Layout) -> bool {
     let seen = in_child(next, |aws| {
         loop {
             match http::block_on(look(aws, next))? {
-                Position::AboutToLeave if Instant::now() < deadline => std::thread::sleep(POLL),
-                Position::AboutToLeave | Position::Leaving => return Ok(Seen::Leaving),
+                PoolPosition::AboutToLeave if Instant::now() < deadline => std::thread::sleep(POLL),
+                PoolPosition::AboutToLeave | PoolPosition::Leaving => return Ok(Seen::Leaving),
                 position => {
                     note_return(position, next, layout);
                     return Ok(Seen::NothingDue);
@@ -73,7 +73,7 @@ pub fn until_launch(next: &NextLaunch, layout: &Layout) -> Result<Seen> {
 fn in_child(next: &NextLaunch, watch: impl FnOnce(&Aws) -> Result<Seen>) -> Result<Seen> {
     fork::ask(|| {
         _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
-        surroundings::restore(&next.request.surroundings);
+        environment::restore(&next.request.environment);
         watch(&Aws::new(next.request.access.clone()))
     })
 }
@@ -88,15 +88,15 @@ fn poll(aws: &Aws, mut next: NextLaunch, is_unit: bool, layout: &Layout) -> Resu
             Err(_) => {}
         }
         let pause = match http::block_on(look(aws, &next)) {
-            Ok(Position::Leaving) => return Ok(Seen::Leaving),
-            Ok(Position::AnotherInstance) => return Ok(Seen::AnotherInstance),
+            Ok(PoolPosition::Leaving) => return Ok(Seen::Leaving),
+            Ok(PoolPosition::AnotherInstance) => return Ok(Seen::AnotherInstance),
             Ok(position) => {
                 note_return(position, &next, layout);
                 match position {
-                    Position::InService | Position::InStoppedPool if !is_unit => return Ok(Seen::NothingDue),
+                    PoolPosition::InService | PoolPosition::InStoppedPool if !is_unit => return Ok(Seen::NothingDue),
                     // From here on, only IMDS is asked until the instance is back in the pool.
-                    Position::InService => next.in_service_in = machine::boot_id(),
-                    Position::AboutToLeave => {}
+                    PoolPosition::InService => next.in_service_in = machine::boot_id(),
+                    PoolPosition::AboutToLeave => {}
                     _ => next.in_service_in = None,
                 }
                 POLL
@@ -114,28 +114,28 @@ fn poll(aws: &Aws, mut next: NextLaunch, is_unit: bool, layout: &Layout) -> Resu
 }
 
 /// Stores that a reused instance is back in the pool, for a watcher that takes this one's place.
-fn note_return(position: Position, next: &NextLaunch, layout: &Layout) {
-    if matches!(position, Position::InRunningPool | Position::InStoppedPool) && next.in_service_in.is_some() {
+fn note_return(position: PoolPosition, next: &NextLaunch, layout: &Layout) {
+    if matches!(position, PoolPosition::InRunningPool | PoolPosition::InStoppedPool) && next.in_service_in.is_some() {
         _ = pending::update(layout, |work| work.next_launch.iter_mut().for_each(|next| next.in_service_in = None));
     }
 }
 
-async fn look(aws: &Aws, next: &NextLaunch) -> http::Result<Position> {
+async fn look(aws: &Aws, next: &NextLaunch) -> http::Result<PoolPosition> {
     let own = &aws.imds.instance(Need::Essential).await?.id;
     if next.instance_id.as_ref().is_some_and(|theirs| theirs != own) {
-        return Ok(Position::AnotherInstance);
+        return Ok(PoolPosition::AnotherInstance);
     }
     if let Some(target) = autoscaling::target_state(aws).await?.filter(|target| target.is_in_warm_pool()) {
-        return Ok(if target.is_stopped() { Position::InStoppedPool } else { Position::InRunningPool });
+        return Ok(if target.is_stopped() { PoolPosition::InStoppedPool } else { PoolPosition::InRunningPool });
     }
     // In the boot that completed the hook, Pending:Wait is the doing of another hook.
     if next.in_service_in.is_some() && next.in_service_in == machine::boot_id() {
-        return Ok(Position::InService);
+        return Ok(PoolPosition::InService);
     }
     let member = http::retrying("Auto Scaling", RetryLimit::Bounded, || autoscaling::membership(aws)).await?;
     Ok(match member.map(|member| member.state) {
-        Some(state) if state.is_entering_service() => Position::Leaving,
-        Some(state) if state.is_in_warm_pool() => Position::AboutToLeave,
-        _ => Position::InService,
+        Some(state) if state.is_entering_service() => PoolPosition::Leaving,
+        Some(state) if state.is_in_warm_pool() => PoolPosition::AboutToLeave,
+        _ => PoolPosition::InService,
     })
 }

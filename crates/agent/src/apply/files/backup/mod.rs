@@ -16,11 +16,11 @@ use crate::host::files::directory::ignoring;
 use crate::host::files::{self, resolve};
 use cfn_boot_runtime::{log, threads};
 use cfn_boot_template::model::{Backup, is_world_readable};
-use cfn_boot_template::plan::backup::{self, Reason, Site, path_for};
-use cfn_boot_template::plan::file_change::{Access, Account, Existing, Kind, NewContent, Place};
-use entry::Entry;
-use policy::Need;
-pub use policy::Policy;
+use cfn_boot_template::plan::backup::{self, BackupReason, Site, path_for};
+use cfn_boot_template::plan::file_change::{Account, Existing, FileAccess, FileKind, FilePlace, NewContent};
+use entry::BackupEntry;
+use policy::BackupNeed;
+pub use policy::BackupPolicy;
 use store::Slot;
 pub use sweep::{sweep, sweep_in_time};
 
@@ -28,8 +28,8 @@ pub use sweep::{sweep, sweep_in_time};
 pub struct Backups<'a> {
     pub path: &'a Path,
     pub place: &'a LocalPlace,
-    pub policy: &'a Policy,
-    pub need: Need,
+    pub policy: &'a BackupPolicy,
+    pub need: BackupNeed,
 }
 
 impl Backups<'_> {
@@ -38,7 +38,7 @@ impl Backups<'_> {
         let LocalPlace { directory, name, found: Some(inspected), .. } = self.place else { return Ok(()) };
         let now = LocalPlace::new(directory.clone(), name)?;
         let Some(found) = &now.found else { return Ok(()) };
-        let old = Entry { directory, name, found };
+        let old = BackupEntry { directory, name, found };
         // Another process has made the same change, and its backup is the true one.
         if !old.is(inspected) && holds(&now, new) {
             return Ok(());
@@ -54,14 +54,14 @@ impl Backups<'_> {
         let LocalPlace { directory, name, .. } = self.place;
         store::remove_latest(directory, name.as_ref(), &self.policy.layout);
         match self.place.backup() {
-            Existing::Found(kind, _) if kind != Kind::Directory => {
+            Existing::Found(kind, _) if kind != FileKind::Directory => {
                 ignoring(io::ErrorKind::NotFound, directory.remove_file(path_for(name)))
             }
             _ => Ok(()),
         }
     }
 
-    fn keep(&self, old: Entry) -> io::Result<()> {
+    fn keep(&self, old: BackupEntry) -> io::Result<()> {
         let path = self.path;
         let why = match self.site() {
             Site::Away(why) => why.describe(path),
@@ -82,7 +82,7 @@ impl Backups<'_> {
         Ok(())
     }
 
-    fn keep_beside(&self, old: Entry) -> io::Result<()> {
+    fn keep_beside(&self, old: BackupEntry) -> io::Result<()> {
         let (directory, name) = (old.directory, path_for(old.name).into_os_string());
         if !old.found.is_dir() {
             // Some file systems have no hard links, and a file that is a mount point cannot get one.
@@ -97,9 +97,9 @@ impl Backups<'_> {
 
     fn site(&self) -> Site {
         match backup::site(self.path, self.place) {
-            Site::Away(Reason::Exposed)
-                if !matches!(self.place.backup(), Existing::Found(Kind::Directory, _))
-                    && (self.need != Need::None || self.policy.is_linked(self.path)) =>
+            Site::Away(BackupReason::Exposed)
+                if !matches!(self.place.backup(), Existing::Found(FileKind::Directory, _))
+                    && (self.need != BackupNeed::None || self.policy.is_linked(self.path)) =>
             {
                 Site::Beside
             }
@@ -109,16 +109,16 @@ impl Backups<'_> {
 
     /// Whether a backup beside the file is exposed, and is there only for a later command.
     fn is_waiting(&self) -> bool {
-        self.need != Need::None
+        self.need != BackupNeed::None
             && !self.policy.is_linked(self.path)
-            && backup::site(self.path, self.place) == Site::Away(Reason::Exposed)
+            && backup::site(self.path, self.place) == Site::Away(BackupReason::Exposed)
     }
 
     /// Makes `NAME.bak` safe, whoever left it. The step is done by now, so a failure here is only a warning.
     pub fn secure(&self) {
         let (directory, name) = (&self.place.directory, path_for(&self.place.name).into_os_string());
         let Ok(found) = directory.metadata(&name) else { return };
-        let backup = Entry { directory, name: &name, found: &found };
+        let backup = BackupEntry { directory, name: &name, found: &found };
         let secured = if found.is_dir() { self.secure_directory(backup) } else { self.secure_file(backup) };
         if let Err(error) = secured
             && backup.is_still_there()
@@ -128,17 +128,17 @@ impl Backups<'_> {
         }
     }
 
-    fn secure_file(&self, backup: Entry) -> io::Result<()> {
+    fn secure_file(&self, backup: BackupEntry) -> io::Result<()> {
         if self.policy.is_declared(self.path) {
             return Ok(());
         } else if let Site::Away(why) = self.site() {
             return self.put_away(backup, &why.describe(self.path));
         }
         let allowed = backup.limited_by(&self.live_access().unwrap_or_else(|| access_of(backup.found)));
-        if backup.found.is_file() && self.need == Need::Removal && self.is_waiting() {
+        if backup.found.is_file() && self.need == BackupNeed::Removal && self.is_waiting() {
             let (mode, user) = (allowed.mode & 0o600, Account::Id(geteuid().as_raw()));
             // A share may refuse this, and the command must still find the backup.
-            if backup.restrict(&Access { mode, user, ..allowed.clone() }).is_ok() {
+            if backup.restrict(&FileAccess { mode, user, ..allowed.clone() }).is_ok() {
                 return Ok(());
             }
         }
@@ -149,12 +149,12 @@ impl Backups<'_> {
     }
 
     /// Only the directory that this run replaced is known to be a backup. Any other may be in use.
-    fn secure_directory(&self, backup: Entry) -> io::Result<()> {
+    fn secure_directory(&self, backup: BackupEntry) -> io::Result<()> {
         let is_replaced = self.place.found.as_ref().is_some_and(|replaced| backup.is(replaced));
-        if !is_replaced && self.site() == Site::Away(Reason::Exposed) {
+        if !is_replaced && self.site() == Site::Away(BackupReason::Exposed) {
             if self.has_waited() {
-                let why = Reason::Exposed.describe(self.path);
-                return if self.need == Need::None { self.put_away(backup, &why) } else { Ok(()) };
+                let why = BackupReason::Exposed.describe(self.path);
+                return if self.need == BackupNeed::None { self.put_away(backup, &why) } else { Ok(()) };
             }
             let path = path_for(self.path);
             log::warn(format!(
@@ -166,13 +166,13 @@ impl Backups<'_> {
             Some(live) => {
                 let old = access_of(backup.found);
                 let user = if old.user == live.user { old.user } else { Account::Id(0) };
-                backup.restrict(&Access { mode: old.mode & !0o077, user, group: old.group })
+                backup.restrict(&FileAccess { mode: old.mode & !0o077, user, group: old.group })
             }
             None => Ok(()),
         }
     }
 
-    fn put_away(&self, backup: Entry, why: &str) -> io::Result<()> {
+    fn put_away(&self, backup: BackupEntry, why: &str) -> io::Result<()> {
         let slot = if self.has_waited() && !backup.found.is_dir() { Slot::Latest } else { Slot::Numbered };
         let kept = store::put(backup, self.place.name.as_ref(), slot, &self.policy.layout)?;
         let removed = ignoring(io::ErrorKind::NotFound, backup.directory.remove_file(backup.name));
@@ -184,7 +184,7 @@ impl Backups<'_> {
     }
 
     /// The access of what is at the path now; for a link, of its target.
-    fn live_access(&self) -> Option<Access> {
+    fn live_access(&self) -> Option<FileAccess> {
         let has_access = |found: &Metadata| found.is_file() || found.is_dir();
         let live = resolve::follow(&self.place.directory, self.place.name.as_ref()).ok()?.metadata;
         has_access(&live).then(|| access_of(&live))
@@ -196,8 +196,8 @@ impl Backups<'_> {
 }
 
 /// Secures the backup of a path that is not the current step's own.
-pub fn secure_at(path: &Path, policy: &Policy, need: Need) {
-    let directory = resolve::open(files::directory_of(path));
+pub fn secure_at(path: &Path, policy: &BackupPolicy, need: BackupNeed) {
+    let directory = resolve::open(&policy.file_system, files::directory_of(path));
     if let Ok(place) = directory.and_then(|directory| LocalPlace::new(directory, path.file_name().unwrap_or_default()))
     {
         Backups { path, place: &place, policy, need }.secure();
@@ -206,8 +206,8 @@ pub fn secure_at(path: &Path, policy: &Policy, need: Need) {
 
 fn holds(place: &LocalPlace, content: &NewContent) -> bool {
     match (place.existing(), content) {
-        (Existing::Found(Kind::Link(old), _), NewContent::Link(new)) => old == *new,
-        (Existing::Found(Kind::File, _), _) => place.has_content(content) == Some(true),
+        (Existing::Found(FileKind::Link(old), _), NewContent::Link(new)) => old == *new,
+        (Existing::Found(FileKind::File, _), _) => place.has_content(content) == Some(true),
         _ => false,
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use crate::host::files::FileSystem;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::model::{Action, Command, Content, File};
 use cfn_boot_template::plan::Plan;
@@ -14,17 +15,18 @@ const BLIND_TO_ACCESS: [&str; 4] = ["rm", "-delete", "test", "["];
 
 /// What the steps still to come do with backups.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
+pub enum BackupNeed {
     None,
     Removal,
     Any,
 }
 
 /// It borrows nothing, so that a thread that hangs on a disk can be left behind with it.
-pub struct Policy {
+pub struct BackupPolicy {
     pub layout: Layout,
+    pub file_system: Arc<FileSystem>,
     /// The commands that may use a backup, by step.
-    users: Vec<(usize, Need)>,
+    users: Vec<(usize, BackupNeed)>,
     /// The template's own files whose names end in `.bak`.
     declared: HashSet<PathBuf>,
     link_targets: Vec<PathBuf>,
@@ -32,8 +34,8 @@ pub struct Policy {
     pub waiting: Mutex<HashSet<PathBuf>>,
 }
 
-impl Policy {
-    pub fn new(plan: &Plan, layout: &Layout) -> Self {
+impl BackupPolicy {
+    pub fn new(plan: &Plan, layout: &Layout, file_system: Arc<FileSystem>) -> Self {
         // A config may be listed thousands of times, so each action is read once.
         let (mut files, mut commands, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
         for action in plan.steps.iter().map(|step| &step.action).filter(|action| seen.insert(Arc::as_ptr(action))) {
@@ -44,7 +46,8 @@ impl Policy {
             }
         }
         // Scripts call each other, so any command may run any of them.
-        let of_scripts = files.iter().map(|file| need_of_script(file, commands.values())).max().unwrap_or(Need::None);
+        let of_scripts =
+            files.iter().map(|file| need_of_script(file, commands.values())).max().unwrap_or(BackupNeed::None);
         let needs: HashMap<_, _> =
             commands.iter().map(|(action, text)| (*action, need_of(text).max(of_scripts))).collect();
         let steps = plan.steps.iter().enumerate();
@@ -56,15 +59,16 @@ impl Policy {
         };
         Self {
             layout: layout.clone(),
-            users: users.filter(|(_, need)| *need != Need::None).collect(),
+            file_system,
+            users: users.filter(|(_, need)| *need != BackupNeed::None).collect(),
             declared: paths.filter(|path| path.extension().is_some_and(|end| end == "bak")).cloned().collect(),
             link_targets: files.iter().filter_map(link_target).collect(),
             waiting: Mutex::default(),
         }
     }
 
-    pub fn need_from(&self, step: usize) -> Need {
-        self.users.iter().filter(|(user, _)| *user >= step).map(|(_, need)| *need).max().unwrap_or(Need::None)
+    pub fn need_from(&self, step: usize) -> BackupNeed {
+        self.users.iter().filter(|(user, _)| *user >= step).map(|(_, need)| *need).max().unwrap_or(BackupNeed::None)
     }
 
     pub fn is_last_user(&self, step: usize) -> bool {
@@ -90,31 +94,31 @@ fn text_of(command: &Command) -> String {
 }
 
 /// A web server's rule against `*.bak` is no script, and must not keep backups in its way.
-fn need_of_script<'a>(file: &File, mut commands: impl Iterator<Item = &'a String>) -> Need {
+fn need_of_script<'a>(file: &File, mut commands: impl Iterator<Item = &'a String>) -> BackupNeed {
     let content = if let Content::WithSecrets(template) = &file.content { &template.content } else { &file.content };
-    let Content::Inline(bytes) = content else { return Need::None };
+    let Content::Inline(bytes) = content else { return BackupNeed::None };
     let (need, name) = (need_of(&String::from_utf8_lossy(bytes)), file.path.file_name().unwrap_or_default());
     let mut is_script = || {
         let name = name.to_string_lossy();
         bytes.starts_with(b"#!") || name.ends_with(".sh") || commands.any(|text| text.contains(&*name))
     };
-    if need != Need::None && is_script() { need } else { Need::None }
+    if need != BackupNeed::None && is_script() { need } else { BackupNeed::None }
 }
 
 /// A shell can spell a name in too many ways to tell whose backup is meant, so the word `bak` stands for all.
-fn need_of(text: &str) -> Need {
+fn need_of(text: &str) -> BackupNeed {
     if !text.contains("bak") {
-        return Need::None;
+        return BackupNeed::None;
     }
     let of_part = |part: &str| {
         // With this option, sed makes a backup of its own.
         if !part.replace(" -i.bak", " ").split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "bak") {
-            Need::None
+            BackupNeed::None
         } else if part.split_whitespace().any(|word| BLIND_TO_ACCESS.contains(&word)) {
-            Need::Removal
+            BackupNeed::Removal
         } else {
-            Need::Any
+            BackupNeed::Any
         }
     };
-    text.split(['\n', ';', '&', '|']).map(of_part).max().unwrap_or(Need::None)
+    text.split(['\n', ';', '&', '|']).map(of_part).max().unwrap_or(BackupNeed::None)
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::OFlag;
 use nix::sys::statvfs::statvfs;
 
-use super::entry::Entry;
+use super::entry::BackupEntry;
 use crate::host::durability;
 use crate::host::files::directory::{Directory, ignoring, was_allowed};
-use crate::host::files::{Draft, resolve};
+use crate::host::files::{TempFile, resolve};
 use cfn_boot_runtime::layout::{self, Layout};
 use cfn_boot_template::plan::backup::{is_exposed_directory, path_for};
 
@@ -31,10 +31,11 @@ pub enum Slot {
 ///
 /// If the state directory has no room, or a directory cannot be renamed into it, the entry stays on its own file
 /// system, where it needs no space.
-pub fn put(entry: Entry, name: &Path, slot: Slot, layout: &Layout) -> io::Result<PathBuf> {
+pub fn put(entry: BackupEntry, name: &Path, slot: Slot, layout: &Layout) -> io::Result<PathBuf> {
     let put_in = |store: io::Result<Directory>| put_in(&store?, entry, name, slot);
     let state = layout.state();
-    let in_state = layout::make_private_directory(&state).and_then(|()| Directory::open_trusted(&state));
+    let in_state = layout::make_private_directory(&state)
+        .and_then(|()| Directory::open_trusted(entry.directory.file_system(), &state));
     let mut kept = put_in(in_state.and_then(|state| open_private(&state, IN_STATE)));
     for parent in nearby(entry.directory) {
         match &kept {
@@ -52,7 +53,8 @@ pub fn put(entry: Entry, name: &Path, slot: Slot, layout: &Layout) -> io::Result
 pub fn remove_latest(directory: &Directory, name: &Path, layout: &Layout) {
     let stores = nearby(directory).map(|parent| parent.path().join(NEARBY)).chain([layout.state().join(IN_STATE)]);
     for store in stores {
-        let mirror = resolve::open(&store.join(directory.path().iter().skip(1).collect::<PathBuf>()));
+        let mirror =
+            resolve::open(directory.file_system(), &store.join(directory.path().iter().skip(1).collect::<PathBuf>()));
         _ = mirror.and_then(|mirror| mirror.remove_file(path_for(name)));
     }
 }
@@ -61,7 +63,9 @@ pub fn remove_latest(directory: &Directory, name: &Path, layout: &Layout) {
 fn nearby(directory: &Directory) -> impl Iterator<Item = Directory> {
     let device = |directory: &Directory| directory.own_metadata().ok().map(|found| found.dev());
     let above = directory.path().ancestors().find(|path| !is_exposed_directory(path));
-    let above = above.filter(|path| *path != directory.path()).and_then(|path| resolve::open(path).ok());
+    let above = above
+        .filter(|path| *path != directory.path())
+        .and_then(|path| resolve::open(directory.file_system(), path).ok());
     above.filter(|above| device(above) == device(directory)).into_iter().chain([directory.clone()])
 }
 
@@ -69,7 +73,7 @@ fn open_private(parent: &Directory, name: &str) -> io::Result<Directory> {
     let store = open_or_create(parent, name.as_ref())?;
     let found = store.own_metadata()?;
     // A user who can write to the parent could have made it. A share may map our uid, so a new file shows what it is.
-    if Draft::new(&store, name.as_ref())?.file.metadata()?.uid() != found.uid() {
+    if TempFile::new(&store, name.as_ref())?.file.metadata()?.uid() != found.uid() {
         return Err(io::Error::other(format!("{} belongs to another user; move it away", store.path().display())));
     } else if found.mode() & 0o077 != 0 {
         was_allowed(parent.set_mode(name, 0o700))?;
@@ -82,7 +86,7 @@ fn open_or_create(parent: &Directory, name: &Path) -> io::Result<Directory> {
     parent.child(name)
 }
 
-fn put_in(store: &Directory, entry: Entry, name: &Path, slot: Slot) -> io::Result<PathBuf> {
+fn put_in(store: &Directory, entry: BackupEntry, name: &Path, slot: Slot) -> io::Result<PathBuf> {
     let mut parents = entry.directory.path().iter().skip(1);
     let to = parents.try_fold(store.clone(), |parent, name| open_or_create(&parent, name.as_ref()))?;
     let name = name_in(&to, name, slot)?;
@@ -108,7 +112,7 @@ fn name_in(directory: &Directory, name: &Path, slot: Slot) -> io::Result<OsStrin
 }
 
 /// A copy takes no more than half of what is free, so that it does not fill /var.
-fn has_room(directory: &Directory, entry: Entry) -> bool {
+fn has_room(directory: &Directory, entry: BackupEntry) -> bool {
     statvfs(directory.path())
         .is_ok_and(|disk| entry.found.len() <= disk.blocks_available().saturating_mul(disk.fragment_size()) / 2)
 }

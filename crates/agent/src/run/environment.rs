@@ -5,7 +5,7 @@ use std::env;
 use nix::sys::stat::{Mode, umask};
 
 use crate::host::files;
-use crate::journal::Surroundings;
+use crate::journal::StepEnvironment;
 
 /// These describe one start of one systemd unit.
 const FLEETING: [&str; 7] = [
@@ -18,11 +18,11 @@ const FLEETING: [&str; 7] = [
     "CFN_BOOT_BOOT_ID",
 ];
 
-pub fn current() -> Surroundings {
+pub fn current() -> StepEnvironment {
     let variables =
         env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    Surroundings {
-        environment: variables.filter(|(name, _)| !FLEETING.contains(&name.as_str())).collect(),
+    StepEnvironment {
+        variables: variables.filter(|(name, _)| !FLEETING.contains(&name.as_str())).collect(),
         directory: env::current_dir()
             .ok()
             .filter(|directory| directory.to_str().is_some())
@@ -32,13 +32,12 @@ pub fn current() -> Surroundings {
 }
 
 /// AWS's variables and our own keep their current values, if they are set.
-pub(super) fn restore(stored: &Surroundings) {
+pub(super) fn restore(stored: &StepEnvironment) {
     let is_settable =
         |name: &str, value: &str| !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
     let is_settled =
         |name: &str| (name.starts_with("AWS_") || name.starts_with("CFN_BOOT_")) && env::var_os(name).is_some();
-    for (name, value) in stored.environment.iter().filter(|(name, value)| is_settable(name, value) && !is_settled(name))
-    {
+    for (name, value) in stored.variables.iter().filter(|(name, value)| is_settable(name, value) && !is_settled(name)) {
         if !cfn_boot_runtime::threads::have_started() {
             // SAFETY: there is no other thread that could be reading the environment.
             unsafe { env::set_var(name, value) };

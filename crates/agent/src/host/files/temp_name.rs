@@ -3,13 +3,13 @@
 //! Processes and machines may share a directory, and a lock does not reach another machine. So each name is unique, and
 //! says which process made it. The next process that works in the directory removes what a dead one left.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -18,6 +18,7 @@ use nix::sys::statfs;
 use nix::unistd::Pid;
 
 use super::directory::{Directory, Kind, replaced_meanwhile};
+use super::file_system::FileSystem;
 use cfn_boot_runtime::threads::lock;
 
 const PREFIX: &str = ".cfn-boot~";
@@ -25,19 +26,20 @@ const PREFIX: &str = ".cfn-boot~";
 const OLD_NAME: &str = ".cfn-boot-unpacking";
 /// After this, a name is taken as abandoned even if its process cannot be checked.
 const LONGEST_USE: Duration = Duration::from_hours(24);
-/// A scratch directory holds these two entries and no others.
+/// A temporary directory holds these two entries and no others.
 const TREE: &str = "tree";
 const OWNER_PROBE: &str = "owner";
 
+/// What the signal handler removes.
 static IN_USE: Mutex<BTreeMap<OsString, Directory>> = Mutex::new(BTreeMap::new());
 
 /// An unused name in a directory. Dropping it removes whatever has the name by then.
-pub struct Scratch {
+pub struct TempName {
     directory: Directory,
     name: OsString,
 }
 
-impl Scratch {
+impl TempName {
     pub fn new(directory: &Directory) -> Self {
         Self::with_extension_of(directory, "".as_ref())
     }
@@ -48,7 +50,7 @@ impl Scratch {
         let is_plain =
             |extension: &&str| extension.len() < 32 && extension.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let extension = model.extension().and_then(OsStr::to_str).filter(is_plain).unwrap_or_default();
-        let name = format!("{PREFIX}{}-{:08x}", Creator::this(), fastrand::u32(..));
+        let name = format!("{PREFIX}{}-{:08x}", Creator::this(directory.file_system()), fastrand::u32(..));
         let name = Path::new(&name).with_added_extension(extension).into_os_string();
         lock(&IN_USE).insert(name.clone(), directory.clone());
         Self { directory: directory.clone(), name }
@@ -56,15 +58,15 @@ impl Scratch {
 
     /// Makes an empty directory that no other user can reach.
     pub fn with_tree(directory: &Directory) -> io::Result<(Self, Directory)> {
-        let scratch = Self::new(directory);
-        directory.create_directory(&scratch.name, 0o700)?;
-        let private = directory.child(&scratch.name)?;
+        let temporary = Self::new(directory);
+        directory.create_directory(&temporary.name, 0o700)?;
+        let private = directory.child(&temporary.name)?;
         // A user who can write here could swap in their own. A share may map our uid, so a new file shows what it is.
         if private.create_file(OWNER_PROBE)?.metadata()?.uid() != private.own_metadata()?.uid() {
             return Err(replaced_meanwhile());
         }
         private.create_directory(TREE, 0o777)?;
-        Ok((scratch, private.child(TREE)?))
+        Ok((temporary, private.child(TREE)?))
     }
 
     pub fn name(&self) -> &OsStr {
@@ -79,21 +81,21 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TempName {
     fn drop(&mut self) {
         _ = remove(&self.directory, &self.name);
         lock(&IN_USE).remove(&self.name);
     }
 }
 
-/// Has `make` create something under a scratch name, and renames that to `name`.
+/// Has `make` create something under a temporary name, and renames that to `name`.
 pub fn replace(directory: &Directory, name: &OsStr, make: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
-    let scratch = Scratch::new(directory);
-    make(&scratch.name)?;
-    directory.rename(&scratch.name, directory, name)
+    let temporary = TempName::new(directory);
+    make(&temporary.name)?;
+    directory.rename(&temporary.name, directory, name)
 }
 
-/// For a process that is about to exit on a signal. From here on, other threads block if they use a scratch name.
+/// For a process that is about to exit on a signal. From here on, other threads block if they use a temporary name.
 pub fn remove_before_exit() {
     const TRIES: usize = 100;
     let in_use = lock(&IN_USE);
@@ -104,7 +106,7 @@ pub fn remove_before_exit() {
     std::mem::forget(in_use);
 }
 
-/// Only our own entries go, since a user could give a scratch name to a directory that they cannot empty themselves.
+/// Only our own entries go, since a user could give a temporary name to a directory that they cannot empty themselves.
 fn remove(directory: &Directory, name: &OsStr) -> io::Result<()> {
     match directory.child(name) {
         Ok(private) => {
@@ -116,10 +118,9 @@ fn remove(directory: &Directory, name: &OsStr) -> io::Result<()> {
     }
 }
 
-/// Each directory is listed once in a process, however many files go into it.
+/// Each directory is listed once in a run, however many files go into it.
 pub fn remove_abandoned(directory: &Directory) {
-    static LISTED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    if !lock(&LISTED).insert(directory.path().to_owned()) {
+    if !lock(&directory.file_system().searched).insert(directory.path().to_owned()) {
         return;
     }
     for (name, kind) in directory.entries().unwrap_or_default() {
@@ -148,12 +149,9 @@ struct Creator {
 }
 
 impl Creator {
-    fn this() -> Self {
-        static BOOT: LazyLock<Option<u32>> = LazyLock::new(|| {
-            u32::from_str_radix(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.get(..8)?, 16).ok()
-        });
+    fn this(file_system: &FileSystem) -> Self {
         let pid_namespace = Path::new("/proc/self/ns/pid").metadata().map_or(0, |found| found.ino());
-        Self { boot: BOOT.unwrap_or(0), pid_namespace, pid: Pid::this().as_raw() }
+        Self { boot: file_system.boot().unwrap_or(0), pid_namespace, pid: Pid::this().as_raw() }
     }
 
     fn of_name(name: &str) -> Option<Self> {
@@ -169,7 +167,7 @@ impl Creator {
 
     /// False if it cannot be known.
     fn has_ended(self, directory: &Directory) -> bool {
-        let this = Self::this();
+        let this = Self::this(directory.file_system());
         if self.boot == 0 || this.boot == 0 {
             false
         } else if self.boot != this.boot {
@@ -205,7 +203,8 @@ mod tests {
     #[test]
     fn only_what_an_ended_process_left_is_removed() {
         let top = tempfile::tempdir_in("/dev/shm").unwrap();
-        let this = Creator::this();
+        let directory = Directory::open_trusted(&Default::default(), top.path()).unwrap();
+        let this = Creator::this(directory.file_system());
         let dead = Creator { pid: i32::MAX, ..this };
         let leave = |creator: Creator, number: u32, content: &str| {
             let path = top.path().join(format!("{PREFIX}{creator}-{number}"));
@@ -218,17 +217,17 @@ mod tests {
             leave(Creator { pid_namespace: 1, ..dead }, 4, "tree/a"),
             leave(dead, 5, "not ours"),
         ];
-        remove_abandoned(&Directory::open_trusted(top.path()).unwrap());
+        remove_abandoned(&directory);
         assert_eq!(left.map(|path| path.exists()), [false, false, true, true, true]);
     }
 
     #[test]
     fn a_removed_tree_is_noticed() {
         let top = tempfile::tempdir().unwrap();
-        let directory = Directory::open_trusted(top.path()).unwrap();
-        let (scratch, _) = Scratch::with_tree(&directory).unwrap();
-        scratch.check_tree().unwrap();
-        remove(&directory, scratch.name()).unwrap();
-        scratch.check_tree().unwrap_err();
+        let directory = Directory::open_trusted(&Default::default(), top.path()).unwrap();
+        let (temporary, _) = TempName::with_tree(&directory).unwrap();
+        temporary.check_tree().unwrap();
+        remove(&directory, temporary.name()).unwrap();
+        temporary.check_tree().unwrap_err();
     }
 }
