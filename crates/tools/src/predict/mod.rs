@@ -23,7 +23,7 @@ pub use secrecy::Secrecy;
 
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::model::{
-    Action, Command, Obstacle, PackageManager, Packages, Section, Service, Source, Trigger,
+    Action, Command, PackageManager, Packages, Section, Service, Source, Trigger, WhyUnrunnable,
 };
 use cfn_boot_template::plan::change::{self, AccountChange, Package, Restart, ServiceOperation, ServiceState};
 use cfn_boot_template::plan::file_change::Existing;
@@ -149,10 +149,10 @@ impl<'a> Simulation<'a> {
             Action::WaitFor(check) => {
                 Prediction::new(Change::Run, [cfn_boot_template::plan::describe::wait_for(check)])
             }
-            Action::Unrunnable(_, Obstacle::Windows) => {
+            Action::Unrunnable(_, WhyUnrunnable::Windows) => {
                 Prediction::new(Change::Unknown, ["for Windows: not runnable on Linux".to_owned()])
             }
-            Action::Unrunnable(_, Obstacle::Unreadable) => {
+            Action::Unrunnable(_, WhyUnrunnable::Unreadable) => {
                 Prediction::new(Change::Unknown, ["unknown: see the findings".to_owned()])
             }
         }
