@@ -11,7 +11,8 @@ use cfn_boot_agent::journal::pending;
 use cfn_boot_agent::journal::versioned::Stored;
 use cfn_boot_agent::journal::{self, RunStatus};
 use cfn_boot_agent::signal::WaitHandle;
-use cfn_boot_rehearse::{self as rehearse, CloudInit, Request, Rewriter, Settings, Stubs};
+use cfn_boot_fake_aws::{ApiError, Incoming, imds, s3, server};
+use cfn_boot_rehearse::{self as rehearse, CloudInit, Rewriter, Settings, Stubs};
 use cfn_boot_runtime::origin::{Selection, Selections, Text, user_data};
 use cfn_boot_runtime::{aws, evidence, fetch, log};
 use cfn_boot_template::model::{self, Location, SecretReference};
@@ -159,12 +160,18 @@ fn records(bytes: &[u8]) {
     }
 }
 
-/// A request to the rehearsal's stand-in.
+/// A connection to the stand-in for AWS.
 fn request(bytes: &[u8]) {
-    if let Ok(request) = Request::read(bytes, std::io::sink()) {
+    let answer = |request: Incoming| {
         assert!(request.body.len() <= bytes.len());
-        request.parameter("Action");
-    }
+        imds::path_in(&request.path());
+        Ok::<_, ()>(match request.action() {
+            Some(action) => ApiError::validation(action).answer(&request),
+            None => s3::get(&request, std::io::Cursor::new("object"), 6, Some("tag")),
+        })
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(server::converse(tokio::io::join(bytes, tokio::io::sink()), answer));
 }
 
 /// User data, as a rehearsal reads and rewrites it.

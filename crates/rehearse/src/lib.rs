@@ -43,7 +43,6 @@ pub use wiring::{join, sandbox_wiring};
 pub use {
     cloud_init::Actions as CloudInit,
     rewrite::{Rewriter, as_written},
-    service::wire::Request,
 };
 
 use cfn_boot_agent::host::signals::{self, Inbox};

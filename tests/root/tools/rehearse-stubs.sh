@@ -56,6 +56,12 @@ for user in 0 4100; do
   says '^  a connection to AWS$'
 done
 
+# A log for CloudWatch Logs is taken, and discarded.
+printf '#!/bin/sh\ncfn-boot run --stack web --resource Server --log-group boots -- true\n' >/user-data
+exits 0 cfn-boot rehearse --full /user-data
+says '^  the upload to the log group boots$'
+not says 'warning.*(CloudWatch|boots|log)'
+
 # A signal reaches the stand-in whatever its address.
 printf '#!/bin/sh\n%s\n' "cfn-signal -e 0 --stack web --resource Server --url $AWS_ENDPOINT_URL" \
   "cfn-signal -e 0 '$AWS_ENDPOINT_URL/handle?Signature=s'" >/user-data

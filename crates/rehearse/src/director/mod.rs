@@ -15,7 +15,7 @@ use super::machine::{Cgroup, Copy, Machine, Network, Privilege, nspawn};
 use super::observed::{Ending, Observed};
 use super::rewrite::{Rewriter, as_written};
 use super::scenario::{Scenario, Work};
-use super::service::{self, Imds, Service};
+use super::service::{self, Service};
 use super::verdict::{Verdict, failure_of_boot};
 use super::{Rehearsal, health, isolation, programs, update, work};
 use crate::shared::{SETTINGS, Settings};
@@ -128,7 +128,7 @@ impl<'a> Director<'a> {
             }
             Work::Steps { .. } => None,
         };
-        let imds = Imds::new(&stack, user_data);
+        let imds = service::instance(&stack, user_data);
         Service {
             stack,
             updated: self.rehearsal.update.as_ref().map(|update| rewriter.stack(&update.scenario.stack)),

@@ -1,36 +1,32 @@
-//! The stand-in for IMDS and AWS, on one loopback port. It checks no signature and no IAM permission, and it refuses
-//! what it does not know. It runs outside the copy, where the stubs are.
+//! The rehearsal's state behind the stand-in for AWS. It checks no IAM permission, and it refuses what it does not
+//! know. It runs outside the copy, where the stubs are.
 
-mod imds;
-mod stack_calls;
+mod account;
 mod storage;
-pub mod wire;
 
 use std::fmt;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use url::{Host, Url};
 
-pub use imds::Imds;
-
-use super::stack::Stack;
+use super::stack::{INSTANCE_ID, Stack};
 use super::stubs::Stubs;
 use crate::hosts::is_aws;
 use crate::shared;
 use cfn_boot_agent::signal::{Status, TargetKind};
+use cfn_boot_fake_aws::imds::{self, Ec2Instance, HttpTokens, InstanceRole};
+use cfn_boot_fake_aws::{ApiError, Incoming, Outgoing, api, server};
 use cfn_boot_template::model::Location;
-use wire::{Request, Response};
 
 /// The file of `Event`s, in the rehearsal's directory.
 pub const EVENTS: &str = "service.jsonl";
 /// Files there too, which say how far the stack has come. cfn-hup ignores a resource that is still in progress.
 pub const CREATED: &str = "stack-is-created";
 pub const UPDATED: &str = "stack-is-updated";
-/// No client retries this status, or takes it for a lack of permissions.
-const NOT_IN_A_REHEARSAL: u16 = 424;
 /// These are answered for any host, since `--url` or a variable can name one.
 const SIGNAL_CALLS: [&str; 3] = ["SignalResource", "DescribeAutoScalingInstances", "CompleteLifecycleAction"];
 
@@ -72,7 +68,7 @@ pub struct Service<'a> {
     pub stack: Stack,
     /// The same after the update, if there is one.
     pub updated: Option<Stack>,
-    pub imds: Imds,
+    pub imds: Ec2Instance,
     pub stubs: &'a Stubs,
     /// The rehearsal's directory.
     pub shared: PathBuf,
@@ -80,60 +76,75 @@ pub struct Service<'a> {
 }
 
 impl Service<'_> {
-    /// Does not return while the listener works.
+    /// Does not return, and starts threads: call it in a child process of its own.
     pub fn serve(&self, listener: &TcpListener) {
         cfn_boot_runtime::threads::note_start();
-        std::thread::scope(|scope| {
-            for stream in listener.incoming().flatten() {
-                _ = std::thread::Builder::new().spawn_scoped(scope, move || self.handle(&stream));
+        server::serve(listener, |request| self.answer(&request));
+    }
+
+    fn answer(&self, request: &Incoming) -> Outgoing {
+        // The URL that the request was meant for, if it was diverted here.
+        let original = request.target.strip_prefix(shared::DIVERTED).map(|rest| rest.replacen('/', "://", 1));
+        let Ok(original) = original.as_deref().map(Url::parse).transpose() else { return Outgoing::new(400, "") };
+        let path = original.as_ref().map_or_else(|| request.path(), |url| url.path().to_owned());
+        let host = original.as_ref().and_then(Url::host);
+        let is_for_aws = original.as_ref().is_none_or(|url| url.host_str().is_some_and(is_aws));
+        let answer = match (imds::path_in(&path), request.action()) {
+            (Some(path), _) if !matches!(host, Some(Host::Domain(_))) => Ok(self.imds.answer(request, path)),
+            (_, Some(action)) if is_for_aws || SIGNAL_CALLS.contains(&&*action) => {
+                Ok(api::answer(self, request, &action))
             }
-        });
-    }
-
-    fn handle(&self, stream: &TcpStream) -> std::io::Result<()> {
-        let request = Request::read(stream, stream)?;
-        self.answer(&request).write(&request, stream)
-    }
-
-    fn answer(&self, request: &Request) -> Response {
-        let is_for_aws = !request.is_diverted || request.url.host_str().is_some_and(is_aws);
-        match (Imds::path_of(request), request.header("x-amz-target"), request.parameter("Action")) {
-            (Some(path), ..) => self.imds.answer(request, path),
-            (_, Some(target), _) if is_for_aws => self.json_call(request, target.rsplit('.').next().unwrap_or(target)),
-            (.., Some(action)) if is_for_aws || SIGNAL_CALLS.contains(&&*action) => self.query_call(request, &action),
-            _ => self.transfer(request),
-        }
+            _ => self.transfer(request, original.as_ref()),
+        };
+        answer.unwrap_or_else(|error| error.answer(request))
     }
 
     fn note(&self, event: &Event) {
         shared::append(&self.shared.join(EVENTS), event);
     }
 
-    fn refuse(&self, request: &Request, call: &str) -> Response {
+    fn refuse(&self, call: &str) -> ApiError {
         self.note(&Event::Refused(format!("the AWS call {call}")));
-        let message = format!("a rehearsal does not call AWS, and has no stand-in for {call}; pass --fake or --skip");
-        error(request, NOT_IN_A_REHEARSAL, "NotInRehearsal", &message)
+        not_in_rehearsal(format!(
+            "a rehearsal does not call AWS, and has no stand-in for {call}; pass --fake or --skip"
+        ))
     }
 
-    fn missing(&self, request: &Request, location: Location) -> Response {
+    fn missing(&self, location: Location) -> ApiError {
         let message = format!("a rehearsal cannot fetch it; pass {}", super::stubs::flag_for(&location));
         self.note(&Event::Missing(location));
-        error(request, NOT_IN_A_REHEARSAL, "NotInRehearsal", &message)
+        not_in_rehearsal(message)
     }
 }
 
-/// In the form of the request's own protocol.
-fn error(request: &Request, status: u16, code: &str, message: &str) -> Response {
-    let xml = || format!("<Error><Code>{code}</Code><Message>{}</Message></Error>", escaped(message));
-    let body = match (request.header("x-amz-target"), request.parameter("ContentType"), request.parameter("Action")) {
-        (Some(_), ..) => json!({"__type": code, "message": message}).to_string(),
-        (_, Some(_), _) => json!({"Error": {"Code": code, "Message": message}}).to_string(),
-        (.., Some(_)) => format!("<ErrorResponse>{}</ErrorResponse>", xml()),
-        _ => xml(),
-    };
-    Response::new(status, body)
+/// No client retries this status, or takes it for a lack of permissions.
+fn not_in_rehearsal(message: String) -> ApiError {
+    ApiError::new(424, "NotInRehearsal", message)
 }
 
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+/// A small instance that has a role, and tags in its metadata.
+pub fn instance(stack: &Stack, user_data: Option<Vec<u8>>) -> Ec2Instance {
+    let (architecture, instance_type) =
+        if cfg!(target_arch = "aarch64") { ("arm64", "t4g.micro") } else { ("x86_64", "t3.micro") };
+    let tags = [("logical-id", &stack.own), ("stack-id", &stack.id), ("stack-name", &stack.name)];
+    Ec2Instance {
+        id: INSTANCE_ID.to_owned(),
+        account: stack.account.clone(),
+        region: stack.region.clone(),
+        partition: cfn_boot_template::partition_of(&stack.region),
+        image: "ami-0123456789abcdef0",
+        architecture,
+        instance_type,
+        launch_time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        role: Some(InstanceRole {
+            name: "rehearsal",
+            access_key: "ASIAREHEARSAL0000000",
+            secret_key: "not-a-real-secret-access-key",
+            session_token: "not-a-real-session-token",
+        }),
+        tags: tags.map(|(key, value)| (format!("aws:cloudformation:{key}"), value.clone())).into(),
+        target_lifecycle_state: Some("InService".to_owned()),
+        user_data,
+        tokens: if stack.requires_token { HttpTokens::Required } else { HttpTokens::Optional },
+    }
 }
