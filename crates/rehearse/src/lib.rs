@@ -9,6 +9,7 @@ mod cloud_init;
 mod director;
 mod health;
 mod hosts;
+mod invented;
 mod isolation;
 mod machine;
 mod observed;
@@ -33,12 +34,13 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+pub use invented::add_to as invent_values;
 pub use machine::Network;
 pub use scenario::Scenario;
 pub use shared::Settings;
-pub use stack::{Stack, add_references};
+pub use stack::Stack;
 pub use stubs::Stubs;
-pub use update::Update;
+pub use update::{Forecast, Update};
 pub use wiring::{join, sandbox_wiring};
 pub use {
     cloud_init::Actions as CloudInit,

@@ -24,6 +24,8 @@ pub enum Ending {
     StillRunning(Duration),
     /// With the number of boots.
     KeptRebooting(usize),
+    /// The machine did not come up after a reboot.
+    DidNotBoot,
 }
 
 pub struct ObservedStep {
@@ -37,6 +39,8 @@ pub struct ObservedScript {
     pub place: String,
     pub failure: Option<Failure>,
     pub has_ended: bool,
+    /// The places of the commands that failed without the script looking at that, with their exit codes.
+    pub unchecked: Vec<(String, u8)>,
 }
 
 pub struct Observed {
@@ -149,6 +153,16 @@ impl Observed {
         self.notes.iter().any(|note| matches!(note, Note::ActionBegan(name) if name == action))
     }
 
+    /// The steps with this result that no later attempt has got past, with their places in `steps`.
+    pub fn left_as(&self, result: StepResult) -> impl DoubleEndedIterator<Item = (usize, &Label)> {
+        let is_done = |step: &ObservedStep| !matches!(step.result, StepResult::Failed | StepResult::NotRun);
+        let steps = self.steps.iter().enumerate().filter(move |(index, step)| {
+            step.result == result
+                && !self.steps[*index..].iter().any(|later| later.label == step.label && is_done(later))
+        });
+        steps.map(|(index, step)| (index, &step.label))
+    }
+
     pub fn failed_step(&self) -> Option<&Label> {
         self.failed.as_ref().map(|(step, _)| &self.steps[*step].label)
     }
@@ -164,22 +178,26 @@ impl Observed {
 }
 
 fn scripts(shared: &Path, actions: Option<&Actions>) -> Vec<ObservedScript> {
-    let mut scripts: Vec<ObservedScript> = Vec::new();
+    let all = || actions.into_iter().flat_map(|it| [&it.early, &it.per_boot, &it.scripts]).flatten();
+    let (mut scripts, mut current) = (Vec::<ObservedScript>::new(), None);
     for event in read(&shared.join(run::EVENTS)) {
         match event {
-            ScriptEvent::Began(place) => scripts.push(ObservedScript { place, failure: None, has_ended: false }),
+            ScriptEvent::Began(place) => {
+                current = all().find(|script| script.name == place);
+                scripts.push(ObservedScript { place, failure: None, has_ended: false, unchecked: Vec::new() });
+            }
             ScriptEvent::Ended { place, failure } => {
-                scripts.pop_if(|last| !last.has_ended);
-                scripts.push(ObservedScript { place, failure, has_ended: true });
+                let unchecked = scripts.pop_if(|last| !last.has_ended).map(|last| last.unchecked).unwrap_or_default();
+                scripts.push(ObservedScript { place, failure, has_ended: true, unchecked });
+            }
+            ScriptEvent::Unchecked { line, exit_code } => {
+                if let Some((last, script)) = scripts.last_mut().zip(current) {
+                    last.unchecked.push((run::place_at(script, Some(line)), exit_code));
+                }
             }
         }
     }
-    if let Some((last, actions)) = scripts.last_mut().filter(|last| !last.has_ended).zip(actions)
-        && let Some(script) = [&actions.early, &actions.per_boot, &actions.scripts]
-            .into_iter()
-            .flatten()
-            .find(|script| script.name == last.place)
-    {
+    if let Some((last, script)) = scripts.last_mut().filter(|last| !last.has_ended).zip(current) {
         last.place = run::place_in(script, shared);
     }
     scripts

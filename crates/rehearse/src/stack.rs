@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::waiting::{Waiting, handle_url};
+use super::waiting::Waiting;
 use cfn_boot_template::{Document, Entry, Finding, Inputs, JsonStyle, Node, Rule};
 
 pub const INSTANCE_ID: &str = "i-0123456789abcdef0";
@@ -33,6 +33,8 @@ pub struct Stack {
     pub others_waiting: Waiting,
     /// Whether the instance has only IMDSv2.
     pub requires_token: bool,
+    /// The values that stand for those of a deployment.
+    pub invented: Inputs,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -126,18 +128,6 @@ impl Stack {
 
     pub fn waiting(&self) -> Vec<&str> {
         self.resources.iter().filter(|(_, resource)| resource.waits).map(|(name, _)| name.as_str()).collect()
-    }
-}
-
-/// Gives a value to the resources that the stand-in plays, unless `inputs` has one.
-pub fn add_references(template: &Node, inputs: &mut Inputs) {
-    for Entry { key: name, node, .. } in template.get("Resources").map(Node::entries).unwrap_or_default() {
-        let value = match node.get_text("Type") {
-            Some("AWS::CloudFormation::WaitConditionHandle") => handle_url(name),
-            Some("AWS::IAM::Role") => name.to_string(),
-            _ => continue,
-        };
-        inputs.entry(name.to_string()).or_insert(value);
     }
 }
 

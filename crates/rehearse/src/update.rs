@@ -27,6 +27,18 @@ pub struct Update {
     /// The steps of the new one.
     pub scenario: Scenario,
     pub warnings: Vec<String>,
+    pub forecast: Forecast,
+}
+
+/// How `plan --from` expects running instances to get the change.
+#[derive(Default, Serialize, Deserialize)]
+pub enum Forecast {
+    /// They may be replaced, or there is nothing to get.
+    #[default]
+    NoHookNeeded,
+    OnlyByHook,
+    /// With the reasons.
+    Never(String),
 }
 
 /// Lets cfn-hup look at the stack once, if the boot has configured it. A hook's failure is recorded, and not returned.

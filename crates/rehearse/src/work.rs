@@ -36,6 +36,10 @@ fn logs() -> Layout {
 /// `directory` is the caller's own.
 pub fn steps(plan: &Plan, directory: &Path, settings: &Settings) -> u8 {
     as_the_caller(directory, settings);
+    apply(plan, settings)
+}
+
+fn apply(plan: &Plan, settings: &Settings) -> u8 {
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
     let aws = Aws::through(wiring.transport.clone(), Access::default());
@@ -120,7 +124,8 @@ pub fn boot(actions: &Actions, boot: Boot, enabled_before: &BTreeSet<String>, se
             actions.per_boot.push(Script { name: units::RESUME.name.to_owned(), text });
         }
     }
-    run::perform(&actions, boot, &mut runner);
+    // The engine starts threads.
+    run::perform(&actions, boot, &mut runner, |plan| fork::ask(|| Ok(apply(plan, settings))).map(drop));
     await_background(settings);
     Ok(0)
 }

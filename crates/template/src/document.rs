@@ -1,6 +1,6 @@
 //! A whole template or a bare metadata document, and the parts of it that a boot reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -59,8 +59,8 @@ impl Document {
             scope = Scope::new(expanded, scope.inputs);
         }
         let root = expanded.unwrap_or(root);
-        parameters::check_inputs(&root, &inputs)?;
         let document = Self { root, scope: scope.into(), reading: Reading::Plain };
+        parameters::check_inputs(&document.root, &inputs, |name| document.computes(name))?;
         document.extent()?;
         Ok(document)
     }
@@ -74,6 +74,20 @@ impl Document {
             _ = resource.node.get("Condition").map(|name| resolver.named(name));
             resolver.resolve(&resource.node).map(|_| resolver.spent)
         })
+    }
+
+    /// Whether it imports an export whose name comes out as `name`, or calls a function that an input can stand for.
+    fn computes(&self, name: &str) -> bool {
+        let is_it = |export: &Node| self.value(export).is_some_and(|export| export.text() == Some(name));
+        ["Fn::GetAZs", "Fn::Cidr"].contains(&name)
+            || self.root.any(&|node| node.get("Fn::ImportValue").is_some_and(is_it))
+    }
+
+    /// The inputs that these parts lack, each with the separator at which it is split into a list.
+    pub fn values_needed(&self, parts: &[&Node]) -> BTreeMap<String, Option<String>> {
+        let mut resolver = self.resolver();
+        parts.iter().for_each(|part| _ = resolver.resolve(part));
+        resolver.needed
     }
 
     pub fn read_as(&self, reading: Reading) -> Self {

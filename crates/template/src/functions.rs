@@ -28,6 +28,7 @@ impl Resolver<'_> {
             ("Fn::Length", _) => self.length(argument, at),
             ("Fn::ToJsonString", _) => self.json_string(argument, at),
             ("Fn::ImportValue", [export]) => self.import(export, at),
+            (function @ ("Fn::GetAZs" | "Fn::Cidr"), _) => self.given_list(function, at),
             (function, _) => match usage(function) {
                 Some(usage) => Err(misuse(at, format!("{function} takes {usage}"))),
                 None => Ok(self.deploy_time_only(function, at)),
@@ -52,6 +53,16 @@ impl Resolver<'_> {
             }
             None => self.unknown(name, at),
         })
+    }
+
+    /// The result of a function that only a deployment computes, if an input stands for it.
+    fn given_list(&mut self, function: &str, at: Position) -> Result<Node, Finding> {
+        let Some(value) = self.scope.inputs.get(function) else {
+            self.needed.insert(function.to_owned(), Some(",".to_owned()));
+            return Ok(self.deploy_time_only(function, at));
+        };
+        self.spend(value.len(), at)?;
+        self.split_at(",", Node::scalar(value.as_str(), Kind::Text, at), at)
     }
 
     fn substitute(&mut self, template: &Node, variables: Option<&Node>) -> Result<Node, Finding> {
@@ -139,15 +150,26 @@ impl Resolver<'_> {
 
     fn split(&mut self, separator: &Node, text: &Node, at: Position) -> Result<Node, Finding> {
         let (separator, text) = (self.string(separator)?, self.string(text)?);
-        if let Some(unknown) = [&text, &separator].into_iter().find(|node| node.is_unknown()) {
-            return Ok(unknown.clone());
+        if separator.is_unknown() {
+            return Ok(if text.is_unknown() { text } else { separator });
         }
-        if separator.is_empty() {
+        if separator.is_empty() && !text.is_unknown() {
             return Err(misuse(separator.position, "Fn::Split needs a separator that is not empty"));
         }
-        let parts = text_of(&text).split(text_of(&separator));
+        self.split_at(text_of(&separator), text, at)
+    }
+
+    fn split_at(&mut self, separator: &str, text: Node, at: Position) -> Result<Node, Finding> {
+        if text.is_unknown() {
+            let name = text_of(&text).strip_prefix(UNKNOWN_MARK).and_then(|rest| rest.strip_suffix('>'));
+            if let Some(needed) = name.and_then(|name| self.needed.get_mut(name)) {
+                *needed = Some(separator.to_owned());
+            }
+            return Ok(text);
+        }
+        let parts = text_of(&text).split(separator);
         self.spend_nodes(parts.clone().count(), at)?;
-        let pieces_of_secrets = self.secrets_in(&text).flat_map(|secret| secret.split(text_of(&separator)));
+        let pieces_of_secrets = self.secrets_in(&text).flat_map(|secret| secret.split(separator));
         self.secrets.extend(pieces_of_secrets.map(str::to_owned).collect::<Vec<_>>());
         Ok(Node::list(parts.map(|part| Node::scalar(part, Kind::Text, at)).collect(), at))
     }
@@ -226,6 +248,8 @@ impl Resolver<'_> {
     /// Resolves an argument that must resolve to a list, or to an unknown.
     fn list(&mut self, node: &Node) -> Result<Node, Finding> {
         match self.resolve(node)? {
+            // An attribute can be a list, which an input gives with commas.
+            Some(value) if node.get("Fn::GetAtt").is_some() => self.split_at(",", value, node.position),
             Some(value) if value.items().is_none() && !value.is_unknown() => {
                 Err(misuse(node.position, format!("expected a list, but this is {}", value.shape())))
             }

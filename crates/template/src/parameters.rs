@@ -42,20 +42,24 @@ pub fn is_no_echo(declaration: &Node) -> bool {
     declaration.get("NoEcho").is_some_and(Node::is_true)
 }
 
-/// The default of a Systems Manager parameter is a name to look up, not the value.
+/// The default and the allowed values of a Systems Manager parameter are names to look up, not the value.
+fn is_looked_up(declaration: &Node) -> bool {
+    declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"))
+}
+
 pub fn default_of(declaration: &Node) -> Option<String> {
-    let is_looked_up = declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"));
-    declaration.get("Default").filter(|_| !is_looked_up).and_then(comma_joined)
+    declaration.get("Default").filter(|_| !is_looked_up(declaration)).and_then(comma_joined)
 }
 
 fn comma_joined(value: &Node) -> Option<String> {
     value.one_or_many().iter().map(Node::delivered_text).collect::<Option<Vec<_>>>().map(|parts| parts.join(","))
 }
 
-pub fn check_inputs(root: &Node, inputs: &Inputs) -> Result<(), Finding> {
+/// `is_used` is asked about a name that nothing in the text accounts for.
+pub fn check_inputs(root: &Node, inputs: &Inputs, is_used: impl Fn(&str) -> bool) -> Result<(), Finding> {
     inputs.iter().try_for_each(|(name, value)| match root.at(&["Parameters", name]) {
         Some(declaration) => check_allowed(name, value, declaration),
-        None => check_undeclared(name, root),
+        None => check_undeclared(name, root).or_else(|finding| if is_used(name) { Ok(()) } else { Err(finding) }),
     })
 }
 
@@ -76,7 +80,7 @@ pub fn takes_input(root: &Node, name: &str) -> bool {
 }
 
 fn check_allowed(name: &str, value: &str, declaration: &Node) -> Result<(), Finding> {
-    let Some(allowed) = declaration.get("AllowedValues") else { return Ok(()) };
+    let Some(allowed) = declaration.get("AllowedValues").filter(|_| !is_looked_up(declaration)) else { return Ok(()) };
     let choices: Vec<_> = allowed.one_or_many().iter().filter_map(Node::delivered_text).collect();
     let is_allowed =
         |value: &str| choices.contains(&value) || allowed.children().any(|choice| choice.text() == Some(value));

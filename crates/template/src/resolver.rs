@@ -1,6 +1,6 @@
 //! Walks a tree and replaces each intrinsic function with its value.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::limits::{Extent, too_deep};
@@ -42,6 +42,8 @@ pub struct Resolver<'a> {
     pub findings: Vec<Finding>,
     /// Every name that was asked for and has no value, in order.
     pub missing: Vec<String>,
+    /// The same with those of conditions, and for each the separator at which it is split into a list.
+    pub needed: BTreeMap<String, Option<String>>,
     /// The values of `NoEcho` parameters, and what functions made of them.
     pub secrets: BTreeSet<String>,
 }
@@ -58,6 +60,7 @@ impl<'a> Resolver<'a> {
             spent: Extent::default(),
             findings: Vec::new(),
             missing: Vec::new(),
+            needed: BTreeMap::new(),
             secrets: BTreeSet::new(),
         }
     }
@@ -196,6 +199,7 @@ impl<'a> Resolver<'a> {
     /// A placeholder for a value that can be passed by name.
     pub fn unknown(&mut self, name: &str, position: Position) -> Node {
         self.missing.push(name.to_owned());
+        self.needed.entry(name.to_owned()).or_default();
         let message = format!("{name} is resolved at deploy time; pass {}", flag_for(name));
         self.report(Finding::new(Rule::UnknownValue, position, message).based_on(Basis::Name));
         placeholder(name, position)

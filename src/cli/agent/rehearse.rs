@@ -9,13 +9,13 @@ use crate::cli::flags::from::read_document;
 use crate::cli::flags::given;
 use crate::cli::flags::rehearse::Flags;
 use cfn_boot_agent::host::fork;
-use cfn_boot_rehearse::{Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, add_references};
+use cfn_boot_rehearse::{Forecast, Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, invent_values};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Finder, Found, Origin, Selection, Selections, Text};
-use cfn_boot_template::INIT_KEY;
 use cfn_boot_template::model::Location;
+use cfn_boot_template::{INIT_KEY, Inputs};
 use cfn_boot_tools::predict::Secrecy;
 use cfn_boot_tools::update::{self, Reach, Route, Version};
 
@@ -101,15 +101,15 @@ fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
             .advise("rehearse it without --from"));
     };
     let mut for_new = selections.new;
-    let mut warnings = Vec::new();
+    let (mut warnings, mut forecast) = (Vec::new(), Forecast::default());
     // Whatever keeps the two from being compared is reported when they are read for the rehearsal.
     if let Ok((predicted, boot_sets)) = predict([(&old, &for_old), (&new, &for_new)]) {
-        warnings.extend(predicted.reach.iter().filter_map(doubt_about));
+        (forecast, warnings) = forecast_of(&predicted.reach);
         (for_old.config_sets, for_new.config_sets) = (boot_sets, predicted.config_sets);
     }
     let first = boot(&old_name, &old_bytes, for_old).map_err(|failure| failure.during("--from"))?;
-    let scenario = steps_of_update(new, for_new, stack_name)?;
-    Ok((first, Some(Update { old_name, new_name: name, scenario, warnings })))
+    let scenario = steps_of_update(new, for_new, stack_name, &first.stack.invented)?;
+    Ok((first, Some(Update { old_name, new_name: name, scenario, warnings, forecast })))
 }
 
 /// What `plan --from` says of the update, and the config sets of the old version's boot.
@@ -119,6 +119,17 @@ fn predict([(old, for_old), (new, for_new)]: [(&Text, &Selection); 2]) -> Result
     let new = Version::new(new, for_new, Some(&new_loaded), &tools)?;
     let secrecy = Secrecy::hiding(&old.secrets().into_iter().chain(new.secrets()).collect());
     Ok((update::Update::new(&old, &new, &for_new.config_sets, &secrecy), old.boot_sets()))
+}
+
+/// With the warnings that go with it.
+fn forecast_of(reach: &[Reach]) -> (Forecast, Vec<String>) {
+    let doubts: Vec<_> = reach.iter().filter_map(doubt_about).collect();
+    let changing = || reach.iter().filter(|it| it.resource.is_some() && it.route != Route::Unchanged);
+    let needs_hook = |it: &Reach| it.route == Route::CfnHup || (it.route == Route::Unknown && !it.has_new_properties);
+    if !doubts.is_empty() && changing().all(|it| it.route == Route::Never) {
+        return (Forecast::Never(doubts.join("\n  ")), Vec::new());
+    }
+    (if changing().any(needs_hook) { Forecast::OnlyByHook } else { Forecast::NoHookNeeded }, doubts)
 }
 
 /// `None` if running instances are updated in the way that is rehearsed.
@@ -142,7 +153,7 @@ fn boot(
     stubs: &Stubs,
 ) -> Result<Scenario> {
     let text = Text::new(name, bytes);
-    let stack = make_up_stack(text.as_ref().ok(), &mut selection, stack_name);
+    let stack = make_up_stack(text.as_ref().ok(), &mut selection, stack_name, &Inputs::new());
     if is_full {
         return Scenario::of_user_data(name, bytes, &selection, stack, stubs);
     }
@@ -150,18 +161,19 @@ fn boot(
     Scenario::of_steps(&found, &selection, stack)
 }
 
-fn steps_of_update(text: Text, mut selection: Selection, stack_name: &str) -> Result<Scenario> {
-    let stack = make_up_stack(Some(&text), &mut selection, stack_name);
+fn steps_of_update(text: Text, mut selection: Selection, stack_name: &str, earlier: &Inputs) -> Result<Scenario> {
+    let stack = make_up_stack(Some(&text), &mut selection, stack_name, earlier);
     let found = load(text, &selection, "an update does not run user data again, so rehearse it without --from")?;
     Scenario::of_update(&found, &selection, stack)
 }
 
-/// Adds the values that a rehearsal makes up to `selection`.
-fn make_up_stack(text: Option<&Text>, selection: &mut Selection, name: &str) -> Stack {
+/// Adds the values that a rehearsal makes up to `selection`. `earlier` are those of the old version.
+fn make_up_stack(text: Option<&Text>, selection: &mut Selection, name: &str, earlier: &Inputs) -> Stack {
+    let mut stack = Stack::new(&mut selection.inputs, name, text.map_or("", |text| &text.source));
     if let Some(root) = text.and_then(|text| text.root().ok()) {
-        add_references(&root, &mut selection.inputs);
+        stack.invented = invent_values(&mut selection.inputs, &root, earlier);
     }
-    Stack::new(&mut selection.inputs, name, text.map_or("", |text| &text.source))
+    stack
 }
 
 /// `advice` is for a template that has user data, and no metadata.

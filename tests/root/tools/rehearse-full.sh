@@ -82,7 +82,7 @@ Content-Type: text/cloud-config
 bootcmd: [echo early >>/order]
 write_files: [{path: /etc/app/id, permissions: '0755', content: "#!/bin/sh\necho http://169.254.169.254"}]
 runcmd: [echo last >>/order, [cfn-boot, run, --detach]]
-packages: [git]
+timezone: UTC
 --B
 Content-Type: text/x-shellscript
 
@@ -94,7 +94,7 @@ imds=$(/etc/app/id)
 SCRIPT
 exits 0 full --region eu-west-1 -- sh -c 'xargs </order'
 says '^early script eu-west-1last$'
-says '^  packages in cloud-config$'
+says '^  timezone in cloud-config$'
 
 template 'commands: {a: {command: "echo a >>/order; touch /run/a; reboot", waitAfterCompletion: forever},
       b: {command: "test ! -e /run/a && echo b >>/order"}}' <<<'#!/bin/sh

@@ -44,13 +44,18 @@ pub fn has_begun_within(timeout: Duration) -> bool {
     if systemd::is_running() && answer("busctl", &ASK_LOGIND, timeout / 2).is_some_and(|text| text == "b true") {
         return true;
     }
-    match answer("systemctl", &["is-system-running"], time_left()).as_deref() {
+    match system_state(time_left()).as_deref() {
         Some("stopping") => true,
         // Late in a shutdown systemd no longer answers, but it has disabled logins by then.
         None | Some("" | "unknown") if systemd::is_running() => Path::new("/run/nologin").exists(),
         _ if systemd::is_running() => false,
         _ => answer("runlevel", &[], time_left()).is_some_and(|levels| levels.ends_with(['0', '6'])),
     }
+}
+
+/// systemd's word for it, such as `running`.
+pub fn system_state(timeout: Duration) -> Option<String> {
+    answer("systemctl", &["is-system-running"], timeout)
 }
 
 /// Whether the shutdown is known to be one that no boot follows.

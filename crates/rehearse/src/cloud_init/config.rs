@@ -1,10 +1,11 @@
-//! cloud-config: `bootcmd`, `write_files` and `runcmd`.
+//! cloud-config: how its parts merge, and what its keys ask for.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::setup::Setup;
 use super::{Actions, File, Script};
 use cfn_boot_runtime::origin::user_data::gunzip;
 use cfn_boot_template::{self as template, Extent, Finding, Kind, Node, Rule};
@@ -73,26 +74,15 @@ impl Config {
                 _ if entry.get("source").is_some() => {
                     actions.omitted.push(format!("the download of {path} in write_files"))
                 }
-                Some(mut file) => {
-                    if let Some(owner) = file.owner.take_if(|owner| owner.split(':').any(|name| self.creates(name))) {
-                        actions.omitted.push(format!("giving {path} to {owner}, whom cloud-config creates"));
-                    }
-                    actions.files.push(file);
-                }
+                Some(file) => actions.files.push(file),
                 None => {
                     actions.warnings.push(format!("cloud-init cannot write {path}; check its content and its encoding"))
                 }
             }
         }
+        actions.setup = Setup::read(|key| self.0.remove(key).unwrap_or_default(), &mut actions.omitted);
         actions.omitted.extend(self.0.keys().map(|key| format!("{key} in cloud-config")));
         Ok(last)
-    }
-
-    /// Whether `users` or `groups`, which are not performed, name this account.
-    fn creates(&self, name: &str) -> bool {
-        let mut items = ["users", "groups"].iter().filter_map(|key| self.0.get(*key)).flatten();
-        name != "root"
-            && items.any(|item| [item.text(), item.get_text("name")].contains(&Some(name)) || item.get(name).is_some())
     }
 }
 
@@ -131,5 +121,6 @@ fn file(entry: &Node, spent: &mut Extent) -> Option<Result<File, Finding>> {
         mode: mode.unwrap_or(0o644),
         owner: entry.get_text("owner").map(str::to_owned),
         appends: entry.get("append").is_some_and(Node::is_true),
+        is_deferred: entry.get("defer").is_some_and(Node::is_true),
     }))
 }

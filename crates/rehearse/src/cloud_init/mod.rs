@@ -2,6 +2,7 @@
 
 mod config;
 pub mod run;
+pub mod setup;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,6 +27,8 @@ pub struct File {
     /// `USER` or `USER:GROUP`.
     pub owner: Option<String>,
     pub appends: bool,
+    /// Whether it is written after the accounts and the packages.
+    pub is_deferred: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -33,6 +36,7 @@ pub struct Actions {
     /// Boot hooks and `bootcmd`, which run first, on every boot.
     pub early: Vec<Script>,
     pub files: Vec<File>,
+    pub setup: setup::Setup,
     pub per_boot: Vec<Script>,
     /// These run last, on the first boot.
     pub scripts: Vec<Script>,
@@ -136,7 +140,7 @@ mod tests {
     #[test]
     fn scripts_run_by_name_and_runcmd_is_one_of_them() {
         let actions = message(&[
-            ("cloud-config", "runcmd: [one, [two, 'a b', 1.10]]\nbootcmd: [early]\npackages: [git]"),
+            ("cloud-config", "runcmd: [one, [two, 'a b', 1.10]]\nbootcmd: [early]\ntimezone: UTC"),
             ("plain", "#!/bin/sh\r\nsecond"),
             ("x-shellscript\nContent-Disposition: attachment; filename=\"../z z\"", "#!/bin/sh"),
             ("x-include-url", "https://example.com/"),
@@ -146,7 +150,7 @@ mod tests {
         assert_eq!(texts(&actions.scripts), [(".._zz", "#!/bin/sh"), ("part-002", "#!/bin/sh\nsecond"), runcmd]);
         assert_eq!(
             actions.omitted,
-            ["part-004 of user data, which is of type x-include-url", "packages in cloud-config"]
+            ["part-004 of user data, which is of type x-include-url", "timezone in cloud-config"]
         );
     }
 

@@ -16,6 +16,8 @@ use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::{files, programs};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::log;
+use cfn_boot_template::plan::Plan;
+use cfn_boot_template::shell::unchecked_commands;
 
 /// The file of `ScriptEvent`s, in the rehearsal's directory.
 pub const EVENTS: &str = "scripts.jsonl";
@@ -32,6 +34,11 @@ pub enum ScriptEvent {
         place: String,
         failure: Option<Failure>,
     },
+    /// A command of the running script has failed, and the script does not look at that.
+    Unchecked {
+        line: usize,
+        exit_code: u8,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,13 +47,27 @@ pub enum Boot {
     Later,
 }
 
-pub fn perform(actions: &Actions, boot: Boot, runner: &mut Runner) {
+/// `apply` performs the steps of a plan, and records how they end.
+pub fn perform(actions: &Actions, boot: Boot, runner: &mut Runner, apply: impl Fn(&Plan) -> Result<()>) {
     actions.early.iter().for_each(|script| run(script, runner));
-    if boot == Boot::First
-        && let Err(failure) = actions.files.iter().try_for_each(|file| write_file(file, runner))
-    {
-        log::error(&failure);
-        note(&ScriptEvent::Ended { place: "write_files".to_owned(), failure: Some(failure) });
+    if boot == Boot::First {
+        let mut write_files = |is_deferred| {
+            let mut files = actions.files.iter().filter(|file| file.is_deferred == is_deferred);
+            files.try_for_each(|file| write_file(file, runner))
+        };
+        let module = |name: &str, result: Result<()>| {
+            if let Err(failure) = result {
+                log::error(&failure);
+                note(&ScriptEvent::Ended { place: name.to_owned(), failure: Some(failure) });
+            }
+        };
+        let apply =
+            |plan: Result<Plan>| plan.and_then(|plan| if plan.steps.is_empty() { Ok(()) } else { apply(&plan) });
+        module("write_files", write_files(false));
+        module("users", apply(actions.setup.accounts()));
+        module("package_update", apply(actions.setup.refresh()));
+        module("packages", apply(actions.setup.packages()));
+        module("write_files", write_files(true));
     }
     let installed = if boot == Boot::Later { installed_per_boot() } else { Vec::new() };
     installed.iter().for_each(|script| run(script, runner));
@@ -79,7 +100,11 @@ fn console_lines() -> Vec<String> {
 
 /// The script's name, with the line that it has come to. `shared` is the rehearsal's directory.
 pub fn place_in(script: &Script, shared: &Path) -> String {
-    let number = fs::read_to_string(shared.join(LINE)).ok().and_then(|text| text.trim().parse::<usize>().ok());
+    let number = fs::read_to_string(shared.join(LINE)).ok().and_then(|text| text.trim().parse().ok());
+    place_at(script, number)
+}
+
+pub fn place_at(script: &Script, number: Option<usize>) -> String {
     let line = number.and_then(|number| Some((number, script.text.lines().nth(number.checked_sub(1)?)?)));
     let line = line.map(|(number, text)| format!(", line {number} ({})", log::masked_source(text.trim())));
     format!("{}{}", script.name, line.unwrap_or_default())
@@ -104,7 +129,7 @@ fn execute(script: &Script, runner: &mut Runner) -> Result<()> {
     let [path, trace] =
         [format!("scripts/{}", script.name), "trace.bash".to_owned()].map(|name| Path::new(DIRECTORY).join(name));
     fs::create_dir_all(files::directory_of(&path))
-        .and_then(|()| write(&path, &script.text, 0o700))
+        .and_then(|()| write(&path, &watched(&script.text, first_line), 0o700))
         .and_then(|()| write(&trace, include_str!("trace.sh"), 0o644))
         .or_fail(|| "cannot store it")?;
     let mut command = programs::command(&path, [""; 0]);
@@ -113,6 +138,20 @@ fn execute(script: &Script, runner: &mut Runner) -> Result<()> {
     }
     let finished = runner.run(command, &script.name, Options { echo: true, ..Options::default() });
     finished.map_err(|failure| failure.advise(format!("check its first line, {first_line}")))?.into_result("it")
+}
+
+/// The script, in which each unchecked command notes its own failure. Lines and exit codes stay the same. A trap on ERR
+/// would not do: dash has none, and the script may set its own.
+fn watched(text: &str, first_line: &str) -> String {
+    let is_shell = first_line.split(['/', ' ']).any(|word| ["sh", "bash", "dash"].contains(&word));
+    let mut text = text.to_owned();
+    for span in if is_shell { unchecked_commands(&text) } else { Vec::new() }.into_iter().rev() {
+        let line = 1 + text[..span.start].matches('\n').count();
+        let event = format!(r#"'{{"Unchecked":{{"line":{line},"exit_code":'$1'}}}}'"#);
+        let note = format!("(set -- $?; echo {event} >>{DIRECTORY}/{EVENTS}; exit $1) 2>/dev/null");
+        text.replace_range(span.clone(), &format!("{{ {} || {note}; }} ", &text[span]));
+    }
+    text
 }
 
 fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
@@ -127,7 +166,9 @@ fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
     write().or_fail(|| format!("cannot write {}", file.path.display()))?;
     match file.owner.as_ref().filter(|_| Settings::read().is_some_and(|settings| !settings.has_one_user)) {
         Some(owner) => {
-            runner.require(programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]))
+            let chown = programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]);
+            let advice = "for an owner that users or packages creates, add defer: true";
+            runner.require(chown).map_err(|failure| if file.is_deferred { failure } else { failure.advise(advice) })
         }
         None => Ok(()),
     }

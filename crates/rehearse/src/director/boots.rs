@@ -12,14 +12,17 @@ use crate::cloud_init::run::Boot;
 use crate::machine::{Machine, SHUTDOWN_LATER, SHUTDOWN_NOW, nspawn};
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
-use crate::verdict::failure_of_boot;
-use crate::{isolation, programs, service, work};
+use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::log;
 
 /// A script goes on for a moment after `reboot`, as on an instance.
 const TIME_UNTIL_SHUTDOWN: Duration = Duration::from_secs(1);
+const LONGEST_SHUTDOWN: Duration = Duration::from_mins(2);
+const LAST_PART_OF_SHUTDOWN: Duration = Duration::from_secs(5);
+/// Where neither `--timeout` nor the template gives one.
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 const MOST_BOOTS: usize = 10;
 
 impl Director<'_> {
@@ -68,16 +71,14 @@ impl Director<'_> {
             let child = machine.spawn(|| work(boot))?;
             let ending = self.wait_for(child);
             let asked = requests.iter().find_map(|request| fs::read_to_string(request).ok());
-            // A script can also ask the copy's systemd directly.
-            let is_going_down = || {
-                self.settings.has_systemd
-                    && machine.ask(|| Ok(shutdown::has_begun_within(shutdown::TIMEOUT))).unwrap_or(true)
-            };
             let reboots = match (ending, asked) {
                 (Ending::TimedOut(_) | Ending::StillRunning(_), _) => return Ok(ending),
                 (_, Some(action)) => action.trim() == "reboot",
-                _ if is_going_down() => machine.exit_code_within(Duration::from_mins(2)) == Some(nspawn::REBOOTED),
-                _ => return Ok(ending),
+                _ => match self.exit_code_of_shutdown(machine) {
+                    Some(code) => code == nspawn::REBOOTED,
+                    None if self.time_left().is_zero() => return Ok(Ending::TimedOut(self.time_limit())),
+                    None => return Ok(ending),
+                },
             };
             machine.shut_down();
             if !reboots {
@@ -85,19 +86,48 @@ impl Director<'_> {
             }
             log::say("The copy reboots.");
             requests.iter().for_each(|request| _ = fs::remove_file(request));
-            *machine = self.boot()?;
+            let Ok(booted) = self.boot().inspect_err(|failure| log::error(failure)) else {
+                return Ok(Ending::DidNotBoot);
+            };
+            *machine = booted;
         }
         Ok(Ending::KeptRebooting(MOST_BOOTS))
+    }
+
+    /// Waits for the end of a shutdown that a script has asked systemd for directly. `None` if there is none.
+    fn exit_code_of_shutdown(&self, machine: &mut Machine) -> Option<u8> {
+        if !self.settings.has_systemd {
+            return None;
+        }
+        // Late in a shutdown systemd no longer answers, so only an answer shows that the machine stays up.
+        let time = machine.ask(|| {
+            if shutdown::has_begun_within(shutdown::TIMEOUT) {
+                return Ok(LONGEST_SHUTDOWN);
+            }
+            Ok(match shutdown::system_state(shutdown::TIMEOUT).as_deref() {
+                Some("running" | "degraded" | "starting" | "initializing" | "maintenance") => Duration::ZERO,
+                _ => LAST_PART_OF_SHUTDOWN,
+            })
+        });
+        machine.exit_code_within(time.unwrap_or(LONGEST_SHUTDOWN).min(self.time_left()))
+    }
+
+    fn time_limit(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    fn time_left(&self) -> Duration {
+        self.time_limit().saturating_sub(self.started.elapsed())
     }
 
     /// Whether the first boot has sent all the signals that count.
     fn has_signalled(&self) -> bool {
         let shared = &self.copy.shared;
         let has_events = || shared.join(service::EVENTS).metadata().is_ok_and(|file| file.len() > 0);
-        self.settings.is_full && !shared.join(service::CREATED).exists() && has_events() && {
-            let observed = Observed::read(shared, Ending::Exited(0), None, 0.0);
-            observed.signals().any(|signal| !signal.is_success) || failure_of_boot(self.rehearsal, &observed).is_none()
-        }
+        self.settings.is_full
+            && !shared.join(service::CREATED).exists()
+            && has_events()
+            && verdict::has_signalled(&self.rehearsal.scenario, &Observed::read(shared, Ending::Exited(0), None, 0.0))
     }
 
     /// Until the child ends, the time is up, or a shutdown is due.
@@ -107,8 +137,8 @@ impl Director<'_> {
             if let Some(code) = fork::exit_code_within(Duration::from_millis(100), child) {
                 return Ending::Exited(code);
             }
-            if let Some(timeout) = self.timeout.filter(|timeout| self.started.elapsed() >= *timeout) {
-                return Ending::TimedOut(timeout);
+            if self.time_left().is_zero() {
+                return Ending::TimedOut(self.time_limit());
             }
             signalled_at = signalled_at.or_else(|| self.has_signalled().then(Instant::now));
             if signalled_at.is_some_and(|time: Instant| time.elapsed() >= grace) {

@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io::Read;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
 use sha2::{Digest, Sha256};
 
 use super::mounts::Layer;
-use cfn_boot_template::plan::file_change::NewContent;
+
+/// How long one pass reads files. After that, and for sparse files, the size and the time of a file decide.
+const READING_TIME: Duration = Duration::from_secs(3);
+const LARGEST_HOLES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
@@ -39,10 +43,15 @@ struct Entry {
     hides_lower: bool,
 }
 
-#[derive(PartialEq)]
 enum State {
     Removed,
-    Present { mode: u32, owner: (u32, u32), digest: Vec<u8> },
+    Present {
+        /// The mode, the owner, the group, and the size of a file.
+        attributes: (u32, u32, u32, u64),
+        modified: Option<SystemTime>,
+        /// `None` for a file that was not read.
+        digest: Option<Vec<u8>>,
+    },
 }
 
 fn stamp(found: &Metadata) -> (u64, i64, i64) {
@@ -50,29 +59,49 @@ fn stamp(found: &Metadata) -> (u64, i64, i64) {
 }
 
 impl State {
-    fn of(path: &Path, found: &Metadata) -> Self {
+    fn of(path: &Path, found: &Metadata, deadline: Instant) -> Self {
         if is_whiteout(found) {
             return Self::Removed;
         }
-        let (mut digest, mut buffer) = (Sha256::new(), vec![0; if found.is_file() { 64 << 10 } else { 0 }]);
-        if let Ok(target) = fs::read_link(path) {
-            digest.update(target.as_os_str().as_encoded_bytes());
-        } else if let Some(mut file) = found.is_file().then(|| fs::File::open(path).ok()).flatten() {
-            while let Ok(length @ 1..) = file.read(&mut buffer) {
-                digest.update(&buffer[..length]);
-            }
-        }
-        Self::Present { mode: found.mode(), owner: (found.uid(), found.gid()), digest: digest.finalize().to_vec() }
+        let digest = match found.is_file() {
+            true => digest_of(path, found, deadline),
+            false => Some(fs::read_link(path).unwrap_or_default().into_os_string().into_encoded_bytes()),
+        };
+        let attributes = (found.mode(), found.uid(), found.gid(), if found.is_file() { found.len() } else { 0 });
+        Self::Present { attributes, modified: found.modified().ok(), digest }
     }
 
     fn change_to(&self, new: &Self) -> Option<Change> {
         match (self, new) {
-            _ if self == new => None,
+            (Self::Removed, Self::Removed) => None,
             (Self::Removed, _) => Some(Change::Added),
             (_, Self::Removed) => Some(Change::Removed),
-            _ => Some(Change::Changed),
+            (
+                Self::Present { attributes, modified, digest },
+                Self::Present { attributes: now, modified: at, digest: new },
+            ) => {
+                let is_same = digest.as_ref().zip(new.as_ref()).map_or(modified == at, |(old, new)| old == new);
+                (!is_same || attributes != now).then_some(Change::Changed)
+            }
         }
     }
+}
+
+/// `None` for a file that is mostly holes, such as a disk image, and for any file once the time is up.
+fn digest_of(path: &Path, found: &Metadata, deadline: Instant) -> Option<Vec<u8>> {
+    if found.len() > found.blocks() * 512 + LARGEST_HOLES {
+        return None;
+    }
+    // A process that is still running can have put a FIFO there.
+    let mut file = fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path).ok()?;
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    while Instant::now() < deadline {
+        match file.read(&mut buffer).ok()? {
+            0 => return Some(digest.finalize().to_vec()),
+            length => digest.update(&buffer[..length]),
+        }
+    }
+    None
 }
 
 impl Baseline {
@@ -83,9 +112,10 @@ impl Baseline {
 
     /// Before an update, which is compared with what the boot has left.
     pub fn with_contents(layers: &[Layer]) -> Self {
+        let deadline = Instant::now() + READING_TIME;
         Self::read(layers, |upper, found| Entry {
             stamp: stamp(found),
-            state: Some(State::of(upper, found)),
+            state: Some(State::of(upper, found, deadline)),
             hides_lower: !found.is_dir() || is_opaque(upper),
         })
     }
@@ -98,7 +128,7 @@ impl Baseline {
             });
         }
         // File times tick every few milliseconds, and a change within the same tick would not show.
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(10));
         Self(entries)
     }
 
@@ -107,7 +137,7 @@ impl Baseline {
         // Those that the walk does not find again are gone.
         let present = self.0.iter().filter(|(_, entry)| matches!(entry.state, Some(State::Present { .. })));
         let mut gone: HashSet<_> = present.map(|(path, _)| path).collect();
-        let mut changes = BTreeMap::new();
+        let (mut changes, deadline) = (BTreeMap::new(), Instant::now() + READING_TIME);
         for layer in layers {
             walk(layer, Path::new(""), &mut |relative, found| {
                 let (path, lower, upper) =
@@ -119,12 +149,13 @@ impl Baseline {
                 }
                 let was_hidden = path.ancestors().any(|above| self.0.get(above).is_some_and(|it| it.hides_lower));
                 let removed = hidden_by(&upper, &lower).filter(|_| !was_hidden).map(|name| path.join(name));
-                let was_there = |path: &PathBuf| self.0.get(path).is_none_or(|it| it.state != Some(State::Removed));
+                let was_there =
+                    |path: &PathBuf| self.0.get(path).is_none_or(|it| !matches!(it.state, Some(State::Removed)));
                 changes.extend(removed.filter(was_there).map(|path| (path, Change::Removed)));
                 let change = match known.and_then(|known| known.state.as_ref()) {
-                    Some(old) => old.change_to(&State::of(&upper, found)),
+                    Some(old) => old.change_to(&State::of(&upper, found, deadline)),
                     None if was_hidden => (!is_whiteout(found)).then_some(Change::Added),
-                    None => compare(&upper, found, &lower, known.is_some()),
+                    None => compare(&upper, found, &lower, known.is_some(), deadline),
                 };
                 changes.extend(change.map(|change| (path, change)));
             });
@@ -158,21 +189,18 @@ fn walk(layer: &Layer, directory: &Path, visit: &mut impl FnMut(&Path, &Metadata
     }
 }
 
-fn compare(upper: &Path, found: &Metadata, lower: &Path, was_adopted: bool) -> Option<Change> {
-    let is_whiteout = is_whiteout(found);
+/// The owner of an entry that `was_adopted` is the rehearsal's doing.
+fn compare(upper: &Path, found: &Metadata, lower: &Path, was_adopted: bool, deadline: Instant) -> Option<Change> {
     let Ok(old) = lower.symlink_metadata() else {
-        return (!(is_whiteout || was_adopted && found.is_dir())).then_some(Change::Added);
+        return (!(is_whiteout(found) || was_adopted && found.is_dir())).then_some(Change::Added);
     };
-    let is_same = match found.file_type() {
-        _ if is_whiteout => return Some(Change::Removed),
-        kind if kind != old.file_type() => false,
-        kind if kind.is_symlink() => fs::read_link(upper).ok() == fs::read_link(lower).ok(),
-        kind if kind.is_file() => fs::File::open(upper)
-            .is_ok_and(|new| NewContent::File(&new).equals(old.len(), || fs::File::open(lower)) == Some(true)),
-        _ => true,
-    };
-    let has_new_owner = (found.uid(), found.gid()) != (old.uid(), old.gid()) && !was_adopted;
-    (!is_same || found.mode() != old.mode() || has_new_owner).then_some(Change::Changed)
+    // Files of different sizes need not be read.
+    let deadline = if old.len() == found.len() { deadline } else { Instant::now() };
+    let mut new = State::of(upper, found, deadline);
+    if let (State::Present { attributes: (_, uid, gid, _), .. }, true) = (&mut new, was_adopted) {
+        (*uid, *gid) = (old.uid(), old.gid());
+    }
+    State::of(lower, &old, deadline).change_to(&new)
 }
 
 /// The old entries of a directory that was removed and created again.

@@ -2,6 +2,7 @@
 
 use super::cause::early_end;
 use crate::Rehearsal;
+use crate::cloud_init::setup;
 use crate::hosts::is_aws;
 use crate::machine::Network;
 use crate::observed::{Ending, Observed};
@@ -106,10 +107,14 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     warnings.extend(unused.map(|glob| format!("--skip {glob} matches no step")));
     let hidden = stages.iter().flat_map(|stage| failures_in(stage));
     warnings.extend(hidden.map(|failure| format!("the outcome does not show this failure: {failure}")));
+    let unchecked = stages.iter().flat_map(|stage| &stage.scripts).flat_map(|script| &script.unchecked);
+    warnings.extend(unchecked.map(|(place, code)| {
+        format!("{place} exited with {code}, and the script went on; add set -e, or || true if it may fail")
+    }));
     warnings
 }
 
-/// For a boot with user data that has signalled SUCCESS.
+/// For a boot with user data that has succeeded.
 fn doubts_about_boot(scenario: &Scenario, boot: &Observed) -> Vec<String> {
     let stack = &scenario.stack;
     let regions = boot.regions_other_than(&stack.region).filter(|_| stack.has_template);
@@ -122,7 +127,7 @@ fn doubts_about_boot(scenario: &Scenario, boot: &Observed) -> Vec<String> {
     let waiting =
         conditions.map(|condition| &*condition.name).chain(stack.waiting().into_iter().filter(is_unsignalled));
     doubts.extend(waiting.map(|name| format!("the stack also waits for {name}, which this boot did not signal")));
-    if scenario.has_configs() && boot.steps.is_empty() {
+    if scenario.has_configs() && boot.steps.iter().all(|step| &*step.label.config == setup::CONFIG) {
         doubts.push("the metadata has configs, but user data ran no step of them".to_owned());
     }
     if let Ending::StillRunning(grace) = boot.ending {

@@ -3,7 +3,9 @@
 use crate::Rehearsal;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
+use crate::service::Event;
 use crate::shared::Note;
+use crate::update::{CFN_INIT, Forecast};
 use cfn_boot_agent::journal::StepResult;
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::failure::{Failure, exit};
@@ -13,11 +15,24 @@ pub fn of_boot(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     if rehearsal.is_full() { of_user_data(rehearsal, observed) } else { of_steps(observed) }
 }
 
-/// Nothing waits for a signal, so the hooks or cfn-init decide.
+/// Steps that work are of no use if no running instance would apply them.
 pub fn of_update(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
-    if !rehearsal.is_full() {
-        return of_steps(observed);
-    }
+    let update = rehearsal.update.as_ref()?;
+    let old = &rehearsal.scenario.stack.resources;
+    let has_new_metadata =
+        || update.scenario.applied.iter().any(|new| old.values().all(|it| it.metadata.as_ref() != Some(new)));
+    let failure = if rehearsal.is_full() { of_hooks(observed) } else { of_steps(observed) };
+    failure.or_else(|| match &update.forecast {
+        Forecast::Never(reasons) => Some(Failure::new(reasons)),
+        Forecast::OnlyByHook if observed.has_run(CFN_INIT) && has_new_metadata() => {
+            Some(Failure::new("no hook of cfn-hup ran for this change, so running instances never get it"))
+        }
+        Forecast::OnlyByHook | Forecast::NoHookNeeded => None,
+    })
+}
+
+/// Nothing waits for a signal, so the hooks or cfn-init decide.
+fn of_hooks(observed: &Observed) -> Option<Failure> {
     // An action that a reboot interrupts is run again.
     let mut unsuccessful: Vec<(&String, Failure)> = Vec::new();
     for note in &observed.notes {
@@ -29,11 +44,8 @@ pub fn of_update(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> 
         unsuccessful.retain(|(other, _)| *other != name);
         unsuccessful.extend(failure.map(|failure| (name, failure)));
     }
-    // An action can hide a failed step, as with `|| true`.
-    let is_last = |step: usize| observed.steps[step + 1..].iter().all(|later| later.result == StepResult::NotRun);
-    let step = observed.failed.iter().filter(|(step, _)| is_last(*step)).map(|(_, failure)| failure.clone());
     let signal = observed.signals().find(|signal| !signal.is_success);
-    let causes: Vec<_> = (early_end(observed).into_iter().chain(step))
+    let causes: Vec<_> = (early_end(observed).into_iter().chain(failed_step(observed)))
         .chain(unsuccessful.into_iter().map(|(name, failure)| failure.during(name)))
         .chain(signal.map(|signal| Failure::new(format!("it sent {signal}"))))
         .collect();
@@ -52,10 +64,22 @@ fn of_steps(observed: &Observed) -> Option<Failure> {
     }
 }
 
-/// The signals decide, as they do for CloudFormation. The rest only explains.
+/// The last step that failed and was not tried again with success. A script can hide it, as with `|| true`.
+fn failed_step(observed: &Observed) -> Option<Failure> {
+    let (index, label) = observed.left_as(StepResult::Failed).next_back()?;
+    let known = observed.failed.as_ref().filter(|(step, _)| *step == index);
+    Some(known.map_or_else(|| Failure::new(format!("{label} failed")), |(_, failure)| failure.clone()))
+}
+
+/// The signals decide if anything waits for them, and otherwise the end of user data does. A failed step fails both.
 fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
-    let mut message = fault_in_signals(&rehearsal.scenario, observed)?;
-    let (early, step) = (early_end(observed), observed.failed.as_ref().map(|(_, failure)| failure));
+    let (scenario, step) = (&rehearsal.scenario, failed_step(observed));
+    let (is_awaited, step) = (is_awaited(scenario, observed), step.as_ref());
+    let fault = wrong_signal(scenario, observed)
+        .or_else(|| if is_awaited { missing_signal(scenario, observed) } else { fault_in_end(rehearsal, observed) });
+    let hidden = if observed.signals().next().is_some() { "user data sent SUCCESS" } else { "user data went on" };
+    let mut message = fault.or_else(|| step.map(|_| format!("a step failed, and {hidden}")))?;
+    let early = early_end(observed);
     let script = observed
         .scripts
         .iter()
@@ -69,7 +93,7 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let causes =
         [early.as_ref().map(|failure| failure.message.clone()), of_script, step.map(|failure| failure.message.clone())];
     message.extend(causes.iter().flatten().map(|cause| format!("\n  {cause}")));
-    if observed.notes.iter().any(|note| matches!(note, Note::StillRunning)) {
+    if is_awaited && observed.notes.iter().any(|note| matches!(note, Note::StillRunning)) {
         let grace = log::format_duration(rehearsal.options.grace);
         message +=
             &format!("\n  a background process or a service might still signal after {grace}; --grace waits longer");
@@ -82,14 +106,56 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     })
 }
 
-fn fault_in_signals(scenario: &Scenario, observed: &Observed) -> Option<String> {
+/// Whether the boot has sent all the signals that count.
+pub fn has_signalled(scenario: &Scenario, observed: &Observed) -> bool {
+    observed.signals().any(|signal| !signal.is_success)
+        || (is_awaited(scenario, observed) && missing_signal(scenario, observed).is_none())
+}
+
+/// What waits can be outside the template, so a signal that was meant for it counts as a sign of it.
+pub fn is_awaited(scenario: &Scenario, observed: &Observed) -> bool {
+    let stack = &scenario.stack;
+    let is_alone = stack.resources.iter().all(|(name, resource)| *name == stack.own || !resource.has_instances);
+    let waits_for_it = |name: &&str| {
+        let is_named = || scenario.texts().iter().any(|text| text.contains(name));
+        *name == stack.own || (!stack.resources[*name].has_instances && (is_alone || is_named()))
+    };
+    let is_sign = |event: &Event| match event {
+        Event::Signal(signal) => signal.kind != TargetKind::Stack || !stack.has_template,
+        other => matches!(other, Event::BadSignal(_)),
+    };
+    stack.waiting().iter().any(waits_for_it)
+        || scenario.own_conditions().next().is_some()
+        || (is_alone && !stack.others_waiting.conditions.is_empty())
+        || observed.requests.iter().any(is_sign)
+}
+
+/// For a boot that nobody waits for. It may switch the machine off when it is done.
+fn fault_in_end(rehearsal: &Rehearsal, observed: &Observed) -> Option<String> {
+    let is_cut_off = observed.ending != Ending::PoweredOff && early_end(observed).is_some();
+    let has_failed = observed.scripts.iter().any(|script| script.failure.is_some());
+    let is_ignored = observed.scripts.is_empty() && rehearsal.actions.iter().any(|it| !it.warnings.is_empty());
+    if is_cut_off || has_failed || observed.scripts.last().is_some_and(|script| !script.has_ended) {
+        Some("user data failed".to_owned())
+    } else if is_ignored {
+        Some("cloud-init runs nothing of this user data".to_owned())
+    } else {
+        let unfinished = observed.left_as(StepResult::NotRun).next().filter(|_| failed_step(observed).is_none());
+        unfinished.map(|(_, label)| format!("the boot ended before {label} was done"))
+    }
+}
+
+fn wrong_signal(scenario: &Scenario, observed: &Observed) -> Option<String> {
     let stack = &scenario.stack;
     if let Some(signal) = observed.signals().find(|signal| !signal.is_success) {
         return Some(format!("user data sent {signal}"));
     }
-    if let Some(region) = observed.regions_other_than(&stack.region).next().filter(|_| stack.is_region_named) {
-        return Some(format!("user data calls CloudFormation in {region}, but the stack is in {}", stack.region));
-    }
+    let region = observed.regions_other_than(&stack.region).next().filter(|_| stack.is_region_named)?;
+    Some(format!("user data calls CloudFormation in {region}, but the stack is in {}", stack.region))
+}
+
+fn missing_signal(scenario: &Scenario, observed: &Observed) -> Option<String> {
+    let stack = &scenario.stack;
     let unsignalled = scenario.own_conditions().find(|condition| !observed.has_signalled(condition));
     let own = stack.resources.get(&stack.own).filter(|own| own.waits);
     let (sent, wanted) =
@@ -116,6 +182,7 @@ pub fn early_end(observed: &Observed) -> Option<Failure> {
             format!("it ran past its timeout of {}{place}", log::format_duration(timeout)),
         )),
         Ending::PoweredOff => Some(Failure::new("the machine was powered off")),
+        Ending::DidNotBoot => Some(Failure::new("the machine did not come up after a reboot")),
         Ending::KeptRebooting(boots) => {
             Some(Failure::new(format!("the machine was still rebooting after {boots} boots")))
         }

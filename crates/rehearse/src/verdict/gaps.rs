@@ -4,6 +4,7 @@ use crate::Rehearsal;
 use crate::observed::Observed;
 use crate::service::Event;
 use cfn_boot_runtime::log::counted;
+use cfn_boot_template::Inputs;
 use cfn_boot_template::model::Location;
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct Gaps {
     pub others: Vec<String>,
     pub faked: Vec<String>,
     pub stubs: Vec<String>,
+    pub invented: Inputs,
 }
 
 impl Gaps {
@@ -20,6 +22,7 @@ impl Gaps {
         let stubs = rehearsal.scenario.stubbed.iter().map(Location::to_string).collect();
         let mut gaps = Self { others: rehearsal.scenario.omitted.clone(), stubs, ..Self::default() };
         gaps.others.extend(rehearsal.actions.iter().flat_map(|actions| actions.omitted.clone()));
+        gaps.invented.extend(rehearsal.scenarios().flat_map(|scenario| scenario.stack.invented.clone()));
         gaps.add(rehearsal, boot);
         if let Some((observed, update)) = update.zip(rehearsal.update.as_ref()) {
             let of_boot = [&mut gaps.steps, &mut gaps.others, &mut gaps.faked];
@@ -55,6 +58,7 @@ impl Gaps {
             (self.others.len(), if self.steps.is_empty() { "action" } else { "other action" }, "not performed"),
             (self.faked.len(), "call", "faked"),
             (self.stubs.len(), "stub", "used"),
+            (self.invented.len(), "value", "invented"),
         ];
         let parts: Vec<_> = counts
             .iter()

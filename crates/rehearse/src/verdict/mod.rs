@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-pub use cause::of_boot as failure_of_boot;
+pub use cause::{has_signalled, of_boot as failure_of_boot};
 
 use super::Rehearsal;
 use super::machine::changes::Change;
@@ -70,7 +70,7 @@ impl<'a> Verdict<'a> {
         let scenario = planned.filter(|_| update.is_some()).map_or(&rehearsal.scenario, |it| &it.scenario);
         let stages: Vec<_> = [&boot].into_iter().chain(&update).map(|stage| &stage.observed).collect();
         let mut warnings = advice::warnings(rehearsal, &stages, last.failure.is_none());
-        if update.as_ref().is_some_and(|update| update.observed.has_run(super::update::CFN_INIT)) {
+        if update.as_ref().is_some_and(|it| it.failure.is_none() && it.observed.has_run(super::update::CFN_INIT)) {
             warnings.push("no hook of cfn-hup ran for this change, so the rehearsal ran cfn-init itself".to_owned());
         }
         Self {
@@ -112,7 +112,13 @@ impl<'a> Verdict<'a> {
         let (gaps, failure) = (&self.gaps, &self.last().failure);
         let not_performed =
             gaps.steps.iter().filter(|_| self.rehearsal.is_full()).chain(&gaps.others).cloned().collect();
-        let sections = [("Not performed", &not_performed), ("Faked", &gaps.faked), ("Stubs", &gaps.stubs)];
+        let invented = gaps.invented.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let sections = [
+            ("Not performed", &not_performed),
+            ("Faked", &gaps.faked),
+            ("Stubs", &gaps.stubs),
+            ("Invented values, which -p overrides", &invented),
+        ];
         for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
             log::print(format!("\n{title}:\n{}", indented(lines)));
         }
@@ -164,6 +170,14 @@ impl<'a> Verdict<'a> {
         let code = self.boot.exit_code();
         let signals: Vec<_> = self.boot.observed.signals().map(ToString::to_string).collect();
         match (self.rehearsal.is_full(), code) {
+            (true, _) if signals.is_empty() && !cause::is_awaited(&self.rehearsal.scenario, &self.boot.observed) => {
+                let end = if code == 0 {
+                    "ended without a failure".to_owned()
+                } else {
+                    format!("failed with exit code {code}")
+                };
+                format!("The rehearsed boot {end}; it sent no signal, and nothing is known to wait for one")
+            }
             (true, _) if signals.is_empty() => "The rehearsed boot sent no signal".to_owned(),
             (true, 0) => format!("The rehearsed boot sent {}", signals.join(" and ")),
             (true, _) => format!("The rehearsed boot failed; it sent {}", signals.join(" and ")),
@@ -193,6 +207,7 @@ impl<'a> Verdict<'a> {
             "not_performed": Vec::from_iter(gaps.steps.iter().chain(&gaps.others)),
             "faked": gaps.faked,
             "stubs": gaps.stubs,
+            "invented": gaps.invented,
             "stubs_needed": self.stubs_needed,
             "warnings": self.warnings,
             "test_exit_code": self.test_exit_code,

@@ -10,6 +10,7 @@ mod invocation;
 mod parser;
 mod syntax;
 mod trace;
+mod unchecked;
 mod words;
 mod wrappers;
 
@@ -19,3 +20,4 @@ mod tests;
 pub use invocation::{Argument, Invocation, Status, When, file_name, is_known, readable};
 pub use syntax::{Join, Problem, Remark};
 pub use trace::{BYTES_IN_A_UNIT, MAX_WORK, Trace, trace, trace_within};
+pub use unchecked::unchecked_commands;

@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
     fn pipelines(&mut self) -> Parsed<Vec<Pipeline>> {
         let mut pipelines = Vec::new();
         loop {
-            let mut is_negated = false;
+            let (start, mut is_negated) = (self.offset, false);
             while self.is_at_keyword("!") || self.is_at_keyword("time") {
                 is_negated ^= self.eat("!");
                 _ = self.eat("time -p ") || self.keyword("time");
@@ -207,8 +207,12 @@ impl<'a> Parser<'a> {
                 self.skip_lines();
                 commands.push(self.command()?);
             }
+            let end = match self.remarks.last() {
+                Some((at, Remark::Comment(comment))) if at + comment.len() == self.offset => *at,
+                _ => self.offset,
+            };
             let followed_by = if self.eat("&&") { Some(Join::And) } else { self.eat("||").then_some(Join::Or) };
-            pipelines.push(Pipeline { commands, is_negated, followed_by });
+            pipelines.push(Pipeline { span: start..end, commands, is_negated, followed_by });
             if followed_by.is_none() {
                 return Ok(pipelines);
             }

@@ -21,6 +21,8 @@ pub enum Join {
 
 #[derive(Debug)]
 pub struct Pipeline {
+    /// Without a comment after it, and without the lines of its here-documents.
+    pub span: Range<usize>,
     pub commands: Vec<Command>,
     pub is_negated: bool,
     pub followed_by: Option<Join>,

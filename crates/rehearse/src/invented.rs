@@ -1,0 +1,384 @@
+//! Values for what is resolved at deploy time, each in the shape of its type. Host names and addresses are reserved
+//! ones, which reach nobody.
+
+use regex_syntax::hir::{Class, Hir, HirKind};
+use sha2::{Digest, Sha256};
+
+use super::waiting::handle_url;
+use cfn_boot_template::{Document, Inputs, Node, partition_of};
+
+/// The words that a name or a type can have, and the shape that they stand for.
+const SHAPES: &[(&str, &str)] = &[
+    ("name,ssm parameter,log group,table,cluster,function,instance profile,auto scaling group", "{name}"),
+    ("iam role", "{id}"),
+    ("bucket,bucket name", "{bucket}"),
+    ("port", "{port}"),
+    ("count,size,capacity,timeout,number,version", "1"),
+    ("region", "{region}"),
+    ("account,account id", "{account}"),
+    ("az,availability zone,availability zone name", "{region}{zone}"),
+    ("instance type", "t3.micro"),
+    ("email,email address", "{name}@rehearsal.invalid"),
+    ("host,hostname,host name,address,endpoint,dns,dns name,domain,domain name,record set", "{name}.rehearsal.invalid"),
+    ("url,uri", "https://{name}.rehearsal.invalid"),
+    ("repository uri", "{account}.dkr.ecr.{region}.rehearsal.invalid/{name}"),
+    ("sqs queue,queue url", "https://sqs.{region}.{suffix}/{account}/{name}"),
+    ("ip,ip address,ec2 eip", "192.0.2.{byte}"),
+    ("cidr,cidr block", "10.{byte}.0.0/16"),
+    ("ipv6,ipv6 address", "2001:db8::{byte}"),
+    ("ipv6 cidr,ipv6 cidr block", "2001:db8:{byte}::/56"),
+    (
+        "arn,v2 load balancer,target group,listener,state machine,ecs service,task definition,certificate",
+        "arn:{partition}:{service}:{region}:{account}:{name}",
+    ),
+    ("bucket arn", "arn:{partition}:s3:::{bucket}"),
+    ("role arn", "arn:{partition}:iam::{account}:role/{id}"),
+    ("managed policy,policy arn", "arn:{partition}:iam::{account}:policy/{name}"),
+    ("sns topic,topic arn", "arn:{partition}:sns:{region}:{account}:{name}"),
+    ("queue arn", "arn:{partition}:sqs:{region}:{account}:{name}"),
+    ("log group arn", "arn:{partition}:logs:{region}:{account}:log-group:{name}:*"),
+    (
+        "manager secret,secret arn,secret target attachment",
+        "arn:{partition}:secretsmanager:{region}:{account}:secret:{name}-AbCdEf",
+    ),
+    ("kms key,key id,uuid", "{short}-0000-4000-8000-000000000000"),
+    ("hosted zone,zone id", "Z{upper}"),
+    ("access key", "AKIA{upper}"),
+    ("ec2 instance,instance id", "i-{hex}"),
+    ("ami,image id", "ami-{hex}"),
+    ("vpc", "vpc-{hex}"),
+    ("vpc endpoint", "vpce-{hex}"),
+    ("subnet", "subnet-{hex}"),
+    ("security group,sg", "sg-{hex}"),
+    ("volume", "vol-{hex}"),
+    ("snapshot", "snap-{hex}"),
+    ("network interface,eni", "eni-{hex}"),
+    ("allocation id", "eipalloc-{hex}"),
+    ("route table", "rtb-{hex}"),
+    ("internet gateway", "igw-{hex}"),
+    ("nat gateway", "nat-{hex}"),
+    ("launch template", "lt-{hex}"),
+    ("file system,efs", "fs-{hex}"),
+    ("access point", "fsap-{hex}"),
+    ("mount target", "fsmt-{hex}"),
+];
+/// Long enough that masking it, as a `NoEcho` value, hides nothing else.
+const PLAIN: &str = "{name}-{short}";
+const PORTS: [(&str, u16); 7] = [
+    ("postgres", 5432),
+    ("oracle", 1521),
+    ("sqlserver", 1433),
+    ("memcached", 11211),
+    ("cache", 6379),
+    ("redshift", 5439),
+    ("rds", 3306),
+];
+const HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
+const LIST_LENGTH: usize = 3;
+/// A value can decide a condition, or complete an export's name, and so lead to further ones.
+const MOST_ROUNDS: usize = 8;
+/// The most that CloudFormation allows for a parameter.
+const LONGEST: usize = 4096;
+
+/// Adds what the boots of a template need to `inputs`, which have the pseudo parameters, and returns it. A parameter
+/// keeps the value that it has in `earlier`, which is of the template's old version.
+pub fn add_to(inputs: &mut Inputs, root: &Node, earlier: &Inputs) -> Inputs {
+    // These are not invented, since the stand-in answers at them.
+    let resources = root.get("Resources").map(Node::entries).unwrap_or_default();
+    for handle in resources.iter().filter(|it| it.node.get_text("Type") == Some(HANDLE)) {
+        inputs.entry(handle.key.to_string()).or_insert_with(|| handle_url(&handle.key));
+    }
+    let mut invented = Inputs::new();
+    for _ in 0..MOST_ROUNDS {
+        // A template that cannot be read is reported when it is loaded.
+        let Ok(document) = Document::new(root.clone(), inputs.clone()) else { break };
+        let needed = document.values_needed(&read_by_boots(&document));
+        if needed.is_empty() {
+            break;
+        }
+        for (name, separator) in needed {
+            let value = Wanted { document: &document, name: &name }.value(separator.as_deref(), earlier.get(&name));
+            inputs.insert(name.clone(), value.clone());
+            invented.insert(name, value);
+        }
+    }
+    invented
+}
+
+fn read_by_boots(document: &Document) -> Vec<&Node> {
+    if !document.is_template() {
+        return vec![&document.root];
+    }
+    let resources = document.resources().iter().filter(|resource| !document.is_left_out(resource));
+    let parts = resources.flat_map(|resource| {
+        let user_data = resource.node.get("Properties").and_then(|properties| properties.find("UserData"));
+        [resource.node.get("Metadata"), user_data.map(|entry| &entry.node)]
+    });
+    parts.flatten().collect()
+}
+
+/// A parameter, a resource, an attribute, an export, or a function such as `Fn::GetAZs`.
+struct Wanted<'a> {
+    document: &'a Document,
+    name: &'a str,
+}
+
+impl Wanted<'_> {
+    /// `separator` is the one at which the template splits it.
+    fn value(&self, separator: Option<&str>, earlier: Option<&String>) -> String {
+        let declaration = self.document.parameter(self.name);
+        let is_list = declaration.and_then(|it| it.get_text("Type")).is_some_and(|kind| kind.contains("List"));
+        let item = |index| match declaration {
+            Some(declaration) => self.parameter(declaration, index, earlier),
+            None => self.shaped(index),
+        };
+        let first = item(0);
+        match separator.or(is_list.then_some(",")).filter(|separator| !first.contains(separator)) {
+            Some(separator) => {
+                let list = Vec::from_iter((0..LIST_LENGTH).map(item)).join(separator);
+                if is_list || declaration.is_none_or(|it| Constraints::of(it).allow(&list)) { list } else { first }
+            }
+            None => first,
+        }
+    }
+
+    /// The first of several candidates that the declaration allows.
+    fn parameter(&self, declaration: &Node, index: usize, earlier: Option<&String>) -> String {
+        let (rules, shaped) = (Constraints::of(declaration), self.shaped(index));
+        let numbers = ["MinValue", "MaxValue"].map(|key| declaration.get_text(key)).into_iter().flatten();
+        let plain: String = shaped.chars().filter(char::is_ascii_alphanumeric).collect();
+        let (least, most) = rules.lengths;
+        let sized = plain.chars().cycle().take(plain.len().max(least).min(most)).collect();
+        let pattern = rules.pattern.and_then(|pattern| {
+            regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern).ok()
+        });
+        let matching = pattern.iter().flat_map(|pattern| [1, 8, least, 0].map(|repeats| sample(pattern, repeats)));
+        let mut candidates = (earlier.into_iter().cloned())
+            .chain(self.keys_in_mapping())
+            .chain([shaped.clone(), sized])
+            .chain(rules.values.iter().copied().chain(["1"]).chain(numbers).map(str::to_owned))
+            .chain(matching);
+        let allowed = candidates.find(|value| rules.allow(value));
+        allowed.or_else(|| rules.values.first().map(|&value| value.to_owned())).unwrap_or(shaped)
+    }
+
+    /// The keys among which the parameter chooses, if `Fn::FindInMap` uses it.
+    fn keys_in_mapping(&self) -> Vec<String> {
+        let (root, keys) = (&self.document.root, std::cell::OnceCell::new());
+        let keys_for = |node: &Node| {
+            let arguments = node.get("Fn::FindInMap")?.items()?;
+            let map = root.at(&["Mappings", arguments.first()?.text()?])?;
+            let level = arguments.iter().position(|argument| argument.get_text("Ref") == Some(self.name))?;
+            let map = if level == 1 {
+                map
+            } else {
+                map.get(arguments[1].text().unwrap_or_default()).or(map.children().next())?
+            };
+            keys.set(Vec::from_iter(map.entries().iter().map(|entry| entry.key.to_string()))).ok()
+        };
+        root.any(&|node| keys_for(node).is_some());
+        keys.into_inner().unwrap_or_default()
+    }
+
+    /// By the words of its name and its type. `index` tells the items of a list apart.
+    fn shaped(&self, index: usize) -> String {
+        let (document, name) = (self.document, self.name);
+        let (owner, attribute) = name.split_once('.').unwrap_or((name, ""));
+        let resource = document.resource(owner).map(|entry| &entry.node);
+        let kind = resource.or(document.parameter(name)).and_then(|node| node.get_text("Type")).unwrap_or_default();
+        let property = |key: &str| {
+            let value = document.value(resource?.at(&["Properties", key])?).filter(|value| !value.is_unknown())?;
+            value.delivered_text().map(str::to_owned)
+        };
+        // As in `Db.Endpoint.Port` and `Subnet.CidrBlock`, an attribute often repeats a property.
+        if let Some(value) = attribute.rsplit('.').next().and_then(property) {
+            return value;
+        }
+        // The attributes of these have nothing to do with each other, or with the type.
+        let is_opaque = !kind.starts_with("AWS::") || kind.starts_with("AWS::CloudFormation::");
+        let (id, subject) = match resource {
+            Some(_) if !is_opaque => (owner, format!("{kind} {attribute}")),
+            Some(_) => (name, name.to_owned()),
+            None => (name, format!("{name} {}", kind.trim_start_matches("AWS::SSM::Parameter::Value"))),
+        };
+        let subject = if name == "Fn::GetAZs" { " az ".to_owned() } else { words(&subject) };
+        let digest = Sha256::digest(format!("{id} {index}"));
+        let hex: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let own_name = kind.rsplit("::").next().and_then(|kind| property(&format!("{kind}Name"))).or(property("Name"));
+        let numbered = if index == 0 { words(id) } else { format!("{}{index}", words(id)) };
+        let plain_name = own_name.clone().unwrap_or_else(|| numbered.trim().replace(' ', "-"));
+        let [region, account] = ["AWS::Region", "AWS::AccountId"].map(|key| document.input(key).unwrap_or_default());
+        let engine = format!("{} {kind}", property("Engine").unwrap_or_default()).to_lowercase();
+        let port = PORTS.iter().find(|(word, _)| engine.contains(word)).map_or(8080, |(_, port)| *port);
+        let fields = [
+            ("{name}", &*plain_name),
+            ("{bucket}", &own_name.unwrap_or_else(|| format!("{plain_name:.40}-{account}"))),
+            ("{id}", id),
+            ("{hex}", &hex[..17]),
+            ("{short}", &hex[..8]),
+            ("{upper}", &hex[..16].to_uppercase()),
+            ("{byte}", &(1 + digest[0] % 254).to_string()),
+            ("{port}", &port.to_string()),
+            ("{zone}", ["a", "b", "c"][index % 3]),
+            ("{region}", region),
+            ("{account}", account),
+            ("{partition}", partition_of(region).0),
+            ("{suffix}", partition_of(region).1),
+            ("{service}", &kind.split("::").nth(1).unwrap_or("service").trim_end_matches("V2").to_lowercase()),
+        ];
+        fields.iter().fold(shape_for(&subject).to_owned(), |text, (field, value)| text.replace(field, value))
+    }
+}
+
+/// In lower case, with a space around each: `DBSubnetIds` has `db`, `subnet` and `ids`.
+fn words(text: &str) -> String {
+    let letters: Vec<_> = format!(" {text} ").chars().collect();
+    let split = letters.windows(3).flat_map(|three| {
+        let starts_word = three[1].is_uppercase() && (!three[0].is_uppercase() || three[2].is_lowercase());
+        let letter = if three[1].is_ascii_alphanumeric() { three[1].to_ascii_lowercase() } else { ' ' };
+        starts_word.then_some(' ').into_iter().chain([letter])
+    });
+    format!(" {} ", Vec::from_iter(String::from_iter(split).split_whitespace()).join(" "))
+}
+
+/// The last phrase that is known decides, and the longest of those.
+fn shape_for(words: &str) -> &'static str {
+    let phrases = SHAPES.iter().flat_map(|(phrases, shape)| phrases.split(',').map(move |phrase| (phrase, *shape)));
+    let found = phrases.filter_map(|(phrase, shape)| {
+        let forms = ["", "s", "es"].map(|plural| format!(" {phrase}{plural} "));
+        Some((forms.iter().filter_map(|form| Some(words.rfind(form)? + form.len())).max()?, phrase.len(), shape))
+    });
+    found.max().map_or(PLAIN, |(.., shape)| shape)
+}
+
+/// What a parameter's declaration demands of a value, or of each item of a list.
+struct Constraints<'a> {
+    values: Vec<&'a str>,
+    pattern: Option<&'a str>,
+    lengths: (usize, usize),
+    /// `None` unless it is a number.
+    range: Option<(f64, f64)>,
+}
+
+impl<'a> Constraints<'a> {
+    fn of(declaration: &'a Node) -> Self {
+        let kind = declaration.get_text("Type").unwrap_or_default();
+        // For a value from Parameter Store, they are about its name.
+        let rule = |key| declaration.get(key).filter(|_| !kind.starts_with("AWS::SSM::Parameter::Value"));
+        let number = |key, default: f64| rule(key).and_then(|node| node.text()?.parse().ok()).unwrap_or(default);
+        let length = |key, default| (number(key, default) as usize).min(LONGEST);
+        Self {
+            values: rule("AllowedValues")
+                .into_iter()
+                .flat_map(Node::children)
+                .filter_map(Node::delivered_text)
+                .collect(),
+            pattern: rule("AllowedPattern").and_then(Node::text),
+            lengths: (length("MinLength", 0.0), length("MaxLength", f64::MAX)),
+            range: kind.contains("Number").then(|| (number("MinValue", f64::MIN), number("MaxValue", f64::MAX))),
+        }
+    }
+
+    /// A pattern that only Java can read, as one with a lookahead, allows anything.
+    fn allow(&self, value: &str) -> bool {
+        let pattern = self.pattern.and_then(|pattern| regex_lite::Regex::new(&format!("^(?:{pattern})$")).ok());
+        (self.values.is_empty() || self.values.contains(&value))
+            && pattern.is_none_or(|pattern| pattern.is_match(value))
+            && (self.lengths.0..=self.lengths.1).contains(&value.len())
+            && self.range.is_none_or(|(least, most)| value.parse().is_ok_and(|it: f64| (least..=most).contains(&it)))
+    }
+}
+
+/// A text that matches, with each repetition as near to `repeats` as it can be.
+fn sample(pattern: &Hir, repeats: usize) -> String {
+    let part = |part| sample(part, repeats);
+    match pattern.kind() {
+        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).into_owned(),
+        HirKind::Class(class) => {
+            let has = |byte: &u8| match class {
+                Class::Bytes(class) => class.iter().any(|range| (range.start()..=range.end()).contains(byte)),
+                Class::Unicode(class) => {
+                    class.iter().any(|range| (range.start()..=range.end()).contains(&char::from(*byte)))
+                }
+            };
+            b"a1A".iter().copied().chain(b' '..=b'~').find(has).map(char::from).into_iter().collect()
+        }
+        HirKind::Repetition(it) => {
+            let (once, most) = (part(&it.sub), it.max.map_or(LONGEST, |most| most as usize));
+            once.repeat(repeats.min(most).max(it.min as usize).min(LONGEST / once.len().max(1)))
+        }
+        HirKind::Capture(group) => part(&group.sub),
+        HirKind::Concat(parts) => parts.iter().map(part).collect(),
+        HirKind::Alternation(choices) => choices.iter().map(part).find(|text| !text.is_empty()).unwrap_or_default(),
+        HirKind::Empty | HirKind::Look(_) => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DECLARED: &str = r"
+Parameters:
+  Net: {Type: 'List<AWS::EC2::Subnet::Id>'}
+  Image: {Type: 'AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>', Default: /aws/a, AllowedValues: [/aws/a]}
+  Stage: {Type: String}
+  Mode: {Type: String, AllowedValues: [fast, slow]}
+  Workers: {Type: Number, MinValue: 4}
+  AdminPort: {Type: Number}
+  Report: {Type: String, MinLength: 30, MaxLength: 30}
+  Code: {Type: String, AllowedPattern: '[A-Z]{3}-\d+(x|y)'}
+  Given: {Type: String}
+Mappings: {Sizes: {dev: {disk: 8}}}
+Conditions: {IsFast: !Equals [!Ref Mode, fast]}
+Resources:
+  Db: {Type: 'AWS::RDS::DBInstance', Properties: {Engine: postgres}}
+  Jobs: {Type: 'AWS::SQS::Queue', Properties: {QueueName: work}}
+  Files: {Type: 'AWS::S3::Bucket'}
+  Zone: {Type: 'AWS::Route53::HostedZone'}
+  Inner: {Type: 'AWS::CloudFormation::Stack'}";
+
+    /// The value of the expression, and what was invented for it.
+    fn resolved(expression: &str, earlier: &Inputs) -> (String, Inputs) {
+        let root =
+            cfn_boot_template::parse_text(&format!("{DECLARED}\n  Server:\n    Metadata:\n      a: {expression}"));
+        let given = [("AWS::Region", "eu-west-1"), ("AWS::AccountId", "123456789012"), ("Given", "mine")];
+        let (root, mut inputs) = (root.unwrap(), given.map(|(name, value)| (name.into(), value.into())).into());
+        let invented = add_to(&mut inputs, &root, earlier);
+        let document = Document::new(root, inputs).unwrap();
+        let resolved = document.metadata(document.resource("Server")).unwrap();
+        assert!(resolved.findings.is_empty(), "{expression}: {:?}", resolved.findings);
+        (resolved.metadata.get_text("a").unwrap().to_owned(), invented)
+    }
+
+    #[test]
+    fn each_value_has_the_shape_of_its_type() {
+        for (expression, shape) in [
+            ("!Select [2, !Ref Net]", "subnet-[0-9a-f]{17}"),
+            ("!Ref Image", "ami-[0-9a-f]{17}"),
+            ("!FindInMap [Sizes, !Ref Stage, disk]", "8"),
+            ("!If [IsFast, !Ref Workers, other]", "4"),
+            ("!Ref AdminPort", "8080"),
+            ("!Ref Report", "report.{24}"),
+            ("!Ref Code", "AAA-1x"),
+            ("!Sub '${Db.Endpoint.Address}:${Db.Endpoint.Port}'", r"db\.rehearsal\.invalid:5432"),
+            ("!Ref Jobs", "https://sqs.eu-west-1.amazonaws.com/123456789012/work"),
+            ("!GetAtt Jobs.Arn", "arn:aws:sqs:eu-west-1:123456789012:work"),
+            ("!Sub '${Files} ${Files.Arn}'", "files-123456789012 arn:aws:s3:::files-123456789012"),
+            ("!Join [' ', !GetAtt Zone.NameServers]", r"\S+ \S+ \S+"),
+            ("!GetAtt Inner.Outputs.VpcId", "vpc-[0-9a-f]{17}"),
+            ("!Select [1, !GetAZs '']", "eu-west-1b"),
+            ("!Select [1, !Split [',', !ImportValue net-SubnetsPrivate]]", "subnet-[0-9a-f]{17}"),
+            ("{'Fn::ImportValue': !Join ['-', [CidrBlock, !Ref Mode]]}", r"10\.\d+\.0\.0/16"),
+        ] {
+            let (value, _) = resolved(expression, &Inputs::new());
+            assert!(regex_lite::Regex::new(&format!("^{shape}$")).unwrap().is_match(&value), "{expression}: {value}");
+        }
+    }
+
+    #[test]
+    fn only_what_is_missing_is_invented_and_an_update_keeps_it() {
+        let earlier = Inputs::from([("Mode".into(), "slow".into())]);
+        assert_eq!(resolved("!Sub '${Given} ${Mode}'", &earlier), ("mine slow".to_owned(), earlier));
+    }
+}
