@@ -18,7 +18,7 @@ const SHAPES: &[(&str, &str)] = &[
     ("account,account id", "{account}"),
     ("az,availability zone,availability zone name", "{region}{zone}"),
     ("instance type", "t3.micro"),
-    ("email,email address", "{name}@rehearsal.invalid"),
+    ("mail,email,email address", "{name}@rehearsal.invalid"),
     ("host,hostname,host name,address,endpoint,dns,dns name,domain,domain name,record set", "{name}.rehearsal.invalid"),
     ("url,uri", "https://{name}.rehearsal.invalid"),
     ("repository uri", "{account}.dkr.ecr.{region}.rehearsal.invalid/{name}"),

@@ -28,6 +28,12 @@ pub enum Ending {
     DidNotBoot,
 }
 
+impl Ending {
+    pub fn leaves_it_running(self) -> bool {
+        matches!(self, Self::Exited(_) | Self::StillRunning(_))
+    }
+}
+
 pub struct ObservedStep {
     pub label: Label,
     pub result: StepResult,

@@ -39,6 +39,10 @@ says '^error: the first boot, from /init.yaml: '
 says 'the update was not tried'
 same "$(json "$outcome" /old.yaml --from /init.yaml)" 'boot FAILURE 6 None 0'
 
+# Files that cannot be read to their end.
+config <<<'commands: {a: {command: "truncate -s 900G /srv/disk; test -e /srv/pipe || mkfifo /srv/pipe; echo x >>/srv/disk"}}'
+same "$(json "$files" /init.yaml --from /init.yaml)" changed:/srv/disk
+
 # template COMMAND HOOK_PATH HOOK_ACTION
 own='--stack ${AWS::StackName} --resource Server --region ${AWS::Region}'
 template() {
@@ -80,10 +84,12 @@ says '^hup v1 user-data v2$'
 exits 0 setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot rehearse --full /t.yaml --from /t.yaml --from-parameter Version=v1
 
 template "$app" .Metadata.Other "cfn-init $own -c update" >/t.yaml
-exits 0 update --full "${order[@]}"
-says '^hup v1 user-data hup v2$'
+exits 1 update
+exits 1 update --full
+says '^error: the update to /t.yaml: running instances of Server never get this change'
+exits 0 cfn-boot rehearse --full /t.yaml --from /t.yaml "${order[@]}"
+says '^hup v2 user-data hup v2$'
 says 'warning: no hook of cfn-hup ran'
-says 'warning: running instances of Server never get this change'
 
 template "$app" .Metadata "cfn-init $own -c typo" >/t.yaml
 exits 1 update --full

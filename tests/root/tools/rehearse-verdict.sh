@@ -3,15 +3,17 @@
 # The scripts are expanded in the copy, not here.
 # shellcheck disable=SC2016 source=tests/root/verbs.sh
 . "${0%/*}/../verbs.sh"
+# shellcheck source=tests/root/packages.sh
+. "${0%/*}/../packages.sh"
 
 policy='CreationPolicy: {ResourceSignal: {Timeout: PT5M}}' others='' extra='' property=''
 
-# template LINE...: the body of a bash script.
+# template LINE...: the body of a script.
 template() {
   {
     printf 'Resources:\n  %s\n  Server:\n    Type: AWS::EC2::Instance\n    %s\n    %s\n' "$others" "$policy" "$extra"
     printf '    Properties:\n      %s\n      UserData:\n        Fn::Base64: !Sub |\n' "$property"
-    printf '          %s\n' '#!/bin/bash -ex' "$@"
+    printf '          %s\n' "#!${shebang:-/bin/bash -ex}" "$@"
   } >/t.yaml
 }
 full() { cfn-boot rehearse --full --offline /t.yaml "$@"; }
@@ -115,8 +117,61 @@ exits 1 cfn-boot rehearse --full --strict /t.yaml -- curl -fsS -o /dev/null http
 says 'listens on port 8080 already'
 exits 126 full -- /t.yaml
 
-printf '#cloud-config\nusers: [{name: app}]\nwrite_files: [{path: /a, owner: "app:app"}, {path: /b}]\nruncmd: [test -e /b && %s]\n' \
-  'cfn-signal --stack web --resource Server' >/t.yaml
+# A failure that user data hides, and one that it handles.
+init='cfn-init -s ${AWS::StackName} -r Server'
+extra='Metadata: {AWS::CloudFormation::Init: {config: {commands: {a: {command: "test -e /ready || exit 7"}}}}}'
+template "$init || true" "$signal"
+exits 7 full
+says 'a step failed, and user data sent SUCCESS'
+template "$init || { touch /ready; $init; }" "$signal"
 exits 0 full
-says 'giving /a to app:app'
+policy='' template "$init || true"
+exits 7 full
+extra=''
+for shell in /bin/sh /bin/bash; do
+  trap="trap '${signal/-e 0/-e \$?}' 0"
+  shebang=$shell template "$trap" 'cp /nosuch /a # why' 'cat >/b <<END' text END true
+  exits 1 full --strict
+  says 'line 3 \(cp /nosuch.* exited with 1, and the script went on'
+  shebang=$shell template "$trap" 'cp /nosuch /a || true' 'ls /nosuch' 'test $? = 2 && if ls /nosuch; then exit 1; fi'
+  exits 0 full --strict
+done
+
+# A boot that nobody waits for, and a test that does not end.
+policy='' template 'touch /made'
+exits 0 full --strict -- test -e /made
+exits 124 full --timeout 3s -- sleep 321
+policy='' template 'exit 3'
+exits 3 full
+extra='Metadata: {AWS::CloudFormation::Init: {config: {commands: {a: {command: reboot, waitAfterCompletion: forever}, b: {command: touch /made}}}}}' \
+  policy='' template 'cfn-boot run --no-signal --log-group boots --report s3://bucket/boots/'
+exits 0 full --strict -- test -e /made
+not says warning
+echo 'touch /made' >/t.yaml
+exits 1 full
+
+others='Db: {Type: AWS::RDS::DBInstance}' template 'echo ${Db.Endpoint.Port} >/port' "$signal"
+exits 0 full --json -- grep -x 3306 /port
+says '^  Db.Endpoint.Port=3306$'
+says '"Db.Endpoint.Port": "3306"'
+exits 0 full -p Db.Endpoint.Port=1 -- grep -x 1 /port
+not says '[Ii]nvented'
+
+make_deb one 1
+cat >/t.yaml <<'YAML'
+#cloud-config
+groups: [ops]
+users: [default, {name: app, groups: "ops, new", shell: /bin/bash, sudo: "ALL=(ALL) NOPASSWD:ALL"}]
+package_update: true
+packages: [one]
+write_files: [{path: /a, owner: "app:app", defer: true}]
+runcmd: [test -e /opt/one && su - app -c 'id -Gn >groups' && test "$(stat -c %U /a)" = app]
+YAML
+exits 0 full --strict -- grep -E '^app (ops new|new ops)$' /home/app/groups
+sed -i 's/\[one]/[nosuch]/; /^runcmd/d' /t.yaml
+not full
+exits 0 full --skip 'cloud-config:apt'
+sed -i 's/, defer: true//' /t.yaml
+exits 1 full --skip 'cloud-config:apt'
+says 'add defer: true'
 test ! -s "$AWS/requests"

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
+use nix::unistd::{Pid, alarm};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Director;
 use crate::cloud_init::run::Boot;
@@ -14,7 +16,7 @@ use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
 use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::failure::{OrFail, Result, exit};
 use cfn_boot_runtime::log;
 
 /// A script goes on for a moment after `reboot`, as on an instance.
@@ -22,7 +24,8 @@ const TIME_UNTIL_SHUTDOWN: Duration = Duration::from_secs(1);
 const LONGEST_SHUTDOWN: Duration = Duration::from_mins(2);
 const LAST_PART_OF_SHUTDOWN: Duration = Duration::from_secs(5);
 /// Where neither `--timeout` nor the template gives one.
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
+const SECONDS_FOR_AN_ANSWER: u32 = 20;
 const MOST_BOOTS: usize = 10;
 
 impl Director<'_> {
@@ -130,6 +133,15 @@ impl Director<'_> {
             && verdict::has_signalled(&self.rehearsal.scenario, &Observed::read(shared, Ending::Exited(0), None, 0.0))
     }
 
+    /// The test has the whole of `--timeout` to itself.
+    pub(super) fn wait_for_test(&self, test: Pid) -> u8 {
+        let timeout = self.rehearsal.options.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        fork::exit_code_within(timeout, test).unwrap_or_else(|| {
+            log::error(format!("the test ran past its timeout of {}", log::format_duration(timeout)));
+            exit::TIMED_OUT
+        })
+    }
+
     /// Until the child ends, the time is up, or a shutdown is due.
     pub(super) fn wait_for(&self, child: Pid) -> Ending {
         let (mut asked_at, mut signalled_at, grace) = (None, None, self.settings.grace);
@@ -150,4 +162,15 @@ impl Director<'_> {
             }
         }
     }
+}
+
+/// For a machine that a boot has changed, where a question can meet a FIFO or a stuck systemd. SIGALRM ends it then.
+pub(super) fn ask_in_time<T: Serialize + DeserializeOwned>(
+    machine: &Machine,
+    question: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    machine.ask(|| {
+        alarm::set(SECONDS_FOR_AN_ANSWER);
+        question()
+    })
 }

@@ -22,7 +22,7 @@ use crate::shared::{SETTINGS, Settings};
 use crate::wiring;
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::journal;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::{self, Plan, Step};
 use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
@@ -174,13 +174,13 @@ impl<'a> Director<'a> {
         let (mut boot, mut updated) = (self.observe(&mut instance, ending, started)?, None);
         if let Some((new, new_plan)) = new.zip(new_plan).filter(|_| failure_of_boot(rehearsal, &boot).is_none()) {
             (self.timeout, self.started) = (options.timeout, Instant::now());
-            self.finish_creation(&mut instance, ending)?;
+            let ready = self.finish_creation(&mut instance, ending)?;
             boot = self.observe(&mut instance, ending, started)?;
             Observed::FILES.into_iter().try_for_each(|name| self.write_empty(name))?;
             (before, plan) = (Some(Baseline::with_contents(&self.copy.layers)), new_plan);
             let started = journal::now();
             self.write_empty(service::UPDATED)?;
-            let ending = self.apply(&mut instance, &plan, Some(new))?;
+            let ending = if ready.leaves_it_running() { self.apply(&mut instance, &plan, Some(new))? } else { ready };
             updated = Some(self.observe(&mut instance, ending, started)?);
         }
         boot.warnings.extend(ports);
@@ -192,7 +192,9 @@ impl<'a> Director<'a> {
         let (is_up, machine) = (instance.is_up(), &instance.machine);
         if !options.test.is_empty() {
             let test = || machine.spawn(|| work::test(&options.test, &self.directory, &self.settings));
-            verdict.take_test((verdict.has_succeeded() && is_up).then(test).transpose()?.map(fork::exit_code_of));
+            verdict.take_test(
+                (verdict.has_succeeded() && is_up).then(test).transpose()?.map(|test| self.wait_for_test(test)),
+            );
         }
         if options.opens_shell && is_up {
             fork::exit_code_of(machine.spawn(|| work::shell(failed, &self.directory, &self.settings))?);
@@ -222,32 +224,32 @@ impl<'a> Director<'a> {
     }
 
     /// Brings the instance to where it would be long after its boot: cfn-hup has seen the old metadata.
-    fn finish_creation(&self, instance: &mut Instance, ending: Ending) -> Result<()> {
-        if !matches!(ending, Ending::Exited(_) | Ending::StillRunning(_)) {
-            return Err(Failure::new("the first boot signalled SUCCESS but did not end, so it cannot be updated")
-                .advise("rehearse it alone to see why"));
+    fn finish_creation(&self, instance: &mut Instance, ending: Ending) -> Result<Ending> {
+        if !ending.leaves_it_running() {
+            return Ok(ending);
         }
         self.write_empty(service::CREATED)?;
         let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
-        let Some(actions) = actions else { return Ok(()) };
-        let polled = self.play_boots(machine, |boot| match boot {
+        let Some(actions) = actions else { return Ok(ending) };
+        self.play_boots(machine, |boot| match boot {
             Boot::First => update::poll(settings),
             Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll(settings)),
-        });
-        match polled? {
-            Ending::Exited(_) => Ok(()),
-            Ending::TimedOut(_) => Err(Failure::with_code(exit::TIMED_OUT, "cfn-hup's first poll ran past --timeout")),
-            _ => Err(Failure::new("a hook of cfn-hup stopped the machine before the update")),
-        }
+        })
     }
 
     fn observe(&self, instance: &mut Instance, ending: Ending, started: f64) -> Result<Observed> {
         let mut observed = Observed::read(&self.copy.shared, ending, instance.actions.as_ref(), started);
         if instance.is_up() {
             let names = observed.services();
-            let unknown = || Ok(Vec::from_iter(names.into_iter().filter(|name| !wiring::has_service(name))));
-            observed.unknown_services.extend(instance.machine.ask(unknown)?);
-            observed.warnings = instance.machine.ask(|| Ok(self.warnings_inside(&instance.failed_units, &observed)))?;
+            let unknown = || Vec::from_iter(names.into_iter().filter(|name| !wiring::has_service(name)));
+            let look = || Ok((unknown(), self.warnings_inside(&instance.failed_units, &observed)));
+            match boots::ask_in_time(&instance.machine, look) {
+                Ok((unknown, warnings)) => {
+                    observed.unknown_services.extend(unknown);
+                    observed.warnings = warnings;
+                }
+                Err(failure) => observed.warnings.push(format!("services and fakes were not checked: {failure}")),
+            }
         }
         let places = observed.scripts.iter_mut().map(|script| &mut script.place);
         observed.calls.iter_mut().chain(places).for_each(|line| *line = as_written(line, &self.settings));
