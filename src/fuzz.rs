@@ -12,7 +12,7 @@ use cfn_boot_agent::journal::versioned::Stored;
 use cfn_boot_agent::journal::{self, RunStatus};
 use cfn_boot_agent::signal::WaitHandle;
 use cfn_boot_fake_aws::{ApiError, Incoming, imds, s3, server};
-use cfn_boot_rehearse::{self as rehearse, CloudInit, Rewriter, Settings, Stubs};
+use cfn_boot_rehearse::{self as rehearse, CloudInit, Stubs};
 use cfn_boot_runtime::origin::{Selection, Selections, Text, user_data};
 use cfn_boot_runtime::{aws, evidence, fetch, log};
 use cfn_boot_template::model::{self, Location, SecretReference};
@@ -43,6 +43,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
             drop(archive::unpack(&mut &bytes[..], &Default::default(), tempfile::tempdir().unwrap().path()))
         }
         "request" => request(bytes),
+        "dns" => _ = rehearse::answer_dns_query(bytes, |_| vec![[192, 0, 2, 1].into()]),
         "cloud-init" => cloud_init(bytes),
         "project" => project(&String::from_utf8_lossy(bytes)),
         "answer" => answer(&String::from_utf8_lossy(bytes)),
@@ -177,11 +178,10 @@ fn request(bytes: &[u8]) {
 /// User data, as a rehearsal reads and rewrites it.
 fn cloud_init(bytes: &[u8]) {
     let Ok(mut actions) = CloudInit::read(bytes) else { return };
-    let settings = Settings::for_test(true, true);
-    actions.rewrite(&Rewriter { settings: &settings, stubs: &Stubs::default() });
+    actions.rewrite();
     for script in [actions.early, actions.per_boot, actions.scripts].into_iter().flatten() {
         assert!(!script.name.contains('/') && script.name != "..");
-        rehearse::as_written(&script.text, &settings);
+        rehearse::as_written(&script.text);
     }
 }
 

@@ -18,8 +18,8 @@ pub fn failed_units() -> BTreeSet<String> {
     systemd::failed_units(Duration::from_mins(1))
 }
 
-/// Gives the plan's services the look that `cfn-boot run` gives them. The steps may be meant for cfn-init, which
-/// does not look, so a dead one is only noted.
+/// Gives the plan's services the look that `cfn-boot run` gives them. cfn-init does not look, so a dead one is
+/// only noted.
 pub fn look_at_services(plan: &Plan, history: &History, runner: &mut Runner) {
     let expected = expected_after(plan, plan.steps.len(), history);
     if let Err(ServiceFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {

@@ -1,132 +1,133 @@
-//! Keeps the copy away from the real IMDS and AWS, and from the caller's credentials.
+//! Gives the sandbox an instance's environment, name server and CA certificates in place of the caller's.
 
-use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr};
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
+use std::path::Path;
 
-use super::machine::guard::Guard;
+use nix::libc;
+
+use super::hosts::{AWS_DOMAINS, IMDS_NAME, METADATA_HOSTS, is_loopback};
+use super::network::Connectivity;
+use super::network::resolver::NameServer;
 use super::programs::write;
-use super::service::{self, Event};
-use crate::hosts::{AWS_DOMAINS, METADATA_HOSTS};
-use crate::shared::{self, Settings};
-use cfn_boot_agent::host::fork;
-use cfn_boot_runtime::aws::imds;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
-use cfn_boot_template::partition_of;
+use super::shared::DIRECTORY;
+use cfn_boot_runtime::http::trust::{BUNDLE_VARIABLES, SYSTEM_BUNDLES};
+use cfn_boot_runtime::{log, threads};
 
-/// What AWS's host names resolve to in the copy.
-const NOWHERE: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 254);
-/// For old clients, which ignore AWS_ENDPOINT_URL.
-const SERVICES: &str = "autoscaling cloudformation dynamodb ec2 ecs api.ecr elasticfilesystem elasticloadbalancing events \
-    iam kms lambda logs monitoring route53 s3 secretsmanager sns sqs ssm sts";
 /// What cloud-init's scripts get. They have no HOME.
-const BOOT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const BOOT_VARIABLES: [(&str, &str); 2] =
+    [("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"), ("LANG", "C.UTF-8")];
+const PROXY_VARIABLES: [&str; 6] = ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+/// In the shared directory: the caller's own CA certificates, and the stand-in's.
+const BUNDLE: &str = "ca-bundle.pem";
+/// From where Debian, Red Hat and SUSE add certificates when a package rebuilds their bundles.
+const ANCHORS: [&str; 3] =
+    ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors", "/etc/pki/trust/anchors"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Environment {
-    /// The caller's own.
-    Inherited,
-    /// As under cloud-init, with only what the caller needs to reach the network.
-    Boot,
-}
-
-/// Makes every connection to a metadata address fail, for this process and all that it starts from now on.
-pub fn guard_shared_network(shared: &Path) -> Result<()> {
-    let guard = match Guard::install() {
-        Ok(guard) => guard,
-        Err(error) if imds::is_ec2() => {
-            return Err(Failure::new(format!("cannot block this instance's IMDS: {error}")).advise("pass --offline"));
-        }
-        Err(error) => {
-            log::warn(format!("cannot block connections to the metadata address ({error}); --offline does"));
-            return Ok(());
-        }
+/// The variables without which the way out would be useless here: a proxy, and the CA certificates that go with it.
+pub fn network_variables(names: &NameServer) -> Vec<(String, String)> {
+    if !names.connectivity.is_online() {
+        return Vec::new();
+    }
+    let given = |name: &&str| Some(((*name).to_owned(), env::var(name).ok().filter(|value| !value.is_empty())?));
+    let is_out_of_reach = |(_, proxy): &(String, String)| {
+        let url = url::Url::parse(&format!("http://{}", proxy.rsplit("://").next().unwrap_or(proxy)));
+        names.connectivity != Connectivity::Host && url.is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     };
-    let metadata = METADATA_HOSTS.iter().filter_map(|host| host.trim_matches(['[', ']']).parse().ok());
-    let denied: Vec<IpAddr> = metadata.chain([NOWHERE.into()]).collect();
-    let serve = || loop {
-        if let Some(address) = guard.serve(&denied) {
-            let place = if address == NOWHERE { "AWS".to_owned() } else { address.to_string() };
-            shared::append(&shared.join(service::EVENTS), &Event::Refused(format!("a connection to {place}")));
+    let (lost, mut variables): (Vec<_>, Vec<_>) = PROXY_VARIABLES.iter().filter_map(given).partition(is_out_of_reach);
+    if let Some((name, _)) = lost.first() {
+        log::say(format!("The sandbox does without {name}, which is on this machine's loopback; see --host-network."));
+    }
+    if !variables.is_empty() {
+        // A proxy would look these up itself, and reach the real ones.
+        let own = ["127.0.0.1", "localhost", IMDS_NAME].into_iter().chain(METADATA_HOSTS).chain(AWS_DOMAINS);
+        let stubbed = names.stubbed_hosts.iter().filter(|host| names.own_address(host).is_some()).cloned();
+        let callers = ["no_proxy", "NO_PROXY"].iter().find_map(given).map(|(_, hosts)| hosts);
+        let direct = match callers {
+            Some(all) if all == "*" => all,
+            _ => Vec::from_iter(own.map(str::to_owned).chain(stubbed).chain(callers)).join(","),
+        };
+        variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.clone())));
+    }
+    variables
+        .extend(BUNDLE_VARIABLES.iter().filter_map(given).map(|(name, _)| (name, format!("{DIRECTORY}/{BUNDLE}"))));
+    variables
+}
+
+/// The CA certificates that the caller's variables name, as PEM. Their files may be in the caller's home directory.
+pub fn callers_certificates() -> String {
+    let files = BUNDLE_VARIABLES.iter().filter_map(env::var_os).collect::<std::collections::BTreeSet<_>>();
+    let text: String = files.iter().filter_map(|file| Some(fs::read_to_string(file).ok()? + "\n")).collect();
+    // Such a file can hold a private key too.
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    text.split(BEGIN).skip(1).filter_map(|rest| Some(format!("{BEGIN}{}{END}\n", rest.split_once(END)?.0))).collect()
+}
+
+/// Call it in the sandbox. `address` is that of its name server, and `certificates` are to be trusted.
+pub fn prepare_files(names: &NameServer, address: IpAddr, certificates: &str) {
+    _ = write(Path::new("/etc/resolv.conf"), &format!("nameserver {address}\n"), 0o644);
+    // A line there would come before the name server.
+    let hosts = fs::read_to_string("/etc/hosts").unwrap_or_else(|_| "127.0.0.1 localhost\n".to_owned());
+    let without_own = |line: &str| {
+        let mut words = line.split_whitespace();
+        let address = words.next();
+        let kept = address.into_iter().chain(words.filter(|name| names.own_address(name).is_none()));
+        Vec::from_iter(kept).join(" ") + "\n"
+    };
+    _ = write(Path::new("/etc/hosts"), &hosts.lines().map(without_own).collect::<String>(), 0o644);
+
+    _ = write(&Path::new(DIRECTORY).join(BUNDLE), certificates, 0o644);
+    let mut bundles: Vec<_> = SYSTEM_BUNDLES.iter().filter_map(|bundle| fs::canonicalize(bundle).ok()).collect();
+    bundles.sort();
+    bundles.dedup();
+    for bundle in bundles {
+        _ = fs::read_to_string(&bundle).and_then(|old| write(&bundle, &format!("{old}\n{certificates}"), 0o644));
+    }
+    for directory in ANCHORS.map(Path::new) {
+        _ = write(&directory.join("cfn-boot-rehearsal.crt"), certificates, 0o644);
+    }
+}
+
+/// The variables of the caller's own test command.
+pub fn callers_variables() -> Vec<(OsString, OsString)> {
+    let is_kept = |name: &str| {
+        !name.starts_with("AWS_")
+            && !name.starts_with("CFN_BOOT_")
+            && !name.to_lowercase().ends_with("_proxy")
+            && !BUNDLE_VARIABLES.contains(&name)
+    };
+    env::vars_os().filter(|(name, _)| is_kept(&name.to_string_lossy())).collect()
+}
+
+/// Replaces this process's environment with that of a boot. Call it before any thread starts, and while /proc shows
+/// this process. The process is a fork of the caller's, so /proc would show its first arguments and variables to a step.
+pub fn forget_caller() {
+    if threads::have_started() {
+        return;
+    }
+    let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    // Fields 48 to 51 of proc_pid_stat(5), counted from the third, which follows the name.
+    let fields = status.rsplit(')').next().unwrap_or_default().split_whitespace().skip(45).take(4);
+    let bounds: Vec<usize> = fields.filter_map(|field| field.parse().ok()).collect();
+    // SAFETY: there is no other thread that could be reading the environment. The ranges are the strings that the kernel
+    // put on the stack. After `clearenv`, only `env::args` still points there, and it then finds them empty.
+    unsafe {
+        libc::clearenv();
+        for &[start, end] in bounds.as_chunks().0.iter().filter(|[start, end]| *start > 0 && start < end) {
+            std::ptr::write_bytes(std::ptr::with_exposed_provenance_mut::<u8>(start), 0, end - start);
         }
-    };
-    fork::child(serve).map(drop)
-}
-
-/// Call it inside the copy. `texts` are searched for AWS's host names. `name_servers` is this machine's resolv.conf.
-pub fn prepare_files(settings: &Settings, region: &str, texts: &[&str], name_servers: Option<&str>) {
-    // resolv.conf is often a link into /run, and an image has the one from the machine that built it.
-    if let Some(text) = name_servers.filter(|_| !settings.is_offline) {
-        _ = write(Path::new("/etc/resolv.conf"), text, 0o644);
-    }
-    remove_credentials();
-    if !settings.is_offline {
-        block_aws_hosts(region, texts);
+        BOOT_VARIABLES.iter().for_each(|(name, value)| env::set_var(name, value));
     }
 }
 
-fn remove_credentials() {
-    let homes = fs::read_dir("/home").into_iter().flatten().flatten().map(|entry| entry.path());
-    for home in homes.chain(["/root".into()]).chain(env::var_os("HOME").map(PathBuf::from)) {
-        _ = fs::remove_dir_all(home.join(".aws"));
+/// Keeps the descriptors that the caller left open, such as a socket or a file with keys, from every program.
+pub fn withhold_descriptors() {
+    let open = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    for descriptor in open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|number| *number > 2) {
+        // SAFETY: the call takes numbers, and only sets a flag.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
-}
-
-fn block_aws_hosts(region: &str, texts: &[&str]) {
-    let suffix = partition_of(region).1;
-    let usual =
-        SERVICES.split_whitespace().flat_map(|name| [format!("{name}.{region}.{suffix}"), format!("{name}.{suffix}")]);
-    let names: BTreeSet<_> = usual.chain(texts.iter().flat_map(|text| aws_hosts(text)).map(str::to_owned)).collect();
-    let blocked: String = names.iter().map(|name| format!("{NOWHERE} {name}\n")).collect();
-    // The first line for a name is the one that counts.
-    _ = write(Path::new("/etc/hosts"), &(blocked + &fs::read_to_string("/etc/hosts").unwrap_or_default()), 0o644);
-}
-
-fn aws_hosts(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-.$".contains(c));
-    words.filter(|word| {
-        !word.contains('$') && !word.starts_with(['.', '-']) && AWS_DOMAINS.iter().any(|domain| word.ends_with(domain))
-    })
-}
-
-/// Replaces this process's environment. Call it before any thread starts.
-pub fn set_environment(kind: Environment, settings: &Settings) {
-    let mut no_proxy = ["no_proxy", "NO_PROXY"].iter().find_map(|name| env::var(name).ok()).unwrap_or_default();
-    let is_for_network = |name: &str| {
-        name.to_lowercase().ends_with("_proxy") || name.ends_with("_CA_BUNDLE") || name.starts_with("SSL_CERT_")
-    };
-    let is_kept = |name: &OsString| match name.to_string_lossy() {
-        name if is_for_network(&name) => true,
-        name => kind == Environment::Inherited && !name.starts_with("AWS_") && !name.starts_with("CFN_BOOT_"),
-    };
-    let removed: Vec<_> = env::vars_os().map(|(name, _)| name).filter(|name| !is_kept(name)).collect();
-    let mut added: Vec<_> = settings.environment().into();
-    if kind == Environment::Boot {
-        added.extend([("PATH", BOOT_PATH.to_owned()), ("LANG", "C.UTF-8".to_owned())]);
-    }
-    // A proxy would resolve AWS's names itself, and cannot reach the stand-in.
-    let direct = [&["127.0.0.1", "localhost", METADATA_HOSTS[0]][..], &AWS_DOMAINS].concat();
-    let has_proxy = env::vars_os().any(|(name, _)| name.to_string_lossy().to_lowercase().ends_with("_proxy"));
-    if has_proxy && no_proxy != "*" {
-        no_proxy =
-            direct.into_iter().chain([&*no_proxy]).collect::<Vec<_>>().join(",").trim_end_matches(',').to_owned();
-        added.extend([("no_proxy", no_proxy.clone()), ("NO_PROXY", no_proxy)]);
-    }
-    if !cfn_boot_runtime::threads::have_started() {
-        // SAFETY: there is no other thread that could be reading the environment.
-        unsafe {
-            removed.iter().for_each(|name| env::remove_var(name));
-            added.iter().for_each(|(name, value)| env::set_var(name, value));
-        }
-    }
-}
-
-#[test]
-fn host_names_are_found_in_scripts() {
-    let text = "curl 'https://b.s3.us-east-1.amazonaws.com/k' https://s3.$region.amazonaws.com/ https://example.com/";
-    assert_eq!(aws_hosts(text).collect::<Vec<_>>(), ["b.s3.us-east-1.amazonaws.com"]);
 }

@@ -12,8 +12,10 @@ mod hosts;
 mod invented;
 mod isolation;
 mod machine;
+mod network;
 mod observed;
 mod programs;
+mod read_aws;
 mod rewrite;
 mod scenario;
 mod service;
@@ -35,30 +37,30 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 pub use invented::add_to as invent_values;
-pub use machine::Network;
+pub use network::Network;
 pub use scenario::Scenario;
-pub use shared::Settings;
 pub use stack::Stack;
 pub use stubs::Stubs;
 pub use update::{Forecast, Update};
 pub use wiring::{join, sandbox_wiring};
-pub use {
-    cloud_init::Actions as CloudInit,
-    rewrite::{Rewriter, as_written},
-};
+pub use {cloud_init::Actions as CloudInit, network::resolver::answer as answer_dns_query, rewrite::as_written};
 
 use cfn_boot_agent::host::signals::{self, Inbox};
 use cfn_boot_agent::host::{fork, stdout};
+use cfn_boot_runtime::aws::Access;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
 use cloud_init::Actions;
 use director::Director;
-use machine::{Cgroup, Privilege, nspawn};
+use machine::{Cgroup, PrivatePaths, Privilege, nspawn};
 use scenario::Work;
 
 pub struct Options {
     pub root: PathBuf,
     pub network: Network,
+    /// How the caller reaches AWS. The steps never get it.
+    pub access: Access,
+    pub reads_aws: bool,
     pub boots_systemd: bool,
     pub fakes: Vec<String>,
     pub skip: Vec<String>,
@@ -80,13 +82,19 @@ pub struct Rehearsal {
     /// `None` if the steps are rehearsed without user data.
     actions: Option<Actions>,
     stubs: Stubs,
+    private: PrivatePaths,
     options: Options,
 }
 
 impl Rehearsal {
-    pub fn new(scenario: Scenario, update: Option<Update>, stubs: Stubs, options: Options) -> Result<Self> {
+    pub fn new(scenario: Scenario, update: Option<Update>, mut stubs: Stubs, options: Options) -> Result<Self> {
+        if options.reads_aws {
+            let scenarios = [&scenario].into_iter().chain(update.as_ref().map(|update| &update.scenario));
+            read_aws::add_to(&mut stubs, scenarios, &options.access)?;
+        }
+        let private = PrivatePaths::of_caller(options.access.credential_file.as_deref()).below(&options.root);
         let actions = if let Work::UserData(bytes) = &scenario.work { Some(Actions::read(bytes)?) } else { None };
-        let rehearsal = Self { scenario, update, actions, stubs, options };
+        let rehearsal = Self { scenario, update, actions, stubs, private, options };
         rehearsal.scenarios().flat_map(|scenario| &scenario.secrets).for_each(|secret| log::hide(secret));
         Ok(rehearsal)
     }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stack::{self, Resource, Stack};
 use super::stubs::{self, Stubs};
-use super::waiting::{Condition, HANDLE_BUCKETS, handle_url};
-use super::wiring::AWS_TOOLS;
+use super::waiting::{Condition, handle_url};
 use cfn_boot_agent::apply::{self, Caller};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::origin::{Found, Selection, Text, TrailingCommand, trailing_command, user_data};
@@ -40,6 +39,8 @@ pub enum Work {
     Steps {
         config_sets: Vec<String>,
         command: Vec<String>,
+        /// What applies them on an instance.
+        caller: Caller,
     },
     UserData(Vec<u8>),
 }
@@ -92,7 +93,7 @@ impl Scenario {
                     .insert(stack.own.clone(), Resource { metadata: Some(metadata.clone()), ..Resource::default() })
             }
         }
-        let work = Work::Steps { config_sets: loaded.config_sets.clone(), command };
+        let work = Work::Steps { config_sets: loaded.config_sets.clone(), command, caller };
         Ok(Self { stack, work, applied: vec![metadata], secrets, omitted, stubbed: Vec::new() })
     }
 
@@ -163,13 +164,21 @@ impl Scenario {
 
     /// The steps alone, as an update applies them: user data does not run again.
     pub fn of_update(found: &Found, selection: &Selection, stack: Stack) -> Result<Self> {
-        let work = Work::Steps { config_sets: found.loaded.config_sets.clone(), command: Vec::new() };
-        Ok(Self { work, omitted: Vec::new(), ..Self::of_steps(found, selection, stack)? })
+        let mut scenario = Self { omitted: Vec::new(), ..Self::of_steps(found, selection, stack)? };
+        if let Work::Steps { command, .. } = &mut scenario.work {
+            command.clear();
+        }
+        Ok(scenario)
     }
 
     /// Empty for the default set, and for user data.
     pub fn config_sets(&self) -> &[String] {
         if let Work::Steps { config_sets, .. } = &self.work { config_sets } else { &[] }
+    }
+
+    /// What applies the steps. User data makes its own calls.
+    pub fn caller(&self) -> Caller {
+        if let Work::Steps { caller, .. } = self.work { caller } else { Caller::CfnInit }
     }
 
     /// The wait conditions whose handles it uses.
@@ -193,20 +202,6 @@ impl Scenario {
         !self.configs().is_empty()
     }
 
-    /// The objects in S3 whose URLs are written out in its text.
-    pub fn objects_in_text(&self) -> Vec<Location> {
-        let is_end = |c: char| c.is_whitespace() || "\"'`;|&<>()=\\".contains(c);
-        let words = self.texts().into_iter().flat_map(|text| text.split(is_end));
-        let is_plain = |word: &&str| {
-            word.starts_with("http")
-                && !word.contains('$')
-                && !word.contains(AWS_TOOLS)
-                && !word.contains(HANDLE_BUCKETS)
-        };
-        let locations = words.filter(is_plain).filter_map(|word| Location::parse(word).ok()).map(stubs::normalised);
-        locations.filter(|location| matches!(location, Location::S3 { .. })).collect()
-    }
-
     /// All of its text.
     pub fn texts(&self) -> Vec<&str> {
         let user_data = if let Work::UserData(bytes) = &self.work { str::from_utf8(bytes).ok() } else { None };
@@ -222,15 +217,20 @@ impl Scenario {
             .collect()
     }
 
-    /// What the metadata downloads, in any of its configs.
+    /// The same as `sources`, with each S3 object as `s3://BUCKET/KEY`.
     pub fn locations(&self) -> Vec<Location> {
+        self.sources().into_iter().map(stubs::normalised).collect()
+    }
+
+    /// What the metadata downloads, in any of its configs.
+    pub fn sources(&self) -> Vec<Location> {
         let configs = self.configs();
         let archives = configs.iter().flat_map(|config| entries_in(config, &["sources"])).map(|entry| &entry.node);
         let items =
             || configs.iter().flat_map(|config| entries_in(config, &["files", "commands"])).map(|entry| &entry.node);
         let secrets = items().flat_map(|item| entries_in(item, &["secrets"])).map(|entry| &entry.node);
         let all = archives.chain(items()).map(|item| item.get("source").unwrap_or(item)).chain(secrets);
-        all.filter_map(|node| Location::parse(node.text()?).ok()).map(stubs::normalised).collect()
+        all.filter_map(|node| Location::parse(node.text()?).ok()).collect()
     }
 
     fn configs(&self) -> Vec<Node> {

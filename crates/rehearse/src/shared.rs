@@ -33,6 +33,8 @@ pub enum Note {
     /// Of what applies an update, such as a hook of cfn-hup, by its name.
     ActionBegan(String),
     ActionEnded(String, Option<Failure>),
+    /// A host name could not be looked up, since there is no way out.
+    NeededNetwork,
     /// The `--region` of a cfn-boot process.
     Region(String),
     /// A process that user data left behind was still there when the wait for a signal ended.
@@ -75,11 +77,13 @@ pub enum StepEvent {
 pub struct Settings {
     /// The stand-in for IMDS and AWS.
     pub address: SocketAddr,
+    pub network_variables: Vec<(String, String)>,
     pub skip: Vec<String>,
     pub fakes: Vec<String>,
     pub stubbed_urls: Vec<String>,
     /// Whether user data runs.
     pub is_full: bool,
+    /// Whether there is no way out, by choice or not.
     pub is_offline: bool,
     pub grace: Duration,
     pub has_systemd: bool,
@@ -96,13 +100,16 @@ impl Settings {
         format!("http://{}", self.address)
     }
 
-    /// What sends AWS's SDKs and its CLI to the stand-in.
-    pub fn environment(&self) -> [(&'static str, String); 2] {
-        [("AWS_ENDPOINT_URL", self.url()), ("AWS_EC2_METADATA_SERVICE_ENDPOINT", self.url())]
+    /// The variables that every process in the sandbox gets. The first two send AWS's SDKs and its CLI to the stand-in.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let own = ["AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"].map(|name| (name.to_owned(), self.url()));
+        own.into_iter().chain(self.network_variables.clone()).collect()
     }
 
+    #[cfg(test)]
     pub fn for_test(is_full: bool, is_offline: bool) -> Self {
         Self {
+            network_variables: Vec::new(),
             address: ([127, 0, 0, 1], 9).into(),
             skip: Vec::new(),
             fakes: Vec::new(),

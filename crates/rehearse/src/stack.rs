@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::waiting::Waiting;
+use super::waiting::{self, Waiting};
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{Document, Entry, Finding, Inputs, JsonStyle, Node, Rule};
 
 pub const INSTANCE_ID: &str = "i-0123456789abcdef0";
@@ -55,6 +56,7 @@ pub struct Resource {
 impl Stack {
     /// Gives a plausible value to each pseudo parameter that `inputs` lacks. `name` is the default for the stack's.
     pub fn new(inputs: &mut Inputs, name: &str, template: &str) -> Self {
+        waiting::replace_real_handles(inputs);
         let is_named = inputs.contains_key("AWS::StackName");
         let is_region_named = inputs.contains_key("AWS::Region");
         let is_account_made_up = !inputs.contains_key("AWS::AccountId") && template.contains("AWS::AccountId");
@@ -124,6 +126,11 @@ impl Stack {
         let could_be =
             !self.is_named && !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         name == self.name || name == self.id || could_be
+    }
+
+    /// Whether its name has the made-up account in it. If it exists, it is somebody else's.
+    pub fn has_made_up(&self, location: &Location) -> bool {
+        self.is_account_made_up && location.to_string().contains(&self.account)
     }
 
     pub fn waiting(&self) -> Vec<&str> {

@@ -1,7 +1,8 @@
 //! Local files in place of what only AWS has: those that `--stub` names, and CDK's assets.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Cursor, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,8 @@ pub struct Stub {
     path: PathBuf,
     /// Of a secret or a parameter. It is read at once, so that it can come from a pipe.
     value: Vec<u8>,
+    /// For what `--read-aws` has fetched: the file at `path`, which has no other name.
+    fetched: Option<File>,
 }
 
 /// An object or a download.
@@ -66,6 +69,15 @@ impl Stubs {
                 self.assets.extend(keys.map(|key| (key.to_owned(), directory.join(path))));
             }
         }
+    }
+
+    /// Adds what `--read-aws` has fetched: the value of a secret or a parameter, or the file with an object.
+    pub fn add_real(&mut self, location: Location, value: Vec<u8>, file: File) {
+        if location.is_secret() {
+            log::hide_fetched(None, &value);
+        }
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd()).into();
+        self.given.push(Stub { location, path, value, fetched: Some(file) });
     }
 
     pub fn paths(&self) -> Vec<&Path> {
@@ -147,6 +159,13 @@ impl Stubs {
         }
     }
 
+    /// Stubs for single keys of a secret do not count.
+    pub fn has_whole(&self, location: &Location) -> bool {
+        let Location::Secret(reference) = location else { return self.has(location) };
+        let found = SecretReference::parse(reference).ok().and_then(|reference| self.secret(reference));
+        found.is_some_and(|(stubs, _)| stubs.iter().any(|stub| stub.location.json_key().is_none()))
+    }
+
     pub fn has(&self, location: &Location) -> bool {
         match location {
             Location::Web(url) => url.parse().is_ok_and(|url| self.for_url(&url).is_some()),
@@ -157,6 +176,10 @@ impl Stubs {
 }
 
 impl Stub {
+    pub fn is_real(&self) -> bool {
+        self.fetched.is_some()
+    }
+
     fn read(flag: &str) -> Result<Self> {
         let usage = || {
             Failure::new("expected LOCATION=PATH, where LOCATION starts with secretsmanager:, ssm:, s3:// or https://")
@@ -173,9 +196,14 @@ impl Stub {
                     value.pop();
                 }
                 log::hide_fetched(location.json_key(), &value);
-                Ok(Self { location, path: PathBuf::new(), value })
+                Ok(Self { location, path: PathBuf::new(), value, fetched: None })
             }
-            _ => Ok(Self { location, path: Path::new(path).canonicalize().or_fail(cannot_read)?, value: Vec::new() }),
+            _ => Ok(Self {
+                location,
+                path: Path::new(path).canonicalize().or_fail(cannot_read)?,
+                value: Vec::new(),
+                fetched: None,
+            }),
         }
     }
 }
@@ -183,6 +211,12 @@ impl Stub {
 impl<'a> Found<'a> {
     fn stub(stub: &'a Stub) -> Self {
         Self { stub: Some(stub), path: &stub.path }
+    }
+
+    /// With its size, if it is a plain file.
+    pub fn file(&self) -> Option<(File, u64)> {
+        let size = self.path.metadata().ok().filter(|found| found.is_file())?.len();
+        Some((File::open(self.path).ok()?, size))
     }
 
     /// A directory comes as a zip archive, as CDK uploads it.

@@ -9,7 +9,7 @@ use super::programs::write;
 use super::scenario::Scenario;
 use super::wiring::StepLog;
 use super::work;
-use crate::shared::{self, DIRECTORY, NOTES, Note, Settings};
+use crate::shared::{self, DIRECTORY, NOTES, Note};
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::programs;
@@ -42,8 +42,8 @@ pub enum Forecast {
 }
 
 /// Lets cfn-hup look at the stack once, if the boot has configured it. A hook's failure is recorded, and not returned.
-pub fn poll(settings: &Settings) -> Result<u8> {
-    let mut runner = work::as_a_service(settings)?;
+pub fn poll() -> Result<u8> {
+    let mut runner = work::as_a_service()?;
     if Path::new(HUP_CONFIG).exists() {
         // cfn-hup has shown why it could not start, and `apply` then finds that no hook ran.
         _ = run_own(&["hup", "--no-daemon"], "cfn-hup", &mut runner);
@@ -52,15 +52,15 @@ pub fn poll(settings: &Settings) -> Result<u8> {
 }
 
 /// `metadata` is JSON text.
-pub fn apply(metadata: &str, config_sets: &[String], settings: &Settings) -> Result<u8> {
-    poll(settings)?;
+pub fn apply(metadata: &str, config_sets: &[String]) -> Result<u8> {
+    poll()?;
     let shared = Path::new(DIRECTORY);
     if shared::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_))) {
         return Ok(0);
     }
     let (file, sets) = (format!("{DIRECTORY}/update.json"), format!("--configsets={}", config_sets.join(",")));
     write(Path::new(&file), metadata, 0o600).or_fail(|| "cannot store the new metadata")?;
-    let mut runner = work::as_a_service(settings)?;
+    let mut runner = work::as_a_service()?;
     StepLog.action_started(CFN_INIT);
     let ended = run_own(&["init", &sets, &file], CFN_INIT, &mut runner);
     StepLog.action_ended(CFN_INIT, ended.as_ref().err());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use cfn_boot_template::{Document, Entry, Node};
+use cfn_boot_template::{Document, Entry, Inputs, Node};
 
 /// How the name of every bucket of wait condition handles starts.
 pub const HANDLE_BUCKETS: &str = "cloudformation-waitcondition";
@@ -71,7 +71,33 @@ impl Waiting {
     }
 }
 
+/// The URL of a real handle needs no keys, so it must not get into the sandbox.
+pub fn replace_real_handles(inputs: &mut Inputs) {
+    for (name, value) in inputs.iter_mut().filter(|(_, value)| value.contains(HANDLE_BUCKETS) && value.contains('?')) {
+        *value = handle_url(name);
+    }
+}
+
+/// The same for the handles that are written out, as in the metadata of a live stack: they lose their signatures.
+pub fn without_signatures(text: &str) -> String {
+    const SIGNATURE: &str = "Signature=";
+    let unsigned = |word: &str| {
+        let (before, rest) = word.split_once(SIGNATURE).filter(|(before, _)| before.contains(HANDLE_BUCKETS))?;
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "%+/=".contains(c));
+        Some(format!("{before}{SIGNATURE}rehearsal{after}"))
+    };
+    text.split_inclusive(char::is_whitespace).map(|word| unsigned(word).unwrap_or_else(|| word.to_owned())).collect()
+}
+
 /// Like a real URL, this one does not survive a shell without quotes.
 pub fn handle_url(name: &str) -> String {
     format!("http://{HANDLE_BUCKETS}.s3.amazonaws.com/{name}?Expires=4102444800&Signature=rehearsal")
+}
+
+#[test]
+fn only_a_handle_loses_its_signature() {
+    let text = |signature| {
+        format!("curl 'https://{HANDLE_BUCKETS}-x.s3.amazonaws.com/h?X-Amz-Signature={signature}&a=b' /o?Signature=s\n")
+    };
+    assert_eq!(without_signatures(&text("a%2Bb/c=")), text("rehearsal"));
 }

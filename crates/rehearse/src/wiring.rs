@@ -1,14 +1,13 @@
 //! What the sandbox gives the agent: a step filter, a transport, a signal sink and a listener.
 
 use std::ffi::CString;
-use std::net::{IpAddr, ToSocketAddrs};
 use std::path::Path;
 use std::process;
 use std::sync::Arc;
 
 use url::{Position, Url};
 
-use crate::hosts::is_aws;
+use crate::hosts::{is_aws, is_loopback};
 use crate::shared::{self, DIVERTED, Note, Settings, StepEvent, note_step};
 use crate::stubs::is_same;
 use cfn_boot_agent::apply::Listener;
@@ -25,10 +24,10 @@ use cfn_boot_template::plan::{Label, Plan, Step};
 
 pub const AWS_TOOLS: &str = "aws-cfn-bootstrap";
 
-/// In a sandbox, gives this process the stand-in's address, which sudo may have removed. Call it before any thread starts.
+/// In a sandbox, gives this process the sandbox's variables, which sudo may have removed. Call it before any thread starts.
 pub fn join() {
     for (name, value) in Settings::read().iter().flat_map(Settings::environment) {
-        if std::env::var_os(name).is_none() && !threads::have_started() {
+        if std::env::var_os(&name).is_none() && !threads::have_started() {
             // SAFETY: there is no other thread that could be reading the environment.
             unsafe { std::env::set_var(name, value) };
         }
@@ -98,7 +97,7 @@ impl Transport for Settings {
         let is_stubbed =
             self.stubbed_urls.iter().filter_map(|stub| Url::parse(stub).ok()).any(|stub| is_same(&stub, url));
         // Offline, the stand-in refuses at once and names the stub, where a download would be retried for minutes.
-        let is_wanted = is_stand_in(url, self) || is_stubbed || is_aws(host) || (self.is_offline && !is_local(host));
+        let is_wanted = is_stand_in(url, self) || is_stubbed || is_aws(host) || (self.is_offline && !is_loopback(host));
         at_stand_in(url, self).filter(|_| is_wanted)
     }
 
@@ -117,11 +116,6 @@ fn at_stand_in(url: &Url, settings: &Settings) -> Option<Url> {
     }
     let rest = &url[Position::BeforeHost..Position::AfterQuery];
     Url::parse(&format!("{}{DIVERTED}{}/{rest}", settings.url(), url.scheme())).ok()
-}
-
-fn is_local(host: &str) -> bool {
-    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-    (host.trim_matches(['[', ']']), 0).to_socket_addrs().is_ok_and(|mut all| all.any(|found| is_own(found.ip())))
 }
 
 impl StepFilter for Settings {
@@ -192,7 +186,7 @@ fn adapted(step: &Step, settings: &Settings) -> Option<Action> {
         // `env` replaces the whole environment.
         Action::Command(command) if !command.env.is_empty() => {
             for (name, value) in settings.environment() {
-                command.env.entry(name.to_owned()).or_insert(value);
+                command.env.entry(name).or_insert(value);
             }
         }
         // They would replace this program.

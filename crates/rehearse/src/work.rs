@@ -1,6 +1,7 @@
 //! What runs inside the copy: the steps alone, a boot with user data, a test, or a shell.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -13,12 +14,13 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use super::cloud_init::run::{self, Boot};
 use super::cloud_init::{Actions, Script};
 use super::health;
-use super::isolation::{Environment, set_environment};
+use super::isolation;
+use super::machine::{Copy, LentFiles};
 use super::service::{self, Event};
 use super::wiring::{self, StepLog};
-use crate::shared::{self, DIRECTORY, Note, Settings};
+use crate::shared::{self, DIRECTORY, Note, Settings, StepEvent};
 use cfn_boot_agent::apply::services::expected::History;
-use cfn_boot_agent::apply::{Caller, Engine, Listener, step_line};
+use cfn_boot_agent::apply::{Caller, End, Engine, Listener, step_line};
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::{fork, programs, tree, units};
 use cfn_boot_agent::journal::{self, Record, StartingPoint, StepResult};
@@ -33,35 +35,48 @@ fn logs() -> Layout {
     Layout::Private(Path::new(DIRECTORY).join("logs"))
 }
 
-/// `directory` is the caller's own.
-pub fn steps(plan: &Plan, directory: &Path, settings: &Settings) -> u8 {
-    as_the_caller(directory, settings);
-    apply(plan, settings)
-}
-
-fn apply(plan: &Plan, settings: &Settings) -> u8 {
+/// Applies a plan as `caller` would, but goes on at once where that would wait for a reboot.
+pub fn steps(plan: &Plan, caller: Caller, settings: &Settings) -> u8 {
+    umask(Mode::from_bits_truncate(0o022));
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
     let aws = Aws::through(wiring.transport.clone(), Access::default());
-    let mut progress = Progress { plan, settings, history: History::default() };
-    match Engine::new(plan, aws, &wiring, &mut progress, Caller::CfnInit).run(&StartingPoint::default()) {
-        Ok(_) => {
-            health::look_at_services(plan, &progress.history, &mut Runner::new(&wiring.layout, Box::new(drop)));
-            0
-        }
-        Err(failed) => {
-            log::print(
-                log::fit_to_show(&step_line(&plan.steps[failed.step].label, StepResult::Failed.word(), None)) + "\n",
-            );
-            failed.failure.exit_code
+    let mut progress = Progress { plan, settings, history: History::default(), next: 0 };
+    loop {
+        let start = StartingPoint { step: progress.next, ..StartingPoint::default() };
+        match Engine::new(plan, aws.clone(), &wiring, &mut progress, caller).run(&start) {
+            Ok(End::Completed) => break,
+            Ok(End::AwaitingReboot) => {
+                log::say("The steps go on without the reboot, which --full plays.");
+                let label = plan.steps[progress.next - 1].label.clone();
+                shared::note_step(&StepEvent::Omitted {
+                    label,
+                    what: "the reboot after it; --full plays it".to_owned(),
+                });
+            }
+            Ok(End::ShuttingDown) => {
+                log::error(Failure::new("a step has shut the sandbox down").advise("--full plays reboots"));
+                return exit::FAILURE;
+            }
+            Err(failed) => {
+                let line = step_line(&plan.steps[failed.step].label, StepResult::Failed.word(), None);
+                log::print(log::fit_to_show(&line) + "\n");
+                return failed.failure.exit_code;
+            }
         }
     }
+    if caller == Caller::CfnInit {
+        health::look_at_services(plan, &progress.history, &mut Runner::new(&wiring.layout, Box::new(drop)));
+    }
+    0
 }
 
 struct Progress<'a> {
     plan: &'a Plan,
     settings: &'a Settings,
     history: History,
+    /// The first step that has not finished.
+    next: usize,
 }
 
 impl Listener for Progress<'_> {
@@ -76,6 +91,7 @@ impl Listener for Progress<'_> {
     fn record(&mut self, record: Record) {
         StepLog.record(record.clone());
         let Record::StepFinished { step, result, seconds } = record else { return };
+        self.next = step + 1;
         self.history.skipped.extend((result == StepResult::Skipped).then_some(step));
         let step = &self.plan.steps[step];
         let line = match wiring::omission(step, self.settings) {
@@ -106,7 +122,7 @@ fn enabled_units() -> BTreeSet<String> {
 
 /// One boot, until nothing is left that could send a signal. `enabled_before` is what `prepare_first_boot` returned.
 pub fn boot(actions: &Actions, boot: Boot, enabled_before: &BTreeSet<String>, settings: &Settings) -> Result<u8> {
-    let mut runner = as_a_service(settings)?;
+    let mut runner = as_a_service()?;
     let mut actions = actions.clone();
     if boot == Boot::Later {
         // multi-user.target would start the real machine's services too.
@@ -125,14 +141,15 @@ pub fn boot(actions: &Actions, boot: Boot, enabled_before: &BTreeSet<String>, se
         }
     }
     // The engine starts threads.
-    run::perform(&actions, boot, &mut runner, |plan| fork::ask(|| Ok(apply(plan, settings))).map(drop));
+    run::perform(&actions, boot, &mut runner, |plan| {
+        fork::ask(|| Ok(steps(plan, Caller::CfnInit, settings))).map(drop)
+    });
     await_background(settings);
     Ok(0)
 }
 
-/// Gives this process the environment that a service has on an instance.
-pub fn as_a_service(settings: &Settings) -> Result<Runner> {
-    set_environment(Environment::Boot, settings);
+/// Makes this process like a service on an instance.
+pub fn as_a_service() -> Result<Runner> {
     umask(Mode::from_bits_truncate(0o022));
     tree::adopt_orphans();
     // Scripts and `cfn-boot run` take this for a sign of systemd, which an instance has.
@@ -168,11 +185,33 @@ fn await_background(settings: &Settings) {
     }
 }
 
+/// What the caller's own commands get, and the steps do not.
+pub struct CallerContext {
+    directory: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+    files: LentFiles,
+}
+
+impl CallerContext {
+    /// Call it outside the copy.
+    pub fn for_command(words: &[String], copy: &Copy) -> Self {
+        let directory = std::env::current_dir().unwrap_or_default();
+        let files = LentFiles::for_command(words, &directory, &copy.homes);
+        Self { directory, variables: isolation::callers_variables(), files }
+    }
+
+    fn enter(&self) -> Result<()> {
+        self.files.attach().or_fail(|| "cannot bring the working directory into the copy")?;
+        _ = std::env::set_current_dir(&self.directory);
+        Ok(())
+    }
+}
+
 /// The command after `--`. Its output is its own, and is not masked.
-pub fn test(words: &[String], directory: &Path, settings: &Settings) -> Result<u8> {
-    as_the_caller(directory, settings);
+pub fn test(words: &[String], context: &CallerContext) -> Result<u8> {
+    context.enter()?;
     let Some((program, arguments)) = words.split_first() else { return Ok(0) };
-    match Command::new(program).args(arguments).status() {
+    match Command::new(program).args(arguments).envs(context.variables.clone()).status() {
         Ok(status) => Ok(status
             .code()
             .and_then(|code| code.try_into().ok())
@@ -184,10 +223,11 @@ pub fn test(words: &[String], directory: &Path, settings: &Settings) -> Result<u
     }
 }
 
-/// At a command that has failed, the shell has its environment and its directory.
-pub fn shell(failed: Option<&Step>, directory: &Path, settings: &Settings) -> Result<u8> {
-    as_the_caller(directory, settings);
+/// The shell has the environment of a step. At a command that has failed, it has that one's, and its directory.
+pub fn shell(failed: Option<&Step>, context: &CallerContext) -> Result<u8> {
+    context.enter()?;
     let mut shell = Command::new(programs::require(&["bash", "sh"])?);
+    shell.envs(context.variables.iter().filter(|(name, _)| name == "TERM").cloned());
     if let Some(Action::Command(command)) = failed.map(|step| &*step.action) {
         shell.envs(&command.env);
         command.cwd.iter().map(PathBuf::from).filter(|cwd| cwd.is_dir()).for_each(|cwd| _ = shell.current_dir(cwd));
@@ -196,9 +236,4 @@ pub fn shell(failed: Option<&Step>, directory: &Path, settings: &Settings) -> Re
         "This shell is inside the rehearsal, and its logs are in {DIRECTORY}/logs. Exit it to discard all changes."
     ));
     shell.status().map(|_| 0).or_fail(|| "cannot start a shell")
-}
-
-fn as_the_caller(directory: &Path, settings: &Settings) {
-    set_environment(Environment::Inherited, settings);
-    _ = std::env::set_current_dir(directory);
 }

@@ -42,7 +42,13 @@ pub fn main(mut flags: Flags) -> Result<u8> {
     let (scenario, update) = fork::ask(|| read(&flags, &stubs))?;
     let options = Options {
         root: flags.root,
-        network: if flags.offline { Network::LoopbackOnly } else { Network::Shared },
+        network: match (flags.offline, flags.host_network) {
+            (true, _) => Network::Offline,
+            (_, true) => Network::Host,
+            _ => Network::Own,
+        },
+        access: flags.source.aws.access(),
+        reads_aws: flags.read_aws,
         boots_systemd: flags.systemd,
         fakes: flags.fake,
         skip: flags.skip,

@@ -11,13 +11,13 @@ use cfn_boot_template::model::parse_duration;
 
 /// Boot a template for real in a throwaway copy of this machine, and show what it changed
 ///
-/// Nothing is signalled. Without --full or --offline, whatever has no --stub comes from AWS, with your credentials.
-/// The verdict says what was skipped, faked or not run. It exits
-/// with the code of COMMAND, or else with the code that the boot would have had. It protects against accidents, but is
-/// not a sandbox for a malicious template.
+/// The steps get none of your variables, keys or home directory, and a network of their own, in which a stand-in plays
+/// IMDS and AWS. Nothing is signalled. The verdict says what was skipped, faked or not run. It exits with the code of
+/// COMMAND, or else with the code that the boot would have had. It protects against accidents, and not against a
+/// malicious template.
 #[derive(Args)]
 pub struct Flags {
-    /// Run the user data as cloud-init would, against a stand-in for AWS, and report the signal that it sends
+    /// Run the user data as cloud-init would, and report the signal that it sends
     #[arg(long, conflicts_with_all = ["configsets", "user_data"], requires = "file")]
     pub full: bool,
     /// Boot the sandbox's systemd, so that services start and waitFor checks run; needs root and systemd-nspawn
@@ -29,6 +29,12 @@ pub struct Flags {
     /// Run the steps with no network except loopback
     #[arg(long)]
     pub offline: bool,
+    /// Share this machine's network, with its loopback services and its ports; needs root
+    #[arg(long, conflicts_with = "offline")]
+    pub host_network: bool,
+    /// Fetch the private objects, secrets and parameters that the metadata names, with your credentials
+    #[arg(long)]
+    pub read_aws: bool,
     /// Use a local file for a secret, a parameter, an object or a URL: secretsmanager:db=db.json
     #[arg(long, value_name = "LOCATION=PATH")]
     pub stub: Vec<String>,

@@ -63,14 +63,15 @@ YAML
 app '/bin/sleep 323' && mv "$ROOT/init.yaml" /run/old.yaml
 app '/bin/sleep 324'
 exits 0 "$BINARY" rehearse --systemd --strict --root "$ROOT" "$ROOT/init.yaml" --from /run/old.yaml -- pgrep -fx '/bin/sleep 324'
+# The steps of a bare document are applied as cfn-boot run would apply them, so a dead service is a failure.
 app /nosuch/app
 echo '    waitFor: {crash: {command: systemctl is-failed app}}' >>"$ROOT/init.yaml"
-exits 1 "$BINARY" rehearse --systemd --strict --root "$ROOT" "$ROOT/init.yaml"
+exits 1 "$BINARY" rehearse --systemd --root "$ROOT" "$ROOT/init.yaml"
 says 'warning: the unit app.service has failed'
 says '\| .*/nosuch/app'
 app '/bin/sleep 0.8'
-exits 1 "$BINARY" rehearse --systemd --strict --root "$ROOT" "$ROOT/init.yaml"
-says 'warning: the service app is inactive'
+exits 1 "$BINARY" rehearse --systemd --root "$ROOT" "$ROOT/init.yaml"
+says 'error: .*the service app is inactive'
 
 # An update while the copy's own cfn-hup service runs.
 cat >/run/hup.yaml <<'YAML'

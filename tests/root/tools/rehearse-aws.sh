@@ -1,10 +1,11 @@
 #!/bin/bash
-# Without --full or --offline, whatever has no stub comes from the caller's AWS. Signals never go there.
+# The steps get nothing of the caller's. With --read-aws, they get what the metadata names, and still no keys.
 # shellcheck disable=SC2016 source=tests/root/verbs.sh
 . "${0%/*}/../verbs.sh"
 
 mkdir -p "$AWS/www/private" "$AWS/secrets" /root/.aws
 echo real-object >"$AWS/www/private/app"
+echo real-other >"$AWS/www/private/other"
 printf real-parameter >"$AWS/secrets/key"
 printf '{"user": "real-user", "password": "real-password"}' >"$AWS/secrets/db"
 printf '[work]\naws_access_key_id=keys\naws_secret_access_key=keys-secret\n' >/root/.aws/credentials
@@ -16,86 +17,105 @@ files:
   /etc/app/b: {source: "ssm:/key"}
   /etc/app/c: {source: "secretsmanager:db:SecretString:user"}
   /etc/app/d: {source: "secretsmanager:db:SecretString:password"}
-commands: {a: {command: 'test "$(cat /etc/app/? | tr -d "\n")" = "$WANTED"'}}
 YAML
-export WANTED=real-objectreal-parameterreal-userreal-password
-AWS_PROFILE=work exits 0 cfn-boot rehearse /init.yaml
+# reads CODE FLAG...
+reads() { exits "$1" cfn-boot rehearse /init.yaml --read-aws "${@:2}" -- sh -c 'cat /etc/app/? | tr -d "\n"'; }
+AWS_PROFILE=work exits 1 cfn-boot rehearse /init.yaml
+says 'pass --stub s3://private/app=FILE, or --read-aws'
+test ! -s "$AWS/requests"
+AWS_PROFILE=work reads 0
 says 'The boot would signal SUCCESS and exit with 0'
-AWS_ACCESS_KEY_ID=keys AWS_SECRET_ACCESS_KEY=keys-secret exits 0 cfn-boot rehearse /init.yaml
-exits 0 cfn-boot rehearse /init.yaml --access-key keys --secret-key keys-secret
-exits 0 cfn-boot rehearse /init.yaml --credential-file keys
+says '^real-objectreal-parameterreal-userreal-password'
+AWS_ACCESS_KEY_ID=keys AWS_SECRET_ACCESS_KEY=keys-secret reads 0
+reads 0 --access-key keys --secret-key keys-secret
+reads 0 --credential-file keys
 same "$(grep -c 'GET /private/app keys' "$AWS/requests")" 4
 touch "$AWS/role"
-exits 0 cfn-boot rehearse /init.yaml --role app
+reads 0 --role app
 grep -q 'GET /private/app role' "$AWS/requests"
 
 # Stubs and the real thing, side by side.
 echo local-value >stub && echo '{"user": "stub-user"}' >db.json
-WANTED=local-valuereal-parameterreal-userlocal-value exits 0 cfn-boot rehearse /init.yaml \
-  --stub s3://private/app=stub --stub secretsmanager:db:SecretString:password=stub --stub ssm:/typo=stub
+reads 0 --stub s3://private/app=stub --stub secretsmanager:db:SecretString:password=stub --stub ssm:/typo=stub
+says '^local-valuereal-parameterreal-userlocal-value'
 says 'warning: the stub for ssm:/typo was not used'
-exits 1 cfn-boot rehearse /init.yaml --stub secretsmanager:db=db.json
-says 'the stub has no key "password"'
+reads 1 --stub secretsmanager:db=db.json
+says 'no key "password"'
 rm "$AWS/secrets/key"
-exits 1 cfn-boot rehearse /init.yaml
+reads 1
 says ParameterNotFound
 says '^  --stub ssm:/key=FILE$'
 
-# Commands have the caller's variables, files and hosts, and what the template wrote is not changed.
+# A command can neither read another object, nor write one. A real secret is masked.
 config <<'YAML'
-files: {/etc/imds: {content: "http://169.254.169.254/latest"}}
+files: {/etc/app/a: {source: "s3://private/app"}}
 commands:
-  a: {command: 'test "$AWS_PROFILE" = work -a -s /root/.aws/credentials -a -x /opt/aws/bin/cfn-boot'}
-  b: {command: '! grep -q amazonaws /etc/hosts', test: 'test -z "$OFFLINE"'}
-  c: {command: 'test -z "$AWS_ENDPOINT_URL" && grep -q "//169[.]" /etc/imds', env: {A: b}, test: 'test -z "$OFFLINE"'}
+  a: {command: '! curl -fsS $AWS_ENDPOINT_URL/private/other && curl -fsS -T /etc/issue $AWS_ENDPOINT_URL/private/app'}
+  b: {command: 'login-tool $PW', secrets: {PW: "secretsmanager:db:SecretString:password"}}
 YAML
-AWS_PROFILE=work exits 0 cfn-boot rehearse /init.yaml
-AWS_PROFILE=work exits 0 cfn-boot rehearse /init.yaml --offline --skip c
-echo '{"greeting": "from-the-stack"}' >"$AWS/metadata/Other"
-config <<<'commands: {a: {command: "cfn-get-metadata --stack web --resource Other | grep from-the-stack"}}'
+: >"$AWS/requests"
+reads 0 --fake login-tool
+says '^  the upload to s3://private/app$'
+not says real-password
+not grep -E 'other|PUT /private' "$AWS/requests"
+
+# No variable, argument, descriptor or file of the caller, under sudo and without root too. The test has its directory.
+useradd --uid 4100 --home-dir /srv/me --create-home me
+mkdir -p /srv/me/{.ssh,project} /home/other/.aws
+echo keys-secret | tee /srv/me/{notes,.ssh/key} /home/other/.aws/credentials /srv/token >/dev/null
+printf '#!/bin/sh\ntest ! -e ../notes && echo "tested with $MINE: $(cat /etc/stub)"\n' | install /dev/stdin /srv/me/project/test
+cp stub /srv/me/project && chown -R me /srv/me /home/other /srv/token
+config <<'YAML'
+files: {/etc/imds: {content: "http://169.254.169.254/latest"}, /etc/stub: {source: "s3://private/app"}}
+commands:
+  a: {command: 'test -z "$HOME$MINE" -a "$PWD" = / -a ! -e /dev/fd/7 -a -z "$(ls -A /srv/me)$(ls -A /root)"'}
+  b: {command: '! grep -s "keys-secre[t]" /proc/[0-9]*/environ /proc/[0-9]*/cmdline | grep .'}
+  c: {command: 'test ! -e /home/other/.aws -a ! -e /srv/token', test: 'grep -q 4294967295 /proc/self/uid_map'}
+  d: {command: 'grep -q "//169[.]" /etc/imds'}
+YAML
+cd /srv/me/project
+for caller in 'SUDO_UID=4100' 'HOME=/srv/me setpriv --reuid 4100 --regid 4100 --clear-groups'; do
+  # shellcheck disable=SC2086
+  exits 0 env MINE=mine AWS_SECRET_ACCESS_KEY=keys-secret AWS_WEB_IDENTITY_TOKEN_FILE=/srv/token $caller \
+    cfn-boot rehearse /init.yaml --stub s3://private/app=stub --access-key keys --secret-key keys-secret -- ./test 7</srv/token
+  says '^tested with mine: local-value$'
+done
+cd /root
+test -s /srv/token -a -s /home/other/.aws/credentials
+
+config <<<'commands: {a: {command: "true"}}'
 exits 0 cfn-boot rehearse -- /init.yaml
 exits 0 cfn-boot rehearse --stack web -- /init.yaml
 exits 1 cfn-boot rehearse --stack web --resource Server -- false
 
+# Signals go to the stand-in, whatever their address.
 config <<YAML
 commands:
-  a: {command: "cfn-signal -e 0 --stack other --resource Any --url $AWS_ENDPOINT_URL"}
-  b: {command: "cfn-signal -e 0 --reason done $AWS_ENDPOINT_URL/handle"}
-  c: {command: "cfn-boot run --stack web --resource Other --lifecycle-hook launch || true"}
+  a: {command: "cfn-signal -e 0 --stack web --resource Any --url $AWS_ENDPOINT_URL"}
+  b: {command: "cfn-signal -e 0 --reason done $AWS_ENDPOINT_URL/handle?Signature=s"}
 YAML
-exits 0 cfn-boot rehearse /init.yaml --stack web
-says '^  signal SUCCESS to other/Any$'
-says '^  signal SUCCESS to the wait handle done$'
-says '^  signal [A-Z]+ to the lifecycle hook launch'
-not grep -E 'SignalResource|CompleteLifecycleAction|PUT /handle' "$AWS/requests"
+exits 0 cfn-boot rehearse /init.yaml --host-network
+says '^  signal SUCCESS to web/Any$'
+says '^  signal SUCCESS to the wait handle handle \(done\)$'
+not grep -E 'SignalResource|PUT /handle' "$AWS/requests"
 
-# This plays AWS's CLI, as far as where it would send a call.
-printf '#!/bin/sh\necho "$AWS_ENDPOINT_URL" >>/endpoints\n[ "$1" != sts ]\n' >/usr/local/bin/aws && chmod +x /usr/local/bin/aws
-config <<'YAML'
-commands:
-  a: {command: aws s3 cp s3://private/app .}
-  b: {command: aws s3 cp s3://private/other .}
-  c: {command: [aws, cloudformation, signal-resource]}
-YAML
-exits 0 cfn-boot rehearse /init.yaml --stub s3://private/app=stub -- grep -nxF "$AWS_ENDPOINT_URL" /endpoints
-same "$(grep -E '^[0-9]:' <<<"$said")" "2:$AWS_ENDPOINT_URL"
-config <<<'commands: {a: {command: aws sts get-caller-identity}}'
-exits 1 cfn-boot rehearse /init.yaml
-says 'pass --stub for what it reads, or --fake aws'
-
-# A made-up account is not looked for in AWS, and the made-up stack is the stand-in's.
+# A real handle stays outside. A made-up account is not looked for in AWS, and the made-up stack is the stand-in's.
 cat >/t.yaml <<'YAML'
+Parameters: {Handle: {Type: String}}
 Resources:
   Server:
     Metadata:
       greeting: from-the-template
       AWS::CloudFormation::Init:
         configSets: {default: [stack], account: [account]}
-        stack: {commands: {a: {command: !Sub 'cfn-get-metadata -s ${AWS::StackName} -r Server -k greeting | grep from-the-'}}}
+        stack:
+          files: {/handle: {content: !Ref Handle}}
+          commands: {a: {command: !Sub 'cfn-get-metadata -s ${AWS::StackName} -r Server -k greeting | grep from-the-'}}
         account: {files: {/a: {source: !Sub 's3://app-${AWS::AccountId}/key'}}}
 YAML
 : >"$AWS/requests"
-exits 0 cfn-boot rehearse /t.yaml
-exits 1 cfn-boot rehearse /t.yaml -c account
+handle=(-p 'Handle=https://cloudformation-waitcondition-x.s3.amazonaws.com/h?Signature=real')
+exits 0 cfn-boot rehearse /t.yaml "${handle[@]}" -- grep Signature=rehearsal /handle
+exits 1 cfn-boot rehearse /t.yaml "${handle[@]}" -c account --read-aws
 says '^  --stub s3://app-123456789012/key=FILE$'
 test ! -s "$AWS/requests"

@@ -89,7 +89,7 @@ Content-Type: text/x-shellscript
 #!/bin/sh
 echo "script $HOME" >>/order
 imds=$(/etc/app/id)
-[ "$imds" = "$AWS_EC2_METADATA_SERVICE_ENDPOINT" ] && curl -fsS "$imds/latest/meta-data/placement/region" >>/order
+[ "$imds" = http://169.254.169.254 ] && curl -fsS "$AWS_EC2_METADATA_SERVICE_ENDPOINT/latest/meta-data/placement/region" >>/order
 --B--
 SCRIPT
 exits 0 full --region eu-west-1 -- sh -c 'xargs </order'

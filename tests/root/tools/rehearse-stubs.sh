@@ -39,22 +39,20 @@ YAML
 exits 0 cfn-boot rehearse /init.yaml --offline
 says 'The boot would signal SUCCESS and exit with 0'
 
-# With --full, the caller's credentials stay outside, and AWS's names lead to loopback.
+# With --full too, the caller's credentials stay outside, and AWS's names lead to the stand-in.
 user_data() { printf '#!/bin/sh\n%s\ncfn-signal -e $? --stack web --resource Server\n' "$1" >/user-data; }
 mkdir -p /root/.aws && touch /root/.aws/credentials
 user_data 'test -z "$AWS_PROFILE" -a ! -e /root/.aws'
 AWS_PROFILE=prod exits 0 cfn-boot rehearse --full /user-data -- getent hosts sts.us-east-1.amazonaws.com
-says '^127\.'
+says '^169\.254\.169\.252 '
 test -e /root/.aws/credentials
 
-# The filter that blocks the metadata address also blocks that loopback address, which is safe to try.
+# On the host's network, the filter that blocks the metadata address also blocks that loopback address, which is safe to try.
 python3 -m http.server 8080 &>/dev/null &
 eventually curl -fsS http://127.255.255.254:8080/
 user_data 'curl -fsS http://127.0.0.1:8080/ && ! curl -fsS http://127.255.255.254:8080/'
-for user in 0 4100; do
-  exits 0 setpriv --reuid $user --regid $user --clear-groups cfn-boot rehearse --full /user-data
-  says '^  a connection to AWS$'
-done
+exits 0 cfn-boot rehearse --full --host-network /user-data
+says '^  a connection to AWS$'
 
 # A log for CloudWatch Logs is taken, and discarded.
 printf '#!/bin/sh\ncfn-boot run --stack web --resource Server --log-group boots -- true\n' >/user-data

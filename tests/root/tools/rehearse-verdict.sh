@@ -113,7 +113,7 @@ says '[-]-root DIR'
 python3 -m http.server 8080 --bind 127.0.0.1 &>/dev/null &
 eventually curl -fsS http://127.0.0.1:8080/
 template "$signal"
-exits 1 cfn-boot rehearse --full --strict /t.yaml -- curl -fsS -o /dev/null http://localhost:8080/
+exits 1 cfn-boot rehearse --full --host-network --strict /t.yaml -- curl -fsS -o /dev/null http://localhost:8080/
 says 'listens on port 8080 already'
 exits 126 full -- /t.yaml
 

@@ -19,7 +19,7 @@ users: {web: {}}
 files: {/mnt/data/file: {content: new, owner: web}}
 commands:
   a: {command: 'test -e /opt/one && rm /etc/issue && systemctl start app && cfn-signal -e 0 --stack web --resource Server'}
-  b: {command: 'test -z "$HANG" || sleep 321'}
+  b: {command: 'test ! -e /mnt/data/hang || sleep 321'}
 services: {systemd: {app: {ensureRunning: true}}}
 YAML
 before=$(machine)
@@ -33,9 +33,11 @@ says '^  signal SUCCESS to web/Server'
 says 'service app \(not performed: start\)'
 same "$(machine)" "$before"
 
+touch /mnt/data/hang
+before=$(machine)
 for signal in INT TERM KILL; do
   # A background job of a script starts with SIGINT ignored.
-  HANG=1 env --default-signal=INT cfn-boot rehearse /init.yaml &
+  env --default-signal=INT cfn-boot rehearse /init.yaml &
   eventually is_sleeping
   kill -$signal $!
   not wait $!

@@ -1,6 +1,6 @@
 //! Which command runs the engine, and how the engine stopped.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Caller {
     /// Boots whatever AWS's tools boot, and does nothing about a reboot.
     CfnInit,

@@ -7,7 +7,7 @@ pub mod setup;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::rewrite::Rewriter;
+use super::rewrite;
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::origin::user_data::{self, Part};
 use cfn_boot_template::Extent;
@@ -91,11 +91,11 @@ impl Actions {
         Ok(actions)
     }
 
-    pub fn rewrite(&mut self, rewriter: &Rewriter) {
+    pub fn rewrite(&mut self) {
         for script in [&mut self.early, &mut self.per_boot, &mut self.scripts].into_iter().flatten() {
-            script.text = rewriter.script(&script.text);
+            script.text = rewrite::script(&script.text);
         }
-        self.files.iter_mut().for_each(|file| file.content = rewriter.bytes(&file.content));
+        self.files.iter_mut().for_each(|file| file.content = rewrite::bytes(&file.content));
     }
 }
 

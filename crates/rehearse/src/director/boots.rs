@@ -13,7 +13,6 @@ use super::Director;
 use crate::cloud_init::run::Boot;
 use crate::machine::{Machine, SHUTDOWN_LATER, SHUTDOWN_NOW, nspawn};
 use crate::observed::{Ending, Observed};
-use crate::scenario::Scenario;
 use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
 use cfn_boot_runtime::failure::{OrFail, Result, exit};
@@ -31,16 +30,11 @@ const MOST_BOOTS: usize = 10;
 impl Director<'_> {
     /// Also returns the units that the copy has enabled.
     pub(super) fn first_boot(&self) -> Result<(Machine, BTreeSet<String>)> {
-        let (scenario, name_servers) = (&self.rehearsal.scenario, fs::read_to_string("/etc/resolv.conf").ok());
         let mut machine = Machine::start(&self.copy)?;
         let enabled = machine.ask(|| {
             programs::install(&self.settings).or_fail(|| "cannot replace programs in the copy")?;
-            isolation::prepare_files(
-                &self.settings,
-                &scenario.stack.region,
-                &self.rehearsal.scenarios().flat_map(Scenario::texts).collect::<Vec<_>>(),
-                name_servers.as_deref(),
-            );
+            self.rehearsal.private.remove_keys();
+            isolation::prepare_files(&self.names, self.resolver, &self.certificates);
             if self.settings.has_systemd {
                 // The usual rule empties /tmp at boot, and the files under test may be there.
                 _ = fs::create_dir_all("/etc/tmpfiles.d")

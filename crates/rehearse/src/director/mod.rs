@@ -4,26 +4,33 @@ mod boots;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
+
+use url::Url;
 
 use super::cloud_init::Actions;
 use super::cloud_init::run::Boot;
 use super::machine::changes::Baseline;
-use super::machine::{Cgroup, Copy, Machine, Network, Privilege, nspawn};
+use super::machine::{Cgroup, Copy, Machine, Privilege, nspawn};
+use super::network::resolver::NameServer;
+use super::network::tls::CertificateAuthority;
+use super::network::{self, Connectivity, Network, SandboxNetwork, refuse_metadata_addresses};
 use super::observed::{Ending, Observed};
-use super::rewrite::{Rewriter, as_written};
 use super::scenario::{Scenario, Work};
-use super::service::{self, Service};
+use super::service::{self, Event, Relay, Service};
 use super::verdict::{Verdict, failure_of_boot};
-use super::{Rehearsal, health, isolation, programs, update, work};
-use crate::shared::{SETTINGS, Settings};
+use super::waiting::without_signatures;
+use super::work::CallerContext;
+use super::{Rehearsal, health, isolation, programs, rewrite, update, work};
+use crate::shared::{self, Note, SETTINGS, Settings};
 use crate::wiring;
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::journal;
+use cfn_boot_runtime::aws::{Access, Aws};
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::log;
+use cfn_boot_template::model::Location;
 use cfn_boot_template::plan::{self, Plan, Step};
 use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
 
@@ -34,9 +41,12 @@ pub struct Director<'a> {
     rehearsal: &'a Rehearsal,
     copy: Copy,
     settings: Settings,
+    names: NameServer,
+    /// The address of `names`.
+    resolver: IpAddr,
+    /// What the copy trusts beside its own CA certificates, as PEM.
+    certificates: String,
     cgroup: Option<&'a Cgroup>,
-    /// The caller's.
-    directory: PathBuf,
     timeout: Option<Duration>,
     started: Instant,
 }
@@ -73,29 +83,41 @@ impl<'a> Director<'a> {
                     .chain(programs::possible_places(&options.fakes)),
             );
         }
-        let copy = Copy::build(&options.root, options.network, privilege, &planned, &rehearsal.stubs.paths())?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).or_fail(|| "cannot listen on loopback")?;
+        isolation::withhold_descriptors();
+        let (stubs, homes) = (&rehearsal.stubs, &rehearsal.private.homes);
+        let mut copy = Copy::build(&options.root, privilege, &planned, &stubs.paths(), homes)?;
+        let stubbed: Vec<Url> = stubs.urls().iter().filter_map(|url| url.parse().ok()).collect();
+        let mut network = SandboxNetwork::create(options.network, &copy.shared.with_file_name("network"), &stubbed)?;
+        copy.network = network.namespace.take();
+        let hosts = stubbed.iter().filter_map(Url::domain).filter(|host| *host != "localhost").map(str::to_owned);
+        let names = NameServer { connectivity: network.connectivity.clone(), stubbed_hosts: hosts.collect() };
+        let authority = CertificateAuthority::new().or_fail(|| "cannot make a CA certificate")?;
+        let certificates = isolation::callers_certificates() + &authority.pem();
+        let resolver = network.resolver.local_addr().or_fail(|| "cannot start a name server")?.ip();
         let settings = Settings {
-            address: listener.local_addr().or_fail(|| "cannot listen on loopback")?,
+            address: network.endpoint.local_addr().or_fail(|| "cannot listen on loopback")?,
+            network_variables: isolation::network_variables(&names),
             skip: options.skip.clone(),
             fakes: options.fakes.clone(),
             stubbed_urls: rehearsal.stubs.urls(),
             is_full: rehearsal.is_full(),
-            is_offline: options.network == Network::LoopbackOnly,
+            is_offline: !network.connectivity.is_online(),
             grace: options.grace,
             has_systemd: cgroup.is_some(),
             has_one_user: privilege == Privilege::Mapped,
         };
         let timeout = options.timeout.or(scenario.timeout().filter(|_| rehearsal.is_full()));
-        let directory = std::env::current_dir().unwrap_or_default();
-        let director = Self { rehearsal, copy, settings, cgroup, directory, timeout, started: Instant::now() };
+        let started = Instant::now();
+        let director = Self { rehearsal, copy, settings, names, resolver, certificates, cgroup, timeout, started };
         director.write_shared_files().or_fail(|| "cannot write the rehearsal's own files")?;
         fork::child(|| {
-            director.service().serve(&listener);
+            director.service().serve(&network, &director.names, &authority);
             0
         })?;
-        if options.network == Network::Shared {
-            isolation::guard_shared_network(&director.copy.shared)?;
+        if options.network == Network::Host {
+            let events = director.copy.shared.join(service::EVENTS);
+            let note = |place| shared::append(&events, &Event::Refused(format!("a connection to {place}")));
+            refuse_metadata_addresses(note)?;
         }
         Ok(director)
     }
@@ -115,25 +137,21 @@ impl<'a> Director<'a> {
         fs::write(self.copy.shared.join(name), "").or_fail(|| "cannot write the rehearsal's own files")
     }
 
-    fn rewriter(&self) -> Rewriter<'_> {
-        Rewriter { settings: &self.settings, stubs: &self.rehearsal.stubs }
-    }
-
     fn service(&self) -> Service<'_> {
-        let (scenario, rewriter) = (&self.rehearsal.scenario, self.rewriter());
-        let stack = rewriter.stack(&scenario.stack);
-        let user_data = match &scenario.work {
-            Work::UserData(bytes) => {
-                Some(str::from_utf8(bytes).map_or_else(|_| bytes.clone(), |text| rewriter.addresses(text).into()))
-            }
-            Work::Steps { .. } => None,
-        };
+        let (scenario, stubbed_hosts) = (&self.rehearsal.scenario, self.names.stubbed_hosts.clone());
+        let stack = rewrite::stack(&scenario.stack);
+        let user_data = if let Work::UserData(bytes) = &scenario.work { Some(bytes) } else { None };
+        let user_data =
+            user_data.map(|bytes| str::from_utf8(bytes).map_or(bytes.clone(), |text| without_signatures(text).into()));
+        let aws = Aws::new(Access { region: Some(stack.region.clone()), ..Access::default() });
         let imds = service::instance(&stack, user_data);
         Service {
             stack,
-            updated: self.rehearsal.update.as_ref().map(|update| rewriter.stack(&update.scenario.stack)),
+            updated: self.rehearsal.update.as_ref().map(|update| rewrite::stack(&update.scenario.stack)),
             imds,
             stubs: &self.rehearsal.stubs,
+            relay: self.names.connectivity.is_online().then_some(Relay { aws, stubbed_hosts }),
+            reads_aws: self.rehearsal.options.reads_aws,
             shared: self.copy.shared.clone(),
             signals: Default::default(),
         }
@@ -141,18 +159,19 @@ impl<'a> Director<'a> {
 
     /// Empty for user data, which makes its own plans.
     fn plan(&self, scenario: &Scenario) -> Result<Plan> {
-        let (Work::Steps { config_sets, command }, Some(metadata)) = (&scenario.work, self.metadata(scenario)?) else {
+        let (Work::Steps { config_sets, command, .. }, Some(metadata)) = (&scenario.work, self.metadata(scenario)?)
+        else {
             return Ok(Plan::default());
         };
         let mut plan = plan::build(&Resolved::as_delivered(metadata), config_sets).plan;
-        plan.add_command_line(&command.iter().map(|word| self.rewriter().script(word)).collect::<Vec<_>>());
+        plan.add_command_line(&command.iter().map(|word| rewrite::script(word)).collect::<Vec<_>>());
         cfn_boot_runtime::secrets::hide_in_plan(&plan);
         Ok(plan)
     }
 
     fn metadata(&self, scenario: &Scenario) -> Result<Option<Node>> {
         let parsed = scenario.applied.first().map(|json| template::parse_text(json)).transpose();
-        Ok(parsed.or_fail(|| "cannot read the metadata again")?.map(|metadata| self.rewriter().metadata(&metadata)))
+        Ok(parsed.or_fail(|| "cannot read the metadata again")?.map(|metadata| rewrite::metadata(&metadata)))
     }
 
     /// Returns the verdict, with the exit code of the test if it ran.
@@ -164,7 +183,7 @@ impl<'a> Director<'a> {
         let ports = self.port_warnings();
         let (machine, enabled) = self.first_boot().map_err(super::cannot_start)?;
         let mut actions = rehearsal.actions.clone();
-        actions.iter_mut().for_each(|actions| actions.rewrite(&self.rewriter()));
+        actions.iter_mut().for_each(Actions::rewrite);
         let failed_units =
             if self.settings.has_systemd { machine.ask(|| Ok(health::failed_units()))? } else { BTreeSet::new() };
         let mut instance = Instance { machine, enabled, failed_units, actions };
@@ -191,13 +210,15 @@ impl<'a> Director<'a> {
         verdict.show();
         let (is_up, machine) = (instance.is_up(), &instance.machine);
         if !options.test.is_empty() {
-            let test = || machine.spawn(|| work::test(&options.test, &self.directory, &self.settings));
+            let context = CallerContext::for_command(&options.test, &self.copy);
+            let test = || machine.spawn(|| work::test(&options.test, &context));
             verdict.take_test(
                 (verdict.has_succeeded() && is_up).then(test).transpose()?.map(|test| self.wait_for_test(test)),
             );
         }
         if options.opens_shell && is_up {
-            fork::exit_code_of(machine.spawn(|| work::shell(failed, &self.directory, &self.settings))?);
+            let context = CallerContext::for_command(&[], &self.copy);
+            fork::exit_code_of(machine.spawn(|| work::shell(failed, &context))?);
         }
         Ok(verdict)
     }
@@ -211,15 +232,16 @@ impl<'a> Director<'a> {
             log::print(log::fit_to_show(&title) + "\n");
         }
         let Some(actions) = actions else {
-            return Ok(self.wait_for(machine.spawn(|| Ok(work::steps(plan, &self.directory, settings)))?));
+            let caller = new.unwrap_or(&self.rehearsal.scenario).caller();
+            return Ok(self.wait_for(machine.spawn(|| Ok(work::steps(plan, caller, settings)))?));
         };
         let Some(new) = new else {
             return self.play_boots(machine, |boot| work::boot(actions, boot, enabled, settings));
         };
         let metadata = self.metadata(new)?.map(|metadata| metadata.to_json(JsonStyle::Verbatim)).unwrap_or_default();
         self.play_boots(machine, |boot| match boot {
-            Boot::First => update::apply(&metadata, new.config_sets(), settings),
-            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll(settings)),
+            Boot::First => update::apply(&metadata, new.config_sets()),
+            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
         })
     }
 
@@ -232,8 +254,8 @@ impl<'a> Director<'a> {
         let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
         let Some(actions) = actions else { return Ok(ending) };
         self.play_boots(machine, |boot| match boot {
-            Boot::First => update::poll(settings),
-            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll(settings)),
+            Boot::First => update::poll(),
+            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
         })
     }
 
@@ -252,7 +274,7 @@ impl<'a> Director<'a> {
             }
         }
         let places = observed.scripts.iter_mut().map(|script| &mut script.place);
-        observed.calls.iter_mut().chain(places).for_each(|line| *line = as_written(line, &self.settings));
+        observed.calls.iter_mut().chain(places).for_each(|line| *line = rewrite::as_written(line));
         Ok(observed)
     }
 
@@ -261,6 +283,11 @@ impl<'a> Director<'a> {
         let lost = programs::lost_fakes(&self.settings).into_iter();
         let mut warnings: Vec<_> =
             lost.map(|name| format!("--fake {name} was overwritten, so the real program may have run")).collect();
+        if let Connectivity::NoUplink(advice) = &self.names.connectivity
+            && has_needed_network(observed)
+        {
+            warnings.push(format!("the boot needed the network, and the copy has only loopback: {advice}"));
+        }
         if self.settings.has_systemd {
             std::thread::sleep(TIME_TO_CRASH);
             warnings.extend(health::warnings(failed_before, observed.dead_service.as_ref()));
@@ -271,15 +298,26 @@ impl<'a> Director<'a> {
     /// A check or a test would reach this machine's server, and not the template's.
     fn port_warnings(&self) -> Vec<String> {
         let (rehearsal, test) = (self.rehearsal, &self.rehearsal.options.test);
+        if rehearsal.options.network != Network::Host {
+            return Vec::new();
+        }
         let texts = rehearsal.scenarios().flat_map(Scenario::texts).filter(|_| self.settings.has_systemd);
         let ports = health::ports_in_use(texts.chain(test.iter().map(String::as_str)));
         let warning = |port| {
             format!(
-                "this machine listens on port {port} already, so a check of it says nothing of the template; pass --offline"
+                "this machine listens on port {port} already, so a check of it says nothing of the template; leave out --host-network"
             )
         };
         ports.into_iter().map(warning).collect()
     }
+}
+
+/// Call it inside the copy. An object counts, since it may be public.
+fn has_needed_network(observed: &Observed) -> bool {
+    let is_download = |event: &Event| matches!(event, Event::Missing(Location::Web(_) | Location::S3 { .. }));
+    observed.requests.iter().any(is_download)
+        || observed.notes.iter().any(|note| matches!(note, Note::NeededNetwork))
+        || network::has_missed_a_route()
 }
 
 fn failed_step<'a>(observed: &Observed, plan: &'a Plan) -> Option<&'a Step> {

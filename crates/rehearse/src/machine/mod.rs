@@ -2,7 +2,7 @@
 
 mod cgroup;
 pub mod changes;
-pub mod guard;
+mod homes;
 mod mounts;
 pub mod nspawn;
 mod ownership;
@@ -22,8 +22,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use cgroup::Cgroup;
+pub use homes::{LentFiles, PrivatePaths};
 pub use mounts::Copy;
 
+use crate::{isolation, wiring};
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::host::signals::Inbox;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
@@ -38,12 +40,6 @@ const DROPPED_CAPABILITIES: [libc::c_ulong; 7] = [12, 16, 17, 22, 25, 30, 34];
 /// How long processes get between TERM and KILL.
 const TERM_TIMEOUT: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Network {
-    Shared,
-    LoopbackOnly,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Privilege {
@@ -95,8 +91,9 @@ impl Machine {
 
     /// Only this process's children will be in the machine's pid namespace.
     fn enter(&self) -> Result<()> {
+        isolation::forget_caller();
         let open = |name| File::open(format!("/proc/{}/ns/{name}", self.init));
-        let namespaces: std::io::Result<Vec<_>> = ["ipc", "uts", "pid", "mnt"].into_iter().map(open).collect();
+        let namespaces: std::io::Result<Vec<_>> = ["net", "ipc", "uts", "pid", "mnt"].into_iter().map(open).collect();
         for namespace in namespaces.or_fail(|| "cannot enter the copy")? {
             setns(namespace, CloneFlags::empty()).or_fail(|| "cannot enter the copy")?;
         }
@@ -104,6 +101,7 @@ impl Machine {
             // SAFETY: this request takes one number, and touches no memory.
             unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) };
         }
+        wiring::join();
         Ok(())
     }
 
@@ -127,6 +125,8 @@ impl Machine {
 
 /// Returns once the child has made the copy its root.
 fn fork_init(copy: &Copy) -> Result<Pid> {
+    isolation::forget_caller();
+    copy.join_network().or_fail(|| "cannot enter the network of the copy")?;
     unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWIPC)
         .or_fail(|| "cannot create the namespaces of the copy")?;
     let (reader, writer) = std::io::pipe().or_fail(|| "cannot make a pipe")?;

@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 
 use nix::libc;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::statvfs::statvfs;
 
-use super::{Network, Privilege, ownership};
+use super::homes::CoveredHome;
+use super::{Privilege, ownership};
 use crate::shared::DIRECTORY;
 use cfn_boot_agent::host::{files, root};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
@@ -51,20 +52,22 @@ pub struct Copy {
     /// Appears inside as `DIRECTORY`.
     pub shared: PathBuf,
     pub layers: Vec<Layer>,
+    pub homes: Vec<CoveredHome>,
+    /// Its network namespace, unless it shares this machine's.
+    pub network: Option<File>,
 }
 
 impl Copy {
     /// Call it in the first process of a new pid namespace. `planned` are the paths that steps will write, and `needed`
-    /// the files of this machine that must stay visible.
+    /// the files of this machine that the stand-in must still see. `homes` are left empty.
     pub fn build(
         source: &Path,
-        network: Network,
         privilege: Privilege,
         planned: &[PathBuf],
         needed: &[&Path],
+        homes: &BTreeSet<PathBuf>,
     ) -> Result<Self> {
-        let isolated = if network == Network::LoopbackOnly { CloneFlags::CLONE_NEWNET } else { CloneFlags::empty() };
-        make_mounts_private(isolated).or_fail(|| "cannot create a mount namespace")?;
+        make_mounts_private(CloneFlags::empty()).or_fail(|| "cannot create a mount namespace")?;
         let source = source
             .canonicalize()
             .ok()
@@ -84,20 +87,23 @@ impl Copy {
             Builder { source: &source, scratch, top, mounts, privilege, planned, layers: Vec::new(), serial: 0 };
         let copied = fs::create_dir(&builder.top).and_then(|()| builder.copy(Path::new("/")));
         copied.or_fail(|| "cannot mount an overlay (it needs overlayfs, and without root Linux 5.11)")?;
+        let homes = homes.iter().filter_map(|home| builder.cover(home).transpose()).collect::<io::Result<_>>();
+        let homes = homes.or_fail(|| "cannot hide your home directory from the steps")?;
         let own = shared.join("cfn-boot");
         let made = fs::create_dir(&shared).and_then(|()| File::create(&own));
         made.and_then(|_| bind_read_only(&program, &own)).or_fail(|| "cannot put this program in the copy")?;
         mount_proc(Path::new("/proc")).or_fail(|| "cannot mount /proc")?;
-        if network == Network::LoopbackOnly {
-            bring_up_loopback().or_fail(|| "cannot start the loopback interface")?;
-        }
-        Ok(Self { top: builder.top, shared, layers: builder.layers })
+        Ok(Self { top: builder.top, shared, layers: builder.layers, homes, network: None })
     }
 
     /// Keeps a file in the shared directory from being removed, as by `rm -rf /run/*`.
     pub fn pin(&self, name: &str) -> io::Result<()> {
         let file = self.shared.join(name);
         Ok(mount(Some(&file), &file, NONE, MsFlags::MS_BIND, NONE)?)
+    }
+
+    pub(super) fn join_network(&self) -> io::Result<()> {
+        Ok(self.network.iter().try_for_each(|namespace| setns(namespace, CloneFlags::CLONE_NEWNET))?)
     }
 
     /// Makes the copy this process's root, with the /proc, /dev and /run of a new boot.
@@ -158,6 +164,18 @@ impl Builder<'_> {
             Err(error) if path == Path::new("/") => Err(error),
             Err(_) => bind_read_only(&from, &to),
         }
+    }
+
+    /// Mounts an empty directory on `path`. `None` if no step could get there anyway, as below another one.
+    fn cover(&mut self, path: &Path) -> io::Result<Option<CoveredHome>> {
+        let (place, empty) = (below(&self.top, path), self.scratch.join(format!("empty{}", self.serial)));
+        let Some(found) = place.symlink_metadata().ok().filter(|found| found.is_dir()) else { return Ok(None) };
+        let content = open_directory(&place)?;
+        fs::create_dir(&empty)?;
+        _ = chown(&empty, Some(found.uid()), Some(found.gid()));
+        fs::set_permissions(&empty, found.permissions())?;
+        self.overlay(path, &empty, &place)?;
+        Ok(Some(CoveredHome { path: path.to_owned(), content }))
     }
 
     fn overlay(&mut self, path: &Path, from: &Path, to: &Path) -> io::Result<()> {
@@ -297,16 +315,4 @@ fn switch_to(top: &Path) -> io::Result<()> {
     nix::unistd::pivot_root(".", ".")?;
     umount2(".", MntFlags::MNT_DETACH)?;
     std::env::set_current_dir("/")
-}
-
-fn bring_up_loopback() -> io::Result<()> {
-    let socket = std::os::unix::net::UnixDatagram::unbound()?;
-    // SAFETY: an all-zero ifreq is valid, the name fits with its final zero, and the call only reads the request.
-    let result = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
-    };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -90,7 +90,7 @@ fn command(program: PathBuf, copy: &Copy, settings: &Settings) -> Command {
     command.arg("--directory").arg(&copy.top).arg(format!("--bind={}:{DIRECTORY}", copy.shared.display()));
     command.args(["--", "systemd.unit=basic.target", "fstab=no"]);
     command.args(MASKED.map(|unit| format!("systemd.mask={unit}")));
-    command.args(settings.environment().map(|(name, value)| format!("systemd.setenv={name}={value}")));
+    command.args(settings.environment().iter().map(|(name, value)| format!("systemd.setenv={name}={value}")));
     // The copy keeps its /tmp, where the files under test may be.
     command.env_clear().envs([("SYSTEMD_NSPAWN_TMPFS_TMP", "0"), ("SYSTEMD_NSPAWN_LOCK", "0")]);
     command.env("PATH", programs::search_path()).process_group(0);
@@ -101,6 +101,7 @@ fn command(program: PathBuf, copy: &Copy, settings: &Settings) -> Command {
 fn prepare_mounts(cgroup: &Cgroup, copy: &Copy) -> io::Result<()> {
     const GROUPS: &str = "/sys/fs/cgroup";
     cgroup.join_new()?;
+    copy.join_network()?;
     make_mounts_private(CloneFlags::CLONE_NEWCGROUP)?;
     if !Path::new(GROUPS).exists() {
         mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::MS_RDONLY, NONE)?;

@@ -2,8 +2,10 @@
 //! know. It runs outside the copy, where the stubs are.
 
 mod account;
+mod relay;
 mod storage;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -13,10 +15,15 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+pub use relay::Relay;
+
 use super::stack::{INSTANCE_ID, Stack};
 use super::stubs::Stubs;
-use crate::hosts::is_aws;
-use crate::shared;
+use crate::hosts::{IMDS_NAME, is_aws};
+use crate::network::SandboxNetwork;
+use crate::network::resolver::NameServer;
+use crate::network::tls::CertificateAuthority;
+use crate::shared::{self, Note};
 use cfn_boot_agent::signal::{Status, TargetKind};
 use cfn_boot_fake_aws::imds::{self, Ec2Instance, HttpTokens, InstanceRole};
 use cfn_boot_fake_aws::{ApiError, Incoming, Outgoing, api, server};
@@ -70,6 +77,9 @@ pub struct Service<'a> {
     pub updated: Option<Stack>,
     pub imds: Ec2Instance,
     pub stubs: &'a Stubs,
+    /// `None` if the sandbox has no way out.
+    pub relay: Option<Relay>,
+    pub reads_aws: bool,
     /// The rehearsal's directory.
     pub shared: PathBuf,
     pub signals: Mutex<Vec<Signal>>,
@@ -77,9 +87,34 @@ pub struct Service<'a> {
 
 impl Service<'_> {
     /// Does not return, and starts threads: call it in a child process of its own.
-    pub fn serve(&self, listener: &TcpListener) {
+    pub fn serve(&self, network: &SandboxNetwork, names: &NameServer, authority: &CertificateAuthority) {
         cfn_boot_runtime::threads::note_start();
-        server::serve(listener, |request| self.answer(&request));
+        let note_offline = || shared::append(&self.shared.join(shared::NOTES), &Note::NeededNetwork);
+        std::thread::scope(|scope| {
+            scope.spawn(|| names.serve(&network.resolver, note_offline));
+            for (scheme, listener) in &network.web {
+                scope.spawn(move || self.serve_as_any_host(scheme, listener, authority));
+            }
+            server::serve(&network.endpoint, |request| self.answer(&request));
+        });
+    }
+
+    /// For clients that do not know that they talk to a stand-in.
+    fn serve_as_any_host(&self, scheme: &str, listener: &TcpListener, authority: &CertificateAuthority) {
+        let answer = |mut request: Incoming| {
+            if let Some(host) = request.header("host").filter(|host| *host != IMDS_NAME) {
+                request.target = format!("{}{scheme}/{host}{}", shared::DIVERTED, request.target);
+            }
+            self.answer(&request)
+        };
+        if scheme == "http" {
+            return server::serve(listener, answer);
+        }
+        server::accept(listener, async |stream| {
+            if let Ok(stream) = authority.accept(stream).await {
+                server::converse(stream, |request| Ok::<_, Infallible>(answer(request))).await;
+            }
+        });
     }
 
     fn answer(&self, request: &Incoming) -> Outgoing {
@@ -111,7 +146,9 @@ impl Service<'_> {
     }
 
     fn missing(&self, location: Location) -> ApiError {
-        let message = format!("a rehearsal cannot fetch it; pass {}", super::stubs::flag_for(&location));
+        let (stub, is_in_aws) = (super::stubs::flag_for(&location), !matches!(location, Location::Web(_)));
+        let other = if is_in_aws && !self.reads_aws { ", or --read-aws if the metadata names it" } else { "" };
+        let message = format!("a rehearsal cannot fetch it; pass {stub}{other}");
         self.note(&Event::Missing(location));
         not_in_rehearsal(message)
     }

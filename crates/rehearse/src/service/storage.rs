@@ -23,6 +23,10 @@ impl Service<'_> {
             Some(url) => normalised(Location::Web(url.to_string())),
             None => Location::S3 { bucket: bucket.to_owned(), key: key.to_owned() },
         };
+        let relayed = || {
+            let is_made_up = [&self.stack].into_iter().chain(&self.updated).any(|it| it.has_made_up(&location));
+            self.relay.as_ref().filter(|_| !is_made_up)?.answer(request, &location, original)
+        };
         let found = match (request.method.as_str(), &location) {
             ("PUT", Location::S3 { bucket, key }) if bucket.starts_with(HANDLE_BUCKETS) => {
                 return self.signal_handle(request, key.rsplit('/').next().unwrap_or(key));
@@ -39,7 +43,7 @@ impl Service<'_> {
             }
             ("GET" | "HEAD", Location::S3 { bucket, key }) => self.stubs.for_object(bucket, key),
             ("GET" | "HEAD", _) => original.and_then(|url| self.stubs.for_url(url)),
-            (method, _) => return Err(self.refuse(&format!("{method} {location}"))),
+            (method, _) => return relayed().ok_or_else(|| self.refuse(&format!("{method} {location}"))),
         };
         match found {
             Some(found) => self.content(request, &found),
@@ -47,20 +51,26 @@ impl Service<'_> {
                 self.note(&Event::Discarded(format!("the download of {location}")));
                 Ok(Outgoing::new(200, empty_tools().unwrap_or_default()))
             }
-            None => Err(self.missing(location)),
+            None => relayed().ok_or_else(|| self.missing(location.clone())),
         }
     }
 
     fn content(&self, request: &Incoming, found: &Found) -> ApiResult<Outgoing> {
         found.stub.into_iter().for_each(|stub| self.note_use(stub));
+        // This tag does not have the form of a digest.
+        let tag = Some("\"rehearsal\"");
+        if let Some((file, size)) = found.file() {
+            return Ok(s3::get(request, file, size, tag));
+        }
         let bytes = found.content().map_err(|failure| not_in_rehearsal(failure.message))?;
         let size = bytes.len() as u64;
-        // This tag does not have the form of a digest.
-        Ok(s3::get(request, Cursor::new(bytes), size, Some("\"rehearsal\"")))
+        Ok(s3::get(request, Cursor::new(bytes), size, tag))
     }
 
     pub(super) fn note_use(&self, stub: &Stub) {
-        self.note(&Event::Stubbed(stub.location.clone()));
+        if !stub.is_real() {
+            self.note(&Event::Stubbed(stub.location.clone()));
+        }
     }
 }
 

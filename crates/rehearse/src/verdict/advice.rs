@@ -4,7 +4,7 @@ use super::cause::early_end;
 use crate::Rehearsal;
 use crate::cloud_init::setup;
 use crate::hosts::is_aws;
-use crate::machine::Network;
+use crate::network::Network;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
 use crate::service::Event;
@@ -31,7 +31,7 @@ pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Obser
         Location::Local(_) => false,
         Location::Web(url) => url::Url::parse(url).ok().is_some_and(|url| {
             url.domain().is_some_and(|host| {
-                is_aws(host) || (rehearsal.options.network == Network::LoopbackOnly && host != "localhost")
+                is_aws(host) || (rehearsal.options.network == Network::Offline && host != "localhost")
             })
         }),
         _ => true,
@@ -54,11 +54,6 @@ pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Obser
             locations.into_iter().filter(|location| is_out_of_reach(location) && !rehearsal.stubs.has(location));
         missing = missing.into_iter().chain(failed).chain(others).map(whole).collect();
     }
-    // curl and wget fail before the stand-in hears of them.
-    let is_blocked = rehearsal.options.network == Network::LoopbackOnly
-        || observed.requests.iter().any(|event| matches!(event, Event::Refused(_)));
-    missing
-        .extend(scenario.objects_in_text().into_iter().filter(|location| is_blocked && !rehearsal.stubs.has(location)));
     missing.iter().map(flag_for).collect()
 }
 
@@ -100,7 +95,7 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
         requests().any(|event| matches!(event, Event::Stubbed(used) if used == location))
             || (location.is_secret() && !rehearsal.scenario.stubbed.is_empty())
     };
-    let unused = rehearsal.stubs.given.iter().filter(|stub| !is_used(&stub.location));
+    let unused = rehearsal.stubs.given.iter().filter(|stub| !stub.is_real() && !is_used(&stub.location));
     warnings.extend(unused.map(|stub| format!("the stub for {} was not used", stub.location)));
     let matches = |glob| stages.iter().flat_map(|stage| &stage.steps).any(|step| is_skipped_by(glob, &step.label));
     let unused = rehearsal.options.skip.iter().filter(|glob| !matches(glob));

@@ -14,7 +14,7 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStor
 use super::certificate::{check_name_and_dates, is_self_issued};
 use crate::{log, threads};
 
-const SYSTEM_BUNDLES: [&str; 5] = [
+pub const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -23,7 +23,7 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 ];
 /// AWS's tools read this file, and the variables after the first.
 const OVERRIDE_BUNDLE: &str = "/etc/cfn/ca-override.pem";
-const BUNDLE_VARIABLES: [&str; 5] =
+pub const BUNDLE_VARIABLES: [&str; 5] =
     ["AWS_CA_BUNDLE", "CA_OVERRIDE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
 static LOADED: Mutex<Option<Arc<Verifier>>> = Mutex::new(None);
@@ -37,7 +37,7 @@ pub fn config() -> Result<ClientConfig, rustls::Error> {
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc is a far larger C build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 

@@ -1,5 +1,5 @@
-//! Refuses connections to certain addresses on a shared network, whichever program makes them. A seccomp filter passes
-//! each `connect` to a process of ours, which needs neither root nor a change to the machine's firewall.
+//! With `--host-network`, refuses connections to the metadata addresses, whichever program makes them. A seccomp filter
+//! passes each `connect` to a process of ours, which needs no change to the machine's firewall.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,14 +9,34 @@ use std::os::unix::fs::FileExt;
 
 use nix::libc;
 
+use super::NOWHERE;
+use crate::hosts::METADATA_HOSTS;
+use cfn_boot_agent::host::fork;
+use cfn_boot_runtime::failure::{OrFail, Result};
+
 /// The first kernel that can let a call go on after it was examined.
 const OLDEST_KERNEL: [u32; 2] = [5, 5];
 
-pub struct Guard(OwnedFd);
+/// Applies to this process, and to all that it starts from now on. `on_refusal` is told what was not reached.
+pub fn refuse_metadata_addresses(on_refusal: impl Fn(String)) -> Result<()> {
+    let guard = Guard::install()
+        .or_fail(|| "--host-network cannot block the metadata address")
+        .map_err(|failure| failure.advise("leave the flag out"))?;
+    let metadata = METADATA_HOSTS.iter().filter_map(|host| host.trim_matches(['[', ']']).parse().ok());
+    let denied: Vec<IpAddr> = metadata.chain([NOWHERE.into()]).collect();
+    let serve = || loop {
+        if let Some(address) = guard.serve(&denied) {
+            on_refusal(if address == NOWHERE { "AWS".to_owned() } else { address.to_string() });
+        }
+    };
+    fork::child(serve).map(drop)
+}
+
+struct Guard(OwnedFd);
 
 impl Guard {
     /// Applies to this thread, and to all that it starts. Their connections wait until `serve` runs.
-    pub fn install() -> io::Result<Self> {
+    fn install() -> io::Result<Self> {
         let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
         if release.split(['.', '-']).map_while(|part| part.parse::<u32>().ok()).lt(OLDEST_KERNEL) {
             return Err(io::Error::other("it needs Linux 5.5"));
@@ -40,7 +60,7 @@ impl Guard {
     }
 
     /// Answers one call. Returns its address if it was refused.
-    pub fn serve(&self, denied: &[IpAddr]) -> Option<IpAddr> {
+    fn serve(&self, denied: &[IpAddr]) -> Option<IpAddr> {
         // SAFETY: an all-zero request is valid, and is what the kernel wants to fill in.
         let mut request: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the request has the type that this ioctl writes.

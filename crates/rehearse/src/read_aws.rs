@@ -1,0 +1,67 @@
+//! `--read-aws`: fetches what the metadata names with the caller's credentials, before the sandbox exists. The stand-in
+//! then serves it as it serves a stub, so no step gets a key, and no request of a step is ever signed.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+
+use crate::scenario::Scenario;
+use crate::stubs::{Stubs, normalised};
+use cfn_boot_agent::host::fork;
+use cfn_boot_runtime::aws::{Access, Aws};
+use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::fetch::Fetcher;
+use cfn_boot_runtime::log;
+use cfn_boot_template::model::{Download, Location, SecretReference};
+
+/// What cannot be fetched is only reported, since it may belong to a config that does not run.
+pub fn add_to<'a>(stubs: &mut Stubs, scenarios: impl Iterator<Item = &'a Scenario>, access: &Access) -> Result<()> {
+    let mut wanted: Vec<(Location, File)> = Vec::new();
+    for scenario in scenarios {
+        for location in scenario.sources().into_iter().filter(|source| !stubs.has(source)).filter_map(to_fetch) {
+            let is_known = stubs.has_whole(&location) || wanted.iter().any(|(other, _)| *other == location);
+            if !is_known && !scenario.stack.has_made_up(&location) {
+                wanted.push((location, tempfile::tempfile().or_fail(|| "cannot create a temporary file")?));
+            }
+        }
+    }
+    // Fetching starts threads.
+    let fetched: Vec<Result<Vec<u8>>> = fork::ask(|| {
+        let fetcher = Fetcher::new(Aws::new(access.clone()), &[]);
+        Ok(wanted.iter().map(|(location, file)| fetch(&fetcher, location, file).map_err(log::masked_failure)).collect())
+    })?;
+    for ((location, file), fetched) in wanted.into_iter().zip(fetched) {
+        match fetched {
+            Ok(value) => stubs.add_real(location, value, file),
+            Err(failure) => log::warn(failure.during("--read-aws")),
+        }
+    }
+    Ok(())
+}
+
+/// The object, parameter or whole secret that a source needs. A URL with a query is signed already, or names a version
+/// that the plain key would not give.
+fn to_fetch(source: Location) -> Option<Location> {
+    match source {
+        Location::Web(url) if url.contains('?') => None,
+        Location::Secret(text) => {
+            let SecretReference { id, stage, version, .. } = SecretReference::parse(&text).ok()?;
+            Some(Location::Secret(match (stage, version) {
+                (None, None) => id.to_owned(),
+                _ => format!("{id}:SecretString::{}:{}", stage.unwrap_or_default(), version.unwrap_or_default()),
+            }))
+        }
+        other => Some(normalised(other)).filter(|it| matches!(it, Location::S3 { .. } | Location::Parameter(_))),
+    }
+}
+
+/// Returns the value of a secret or a parameter, which stays off the disk. An object goes to `file`.
+fn fetch(fetcher: &Fetcher, location: &Location, mut file: &File) -> Result<Vec<u8>, Failure> {
+    let download = Download { location: location.clone(), authentication: None, sha256: None };
+    if location.is_secret() {
+        return fetcher.read_all(&download, None);
+    }
+    let store = |content: &mut dyn Read| {
+        file.set_len(0).and_then(|()| file.rewind()).and_then(|()| io::copy(content, &mut file))
+    };
+    fetcher.read(&download, None, "store", store).map(|_| Vec::new())
+}
