@@ -8,6 +8,7 @@ use cfn_boot_template::{Document, Entry, Inputs, Node};
 
 /// How the name of every bucket of wait condition handles starts.
 pub const HANDLE_BUCKETS: &str = "cloudformation-waitcondition";
+const LAUNCHING: &str = "autoscaling:EC2_INSTANCE_LAUNCHING";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Waiting {
@@ -16,6 +17,8 @@ pub struct Waiting {
     handles: BTreeSet<String>,
     /// `None` for a hook whose name is resolved at deploy time.
     hooks: Vec<Option<String>>,
+    /// Whether one of them holds an instance at its launch.
+    pub has_launch_hook: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,6 +36,7 @@ impl Waiting {
             |node: Option<&Node>| Some(template.value(node?).filter(|value| !value.is_unknown())?.text()?.to_owned());
         for Entry { key, node, .. } in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
             let property = |name| node.at(&["Properties", name]);
+            waiting.has_launch_hook |= node.any(&|it| it.get_text("LifecycleTransition") == Some(LAUNCHING));
             match node.get_text("Type") {
                 Some("AWS::CloudFormation::WaitConditionHandle") => _ = waiting.handles.insert(key.to_string()),
                 Some("AWS::CloudFormation::WaitCondition") if property("Handle").is_some() => {

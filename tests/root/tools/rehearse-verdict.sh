@@ -71,6 +71,10 @@ says 'there is no lifecycle hook typo'
 policy='' template 'cfn-boot run --lifecycle-hook boot'
 exits 0 full --strict
 not says 'Not performed'
+others='Hook: {Type: AWS::AutoScaling::LifecycleHook, Properties: {LifecycleTransition: autoscaling:EC2_INSTANCE_LAUNCHING}}' \
+  policy='' template 'cfn-boot run --no-signal'
+exits 1 full
+says 'no signal was sent'
 others=''
 
 # Fakes hold against a step, read a pipe, and leave the caller's own input alone.

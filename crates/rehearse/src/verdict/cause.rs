@@ -127,6 +127,8 @@ pub fn is_awaited(scenario: &Scenario, observed: &Observed) -> bool {
     stack.waiting().iter().any(waits_for_it)
         || scenario.own_conditions().next().is_some()
         || (is_alone && !stack.others_waiting.conditions.is_empty())
+        || (stack.others_waiting.has_launch_hook
+            && (is_alone || scenario.texts().iter().any(|text| text.contains("lifecycle"))))
         || observed.requests.iter().any(is_sign)
 }
 
