@@ -13,7 +13,7 @@ const SHAPES: &[(&str, &str)] = &[
     ("iam role", "{id}"),
     ("bucket,bucket name", "{bucket}"),
     ("port", "{port}"),
-    ("count,size,capacity,timeout,number,version", "1"),
+    ("count,size,capacity,timeout,version", "1"),
     ("region", "{region}"),
     ("account,account id", "{account}"),
     ("az,availability zone,availability zone name", "{region}{zone}"),
