@@ -5,19 +5,19 @@ use std::path::Path;
 use crate::cli;
 use cfn_boot_agent::host::archive::{self, TopDirectory};
 use cfn_boot_agent::host::durability::Unsynced;
-use cfn_boot_agent::hup::ini::Ini;
 use cfn_boot_agent::install;
 use cfn_boot_agent::journal::pending;
 use cfn_boot_agent::journal::versioned::Stored;
 use cfn_boot_agent::journal::{self, RunStatus};
 use cfn_boot_agent::signal::WaitHandle;
+use cfn_boot_analysis::versions::Selections;
 use cfn_boot_fake_aws::{ApiError, Incoming, imds, s3, server};
 use cfn_boot_rehearse::{self as rehearse, CloudInit, Stubs};
-use cfn_boot_runtime::origin::{Selection, Selections, Text, user_data};
+use cfn_boot_runtime::origin::{Input, Selection, Text, user_data};
 use cfn_boot_runtime::{aws, evidence, fetch, log};
+use cfn_boot_template::ini::{Dialect, Ini};
 use cfn_boot_template::model::{self, Location, SecretReference};
 use cfn_boot_template::plan;
-use cfn_boot_template::script::Script;
 use cfn_boot_template::{self as template, Document, Inputs, JsonStyle, Resolved};
 use cfn_boot_tools::check;
 use cfn_boot_tools::predict::Secrecy;
@@ -29,7 +29,9 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "template" => template(bytes),
         "intrinsics" => intrinsics(bytes),
         "metadata" => metadata(bytes),
-        "ini" => _ = Ini::default().read(&String::from_utf8_lossy(bytes)),
+        "ini" => {
+            _ = [Dialect::Python, Dialect::Systemd].map(|dialect| Ini::new(&String::from_utf8_lossy(bytes), dialect))
+        }
         "user-data" => user_data(bytes),
         "shell" => _ = template::shell::trace(&String::from_utf8_lossy(bytes)),
         "boot" => boot(bytes),
@@ -68,8 +70,7 @@ fn template(bytes: &[u8]) {
 fn intrinsics(bytes: &[u8]) {
     let Ok(text) = Text::new("input", bytes) else { return };
     if let Some(document) = text.parse().ok().and_then(|root| Document::new(root, Inputs::new()).ok()) {
-        let tools = cli::tools();
-        check::document(&document, &text.source, &tools, &mut check::Examined::default())
+        check::document(&document, &text.source, &mut check::Examined::default())
             .iter()
             .for_each(|finding| _ = text.describe(finding));
         _ = text.load(&Selection::default()).map(|loaded| plan::build(&loaded.resolved, &loaded.config_sets));
@@ -83,9 +84,11 @@ fn metadata(bytes: &[u8]) {
 }
 
 fn user_data(bytes: &[u8]) {
-    _ = (user_data::document_in(bytes), user_data::mime_part(bytes));
-    for call in Script::new(String::from_utf8_lossy(bytes).into_owned()).calls() {
-        _ = (call.resource(), call.config_sets().count());
+    _ = (user_data::document_in(bytes), user_data::calls(bytes), Text::new("input", bytes));
+    if let Ok(Input::UserData(file)) = Input::read("user-data", bytes)
+        && let Ok(template) = Document::new(file.as_template(), Inputs::new())
+    {
+        check::user_data(&file, &template, &mut check::Examined::default());
     }
 }
 
@@ -103,9 +106,9 @@ fn update(bytes: &[u8]) -> Option<()> {
     let (old, new) = (Text::new("old", old.as_bytes()).ok()?, Text::new("new", new.as_bytes()).ok()?);
     let selections = Selections::new(&old, &new, &Selection::default(), &Inputs::new());
     let old_loaded = selections.old.as_ref().map(|selection| old.load(selection)).transpose().ok()?;
-    let (new_loaded, tools) = (new.load(&selections.new).ok()?, cli::tools());
-    let old = Version::new(&old, &selections.old.unwrap_or_default(), old_loaded.as_ref(), &tools).ok()?;
-    let new = Version::new(&new, &selections.new, Some(&new_loaded), &tools).ok()?;
+    let new_loaded = new.load(&selections.new).ok()?;
+    let old = Version::new(&old, &selections.old.unwrap_or_default(), old_loaded.as_ref()).ok()?;
+    let new = Version::new(&new, &selections.new, Some(&new_loaded)).ok()?;
     let update = Update::new(&old, &new, &[], &Secrecy::Open);
     assert_eq!(update.plan.steps.len(), update.predictions.len());
     Some(())

@@ -1,39 +1,12 @@
 //! `cfn-boot get-metadata`, which is cfn-get-metadata.
 
-use clap::Args;
-
-use super::flags::{AwsFlags, SourceFlags, ValueFlags, given};
+use super::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+pub use cfn_boot_runtime::flags::get_metadata::Flags;
 use cfn_boot_runtime::http::LongWaits;
 use cfn_boot_runtime::log;
 use cfn_boot_template::{JsonStyle, Rule};
-
-/// Print a resource's metadata, as cfn-get-metadata does, or a template's with its functions resolved
-#[derive(Args)]
-pub struct Flags {
-    /// A template or a metadata document, instead of --stack
-    #[arg(value_name = "FILE")]
-    file: Option<String>,
-    /// The stack's name or ARN
-    #[arg(short, long)]
-    stack: Option<String>,
-    /// The resource that has the metadata
-    #[arg(short, long)]
-    resource: Option<String>,
-    /// Print only the value at this dotted path; \. is a dot within a key
-    #[arg(short, long, value_name = "A.B")]
-    key: Option<String>,
-    /// Print YAML instead of JSON
-    #[arg(long)]
-    yaml: bool,
-    #[arg(short, long, hide = true)]
-    verbose: bool,
-    #[command(flatten)]
-    values: ValueFlags,
-    #[command(flatten)]
-    aws: AwsFlags,
-}
 
 pub fn main(flags: Flags) -> Result<u8> {
     let Flags { file, stack, resource, key, yaml, values, aws, .. } = flags;

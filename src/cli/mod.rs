@@ -64,11 +64,6 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     })
 }
 
-/// The linter reads the calls of the tools in a template with the parser that reads them at boot.
-pub fn tools() -> cfn_boot_tools::check::Tools {
-    cfn_boot_tools::check::Tools::new(Command::command)
-}
-
 fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
     if matches!(command, Command::Plan(_) | Command::Check(_) | Command::GetMetadata(_)) {
         log::wait_for_readers();

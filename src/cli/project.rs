@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::flags::{ProjectFlag, SourceFlags, read_bytes, read_file};
+use super::flags::{ProjectFlag, SourceFlags, read_bytes};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Origin, Text};
@@ -70,7 +70,7 @@ impl ProjectFlag {
             return Ok(source);
         }
         // The command itself reports a file that cannot be read.
-        let root = read_file(&path.to_string_lossy()).ok().and_then(|text| text.root().ok());
+        let root = Text::from_file(&path.to_string_lossy()).ok().and_then(|text| text.root().ok());
         let mut values = project.settings.parameters;
         values.retain(|name, _| root.as_ref().is_some_and(|root| takes_input(root, name)));
         if !values.is_empty() {
@@ -98,7 +98,7 @@ fn is_usable(path: &Path) -> bool {
 
 impl Project {
     fn read(path: &Path, second: Option<PathBuf>) -> Result<Self, Box<Mistake>> {
-        let mut text = Text { name: path.display().to_string(), source: String::new() };
+        let mut text = Text::plain(path.display().to_string(), String::new());
         let directory = path.parent().unwrap_or(path).to_owned();
         let mut read = || {
             if let Some(second) = &second {
@@ -206,7 +206,7 @@ fn parameters(written: &Node, directory: &Path) -> Result<Inputs, Finding> {
     }
     let Some(path) = written.text() else { return parameters_from_file(written) };
     let read = || {
-        let text = read_file(&directory.join(path.trim_start_matches("file://")).to_string_lossy())?;
+        let text = Text::from_file(&directory.join(path.trim_start_matches("file://")).to_string_lossy())?;
         let values = template::parse_text(&text.source).and_then(|root| parameters_from_file(&root));
         values.map_err(|finding| Failure::new(finding.in_file(&text.name)))
     };

@@ -331,7 +331,7 @@ fn a_file_cannot_grow_past_the_limit_through_its_secrets() {
 }
 
 #[test]
-fn nested_mime_parts_are_checked_or_noted_or_refused() {
+fn nested_mime_parts_are_checked_or_refused() {
     let m = Machine::new();
     let write = |levels: usize| {
         let script = "Content-Type: text/x-shellscript\n\n#!/bin/bash\nif true; then\n".to_owned();
@@ -345,7 +345,7 @@ fn nested_mime_parts_are_checked_or_noted_or_refused() {
     write(3);
     m.sh("cfn-boot check t.json").exits(1).says("shell-syntax");
     write(20);
-    m.sh("cfn-boot check t.json").says("a MIME message inside another");
+    m.sh("cfn-boot check t.json").exits(1).says("shell-syntax");
     write(600);
     for command in ["check", "plan --fresh", "get-metadata"] {
         m.sh(&format!("cfn-boot {command} t.json")).exits(1).says("limit of 500");

@@ -12,6 +12,7 @@ mod files;
 mod formats;
 mod fresh;
 mod hup;
+mod inputs;
 mod install;
 mod large_downloads;
 mod leniency;

@@ -11,14 +11,14 @@ use super::stack::{self, Resource, Stack};
 use super::stubs::{self, Stubs};
 use super::waiting::{Condition, handle_url};
 use cfn_boot_agent::apply::{self, Caller};
+use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, trailing_command};
 use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::origin::{Found, Selection, Text, TrailingCommand, trailing_command, user_data};
+use cfn_boot_runtime::flags::Flag;
+use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls};
+use cfn_boot_runtime::origin::{Found, Input, Selection, Text};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::plan;
-use cfn_boot_template::{self as template, Callers, Document, Entry, INIT_KEY, JsonStyle, Node, UserData};
-
-/// EC2's limit, before base64.
-const LARGEST_USER_DATA: usize = 16 << 10;
+use cfn_boot_template::{self as template, Document, Entry, INIT_KEY, JsonStyle, Node};
 
 #[derive(Serialize, Deserialize)]
 pub struct Scenario {
@@ -72,20 +72,23 @@ impl Scenario {
 
         let metadata = loaded.resolved.metadata.to_json(JsonStyle::Verbatim);
         let (mut secrets, mut command, mut omitted) = (loaded.resolved.secrets.clone(), Vec::new(), Vec::new());
-        match found.text.as_ref().and_then(|text| template_of(text, selection).ok().flatten()) {
+        let resource = loaded.resource.as_deref();
+        let whole = found.text.as_ref().and_then(|text| Some((text, whole_of(text, selection).ok()?)));
+        match whole.as_ref().and_then(|(text, whole)| trailing_command(text, whole, resource)) {
+            Some(TrailingCommand::Words(words)) => command = words,
+            Some(TrailingCommand::NeedsShell) => {
+                omitted.push("the command after --, which needs a shell; --full runs it".to_owned())
+            }
+            None => {}
+        }
+        if whole.as_ref().is_some_and(|(text, whole)| whole.is_template() || text.user_data.is_some()) {
+            // Even a lone `cfn-boot run` line can have a wrong flag, or signal another resource.
+            omitted.push("user data and its signal; --full runs them".to_owned());
+        }
+        match whole.map(|(_, whole)| whole).filter(Document::is_template) {
             Some(template) => {
-                let resource = loaded.resource.as_deref();
                 secrets.extend(stack.read_resources(&template, resource.unwrap_or_default()));
                 secrets.extend(template.no_echo_values());
-                match trailing_command(&template, resource) {
-                    Some(TrailingCommand::Words(words)) => command = words,
-                    Some(TrailingCommand::NeedsShell) => {
-                        omitted.push("the command after --, which needs a shell; --full runs it".to_owned())
-                    }
-                    None => {}
-                }
-                // Even a lone `cfn-boot run` line can have a wrong flag, or signal another resource.
-                omitted.push("user data and its signal; --full runs them".to_owned());
             }
             None => {
                 _ = stack
@@ -105,9 +108,11 @@ impl Scenario {
         mut stack: Stack,
         stubs: &Stubs,
     ) -> Result<Self> {
-        let is_user_data = bytes.starts_with(b"#!") || bytes.starts_with(b"#cloud-") || user_data::is_packed(bytes);
-        let text = (!is_user_data).then(|| Text::new(name, bytes)).transpose()?;
-        let template = text.as_ref().map(|text| template_of(text, selection)).transpose()?.flatten();
+        let text = match Input::read(name, bytes).map_err(|finding| Failure::new(finding.in_file(name)))? {
+            Input::Document(text) => Some(text),
+            Input::UserData(file) => file.failure().map_or(Ok(None), Err)?,
+        };
+        let template = text.as_ref().map(|text| whole_of(text, selection)).transpose()?.filter(Document::is_template);
         let (Some(text), Some(template)) = (text, template) else {
             stack.resources.insert(stack.own.clone(), Resource::default());
             let work = Work::of_user_data(bytes.to_vec())?;
@@ -121,14 +126,17 @@ impl Scenario {
             });
         };
         let all = template.user_data();
-        let chosen = choose(&template, &text, &all, selection.resource.as_deref())?;
+        let chosen = choose_user_data(&template, &text, &all, selection.resource.as_deref())?;
         let mut secrets = stack.read_resources(&template, &chosen.owner.key);
         secrets.extend(template.no_echo_values());
         secrets.iter().for_each(|secret| cfn_boot_runtime::log::hide(secret));
 
-        let calls = chosen.script.calls();
-        let names: BTreeSet<_> =
-            calls.iter().map(|call| call.resource().unwrap_or(&stack.own)).chain([&*chosen.owner.key]).collect();
+        let calls = calls(chosen.script().as_bytes());
+        let names: BTreeSet<_> = calls
+            .iter()
+            .map(|call| call.text(Flag::Resource).unwrap_or(&stack.own))
+            .chain([&*chosen.owner.key])
+            .collect();
         let used: Vec<_> = names.iter().filter_map(|name| stack.resources.get(*name)).collect();
         let mut problems = stack::problems_in(&chosen.findings);
         problems.extend(used.iter().flat_map(|resource| resource.problems.clone()));
@@ -142,7 +150,7 @@ impl Scenario {
         });
         if !problems.is_empty() {
             // The script is not complete, but its references can be reported with the rest.
-            with_references(&chosen.script.text, stubs, &mut Vec::new(), &mut problems);
+            with_references(chosen.script(), stubs, &mut Vec::new(), &mut problems);
         }
         require_none(problems)?;
         if let Some(finding) = chosen.findings.iter().find(|finding| finding.rule == template::Rule::Limit) {
@@ -253,58 +261,9 @@ fn require_none(problems: BTreeSet<String>) -> Result<()> {
     }
 }
 
-/// `resource` can have the user data, have the metadata that it applies, or be the group that launches it.
-fn choose<'a>(
-    template: &Document,
-    text: &Text,
-    all: &'a [UserData<'a>],
-    resource: Option<&str>,
-) -> Result<&'a UserData<'a>> {
-    let named = resource
-        .map(|name| template.choose(Some(name)))
-        .transpose()
-        .map_err(|finding| text.failure(&finding))?
-        .flatten();
-    let having = |test: &dyn Fn(&UserData) -> bool| {
-        all.iter().filter(|each| !template.is_left_out(each.owner) && test(each)).collect::<Vec<_>>()
-    };
-    let choices = match named {
-        Some(named) => [
-            having(&|each| each.owner.key == named.key),
-            having(&|each| {
-                let is_applied = |call: &template::script::Call| call.resource() == Some(&named.key);
-                stack::launches(named, &each.owner.key) || each.script.calls().iter().any(is_applied)
-            }),
-        ],
-        None => [having(&|each| each.script.text.contains("cfn-")), having(&|_| true)],
-    };
-    match choices.into_iter().find(|choices| !choices.is_empty()).as_deref() {
-        Some([only]) => Ok(only),
-        Some(several) => {
-            let names: Vec<_> = several
-                .iter()
-                .map(|each| match template::construct_path(each.owner) {
-                    Some(path) => format!("{} ({path})", each.owner.key),
-                    None => each.owner.key.to_string(),
-                })
-                .collect();
-            Err(Failure::new(format!("several resources have user data; choose one with -r: {}", names.join(", "))))
-        }
-        None => {
-            let subject = named.map_or(&*text.name, |named| &named.key);
-            Err(Failure::new(format!("{subject} has no user data"))
-                .advise("without --full, the steps of its metadata are rehearsed"))
-        }
-    }
-}
-
-/// `None` for a bare document.
-fn template_of(text: &Text, selection: &Selection) -> Result<Option<Document>> {
-    let document = text
-        .root()
-        .and_then(|root| Document::new(root, selection.inputs.clone()))
-        .map_err(|finding| text.failure(&finding))?;
-    Ok(Some(document).filter(Document::is_template))
+/// The whole file, even if the steps are in a document in its user data.
+fn whole_of(text: &Text, selection: &Selection) -> Result<Document> {
+    text.root().and_then(|root| Document::new(root, selection.inputs.clone())).map_err(|finding| text.failure(&finding))
 }
 
 /// Resolves each `{{resolve:SERVICE:...}}` from the stubs.

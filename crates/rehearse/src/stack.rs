@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::waiting::{self, Waiting};
-use cfn_boot_template::model::Location;
-use cfn_boot_template::{Document, Entry, Finding, Inputs, JsonStyle, Node, Rule};
+use cfn_boot_analysis::read::{self, GROUP, INSTANCE, is_of_type};
+use cfn_boot_template::model::{Location, parse_duration};
+use cfn_boot_template::{Document, Finding, Inputs, JsonStyle, Rule};
 
 pub const INSTANCE_ID: &str = "i-0123456789abcdef0";
 /// The default for `AWS::AccountId`.
 const MADE_UP_ACCOUNT: &str = "123456789012";
-const INSTANCE: &str = "AWS::EC2::Instance";
-const GROUP: &str = "AWS::AutoScaling::AutoScalingGroup";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Stack {
@@ -84,21 +83,16 @@ impl Stack {
 
     /// `owner` is the resource that has the user data or the metadata. Returns the secrets in the metadata.
     pub fn read_resources(&mut self, template: &Document, owner: &str) -> BTreeSet<String> {
-        let mut secrets = BTreeSet::new();
+        let (model, mut secrets) = (read::Stack::new(template, Vec::new()), BTreeSet::new());
         for entry in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
-            let policy = |path: &[&str]| template.value(entry.node.at(path)?);
-            let rolls = policy(&["UpdatePolicy", "AutoScalingRollingUpdate", "WaitOnResourceSignals"]);
-            let timeout = policy(&["CreationPolicy", "ResourceSignal", "Timeout"]);
-            let timeout = timeout.and_then(|time| time.text()?.parse::<jiff::SignedDuration>().ok());
-            let count = policy(&["CreationPolicy", "ResourceSignal", "Count"]);
-            let count = count.and_then(|count| count.text()?.parse().ok());
-            let (wants_none, kind) = (count == Some(0), entry.node.get_text("Type"));
+            let timeout = model.value(entry, &["CreationPolicy", "ResourceSignal", "Timeout"]);
+            let count = model.number(entry, &["CreationPolicy", "ResourceSignal", "Count"]);
             let mut resource = Resource {
-                waits: (entry.node.at(&["CreationPolicy", "ResourceSignal"]).is_some() && !wants_none)
-                    || rolls.is_some_and(|waits| waits.is_true()),
-                timeout_seconds: timeout.and_then(|time| time.as_secs().try_into().ok()),
-                signals_wanted: count.filter(|_| kind == Some(INSTANCE)),
-                has_instances: matches!(kind, Some(GROUP | INSTANCE)),
+                // A wait condition with a handle gets its signals there.
+                waits: model.waits(entry) && entry.node.at(&["Properties", "Handle"]).is_none(),
+                timeout_seconds: timeout.and_then(|time| Some(parse_duration(time.text()?).ok()?.as_secs())),
+                signals_wanted: count.filter(|_| is_of_type(entry, INSTANCE)).and_then(|count| count.try_into().ok()),
+                has_instances: is_of_type(entry, INSTANCE) || is_of_type(entry, GROUP),
                 ..Resource::default()
             };
             match entry.node.get("Metadata").map(|_| template.metadata(Some(entry))) {
@@ -112,7 +106,8 @@ impl Stack {
             }
             self.resources.insert(entry.key.to_string(), resource);
         }
-        let launcher = template.resources().iter().find(|entry| launches(entry, owner) && !template.is_left_out(entry));
+        let mut launchers = template.resource(owner).into_iter().flat_map(|owner| model.launched_from(owner));
+        let launcher = launchers.find(|entry| !template.is_left_out(entry));
         self.own = launcher.map_or(owner, |entry| &entry.key).to_owned();
         self.has_template = true;
         self.others_waiting = Waiting::read(template);
@@ -136,16 +131,6 @@ impl Stack {
     pub fn waiting(&self) -> Vec<&str> {
         self.resources.iter().filter(|(_, resource)| resource.waits).map(|(name, _)| name.as_str()).collect()
     }
-}
-
-/// Whether the resource starts instances from the launch template or configuration `name`.
-pub fn launches(resource: &Entry, name: &str) -> bool {
-    let properties = resource.node.get("Properties").map(Node::entries).unwrap_or_default();
-    let is_launch = |key: &str| key.starts_with("Launch") || key == "MixedInstancesPolicy";
-    matches!(resource.node.get_text("Type"), Some(GROUP | INSTANCE))
-        && properties
-            .iter()
-            .any(|entry| is_launch(&entry.key) && entry.node.any(&|node| node.get_text("Ref") == Some(name)))
 }
 
 /// Each missing value and each broken function, once.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use cfn_boot_analysis::read::{HANDLE, WAIT_CONDITION};
 use cfn_boot_template::{Document, Entry, Inputs, Node};
 
 /// How the name of every bucket of wait condition handles starts.
@@ -38,8 +39,8 @@ impl Waiting {
             let property = |name| node.at(&["Properties", name]);
             waiting.has_launch_hook |= node.any(&|it| it.get_text("LifecycleTransition") == Some(LAUNCHING));
             match node.get_text("Type") {
-                Some("AWS::CloudFormation::WaitConditionHandle") => _ = waiting.handles.insert(key.to_string()),
-                Some("AWS::CloudFormation::WaitCondition") if property("Handle").is_some() => {
+                Some(HANDLE) => _ = waiting.handles.insert(key.to_string()),
+                Some(WAIT_CONDITION) if property("Handle").is_some() => {
                     waiting.conditions.push(Condition {
                         name: key.to_string(),
                         handle: property("Handle").and_then(|handle| handle.get_text("Ref")).map(str::to_owned),

@@ -5,6 +5,7 @@ pub mod diagnosis;
 pub mod evidence;
 pub mod failure;
 pub mod fetch;
+pub mod flags;
 pub mod http;
 pub mod layout;
 pub mod log;

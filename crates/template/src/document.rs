@@ -7,7 +7,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::resolver::{Reading, Resolver, Truth};
 use super::scope::Scope;
-use super::script::{Call, Script};
 use super::{
     Entry, Extent, Finding, INIT_KEY, Inputs, KeyPath, Kind, Node, Position, Rule, loops, nearest, parameters,
 };
@@ -30,13 +29,18 @@ pub struct UserData<'a> {
     /// The resource whose instances run it.
     pub owner: &'a Entry,
     pub position: Position,
-    pub script: Script,
     /// What is written under `UserData`.
     pub written: &'a Node,
     /// The script, with the places of its parts.
     pub text: Node,
     pub is_encoded: bool,
     pub findings: Vec<Finding>,
+}
+
+impl UserData<'_> {
+    pub fn script(&self) -> &str {
+        self.text.text().unwrap_or_default()
+    }
 }
 
 impl Resolved {
@@ -206,20 +210,6 @@ impl Document {
         let mut resolver = self.resolver();
         self.resources().iter().filter_map(|owner| user_data_of(owner, &mut resolver)).collect()
     }
-
-    /// The config sets that user data runs for this resource, in order.
-    pub fn config_sets_in_user_data(&self, resource: &str) -> Vec<String> {
-        let applies = |call: &&Call| call.resource().is_none_or(|named| named == resource);
-        let mut scripts = self.user_data();
-        scripts.sort_by_key(|user_data| &*user_data.owner.key != resource);
-        let sets_in = |user_data: &UserData| -> Vec<String> {
-            let is_own = &*user_data.owner.key == resource;
-            let calls = user_data.script.calls();
-            let calls = calls.iter().filter(applies).filter(|call| is_own || call.resource().is_some());
-            calls.flat_map(Call::config_sets).map(str::to_owned).collect()
-        };
-        scripts.iter().map(sets_in).find(|sets| !sets.is_empty()).unwrap_or_default()
-    }
 }
 
 fn user_data_of<'a>(owner: &'a Entry, resolver: &mut Resolver) -> Option<UserData<'a>> {
@@ -250,7 +240,6 @@ fn user_data_of<'a>(owner: &'a Entry, resolver: &mut Resolver) -> Option<UserDat
     Some(UserData {
         owner,
         position: entry.position,
-        script: Script::new(text.text().unwrap_or_default().to_owned()),
         written: &entry.node,
         text,
         is_encoded,

@@ -2,14 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-mod callers;
 mod conditions;
 mod document;
 mod enums;
 mod finding;
 pub mod format;
 mod functions;
+pub mod hup;
 mod includes;
+pub mod ini;
 mod json;
 mod limits;
 mod loops;
@@ -22,7 +23,6 @@ pub mod plan;
 mod resolver;
 mod rule;
 mod scope;
-pub mod script;
 pub mod shell;
 mod source;
 mod text;
@@ -32,7 +32,6 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
-pub use callers::Callers;
 pub use document::{Document, Resolved, UserData, construct_path};
 pub use finding::{Basis, Finding, KeyPath, Refusal, nearest};
 pub use includes::with_includes;

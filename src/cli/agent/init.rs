@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::cli::flags::init::Flags;
-use crate::cli::flags::{config_sets, given, read_file};
 use cfn_boot_agent::applied::Recorder;
 use cfn_boot_agent::apply::{self, Caller, Listener, SecretsInCopy};
 use cfn_boot_agent::host::process;
@@ -15,9 +14,10 @@ use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::diagnosis;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::flags::{config_sets, given};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Heartbeat};
-use cfn_boot_runtime::origin::Found;
+use cfn_boot_runtime::origin::{Found, Text};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Plan;
 
@@ -111,7 +111,7 @@ fn find(flags: &Flags, aws: &Aws) -> Result<Found> {
     let found = match (&flags.files[..], given(&flags.stack), given(&flags.resource)) {
         ([], Some(stack), Some(name)) => Found::in_stack(aws, Resource { stack, name }, &sets)?,
         ([file], None, None) => {
-            let text = read_file(file)?;
+            let text = Text::from_file(file)?;
             let metadata = Some(text.parse()?).filter(|metadata| metadata.is_map() && !metadata.is_empty());
             let metadata =
                 metadata.ok_or_else(|| Failure::new(format!("{} does not specify any metadata", text.name)))?;

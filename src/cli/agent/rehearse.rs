@@ -2,25 +2,23 @@
 
 use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::cli;
 use crate::cli::flags::from::read_document;
 use crate::cli::flags::given;
 use crate::cli::flags::rehearse::Flags;
 use cfn_boot_agent::host::fork;
+use cfn_boot_analysis::versions::Selections;
 use cfn_boot_rehearse::{Forecast, Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, invent_values};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
-use cfn_boot_runtime::origin::{Finder, Found, Origin, Selection, Selections, Text};
+use cfn_boot_runtime::origin::{CDK_SUFFIX, Finder, Found, Input, Origin, Selection, Text, locate};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::{INIT_KEY, Inputs};
 use cfn_boot_tools::predict::Secrecy;
 use cfn_boot_tools::update::{self, Reach, Route, Version};
 
-/// How CDK ends the name of a stack's template.
-const CDK_SUFFIX: &str = ".template.json";
 /// For a stack that neither `--stack` nor CDK names.
 const STACK_NAME: &str = "rehearsal";
 
@@ -31,8 +29,7 @@ pub fn main(mut flags: Flags) -> Result<u8> {
     log::wait_for_readers();
     let mut stubs = Stubs::read(&flags.stub)?;
     for place in [&mut flags.source.file, &mut flags.from.from].into_iter().flatten().filter(|place| *place != "-") {
-        if let Ok(Location::Local(path)) = Location::parse(place) {
-            let template = if path.is_dir() { template_in(&path, given(&flags.source.stack))? } else { path };
+        if let Location::Local(template) = locate(place, given(&flags.source.stack).as_deref())? {
             stubs.add_assets(&template);
             *place = template.to_string_lossy().into_owned();
         }
@@ -95,7 +92,7 @@ fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
     };
     let stack_name = file.rsplit('/').next().and_then(|name| name.strip_suffix(CDK_SUFFIX)).unwrap_or(STACK_NAME);
     let old = flags.from.read(source, &aws)?;
-    let (name, bytes) = read_document(file, &aws)?;
+    let (name, bytes) = read_document(file, source, &aws)?;
     let boot = |name, bytes, selection| boot(name, bytes, selection, stack_name, flags.full, stubs);
     let Some((old_name, old_bytes)) = old else { return Ok((boot(&name, &bytes, selection)?, None)) };
 
@@ -120,9 +117,9 @@ fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
 
 /// What `plan --from` says of the update, and the config sets of the old version's boot.
 fn predict([(old, for_old), (new, for_new)]: [(&Text, &Selection); 2]) -> Result<(update::Update, Vec<String>)> {
-    let (old_loaded, new_loaded, tools) = (old.load(for_old)?, new.load(for_new)?, cli::tools());
-    let old = Version::new(old, for_old, Some(&old_loaded), &tools)?;
-    let new = Version::new(new, for_new, Some(&new_loaded), &tools)?;
+    let (old_loaded, new_loaded) = (old.load(for_old)?, new.load(for_new)?);
+    let old = Version::new(old, for_old, Some(&old_loaded))?;
+    let new = Version::new(new, for_new, Some(&new_loaded))?;
     let secrecy = Secrecy::hiding(&old.secrets().into_iter().chain(new.secrets()).collect());
     Ok((update::Update::new(&old, &new, &for_new.config_sets, &secrecy), old.boot_sets()))
 }
@@ -160,7 +157,10 @@ fn boot(
 ) -> Result<Scenario> {
     let text = Text::new(name, bytes);
     let stack = make_up_stack(text.as_ref().ok(), &mut selection, stack_name, &Inputs::new());
-    if is_full {
+    // Such user data has no steps, so running it is the only way to rehearse it.
+    let is_script =
+        || text.is_err() && matches!(Input::read(name, bytes), Ok(Input::UserData(file)) if !file.has_document());
+    if is_full || is_script() {
         return Scenario::of_user_data(name, bytes, &selection, stack, stubs);
     }
     let found = load(text?, &selection, "--full runs user data")?;
@@ -187,25 +187,4 @@ fn load(text: Text, selection: &Selection, advice: &str) -> Result<Found> {
     let has_user_data_alone = !text.source.contains(INIT_KEY) && text.source.contains("UserData");
     let advised = |failure: Failure| if has_user_data_alone { failure.advise(advice) } else { failure };
     Ok(Found { loaded: text.load(selection).map_err(advised)?, text: Some(text), described: None })
-}
-
-/// The template of the named stack in cdk.out, or the only one that boots an instance.
-fn template_in(directory: &Path, stack: Option<String>) -> Result<PathBuf> {
-    let entries = fs::read_dir(directory).or_fail(|| format!("cannot read {}", directory.display()))?;
-    let names =
-        entries.flatten().filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(CDK_SUFFIX)?.to_owned()));
-    let path = |name: &str| directory.join(format!("{name}{CDK_SUFFIX}"));
-    let boots = |name: &String| fs::read_to_string(path(name)).is_ok_and(|text| text.contains("\"UserData\""));
-    let mut stacks: Vec<_> = names.filter(boots).collect();
-    stacks.sort();
-    match (&stacks[..], stack.filter(|stack| stacks.contains(stack))) {
-        (_, Some(named)) => Ok(path(&named)),
-        ([only], _) => Ok(path(only)),
-        ([], _) => {
-            Err(Failure::new(format!("{} has no *{CDK_SUFFIX} with user data; give a template", directory.display())))
-        }
-        (several, _) => {
-            Err(Failure::new(format!("several stacks have user data; choose one with --stack: {}", several.join(", "))))
-        }
-    }
 }

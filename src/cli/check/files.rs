@@ -1,13 +1,15 @@
-//! The files that `check` is given, and the templates in the directories that it is given.
+//! The files that `check` is given, and the templates and user data in the directories that it is given.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::cli::flags::read_bytes;
-use cfn_boot_runtime::origin::{Text, user_data};
+use cfn_boot_runtime::origin::{Input, Text, is_named_user_data};
 use cfn_boot_template::{self as template, Finding, INIT_KEY, Node, Position, Rule};
 
 const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "template", "cfn", "cform"];
+/// Not `.tpl` and its like, which another tool has yet to fill in.
+const USER_DATA_EXTENSIONS: [&str; 5] = ["", "sh", "txt", "mime", "gz"];
 const VERSION_KEY: &str = "AWSTemplateFormatVersion";
 const TOP_LEVEL_KEYS: [&str; 10] = [
     VERSION_KEY,
@@ -22,12 +24,26 @@ const TOP_LEVEL_KEYS: [&str; 10] = [
     "AWS::CloudFormation::",
 ];
 
-pub struct Input {
-    pub text: Text,
+pub struct ReadFile {
+    pub input: Input,
+    /// The template that is checked.
     pub root: Result<Node, Finding>,
 }
 
-/// What to do with a file that is named, and is not a template.
+impl ReadFile {
+    fn unreadable(name: &str, source: String, finding: Finding) -> Self {
+        Self { input: Input::Document(Text::plain(name, source)), root: Err(finding) }
+    }
+
+    pub fn text(&self) -> &Text {
+        match &self.input {
+            Input::Document(text) => text,
+            Input::UserData(file) => &file.text,
+        }
+    }
+}
+
+/// What to do with a file that is named, and would not be taken from a directory.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OtherFiles {
     Report,
@@ -35,29 +51,30 @@ pub enum OtherFiles {
 }
 
 /// A file that is reached twice, such as by its name and through its directory, is read once.
-pub fn inputs_of(names: &[String], other_files: OtherFiles) -> Vec<Input> {
+pub fn inputs_of(names: &[String], other_files: OtherFiles) -> Vec<ReadFile> {
     let mut inputs = Vec::new();
     for name in names {
         if Path::new(name).is_dir() {
             add_directory(Path::new(name), &mut inputs);
         } else {
             let cannot_open = || name != "-" && std::fs::File::open(name).is_err();
-            let is_wanted = |input: &Input| other_files == OtherFiles::Report || is_template(input) || cannot_open();
+            let is_wanted =
+                |input: &ReadFile| other_files == OtherFiles::Report || is_for_a_boot(input) || cannot_open();
             inputs.extend(Some(read(name)).filter(is_wanted));
         }
     }
     let mut seen = BTreeSet::new();
-    inputs.retain(|input| seen.insert(input.text.name.trim_start_matches("./").to_owned()));
+    inputs.retain(|input| seen.insert(input.text().name.trim_start_matches("./").to_owned()));
     inputs
 }
 
 /// Links to directories are not followed, so there is no cycle.
-fn add_directory(directory: &Path, inputs: &mut Vec<Input>) {
+fn add_directory(directory: &Path, inputs: &mut Vec<ReadFile>) {
     let mut paths: Vec<PathBuf> = match directory.read_dir() {
         Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
         Err(error) => {
-            let text = Text { name: directory.display().to_string(), source: String::new() };
-            return inputs.push(Input { text, root: Err(unreadable(format!("cannot read this directory: {error}"))) });
+            let finding = unreadable(format!("cannot read this directory: {error}"));
+            return inputs.push(ReadFile::unreadable(&directory.to_string_lossy(), String::new(), finding));
         }
     };
     paths.sort();
@@ -67,18 +84,30 @@ fn add_directory(directory: &Path, inputs: &mut Vec<Input>) {
         let is_foreign = name.starts_with('.') || name.starts_with("asset.") || name == "node_modules";
         if path.is_dir() && !path.is_symlink() && !is_foreign {
             add_directory(&path, inputs);
-        } else if path.is_file()
-            && !is_foreign
-            && path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
-        {
-            inputs.extend(Some(read(&path.to_string_lossy())).filter(is_template));
+        } else if path.is_file() && !is_foreign && has_likely_name(&path) {
+            inputs.extend(Some(read(&path.to_string_lossy())).filter(is_for_a_boot));
         }
     }
 }
 
+/// .pre-commit-hooks.yaml has the same choice as a pattern.
+fn has_likely_name(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    let is_among = |known: &[&str]| known.iter().any(|known| extension.eq_ignore_ascii_case(known));
+    is_among(&EXTENSIONS) || (is_among(&USER_DATA_EXTENSIONS) && is_named_user_data(&path.to_string_lossy()))
+}
+
+/// Any script could be user data, so one that nobody names counts only by its name, or if it has Init metadata.
+fn is_for_a_boot(file: &ReadFile) -> bool {
+    match &file.input {
+        Input::Document(_) => is_template(file),
+        Input::UserData(user_data) => user_data.has_document() || is_named_user_data(&user_data.text.name),
+    }
+}
+
 /// A file that does not parse counts if it looks like a template, so that its error is shown.
-fn is_template(input: &Input) -> bool {
-    let source = &input.text.source;
+fn is_template(input: &ReadFile) -> bool {
+    let source = &input.text().source;
     match &input.root {
         Ok(root) => {
             let has_version = root.get(VERSION_KEY).is_some();
@@ -109,14 +138,16 @@ fn starts_a_section(source: &str) -> bool {
     top_level.any(|(_, line)| TOP_LEVEL_KEYS.iter().any(|key| line.starts_with(key)))
 }
 
-fn read(name: &str) -> Input {
-    let mut text = Text { name: name.to_owned(), source: String::new() };
-    let root = read_bytes(name).map_err(|failure| unreadable(failure.to_string())).and_then(|bytes| {
-        let bytes = user_data::mime_part(&bytes)?.unwrap_or(bytes);
-        text.source = template::decode(&bytes).inspect_err(|_| text.source = template::readable_text(&bytes))?;
-        text.root()
-    });
-    Input { text, root }
+fn read(name: &str) -> ReadFile {
+    let bytes = match read_bytes(name) {
+        Ok(bytes) => bytes,
+        Err(failure) => return ReadFile::unreadable(name, String::new(), unreadable(failure.to_string())),
+    };
+    match Input::read(name, &bytes) {
+        Ok(Input::Document(text)) => ReadFile { root: text.root(), input: Input::Document(text) },
+        Ok(Input::UserData(file)) => ReadFile { root: Ok(file.as_template()), input: Input::UserData(file) },
+        Err(finding) => ReadFile::unreadable(name, template::readable_text(&bytes), finding),
+    }
 }
 
 fn unreadable(message: String) -> Finding {

@@ -11,15 +11,15 @@ use std::collections::BTreeSet;
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use self::files::{Input, OtherFiles, inputs_of};
+use self::files::{OtherFiles, ReadFile, inputs_of};
 use super::flags::{ProjectFlag, ValueFlags, given};
 use super::project::{self, Project};
 use super::style::{self, finding_as_json};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log::{self, counted};
-use cfn_boot_runtime::origin::{Text, WrittenSecrets, cautious_excerpt};
+use cfn_boot_runtime::origin::{Input, Text, WrittenSecrets, cautious_excerpt};
 use cfn_boot_template::{Document, Finding, INIT_KEY, Inputs, Rule, Severity, Source, takes_input};
-use cfn_boot_tools::check::{self, Examined, Tools};
+use cfn_boot_tools::check::{self, Examined};
 use cfn_boot_tools::predict::Secrecy;
 
 const JSON_VERSION: u32 = 1;
@@ -29,11 +29,11 @@ const JSON_VERSION: u32 = 1;
 /// Exits with 1 on an error, and with --strict on a warning too.
 #[derive(Args)]
 pub struct Flags {
-    /// Templates, metadata documents, MIME user data, or directories such as cdk.out; - is standard input
+    /// Templates, metadata documents, user data, or directories such as cdk.out; - is standard input
     /// [default: the paths in .cfn-boot.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
-    /// Ignore each FILE that is not a template, and values that none of them takes; for commit hooks
+    /// Ignore each FILE that a directory search would not take, and values that none of them takes; for commit hooks
     #[arg(long)]
     templates_only: bool,
     /// Fail on warnings too
@@ -129,9 +129,8 @@ pub fn main(flags: &Flags) -> Result<u8> {
         flags.templates_only || !from_flags.contains_key(*name) || roots.iter().any(|root| takes_input(root, name))
     };
     let optional: BTreeSet<_> = values.keys().filter(is_optional).collect();
-    let (tools, mut examined) = (super::tools(), Examined::default());
-    let mut files: Vec<_> =
-        inputs.iter().map(|input| examine(input, &values, &optional, &tools, &mut examined)).collect();
+    let mut examined = Examined::default();
+    let mut files: Vec<_> = inputs.iter().map(|input| examine(input, &values, &optional, &mut examined)).collect();
     files.extend(
         whole_project.filter(|_| !in_project.is_empty()).map(|project| Checked::other_file(&project.text, in_project)),
     );
@@ -166,10 +165,9 @@ fn report(flags: &Flags, files: &[Checked], examined: Examined, project: Option<
 
 /// A value goes to the files that have a use for it. One that is not `optional` goes to each file, which reports it.
 fn examine<'a>(
-    input: &'a Input,
+    input: &'a ReadFile,
     values: &Inputs,
     optional: &BTreeSet<&String>,
-    tools: &Tools,
     examined: &mut Examined,
 ) -> Checked<'a> {
     let document = input.root.clone().and_then(|root| {
@@ -179,18 +177,21 @@ fn examine<'a>(
     });
     let document = match document {
         Ok(document) => document,
-        Err(finding) => return Checked::other_file(&input.text, vec![finding]),
+        Err(finding) => return Checked::other_file(input.text(), vec![finding]),
     };
-    let mut findings = check::document(&document, &input.text.source, tools, examined);
+    let mut findings = match &input.input {
+        Input::Document(text) => check::document(&document, &text.source, examined),
+        Input::UserData(file) => check::user_data(file, &document, examined),
+    };
     // A document that is over a limit is not expanded again to search it for secrets.
     let has_others = findings.iter().any(|finding| finding.rule != Rule::Limit);
     if !has_others || !(document.is_template() || document.root.find(INIT_KEY).is_some()) {
-        return Checked::other_file(&input.text, findings);
+        return Checked::other_file(input.text(), findings);
     }
     let (no_echo, secrets) =
-        (Secrecy::hiding(&document.no_echo_values()), WrittenSecrets::of(&document, &input.text.source));
+        (Secrecy::hiding(&document.no_echo_values()), WrittenSecrets::of(&document, &input.text().source));
     findings.iter_mut().for_each(|finding| finding.message = secrets.masked(&no_echo.apply(&finding.message)));
-    Checked { text: &input.text, findings, secrets: Some(secrets) }
+    Checked { text: input.text(), findings, secrets: Some(secrets) }
 }
 
 /// Each finding with its source line, unless that line is a note's, or holds the secret that the finding is about.

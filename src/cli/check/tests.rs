@@ -2,7 +2,7 @@
 
 use cfn_boot_template::plan;
 use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text};
-use cfn_boot_tools::check::{self, Examined, Example, Tools, definition, explain};
+use cfn_boot_tools::check::{self, Examined, Example, definition, explain};
 
 const START_OF_REFERENCE: &str =
     "<!-- The rest of this page is made from src/check/rules: UPDATE_DOCS=1 cargo test --lib manual -->\n";
@@ -45,7 +45,7 @@ fn template(example: &Example, inputs: &mut Inputs) -> String {
     }
 }
 
-fn findings(rule: Rule, example: &Example, tools: &Tools) -> Vec<Finding> {
+fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
     let mut inputs = Inputs::new();
     let source = template(example, &mut inputs);
     match parse_text(&source).and_then(|root| Document::new(root, inputs)) {
@@ -53,18 +53,16 @@ fn findings(rule: Rule, example: &Example, tools: &Tools) -> Vec<Finding> {
         Ok(document) if rule == Rule::UnknownValue => {
             plan::build(&document.metadata(document.resource("Server")).unwrap(), &[]).findings
         }
-        Ok(document) => check::document(&document, &source, tools, &mut Examined::default()),
+        Ok(document) => check::document(&document, &source, &mut Examined::default()),
         Err(finding) => vec![finding],
     }
 }
 
 #[test]
 fn each_rule_reports_its_bad_example_and_not_its_good_one() {
-    let tools = crate::cli::tools();
     let mut failures = Vec::new();
     for rule in Rule::ALL.iter().copied() {
-        let (bad, good) =
-            (findings(rule, &definition(rule).bad, &tools), findings(rule, &definition(rule).good, &tools));
+        let (bad, good) = (findings(rule, &definition(rule).bad), findings(rule, &definition(rule).good));
         if !bad.iter().any(|finding| finding.rule == rule)
             || good.iter().any(|finding| finding.rule == rule || finding.is_error())
         {
@@ -105,7 +103,7 @@ fn the_manual_is_made_from_the_rules() {
 fn no_damaged_example_causes_a_panic() {
     const PIECES: [&str; 16] =
         ["é", "\"", "'", "$", "${", "<unknown:", ">", "\\", "/", "#", " ", "=", "{{", "--", "\\r", "."];
-    let (tools, mut random) = (crate::cli::tools(), fastrand::Rng::with_seed(2026));
+    let mut random = fastrand::Rng::with_seed(2026);
     for rule in Rule::ALL.iter().copied().filter(|rule| ![Rule::Limit, Rule::UserDataSize].contains(rule)) {
         let whole = template(&definition(rule).bad, &mut Inputs::new());
         for _ in 0..15 {
@@ -114,7 +112,7 @@ fn no_damaged_example_causes_a_panic() {
             let end = source.floor_char_boundary(start + random.usize(..3));
             source.replace_range(start..end, PIECES[random.usize(..PIECES.len())]);
             if let Ok(document) = parse_text(&source).and_then(|root| Document::new(root, Inputs::new())) {
-                let findings = check::document(&document, &source, &tools, &mut Examined::default());
+                let findings = check::document(&document, &source, &mut Examined::default());
                 let lines = 1..=source.lines().count();
                 assert!(findings.iter().all(|finding| lines.contains(&finding.position.line)), "{source}");
             }

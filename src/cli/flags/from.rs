@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::{SourceFlags, ValueFlags, assignment, read_bytes};
+use super::{SourceFlags, ValueFlags, given, read_bytes};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::fetch::Fetcher;
+use cfn_boot_runtime::flags::assignment;
+use cfn_boot_runtime::origin::locate;
 use cfn_boot_template::Inputs;
-use cfn_boot_template::model::{Download, Location};
+use cfn_boot_template::model::Download;
 
 #[derive(Args, Default, Clone)]
 #[command(next_help_heading = "An update")]
@@ -32,24 +34,23 @@ impl FromFlags {
             Some("-") if new.file.as_deref() == Some("-") => {
                 Err(Failure::with_code(exit::BAD_FLAG, "only one of FILE and OLD can be standard input"))
             }
-            old => old.map(|old| read_document(old, aws)).transpose(),
+            old => old.map(|old| read_document(old, new, aws)).transpose(),
         }
     }
 
     /// The values for OLD alone.
     pub fn inputs(&self) -> Result<Inputs> {
-        let mut values = ValueFlags::default();
-        (values.parameter, values.parameters) = (self.from_parameter.clone(), self.from_parameters.clone());
-        values.inputs(None, None)
+        let (parameter, parameters) = (self.from_parameter.clone(), self.from_parameters.clone());
+        ValueFlags { parameter, parameters, defaults: Inputs::new() }.inputs(None, None)
     }
 }
 
 /// A document's name for messages, and its bytes.
-pub fn read_document(place: &str, aws: &Arc<Aws>) -> Result<(String, Vec<u8>)> {
+pub fn read_document(place: &str, source: &SourceFlags, aws: &Arc<Aws>) -> Result<(String, Vec<u8>)> {
     if place == "-" {
         return Ok(("<stdin>".to_owned(), read_bytes(place)?));
     }
     let download =
-        Download { location: Location::parse(place).map_err(Failure::new)?, authentication: None, sha256: None };
+        Download { location: locate(place, given(&source.stack).as_deref())?, authentication: None, sha256: None };
     Ok((download.location.to_string(), Fetcher::new(aws.clone(), &[]).read_all(&download, None)?))
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::view::{View, findings_of, split_errors};
-use crate::cli;
 use crate::cli::flags::from::{FromFlags, read_document};
 use crate::cli::flags::{OutputFlags, SourceFlags};
 use crate::cli::style::{self, paint};
+use cfn_boot_analysis::versions::Selections;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log;
-use cfn_boot_runtime::origin::{Found, Selection, Selections, Text};
+use cfn_boot_runtime::origin::{Found, Selection, Text};
 use cfn_boot_template::INIT_KEY;
 use cfn_boot_template::plan::{self, Label};
 use cfn_boot_tools::predict::Secrecy;
@@ -28,7 +28,7 @@ pub fn main(
     output: &OutputFlags,
     on_changes: Option<u8>,
 ) -> Result<u8> {
-    let (name, bytes) = read_document(source.file.as_deref().unwrap_or_default(), aws)?;
+    let (name, bytes) = read_document(source.file.as_deref().unwrap_or_default(), source, aws)?;
     let (old_text, new_text) = (Text::new(old.0, &old.1)?, Text::new(name, &bytes)?);
     let given = source.selection()?;
     let selections = Selections::new(&old_text, &new_text, &given, &from.inputs()?);
@@ -41,11 +41,9 @@ pub fn main(
     found.require_metadata()?;
     let Found { text: Some(new_text), loaded, .. } = &found else { return Ok(exit::FAILURE) };
 
-    let tools = cli::tools();
     let without_resource = Selection { inputs: selections.old_inputs, ..Selection::default() };
-    let old =
-        Version::new(&old_text, selections.old.as_ref().unwrap_or(&without_resource), old_loaded.as_ref(), &tools)?;
-    let new = Version::new(new_text, &selections.new, Some(loaded), &tools)?;
+    let old = Version::new(&old_text, selections.old.as_ref().unwrap_or(&without_resource), old_loaded.as_ref())?;
+    let new = Version::new(new_text, &selections.new, Some(loaded))?;
     let secrets = old.secrets().into_iter().chain(new.secrets()).collect();
     let secrecy = if output.show_secrets { Secrecy::Open } else { Secrecy::hiding(&secrets) };
     secrets.iter().for_each(|secret| log::hide(secret));

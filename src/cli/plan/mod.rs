@@ -14,11 +14,12 @@ use super::agent::default_machine;
 use super::flags::from::FromFlags;
 use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
 use super::style;
+use cfn_boot_analysis::calls::{TrailingCommand, selection_of, trailing_command};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::fetch::Fetcher;
 use cfn_boot_runtime::log;
-use cfn_boot_runtime::origin::{Finder, Found, Origin, TrailingCommand, trailing_command};
+use cfn_boot_runtime::origin::{Finder, Found, Origin, Text};
 use cfn_boot_template::plan;
 use cfn_boot_template::{Document, Inputs, Rule};
 use cfn_boot_tools::predict::{self, EmptyMachine, Machine, Secrecy};
@@ -70,10 +71,11 @@ fn find_own(source: &SourceFlags, aws: &Arc<Aws>) -> Result<Found> {
     if default_machine().is_empty() {
         return Err(Failure::with_code(exit::BAD_FLAG, ADVICE));
     }
-    let selection = Finder::new(aws, None, &source.selection()?).selection_of_boot().map_err(|error| {
+    let given = source.selection()?;
+    let calls = Finder::new(aws, None, &given).own_calls().map_err(|error| {
         Failure::with_code(exit::BAD_FLAG, error).during("this does not seem to be an instance").advise(ADVICE)
     })?;
-    Finder::new(aws, None, &selection).find(&Origin::Automatic)
+    Finder::new(aws, None, &selection_of(&calls, given)).find(&Origin::Automatic)
 }
 
 /// Without a `command`, it is the one in the template's user data. `on_drift` is the exit code for a difference.
@@ -133,15 +135,16 @@ fn compare(
 }
 
 fn command_in_user_data(found: &Found) -> Vec<String> {
-    let Some(text) = found.text.as_ref().filter(|text| text.source.contains("cfn-boot")) else { return Vec::new() };
+    let may_have_one = |text: &&Text| text.user_data.is_some() || text.source.contains("cfn-boot");
+    let Some(text) = found.text.as_ref().filter(may_have_one) else { return Vec::new() };
     let command = match found.loaded.document.as_ref().filter(|document| document.is_template()) {
-        Some(template) => trailing_command(template, found.loaded.resource.as_deref()),
+        Some(template) => trailing_command(text, template, found.loaded.resource.as_deref()),
         // The document may have come from a template's user data.
         None => text
             .root()
             .and_then(|root| Document::new(root, Inputs::new()))
             .ok()
-            .and_then(|outer| trailing_command(&outer, None)),
+            .and_then(|outer| trailing_command(text, &outer, None)),
     };
     if command == Some(TrailingCommand::NeedsShell) {
         log::say("note: the command after -- in user data is not shown, as it is known only when the script runs");

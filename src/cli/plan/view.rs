@@ -5,7 +5,6 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use crate::cli;
 use crate::cli::style::{self, finding_as_json, paint};
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Found, WrittenSecrets};
@@ -20,7 +19,7 @@ pub fn findings_of(found: &Found, built: Built, ignored: &[Rule], secrecy: &Secr
     let loaded = &found.loaded;
     let mut findings = match loaded.document.as_ref().zip(found.text.as_ref()) {
         Some((document, text)) => {
-            check::plan(document, &text.source, &cli::tools(), loaded.resource.as_deref(), &loaded.resolved, built)
+            check::plan(document, &text.source, loaded.resource.as_deref(), &loaded.resolved, built)
         }
         None => built.for_run().findings,
     };

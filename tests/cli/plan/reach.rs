@@ -180,7 +180,8 @@ fn cfn_hup_needs_a_daemon_and_a_hook_that_is_triggered() {
     expect(&with(("cfn-hup.conf", "other.conf")), &[APP], "never", "cfn-hup.conf");
     expect(&with(("stack=${AWS::StackId}", "stack=other")), &[APP], "unknown", "--stack");
     expect(&with(("Resources.Server", "Resources.Sever")), &[APP], "never", "no such resource");
-    expect(&with(("[reload]", "[reload] triggers")), &[APP], "never", "no hook can be read");
+    expect(&with(("[reload]", "[reload")), &[APP], "never", "no hook can be read");
+    expect(&with(("[reload]", "[reload] ; a comment")), &[APP], "cfn-hup", "set update");
     expect(&with(("# boot1", "curl https://x | sh")), &[("base1", "base2")], "never", "none of the changed steps");
     expect(&with(("post.update", "post.remove")), &[APP], "never", "no hook is triggered");
     expect(&with(("Metadata.AWS::CloudFormation::Init", "Metadata.Note")), &[APP], "never", "no hook is triggered");

@@ -2,7 +2,6 @@
 
 mod config;
 mod daemon;
-pub mod ini;
 mod initial;
 mod poll;
 mod state;

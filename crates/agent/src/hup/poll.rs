@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::config::{Config, Hook, Trigger, Watched};
+use super::config::{Config, Hook};
 use super::initial::Initial;
 use super::state::{Failing, HupState, Prior, SeenByHook};
 use super::value::{bare, value_of};
@@ -25,6 +25,7 @@ use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::http::{self, RetryLimit};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
+use cfn_boot_template::hup::{Trigger, Watched};
 
 /// The kernel refuses to start a program with a variable of 128 KiB.
 const MAX_VARIABLE_BYTES: usize = 120 << 10;

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::config::Watched;
 use cfn_boot_runtime::aws::cloudformation::Detail;
 use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_template::hup::Watched;
 use cfn_boot_template::{self as template, JsonStyle};
 
 /// As JSON values, maps are equal whatever the order of their keys, which CloudFormation does not keep.

@@ -3,8 +3,9 @@
 use super::event::{Event, What};
 use super::paths::{fixed_directory, normal};
 use crate::known::Thing;
-use crate::read::{File, Place, Settings, Step, is_among};
+use crate::read::{File, Place, Step, is_among};
 use cfn_boot_template::Node;
+use cfn_boot_template::ini::Ini;
 use cfn_boot_template::model::{Action, Content, PackageManager};
 use cfn_boot_template::shell::{file_name, is_known};
 
@@ -103,7 +104,7 @@ impl Effects {
 
     fn file(&mut self, file: &File, event: &Event) {
         self.make(Thing::Path, &file.path);
-        for setting in file.settings.iter().flat_map(Settings::all).filter(|setting| setting.key == "runas") {
+        for setting in file.settings.iter().flat_map(Ini::all).filter(|setting| setting.key == "runas") {
             self.need(Thing::User, &setting.value, Use::Mention, || {
                 file.content.as_ref().unwrap_or(&file.declared).at(setting.value_offset)
             });

@@ -25,8 +25,8 @@ pub use signals::{Signal, Target, handle_for_curl};
 pub use tool_paths::{AMAZON_DIRECTORY, ToolPaths};
 
 use super::read::{Call, Contents, Image, Metadata, Place, Run, Script, Stack, Step, UserData};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::plan::{self, DEFAULT_SET, SETS_KEY};
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::{When, is_known};
 use cfn_boot_template::{Entry, Finding, Node};
 
@@ -144,7 +144,7 @@ impl<'a> Boot<'a> {
     {
         let own = self.owner.filter(|_| call.tool == Tool::Run && !call.is_open).map(|owner| &*owner.key);
         let is_from_stack = call.tool.applies() && !call.has_document() && call.names_own_stack(&stack.own_names);
-        call.text("resource").or(own).filter(|name| is_from_stack && is_known(name))
+        call.text(Flag::Resource).or(own).filter(|name| is_from_stack && is_known(name))
     }
 }
 
@@ -225,7 +225,7 @@ impl<'a, 'w> Walk<'a, 'w> {
             }
             let when = within.when.max(run.when);
             let is_detached =
-                within.is_detached || run.is_background || run.call().is_some_and(|call| call.has("detach"));
+                within.is_detached || run.is_background || run.call().is_some_and(|call| call.has(Flag::Detach));
             let event = Event { when, is_detached, ..within };
             self.push(What::Run(run), event);
             self.depth += 1;
@@ -244,9 +244,9 @@ impl<'a, 'w> Walk<'a, 'w> {
                     .find_map(|group| self.stack.metadata_of(&group.key))
             };
             let name = self.boot.applied_by(call, self.stack);
-            match name
-                .and_then(|name| self.stack.metadata_of(name).or_else(|| of_group().filter(|_| !call.has("resource"))))
-            {
+            match name.and_then(|name| {
+                self.stack.metadata_of(name).or_else(|| of_group().filter(|_| !call.has(Flag::Resource)))
+            }) {
                 Some(metadata) => self.apply(metadata, &call.config_sets(), event),
                 None => self.push(What::Unseen, event),
             }

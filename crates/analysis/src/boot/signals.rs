@@ -2,8 +2,8 @@
 
 use super::{Boot, Event};
 use crate::read::{Call, HANDLE, Run, Stack, WAIT_CONDITION, is_of_type};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::Entry;
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::{Argument, is_known};
 
 pub struct Signal<'a> {
@@ -44,15 +44,15 @@ impl<'a> Boot<'a> {
             _ => Target::Unknown,
         };
         Some(match call.tool {
-            Tool::Signal => match (call.text("resource"), call.operands.first()) {
+            Tool::Signal => match (call.text(Flag::Resource), call.operands.first()) {
                 (Some(name), _) => resource(name),
                 (None, url) => url.map_or(Target::Unknown, |url| handle(&url.text)),
             },
-            Tool::Run if call.has("no-signal") || call.has("dry-run") => return None,
-            Tool::Run if call.text("signal-resource").is_some() => resource(call.text("signal-resource")?),
-            Tool::Run if call.text("wait-handle").is_some() => handle(call.text("wait-handle")?),
-            Tool::Run if call.has("lifecycle-hook") || call.is_open => Target::Unknown,
-            Tool::Run if call.has("stack") => call.text("resource").map_or_else(own, resource),
+            Tool::Run if call.has(Flag::NoSignal) || call.has(Flag::DryRun) => return None,
+            Tool::Run if call.text(Flag::SignalResource).is_some() => resource(call.text(Flag::SignalResource)?),
+            Tool::Run if call.text(Flag::WaitHandle).is_some() => handle(call.text(Flag::WaitHandle)?),
+            Tool::Run if call.has(Flag::LifecycleHook) || call.is_open => Target::Unknown,
+            Tool::Run if call.has(Flag::Stack) => call.text(Flag::Resource).map_or_else(own, resource),
             Tool::Run if !call.has_document() => own(),
             _ => return None,
         })
@@ -80,20 +80,20 @@ impl<'a> Signal<'a> {
             let is_own = self.call.tool == Tool::Signal && self.call.names_own_stack(&stack.own_names);
             is_own && is_known(name) && stack.document.resource(name).is_none() && !stack.document.may_add(name)
         };
-        matches!(self.target, Target::Unknown) && !self.call.text("resource").is_some_and(is_missing)
+        matches!(self.target, Target::Unknown) && !self.call.text(Flag::Resource).is_some_and(is_missing)
             || self.waiter(stack).is_some()
     }
 
     pub fn is_always_failure(&self) -> bool {
-        self.call.text("success") == Some("false")
-            || self.call.text("exit-code").and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
+        self.call.text(Flag::Success) == Some("false")
+            || self.call.text(Flag::ExitCode).and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
     }
 
     /// Whether it says SUCCESS whatever happened.
     pub fn is_always_success(&self) -> bool {
         self.call.tool == Tool::Signal
             && !self.call.is_open
-            && self.call.text("exit-code").is_none_or(|code| code == "0")
-            && self.call.text("success").is_none_or(|success| success == "true")
+            && self.call.text(Flag::ExitCode).is_none_or(|code| code == "0")
+            && self.call.text(Flag::Success).is_none_or(|success| success == "true")
     }
 }

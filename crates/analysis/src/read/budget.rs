@@ -11,17 +11,10 @@ pub struct Budget {
     is_exceeded: Cell<bool>,
 }
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self { left: MAX_WORK.into(), is_exceeded: false.into() }
-    }
-}
-
 impl Budget {
-    /// For the next document. Functions multiply the files that a script writes, so a small document gets less.
-    pub fn renew(&self, document: &Document) {
-        self.left.set(MAX_WORK.min(100_000 + 4 * Extent::of(&document.root).bytes));
-        self.is_exceeded.set(false);
+    /// Functions multiply the files that a script writes, so a small document gets less.
+    pub(super) fn new(document: &Document) -> Self {
+        Self { left: MAX_WORK.min(100_000 + 4 * Extent::of(&document.root).bytes).into(), is_exceeded: false.into() }
     }
 
     pub fn is_exceeded(&self) -> bool {

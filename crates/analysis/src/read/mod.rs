@@ -9,7 +9,6 @@ mod network;
 mod permissions;
 mod place;
 mod script;
-mod settings;
 mod shell;
 mod stack;
 mod system;
@@ -17,18 +16,18 @@ mod tools;
 mod user_data;
 
 pub use budget::Budget;
+pub use cfn_boot_runtime::flags::Call;
 pub use contents::Contents;
 pub use image::{Architecture, Image};
 pub use metadata::{Metadata, Step};
 pub use network::Network;
 pub use permissions::{Access, Profile};
 pub use place::Place;
-pub use script::{File, Role, Run, Script};
-pub use settings::{Setting, Settings};
+pub use script::{File, Role, Run, Script, hook_settings};
 pub use shell::{Shell, interpreter_of};
 pub use stack::{GROUP, HANDLE, INSTANCE, Stack, WAIT_CONDITION, is_of_type, launch_data, named_in};
 pub use system::{System, Systems};
-pub use tools::{Call, Tools};
+pub use tools::Tools;
 pub use user_data::{CloudConfig, ENCODED_SHEBANG, Format, UserData};
 
 /// Whether `word` is in a list that is separated by spaces.

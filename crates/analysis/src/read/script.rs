@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shell::tool_lines;
-use super::{Call, Place, Settings, Shell, Tools, interpreter_of};
+use super::{Call, Place, Shell, Tools, interpreter_of};
+use cfn_boot_template::hup::is_hook_file_name;
+use cfn_boot_template::ini::{Dialect, Ini};
 use cfn_boot_template::shell::{Argument, Invocation, Trace, file_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,7 @@ impl Script {
         let text = place.text().replace("\\\r\n", " \\\n").replace('\r', " ");
         let trace = tools.budget.trace(&if shell == Shell::Windows { tool_lines(&text) } else { text });
         let commands = || trace.invocations.iter().enumerate();
-        let calls = commands().filter_map(|(index, invocation)| Some((index, tools.read(invocation)?))).collect();
+        let calls = commands().filter_map(|(index, invocation)| Some((index, tools.calls.read(invocation)?))).collect();
         // A script file's own here-documents are not followed further, which bounds the nesting.
         let reader = (role != Role::File && role != Role::Hook).then_some(tools);
         let mut files: BTreeMap<_, _> =
@@ -113,11 +115,12 @@ pub struct File {
     pub mode: Option<u32>,
     pub script: Option<Script>,
     /// For a unit file and the files of cfn-hup.
-    pub settings: Option<Settings>,
+    pub settings: Option<Ini>,
     pub hooks: Vec<Hook>,
 }
 
 pub struct Hook {
+    pub name: String,
     pub path: Option<(String, Place)>,
     pub action: Option<Script>,
 }
@@ -128,12 +131,13 @@ impl File {
             Self { path: path.to_owned(), declared, content, mode, script: None, settings: None, hooks: Vec::new() };
         let (Some(content), Some(tools)) = (&file.content, reader) else { return file };
         if file.is_unit() {
-            file.settings = Some(Settings::of_unit(content));
+            file.settings = Some(Ini::new(content.text(), Dialect::Systemd));
         } else if file.is_hup_main() || file.is_hook_file() {
-            let settings = Settings::of_hup(content);
-            let hooks = settings.sections.iter().filter(|_| file.is_hook_file()).map(|section| Hook {
-                path: section.get("path").map(|path| (path.value.clone(), content.at(path.value_offset))),
-                action: section.get("action").map(|action| {
+            let settings = Ini::new(content.text(), Dialect::Python);
+            let hooks = settings.names().filter(|_| file.is_hook_file()).map(|name| Hook {
+                name: name.to_owned(),
+                path: settings.setting(name, "path").map(|path| (path.value.clone(), content.at(path.value_offset))),
+                action: settings.setting(name, "action").map(|action| {
                     Script::new(content.inner(action.value_offset, &action.value), Role::Hook, Shell::Sh, tools)
                 }),
             });
@@ -173,8 +177,18 @@ impl File {
     }
 
     pub fn is_hook_file(&self) -> bool {
-        self.directory().ends_with("cfn/hooks.d") || self.path.ends_with("cfn/hooks.conf")
+        (self.directory().ends_with("cfn/hooks.d") && is_hook_file_name(self.name()))
+            || self.path.ends_with("cfn/hooks.conf")
     }
+}
+
+/// The hook files among these as one, which is how cfn-hup reads them: `[DEFAULT]` in one holds for all.
+pub fn hook_settings(files: &[&File]) -> Ini {
+    let hook_files = files.iter().filter(|file| file.is_hook_file());
+    let by_path: BTreeMap<_, _> = hook_files.map(|file| (&file.path, &file.content)).collect();
+    let mut settings = Ini::default();
+    by_path.into_values().flatten().for_each(|content| settings.read(content.text(), Dialect::Python));
+    settings
 }
 
 fn written_by(invocation: &Invocation, script: &Place, reader: Option<&Tools>) -> Option<File> {

@@ -1,6 +1,8 @@
 //! User data, split and read as cloud-init does.
 
 use super::{Budget, Contents, File, Place, Role, Script, Shell, Tools, interpreter_of};
+use cfn_boot_runtime::flags::Flag;
+use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind, shell_line, split};
 use cfn_boot_template::shell::file_name;
 use cfn_boot_template::{
     self as template, Document, Entry, Extent, Finding, INIT_KEY, KeyPath, Node, Position, Rule, UNKNOWN_MARK,
@@ -37,7 +39,7 @@ pub enum Format {
     /// Init metadata, or settings for another agent.
     Data,
     /// What is wrong with a MIME message.
-    BrokenMime(&'static str),
+    BrokenMime(String),
 }
 
 impl<'a> UserData<'a> {
@@ -99,7 +101,7 @@ impl<'a> UserData<'a> {
     /// Its owner, and the resources whose metadata it applies.
     pub fn resources(&self) -> impl Iterator<Item = &str> {
         let calls = self.scripts.iter().flat_map(Script::calls).filter_map(|run| run.call());
-        calls.filter(|call| call.tool.applies()).filter_map(|call| call.text("resource")).chain([&*self.owner.key])
+        calls.filter(|call| call.tool.applies()).filter_map(|call| call.text(Flag::Resource)).chain([&*self.owner.key])
     }
 
     pub fn is_about(&self, resource: &str) -> bool {
@@ -115,83 +117,42 @@ impl<'a> UserData<'a> {
 }
 
 const TOO_LARGE: &str = "more than check reads of one template";
-/// Each level of multipart messages costs a copy of its text.
-const DEEPEST_MIME: usize = 8;
 
 fn parts_of(whole: &Place, budget: &Budget) -> Vec<Part> {
-    if !budget.allows_text(whole.text()) {
-        return vec![Part { place: whole.clone(), format: Format::Unread(TOO_LARGE.to_owned()) }];
-    }
-    let text = whole.text().trim_start();
-    let starts_with = |header: &str| text.get(..header.len()).is_some_and(|start| start.eq_ignore_ascii_case(header));
-    if !starts_with("content-type:") && !starts_with("mime-version:") {
-        return vec![Part { place: whole.clone(), format: format_of(whole, "", budget) }];
-    }
-    parts_of_message(whole, 0, budget)
-}
-
-fn parts_of_message(whole: &Place, depth: usize, budget: &Budget) -> Vec<Part> {
-    let broken = |offset, why| Part { place: whole.at(offset), format: Format::BrokenMime(why) };
-    let boundary = whole
-        .text()
-        .split_once("boundary=")
-        .and_then(|(_, rest)| rest.trim_start_matches('"').split(['"', ';', '\r', '\n']).next());
-    let Some(boundary) = boundary else { return parts_in(whole, 0, whole.text(), depth, budget) };
-    let is_marker = |line: &str| {
-        line.trim_end()
-            .strip_prefix("--")
-            .and_then(|rest| rest.strip_prefix(boundary))
-            .is_some_and(|rest| matches!(rest, "" | "--"))
+    let only = |format| vec![Part { place: whole.clone(), format }];
+    let Some(Ok(parts)) = budget.allows_text(whole.text()).then(|| split(whole.text().as_bytes())) else {
+        return only(Format::Unread(TOO_LARGE.to_owned()));
     };
-    let markers: Vec<_> = whole
-        .lines()
-        .filter(|(_, line)| is_marker(line))
-        .map(|(offset, _)| offset)
-        .chain([whole.text().len()])
-        .collect();
-    let bodies = markers.windows(2).filter_map(|pair| {
-        let (marker, rest) = whole.text()[pair[0]..pair[1]].split_once('\n')?;
-        (marker.trim_end().len() == boundary.len() + 2 && !rest.trim().is_empty())
-            .then(|| parts_in(whole, pair[1] - rest.len(), rest, depth, budget))
-    });
-    let parts: Vec<_> = bodies.flatten().collect();
-    if parts.is_empty() {
-        vec![broken(0, "no line has -- and the boundary that the header names, so no part runs")]
-    } else {
-        parts
+    if let Some(defect @ Defect::IndentedMessage) = Defect::of(whole.text().as_bytes()) {
+        return only(Format::BrokenMime(defect.explain()));
     }
-}
-
-/// The part itself, or its own parts if it is a multipart message.
-fn parts_in(whole: &Place, start: usize, part: &str, depth: usize, budget: &Budget) -> Vec<Part> {
-    let length = part
-        .split_inclusive('\n')
-        .take_while(|line| !line.trim().is_empty() && !line.starts_with('#'))
-        .map(str::len)
-        .sum();
-    let (headers, rest) = part.split_at(length);
-    let body = rest.split_once('\n').filter(|(first, _)| first.trim().is_empty()).map_or(rest, |(_, body)| body);
-    let (place, headers) = (whole.inner(start + part.len() - body.len(), body), headers.to_lowercase());
-    let has_type =
-        |kind: &str| headers.split("content-type:").skip(1).any(|value| value.trim_start().starts_with(kind));
-    let format = if headers.contains("encoding: base64") {
-        Format::Unread("a part in base64".to_owned())
-    } else if has_type("multipart/") && depth < DEEPEST_MIME && budget.allows_text(part) {
-        return parts_of_message(&whole.inner(start, part), depth + 1, budget);
-    } else if has_type("multipart/") || has_type("message/") {
-        Format::Unread("a MIME message inside another".to_owned())
-    } else {
-        format_of(&place, &headers, budget)
+    let read = |part: &user_data::Part| {
+        let text = String::from_utf8_lossy(&part.content);
+        let place = match part.offset {
+            0 => whole.clone(),
+            offset if part.is_verbatim => whole.inner(offset, &text),
+            _ if !budget.allows_text(&text) => {
+                return Part { place: whole.clone(), format: Format::Unread(TOO_LARGE.to_owned()) };
+            }
+            // Its lines are not in the file, so all of it stands at the first byte of its encoding.
+            offset => whole.inner(offset, "=").inner(0, &text),
+        };
+        Part { format: format_of(&place, part.kind(), budget), place }
     };
-    vec![Part { place, format }]
+    parts.iter().filter(|part| part.offset == 0 || !part.content.trim_ascii().is_empty()).map(read).collect()
 }
 
-fn format_of(place: &Place, headers: &str, budget: &Budget) -> Format {
+fn format_of(place: &Place, kind: PartKind, budget: &Budget) -> Format {
     let text = place.text().trim_start();
     let first_line = text.lines().next().unwrap_or_default();
-    let is_typed = headers.contains("content-type:") && !headers.contains("text/plain");
     let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-    if text.starts_with(UNKNOWN_MARK) || (text.is_empty() && place.node.is_unknown()) {
+    if kind == PartKind::BrokenMultipart {
+        Format::BrokenMime("no line has -- and the boundary that the header names, so no part runs".to_owned())
+    } else if kind == PartKind::Message {
+        Format::Unread("a MIME message inside another".to_owned())
+    } else if kind == PartKind::Document {
+        Format::Data
+    } else if text.starts_with(UNKNOWN_MARK) || (text.is_empty() && place.node.is_unknown()) {
         Format::Unread("text that is resolved at deploy time".to_owned())
     } else if let Some(interpreter) = interpreter_of(text) {
         match file_name(interpreter) {
@@ -201,17 +162,22 @@ fn format_of(place: &Place, headers: &str, budget: &Budget) -> Format {
             }
             name => Format::Unread(format!("a script for {name}")),
         }
-    } else if has(&["<powershell>", "<script>", "executeScript"]) && !first_line.starts_with("#cloud-config") {
+    } else if has(&["<powershell>", "<script>", "executeScript"]) && kind != PartKind::CloudConfig {
         Format::Windows
-    } else if first_line.starts_with("#cloud-config") || headers.contains("text/cloud-config") {
+    } else if kind == PartKind::CloudConfig {
         cloud_config(place, budget)
-    } else if first_line.starts_with("#cloud-boothook") || headers.contains("cloud-boothook") {
+    } else if kind == PartKind::Boothook {
         Format::Shell
-    } else if first_line.starts_with("#include") || first_line.starts_with("## template") {
+    } else if matches!(PartKind::by_start(text.as_bytes()), Some(PartKind::Other(_)))
+        || first_line.starts_with("## template")
+    {
         Format::Unread(format!("a part that starts with {first_line}"))
-    } else if headers.contains("x-shellscript") || text.starts_with(ENCODED_SHEBANG) {
+    } else if matches!(kind, PartKind::Script | PartKind::PerBootScript)
+        || text.starts_with(ENCODED_SHEBANG)
+        || Defect::of(text.as_bytes()).is_some()
+    {
         Format::Unmarked
-    } else if is_typed
+    } else if kind != PartKind::Unmarked
         || text.is_empty()
         || text.starts_with(['{', '['])
         || has(&[INIT_KEY, "apiVersion:"]) && !has(&["#!"])
@@ -282,10 +248,7 @@ impl<'a> CloudConfig<'a> {
 
     /// cloud-init writes the items into one script for /bin/sh.
     fn commands(&self, config: &Node, key: &str, tools: &Tools) -> Option<Script> {
-        let line = |item: &Node| {
-            let words = || shlex::try_join(item.items()?.iter().filter_map(Node::text)).ok();
-            Some(self.text_at(item, &item.text().map(str::to_owned).or_else(words)?).node)
-        };
+        let line = |item: &Node| Some(self.text_at(item, &shell_line(item)?).node);
         let lines: Vec<_> = config.get(key)?.items()?.iter().filter_map(line).collect();
         Some(Script::new(
             self.place.with(&Node::of_lines(&lines, self.place.node.position)),

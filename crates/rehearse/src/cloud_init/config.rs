@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::setup::Setup;
 use super::{Actions, File, Script};
-use cfn_boot_runtime::origin::user_data::gunzip;
+use cfn_boot_runtime::origin::user_data::{gunzip, shell_line};
 use cfn_boot_template::{self as template, Extent, Finding, Kind, Node, Rule};
 
 /// They change nothing that a test could see.
@@ -56,7 +56,7 @@ impl Config {
     pub fn apply_to(mut self, actions: &mut Actions, spent: &mut Extent) -> Result<Option<Script>, Finding> {
         let mut script = |key: &str| {
             let lines: Option<String> =
-                self.0.remove(key)?.iter().map(|command| Some(shell_line(command)? + "\n")).collect();
+                self.0.remove(key)?.iter().map(|command| Some(command_line(command)? + "\n")).collect();
             if lines.is_none() {
                 actions.warnings.push(format!(
                     "cloud-init runs none of {key}, as an item is not text; quote true, a number, or a command that contains \": \""
@@ -86,11 +86,9 @@ impl Config {
     }
 }
 
-fn shell_line(command: &Node) -> Option<String> {
-    match command.items() {
-        Some(words) => shlex::try_join(words.iter().map(Node::text).collect::<Option<Vec<_>>>()?).ok(),
-        None => command.text().filter(|_| command.kind() == Some(Kind::Text)).map(str::to_owned),
-    }
+/// cloud-init refuses a bare number or boolean.
+fn command_line(item: &Node) -> Option<String> {
+    shell_line(item).filter(|_| item.kind().is_none_or(|kind| kind == Kind::Text))
 }
 
 /// `None` if cloud-init could not write it, and an error at a limit.

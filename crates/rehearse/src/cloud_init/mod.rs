@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use super::rewrite;
 use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::origin::user_data::{self, Part};
+use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind};
 use cfn_boot_template::Extent;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -55,25 +55,31 @@ impl Actions {
             let name = name.unwrap_or_else(|| format!("part-{:03}", index + 1));
             let script =
                 Script { name: name.clone(), text: String::from_utf8_lossy(&part.content).replace("\r\n", "\n") };
-            match kind_of(part, &script.text) {
-                Some("x-shellscript" | "x-shellscript-per-once" | "x-shellscript-per-instance") => {
-                    _ = scripts.insert(name, script)
-                }
-                Some("x-shellscript-per-boot") => actions.per_boot.push(script),
-                Some("cloud-boothook") => {
+            match part.kind() {
+                PartKind::Script => _ = scripts.insert(name, script),
+                PartKind::PerBootScript => actions.per_boot.push(script),
+                PartKind::Boothook => {
                     let text = script.text.trim_start_matches("#cloud-boothook").trim_start();
                     let shebang = if text.starts_with("#!") { "" } else { "#!/bin/sh\n" };
                     actions.early.push(Script { name, text: format!("{shebang}{text}") });
                 }
-                Some("cloud-config") => config
+                PartKind::CloudConfig => config
                     .merge(&script.text, part.merge_type.as_deref(), &mut actions.warnings, &mut spent)
                     .or_fail(too_large)?,
-                Some("x-cfn-init") => {}
-                Some(kind) => actions.omitted.push(format!("{name} of user data, which is of type {kind}")),
-                None if user_data::document_in(&part.content)?.is_some() => {}
-                None => actions
-                    .warnings
-                    .push(format!("cloud-init ignores {name} of user data; start it with #! or #cloud-config")),
+                PartKind::Document => {}
+                PartKind::Message => {
+                    actions.omitted.push(format!("{name} of user data, which is a message of its own"))
+                }
+                PartKind::Other(kind) => actions.omitted.push(format!("{name} of user data, which is of type {kind}")),
+                PartKind::BrokenMultipart => actions.warnings.push(format!(
+                    "cloud-init ignores {name} of user data; no line has the boundary that its header names"
+                )),
+                PartKind::Unmarked if user_data::document_in(&part.content)?.is_some() => {}
+                PartKind::Unmarked => {
+                    let defect = Defect::of(&part.content).map(|defect| defect.to_string());
+                    let cause = defect.as_deref().unwrap_or("start it with #! or #cloud-config");
+                    actions.warnings.push(format!("cloud-init ignores {name} of user data; {cause}"))
+                }
             }
         }
         scripts.extend(
@@ -96,26 +102,6 @@ impl Actions {
             script.text = rewrite::script(&script.text);
         }
         self.files.iter_mut().for_each(|file| file.content = rewrite::bytes(&file.content));
-    }
-}
-
-/// The MIME subtype. cloud-init trusts the first line over a type that says only "text" or "script".
-fn kind_of<'a>(part: &'a Part, text: &str) -> Option<&'a str> {
-    const BY_START: [(&str, &str); 8] = [
-        ("#!", "x-shellscript"),
-        ("#cloud-config-archive", "cloud-config-archive"),
-        ("#cloud-config-jsonp", "cloud-config-jsonp"),
-        ("#cloud-config", "cloud-config"),
-        ("#cloud-boothook", "cloud-boothook"),
-        ("#include", "x-include-url"),
-        ("#part-handler", "part-handler"),
-        ("## template: jinja", "jinja2"),
-    ];
-    let by_start = BY_START.iter().find(|(start, _)| text.trim_start().starts_with(start)).map(|(_, kind)| *kind);
-    match part.subtype.as_deref() {
-        None | Some("plain" | "x-not-multipart" | "gzip" | "x-gzip") => by_start,
-        Some("x-shellscript") => by_start.or(Some("x-shellscript")),
-        declared => declared,
     }
 }
 

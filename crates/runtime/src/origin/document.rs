@@ -7,13 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::{cautious_excerpt, embedded_document, user_data};
-use crate::failure::{Failure, OrFail, Result};
-use crate::fetch::{Fetcher, read_bounded};
-use crate::log;
-use cfn_boot_template::model::{Download, Location, mustache};
+use crate::failure::{Failure, Result};
+use crate::fetch::read_bounded;
+use crate::flags::{Call, Flag};
+use cfn_boot_template::model::mustache;
 use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::{
     self as template, Document, Entry, Finding, INIT_KEY, Inputs, JsonStyle, Kind, Node, Position, Resolved, Rule,
+    UserData,
 };
 
 /// The resource, config sets and parameter values that the flags select.
@@ -28,6 +29,8 @@ pub struct Selection {
 pub struct Text {
     pub name: String,
     pub source: String,
+    /// The user data that it is a part of.
+    pub user_data: Option<Vec<u8>>,
 }
 
 pub struct Loaded {
@@ -41,22 +44,8 @@ pub struct Loaded {
 }
 
 impl Text {
-    pub fn new(name: impl Into<String>, bytes: &[u8]) -> Result<Self> {
-        let name = name.into();
-        let source = user_data::mime_part(bytes)
-            .and_then(|part| template::decode(part.as_deref().unwrap_or(bytes)))
-            .map_err(|finding| Failure::new(finding.in_file(&name)))?;
-        Ok(Self { name, source })
-    }
-
-    pub fn fetch(location: &Location, fetcher: &Fetcher) -> Result<Self> {
-        let download = Download { location: location.clone(), authentication: None, sha256: None };
-        Self::new(location.to_string(), &fetcher.read_all(&download, None)?)
-    }
-
-    pub fn from_stdin() -> Result<Self> {
-        log::waiting_for("standard input");
-        Self::new("<stdin>", &read_bounded(&mut std::io::stdin()).or_fail(|| "cannot read standard input")?)
+    pub fn plain(name: impl Into<String>, source: String) -> Self {
+        Self { name: name.into(), source, user_data: None }
     }
 
     pub fn parse(&self) -> Result<Node> {
@@ -74,7 +63,24 @@ impl Text {
     }
 
     pub fn load(&self, selection: &Selection) -> Result<Loaded> {
-        self.root().and_then(|root| load(root, &self.source, selection)).map_err(|finding| self.failure(&finding))
+        self.root().and_then(|root| load(root, self, selection)).map_err(|finding| self.failure(&finding))
+    }
+
+    /// The calls in user data that apply `resource`, for each script, with the resource's own script first.
+    /// `template` is the whole of this text. `resource` is `None` for a document in user data.
+    pub fn calls(&self, template: &Document, resource: Option<&str>) -> Vec<Vec<Call>> {
+        if let Some(user_data) = &self.user_data {
+            return vec![user_data::calls(user_data)];
+        }
+        let mut scripts = template.user_data();
+        let is_own = |script: &UserData| resource.is_none_or(|resource| &*script.owner.key == resource);
+        scripts.sort_by_key(|script| !is_own(script));
+        let calls_in = |script: &UserData| {
+            let mut calls = user_data::calls(script.script().as_bytes());
+            calls.retain(|call| call.text(Flag::Resource).zip(resource).map_or(is_own(script), |(a, b)| a == b));
+            calls
+        };
+        scripts.iter().map(calls_in).collect()
     }
 
     /// The source line of a syntax error, without what may be secret in it.
@@ -91,24 +97,34 @@ impl Text {
     }
 }
 
-fn load(root: Node, source: &str, selection: &Selection) -> Result<Loaded, Finding> {
+fn load(root: Node, text: &Text, selection: &Selection) -> Result<Loaded, Finding> {
     let template = Document::new(root, selection.inputs.clone())?;
-    let (document, secrets) = match in_user_data(&template, source, selection.resource.as_deref()) {
-        Some(embedded) => (embedded?, template.no_echo_values()),
-        None => (template, BTreeSet::new()),
-    };
-    let chosen = document.choose(selection.resource.as_deref())?;
+    let embedded = in_user_data(&template, &text.source, selection.resource.as_deref()).transpose()?;
+    let secrets = if embedded.is_some() { template.no_echo_values() } else { BTreeSet::new() };
+    let document = embedded.as_ref().unwrap_or(&template);
+    let chosen = document.choose(selection.resource.as_deref()).map_err(|finding| with_cause(finding, document))?;
     let resource = chosen.map(|resource| resource.key.to_string());
     let mut resolved = document.metadata(chosen)?;
     resolved.secrets = resolved.secrets.iter().chain(&secrets).flat_map(|secret| spellings(secret)).collect();
     let lacks_default = resolved.metadata.at(&[INIT_KEY, SETS_KEY]).is_some_and(|sets| sets.get(DEFAULT_SET).is_none());
-    let config_sets = match &resource {
-        Some(resource) if selection.config_sets.is_empty() && lacks_default => {
-            document.config_sets_in_user_data(resource)
-        }
-        _ => selection.config_sets.clone(),
+    let mut config_sets = selection.config_sets.clone();
+    if config_sets.is_empty() && lacks_default {
+        let sets_in = |calls: &Vec<Call>| calls.iter().flat_map(Call::known_config_sets).collect::<Vec<_>>();
+        let scripts = text.calls(&template, resource.as_deref().or(selection.resource.as_deref()));
+        config_sets = scripts.iter().map(sets_in).find(|sets| !sets.is_empty()).unwrap_or_default();
+    }
+    Ok(Loaded { document: Some(embedded.unwrap_or(template)), resource, resolved, config_sets })
+}
+
+/// A template may seem to have no steps only because its user data cannot be read.
+fn with_cause(mut finding: Finding, template: &Document) -> Finding {
+    let scripts = if template.init_resources().next().is_none() { template.user_data() } else { Vec::new() };
+    let cause = |each: &UserData| {
+        let defect = user_data::Defect::of(each.script().as_bytes())?;
+        Some(format!(", and cloud-init does not run the user data of {}: {defect}", each.owner.key))
     };
-    Ok(Loaded { document: Some(document), resource, resolved, config_sets })
+    finding.message.extend(scripts.iter().find_map(cause));
+    finding
 }
 
 /// The document in user data, if there is exactly one and no selected resource has Init metadata.

@@ -1,21 +1,24 @@
 //! A document embedded in a template's user data. Its positions are those in the template.
 
-use super::user_data::{document_among, split};
+use super::user_data::{Part, split};
 use cfn_boot_template::{
-    self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, UNKNOWN_MARK, UserData,
+    self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, Source, UNKNOWN_MARK, UserData,
 };
 
 /// `None` if this user data contains no document. `source` is the template's text.
 pub fn embedded_document(user_data: &UserData, source: &str) -> Option<Result<Document, Finding>> {
-    let parts = match split(user_data.script.text.as_bytes()) {
+    let parts = match split(user_data.script().as_bytes()) {
         Ok(parts) => parts,
         Err(finding) => return Some(Err(Finding { position: user_data.position, ..finding })),
     };
-    let text = String::from_utf8(document_among(parts)?).ok()?;
-    let shift = shift_of(&text, source, user_data.position);
+    let part = parts.into_iter().find(Part::is_document)?;
+    let text = String::from_utf8(part.content).ok()?;
+    let shift = part.is_verbatim.then(|| shift_of(&text, source, user_data.position)).flatten();
+    let start =
+        if part.is_verbatim { user_data.position } else { Source::new(source).locate(&user_data.text, part.offset) };
     let in_template = |Position { line, column }| match shift {
         Some((lines, columns)) => Position { line: line + lines, column: column + columns },
-        None => user_data.position,
+        None => start,
     };
     let mark = |text: &str, kind| (text.to_owned(), if text.contains(UNKNOWN_MARK) { Kind::Unknown } else { kind });
     Some(match template::parse_text(&text) {

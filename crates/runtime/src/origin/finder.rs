@@ -6,16 +6,15 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::discovery::discover;
+use super::user_data::Defect;
 use super::{Loaded, Origin, Selection, Text, stack, user_data};
 use crate::aws::Aws;
 use crate::aws::cloudformation::{Detail, Resource};
 use crate::aws::imds::Need;
 use crate::failure::{Failure, Result};
 use crate::fetch::Fetcher;
+use crate::flags::Call;
 use crate::http;
-use cfn_boot_template::plan::DEFAULT_SET;
-use cfn_boot_template::script::Script;
-use cfn_boot_template::shell::is_known;
 use cfn_boot_template::{Finding, INIT_KEY, Node, Position, Resolved};
 
 const NOT_KNOWN: &str = "cannot tell where this instance's metadata is";
@@ -107,12 +106,12 @@ impl<'a> Finder<'a> {
                 return self.in_stack();
             }
             Origin::Automatic | Origin::UserData => {
-                let missing = || {
-                    Failure::new(format!(
-                        "user data contains no document; add {INIT_KEY}, alone or as a text/x-cfn-init part"
-                    ))
-                };
                 let user_data = http::block_on(self.user_data(Need::Essential))?;
+                let missing = || {
+                    let advice = format!("add {INIT_KEY}, alone or as a text/x-cfn-init part");
+                    let cause = Defect::of(user_data).map_or(advice, |defect| defect.to_string());
+                    Failure::new(format!("user data contains no document; {cause}"))
+                };
                 Text::new("user data", &user_data::document_in(user_data)?.ok_or_else(missing)?)?
             }
             Origin::Document(location) => Text::fetch(location, &Fetcher::new(self.aws.clone(), &[]))?,
@@ -130,28 +129,12 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// The selection, with the resource and the config sets that the instance's user data applies where it names none.
-    /// In an Auto Scaling group, the metadata is seldom on the instance's own resource.
-    pub fn selection_of_boot(&self) -> http::Result<Selection> {
+    /// The calls in this instance's user data. There are none if the user data has a document of its own.
+    pub fn own_calls(&self) -> http::Result<Vec<Call>> {
         if !http::block_on(self.reads_stack(&Origin::Automatic))? {
-            return Ok(self.selection.clone());
+            return Ok(Vec::new());
         }
-        let parts = user_data::parts(http::block_on(self.user_data(self.need))?).unwrap_or_default();
-        let scripts = parts.iter().map(|part| Script::new(String::from_utf8_lossy(&part.content).into_owned()));
-        let mut calls: Vec<_> = scripts.flat_map(|script| script.calls()).collect();
-        let mut selection = self.selection.clone();
-        let Some(first) = calls.first() else { return Ok(selection) };
-        let resource = first.resource().map(str::to_owned);
-        calls.retain(|call| call.resource() == resource.as_deref());
-        selection.resource = selection.resource.or(resource.filter(|name| is_known(name)));
-        if selection.config_sets.is_empty() {
-            for call in &calls {
-                let default = call.config_sets().next().is_none().then_some(DEFAULT_SET);
-                selection.config_sets.extend(call.config_sets().chain(default).map(str::to_owned));
-            }
-            selection.config_sets.dedup();
-        }
-        Ok(selection)
+        Ok(user_data::calls(http::block_on(self.user_data(self.need))?))
     }
 
     /// The resource that this instance is, or belongs to.

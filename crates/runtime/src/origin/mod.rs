@@ -4,11 +4,11 @@ mod discovery;
 mod document;
 mod embedded;
 mod finder;
+mod from_flags;
+mod input;
 mod quoting;
 mod stack;
-mod trailing;
 pub mod user_data;
-mod versions;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +16,8 @@ pub use discovery::may_be_lag;
 pub use document::{Loaded, Selection, Text};
 pub use embedded::embedded_document;
 pub use finder::{Finder, Found};
+pub use input::{CDK_SUFFIX, Input, UserDataFile, is_named_user_data, locate, read_bytes};
 pub use quoting::{WrittenSecrets, cautious_excerpt};
-pub use trailing::{TrailingCommand, trailing_command};
-pub use versions::Selections;
 
 use cfn_boot_template::model::Location;
 

@@ -61,7 +61,7 @@ impl WrittenSecrets {
             }
         }
         for user_data in document.user_data() {
-            search.assigned(&user_data.script.text);
+            search.assigned(user_data.script());
             if user_data.is_encoded && user_data.written.kind().is_some() {
                 search.private.insert(user_data.written.position);
             }

@@ -15,12 +15,13 @@ use self::rules::Check;
 pub use self::rules::explain;
 pub use self::rules::{Example, definition};
 use cfn_boot_analysis::boot::Boot;
-pub use cfn_boot_analysis::read::Tools;
-use cfn_boot_analysis::read::{Metadata, Stack, UserData};
-use cfn_boot_runtime::origin::embedded_document;
+use cfn_boot_analysis::calls::Callers;
+use cfn_boot_analysis::read::{Metadata, Stack, Tools, UserData};
+use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
+use cfn_boot_runtime::origin::{UserDataFile, embedded_document};
 use cfn_boot_template::plan::{self, Built};
 use cfn_boot_template::{
-    Basis, Callers, Document, Entry, Extent, Finding, INIT_KEY, Node, Reading, Resolved, Rule, Severity, Source,
+    Basis, Document, Entry, Extent, Finding, INIT_KEY, Node, Reading, Resolved, Rule, Severity, Source,
 };
 
 /// How much was read.
@@ -33,15 +34,15 @@ pub struct Examined {
 }
 
 /// Checks every resource with Init metadata, and all user data. `source` is the document's text.
-pub fn document(document: &Document, source: &str, tools: &Tools, examined: &mut Examined) -> Vec<Finding> {
+pub fn document(document: &Document, source: &str, examined: &mut Examined) -> Vec<Finding> {
     let indexed = Source::new(source);
-    let mut findings = within_limits(&document.read_as(Reading::Traced), source, tools, examined);
+    let mut findings = within_limits(&document.read_as(Reading::Traced), source, examined);
     findings.iter_mut().for_each(|finding| indexed.place(finding));
     let other_branches = document.read_as(Reading::OtherBranches);
     let is_over_limit = findings.iter().any(|finding| finding.rule == Rule::Limit);
     if !is_over_limit && document.root.find("Fn::If").is_some() && other_branches.extent().is_ok() {
         let found: BTreeSet<_> = findings.iter().map(|finding| (finding.rule, finding.position)).collect();
-        let mut others = within_limits(&other_branches, source, tools, &mut Examined::default());
+        let mut others = within_limits(&other_branches, source, &mut Examined::default());
         others.retain(holds_in_any_branch);
         others.iter_mut().for_each(|finding| indexed.place(finding));
         let others = others.iter().filter(|other| !found.contains(&(other.rule, other.position)));
@@ -59,11 +60,49 @@ pub fn document(document: &Document, source: &str, tools: &Tools, examined: &mut
     sorted_and_filtered(findings, document, source)
 }
 
+/// What these rules look for is in a template, or in the way that a template includes user data.
+const NEED_A_STACK: [Rule; 15] = [
+    Rule::BadTimeout,
+    Rule::DynamicReference,
+    Rule::FailureNeverSignalled,
+    Rule::HealthCheck,
+    Rule::MissingSub,
+    Rule::NeverApplied,
+    Rule::NeverSignals,
+    Rule::NoAccess,
+    Rule::NoDeadline,
+    Rule::NoNetwork,
+    Rule::NobodyWaits,
+    Rule::RollingUpdate,
+    Rule::SignalCount,
+    Rule::WrongResource,
+    Rule::WrongSignalTarget,
+];
+
+/// Checks a file of user data. `template` is made of [`UserDataFile::as_template`].
+pub fn user_data(file: &UserDataFile, template: &Document, examined: &mut Examined) -> Vec<Finding> {
+    if let Some(defect) = file.defect() {
+        return vec![defect];
+    }
+    let source = &file.text.source;
+    let mut findings = document(template, source, examined);
+    let is_about_script = |finding: &Finding| finding.path.key(0) == Some(UserDataFile::RESOURCE);
+    // EC2's limit is for the compressed bytes.
+    let fits = file.size <= LARGEST_USER_DATA;
+    findings.retain(|finding| {
+        !(is_about_script(finding) && NEED_A_STACK.contains(&finding.rule)
+            || fits && finding.rule == Rule::UserDataSize)
+    });
+    findings.iter_mut().filter(|finding| is_about_script(finding)).for_each(|finding| finding.path.0.clear());
+    let embedded = template.user_data().into_iter().filter_map(|each| embedded_document(&each, source)?.ok());
+    findings.extend(embedded.filter(Document::is_template).flat_map(|inner| document(&inner, source, examined)));
+    findings
+}
+
 /// The findings that affect one plan. Only those that would stop its steps are errors.
 pub fn plan(
     document: &Document,
     source: &str,
-    tools: &Tools,
     resource: Option<&str>,
     resolved: &Resolved,
     mut built: Built,
@@ -71,7 +110,7 @@ pub fn plan(
     if built.findings.iter().any(|finding| finding.rule == Rule::Limit) {
         return sorted_and_filtered(built.findings, document, source);
     }
-    tools.budget.renew(document);
+    let tools = &Tools::new(document);
     let traced = document.read_as(Reading::Traced);
     let mut user_data = if resource.is_some() { UserData::all(&traced, tools) } else { Vec::new() };
     user_data.retain(|each| resource.is_some_and(|name| each.is_about(name)));
@@ -98,8 +137,8 @@ struct Spent {
     files: Extent,
 }
 
-fn within_limits(document: &Document, source: &str, tools: &Tools, examined: &mut Examined) -> Vec<Finding> {
-    tools.budget.renew(document);
+fn within_limits(document: &Document, source: &str, examined: &mut Examined) -> Vec<Finding> {
+    let tools = &Tools::new(document);
     let mut findings =
         whole(document, source, tools, examined, &mut Spent::default()).unwrap_or_else(|limit| vec![limit]);
     if tools.budget.is_exceeded() {
@@ -161,7 +200,9 @@ fn whole(
                 spent.metadata.grow(Extent::of(&embedded.root).plus(embedded.extent()?), embedded.root.position)?
             }
             Ok(embedded) => {
-                findings.extend(whole(&embedded, source, tools, examined, spent)?);
+                let mut found = whole(&embedded, source, tools, examined, spent)?;
+                silence::apply(&mut found, &embedded, "");
+                findings.extend(found);
                 examined.resources -= 1;
             }
             Err(finding) if finding.rule == Rule::Limit => return Err(finding),

@@ -3,8 +3,9 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
+use cfn_boot_analysis::calls::Callers;
 use cfn_boot_template::plan::{self, Built, DEFAULT_SET, SETS_KEY};
-use cfn_boot_template::{Callers, Finding, INIT_KEY, Node, Resolved};
+use cfn_boot_template::{Finding, INIT_KEY, Node, Resolved};
 
 /// Each is planned anew.
 const MOST_RUNS: usize = 8;

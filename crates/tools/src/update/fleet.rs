@@ -6,14 +6,15 @@ use std::time::Duration;
 use super::properties::{LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE};
 use super::values::deployed;
 use cfn_boot_analysis::boot::{Boot, What};
-use cfn_boot_analysis::read::{File, Metadata, Run, Script, Stack, Tools, UserData, is_of_type};
+use cfn_boot_analysis::read::{Call, File, Metadata, Run, Script, Stack, Tools, UserData, hook_settings, is_of_type};
+use cfn_boot_runtime::flags::{Flag, Tool};
+use cfn_boot_template::hup::{self, Trigger};
+use cfn_boot_template::ini::Ini;
 use cfn_boot_template::model::Action;
-use cfn_boot_template::plan::{self, DEFAULT_SET};
-use cfn_boot_template::script::Tool;
+use cfn_boot_template::plan;
 use cfn_boot_template::shell::{When, file_name, is_known};
 use cfn_boot_template::{Document, Entry, Extent};
 
-const DEFAULT_INTERVAL: Duration = Duration::from_mins(15);
 /// Signs that user data, or a part of it, runs on every boot.
 const EVERY_BOOT: [&str; 6] =
     ["scripts-user", "scripts_user", "bootcmd", "cloud-boothook", "per-boot", "cloud-init clean"];
@@ -71,8 +72,8 @@ pub struct Hook {
 }
 
 /// The fleets that `resource` configures.
-pub fn fleets(document: &Document, resource: &str, tools: &Tools) -> Vec<Fleet> {
-    tools.budget.renew(document);
+pub fn fleets(document: &Document, resource: &str) -> Vec<Fleet> {
+    let tools = &Tools::new(document);
     let mut spent = Extent::default();
     let read = |each| {
         let resolved = document.metadata(Some(each)).ok()?;
@@ -100,21 +101,21 @@ fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> Setup {
     // Of two files with one path, the later one stays.
     let files: BTreeMap<_, _> = boot.contents().files.into_iter().map(|file| (file.path.as_str(), file)).collect();
     let main = files.values().find(|file| file.is_hup_main());
-    let setting = |key| Some(&main?.settings.as_ref()?.section("main")?.get(key)?.value);
-    let is_own = |name: &String| !is_known(name) || stack.own_names.contains(name);
+    let setting = |key| main?.settings.as_ref()?.get("main", key);
+    let is_own = |name: &str| !is_known(name) || stack.own_names.iter().any(|own| own == name);
     let is_other_region =
-        |region: &String| is_known(region) && stack.document.input("AWS::Region").is_some_and(|own| own != region);
+        |region: &str| is_known(region) && stack.document.input("AWS::Region").is_some_and(|own| own != region);
     let daemon = match daemon(boot, &files) {
         Daemon::NotStarted => Daemon::NotStarted,
         _ if setting("stack").is_none() => Daemon::NotConfigured,
-        _ if setting("interval").is_some_and(|text| is_known(text) && text.parse::<f64>().is_err()) => {
+        _ if setting("interval").is_some_and(|text| is_known(text) && hup::interval(Some(text)).is_none()) => {
             Daemon::BadInterval
         }
         _ if !setting("stack").is_some_and(is_own) => Daemon::OtherStack,
         _ if setting("region").is_some_and(is_other_region) => Daemon::OtherRegion,
         started => started,
     };
-    let minutes = |text: &String| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * 60.0).ok();
+    let hook_settings = hook_settings(&Vec::from_iter(files.values().copied()));
     let is_unread = |file: &&File| {
         (file.is_hup_main() || file.is_hook_file()) && file.settings.as_ref().is_none_or(|settings| settings.is_open)
     };
@@ -130,9 +131,9 @@ fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> Setup {
         config_sets: sets_applied_by(applied, stack, resource)
             .filter(|sets| sets.iter().all(|set| is_known(set)))
             .unwrap_or_default(),
-        hooks: files.values().flat_map(|file| hooks_in(file, &files, stack, resource)).collect(),
+        hooks: files.values().flat_map(|file| hooks_in(file, &hook_settings, &files, stack, resource)).collect(),
         daemon,
-        interval: setting("interval").map_or(Some(DEFAULT_INTERVAL), minutes),
+        interval: hup::interval(setting("interval")),
         has_hook_file: files.values().any(|file| file.is_hook_file()),
         has_unseen_code: boot.is_windows() || events.any(|event| matches!(event.what, What::Unseen)),
         has_unseen_settings: files.values().any(is_unread) || boot.runs().any(edits_settings),
@@ -162,7 +163,7 @@ fn daemon(boot: &Boot, files: &BTreeMap<&str, &File>) -> Daemon {
                 }
             }
             What::Run(run) if run.call().is_some_and(|call| call.tool == Tool::Hup) => {
-                is_running |= !run.has(&["--no-daemon", "stop", "status"]);
+                is_running |= !run.has(&["stop", "status"]) && !run.call().is_some_and(|call| call.has(Flag::NoDaemon));
             }
             What::Run(run) if run.operands().any(|word| is_unit(&word.text)) => {
                 let is_up = run.has(&["start", "restart"]) || (run.has(&["enable"]) && run.has(&["--now"]));
@@ -179,20 +180,19 @@ fn daemon(boot: &Boot, files: &BTreeMap<&str, &File>) -> Daemon {
     }
 }
 
-fn hooks_in(file: &File, files: &BTreeMap<&str, &File>, stack: &Stack, resource: &str) -> Vec<Hook> {
-    let Some(settings) = file.settings.as_ref().filter(|_| file.is_hook_file()) else { return Vec::new() };
-    let sections = settings.sections.iter().zip(&file.hooks).filter(|(section, _)| section.name != "DEFAULT");
-    let hooks = sections.filter_map(|(section, hook)| {
-        let get = |key| Some(section.get(key).or_else(|| settings.section("DEFAULT")?.get(key))?.value.as_str());
+/// `settings` are those of all hook files together.
+fn hooks_in(file: &File, settings: &Ini, files: &BTreeMap<&str, &File>, stack: &Stack, resource: &str) -> Vec<Hook> {
+    let hooks = file.hooks.iter().filter_map(|hook| {
+        let get = |key| settings.get(&hook.name, key);
         // An action often runs a script that the template writes.
         let script_of = |run: &Run| run.words.iter().take(2).find_map(|word| files.get(&*word.text)?.script.as_ref());
         let runs = hook.action.iter().flat_map(Script::runs);
         let runs: Vec<_> =
             runs.flat_map(|run| script_of(&run).map_or(vec![run], |script| script.runs().collect())).collect();
         Some(Hook {
-            name: section.name.clone(),
+            name: hook.name.clone(),
             path: get("path")?.to_owned(),
-            triggers: get("triggers")?.split(',').map(|trigger| trigger.trim().to_owned()).collect(),
+            triggers: Trigger::listed(get("triggers")?).map(|(word, _)| word.to_owned()).collect(),
             config_sets: sets_applied_by(runs.iter().copied(), stack, resource),
             has_other_commands: runs.is_empty() || runs.iter().any(|run| run.call().is_none_or(|call| call.is_open)),
             user: get("runas").filter(|user| !user.is_empty() && *user != "root").map(str::to_owned),
@@ -204,11 +204,8 @@ fn hooks_in(file: &File, files: &BTreeMap<&str, &File>, stack: &Stack, resource:
 /// The config sets of `resource` that these commands apply, in order. `None` if they apply none.
 fn sets_applied_by<'a>(runs: impl Iterator<Item = Run<'a>>, stack: &Stack, resource: &str) -> Option<Vec<String>> {
     let calls = runs.filter(|run| run.when != When::Never).filter_map(Run::call).filter(|call| {
-        let is_for_it = call.text("resource").map_or(call.tool == Tool::Run, |name| name == resource);
+        let is_for_it = call.text(Flag::Resource).map_or(call.tool == Tool::Run, |name| name == resource);
         call.tool.applies() && is_for_it && !call.has_document() && call.names_own_stack(&stack.own_names)
     });
-    let or_default = |sets: Vec<String>| if sets.is_empty() { vec![DEFAULT_SET.to_owned()] } else { sets };
-    let mut sets: Vec<_> = calls.flat_map(|call| or_default(call.config_sets())).collect();
-    sets.dedup();
-    (!sets.is_empty()).then_some(sets)
+    Some(Call::sets_run_by(calls)).filter(|sets| !sets.is_empty())
 }

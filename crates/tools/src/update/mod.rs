@@ -14,7 +14,6 @@ use self::fleet::Fleet;
 pub use self::reach::{Reach, Route};
 use self::steps::Baseline;
 use self::values::{Comparison, Difference};
-use crate::check::Tools;
 use crate::predict::{Prediction, Secrecy};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::log;
@@ -32,11 +31,11 @@ pub struct Version<'a> {
 }
 
 impl<'a> Version<'a> {
-    pub fn new(text: &Text, selection: &Selection, loaded: Option<&'a Loaded>, tools: &Tools) -> Result<Self> {
+    pub fn new(text: &Text, selection: &Selection, loaded: Option<&'a Loaded>) -> Result<Self> {
         let template = text.root().and_then(|root| Document::new(root, selection.inputs.clone()));
         let template = template.map_err(|finding| text.failure(&finding))?;
         let resource = loaded.and_then(|loaded| loaded.resource.clone().or(selection.resource.clone()));
-        let fleets = resource.as_ref().map(|name| fleet::fleets(&template, name, tools)).unwrap_or_default();
+        let fleets = resource.as_ref().map(|name| fleet::fleets(&template, name)).unwrap_or_default();
         Ok(Self { template, resource, loaded, fleets })
     }
 

@@ -1,7 +1,5 @@
 //! `cfn-boot run`.
 
-mod salvage;
-
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -17,6 +15,7 @@ use cfn_boot_agent::run::{self, Ran, environment};
 use cfn_boot_agent::signal::WaitHandle;
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
+use cfn_boot_runtime::flags::salvage;
 use cfn_boot_runtime::origin::{Origin, Selection};
 
 const SIGNAL_TIMEOUT: Duration = Duration::from_mins(10);
@@ -25,7 +24,7 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
     if flags.dry_run {
         return crate::cli::plan::show(&flags.source, &flags.command, &flags.output);
     }
-    with_status_as_json(flags.output.json, || match flags.request() {
+    with_status_as_json(flags.output.json, || match request_of(&flags) {
         (request, Some(failure)) => run::fail(request, failure, wiring),
         (request, None) if flags.detach => run::detach(request, wiring),
         (request, None) if flags.once => run::start_once(request, wiring),
@@ -43,51 +42,44 @@ fn with_status_as_json(is_wanted: bool, run: impl FnOnce() -> Result<Ran>) -> Re
     Ok(ran.exit_code)
 }
 
-impl Flags {
-    /// Returns a request even after a mistake, so that the failure can still be signalled.
-    fn request(&self) -> (Request, Option<Failure>) {
-        let signal = &self.signal;
-        let (origin, selection) = (self.source.origin(), self.source.selection());
-        let handle =
-            given(&signal.wait_handle).filter(|_| !signal.no_signal).map(|url| url.parse::<WaitHandle>()).transpose();
-        let handle = handle.map_err(|why| Failure::with_code(exit::BAD_FLAG, format!("--wait-handle: {why}")));
-        let mistake = [origin.as_ref().err(), selection.as_ref().err(), handle.as_ref().err()]
-            .into_iter()
-            .flatten()
-            .next()
-            .cloned();
-        let other_targets = if signal.no_signal {
-            OtherTargets::default()
-        } else {
-            OtherTargets { wait_handle: handle.ok().flatten(), lifecycle_hook: given(&signal.lifecycle_hook) }
-        };
-        let request = Request {
-            origin: origin.unwrap_or(Origin::Stdin),
-            stack: given(&self.source.stack),
-            selection: selection
-                .unwrap_or_else(|_| Selection { resource: given(&self.source.resource), ..Selection::default() }),
-            command: self.command.clone(),
-            command_has_input: !self.command.is_empty()
-                && self.source.file.as_deref() != Some("-")
-                && is_input_waiting(),
-            access: self.source.aws.access(),
-            stack_signal: match given(&signal.signal_resource) {
-                _ if signal.no_signal => StackSignal::No,
-                Some(resource) => StackSignal::To(resource),
-                None if other_targets != OtherTargets::default() => StackSignal::No,
-                None => StackSignal::Default,
-            },
-            other_targets,
-            report: signal.report.clone(),
-            log_group: signal.log_group.clone(),
-            timeout_seconds: self.timeout.map(|timeout| timeout.as_secs_f64()),
-            signal_timeout_seconds: signal.signal_timeout.unwrap_or(SIGNAL_TIMEOUT).as_secs_f64(),
-            console: !self.no_console,
-            verbose: self.verbose,
-            environment: environment::current(),
-        };
-        (request, mistake)
-    }
+/// Returns a request even after a mistake, so that the failure can still be signalled.
+fn request_of(flags: &Flags) -> (Request, Option<Failure>) {
+    let signal = &flags.signal;
+    let (origin, selection) = (flags.source.origin(), flags.source.selection());
+    let handle =
+        given(&signal.wait_handle).filter(|_| !signal.no_signal).map(|url| url.parse::<WaitHandle>()).transpose();
+    let handle = handle.map_err(|why| Failure::with_code(exit::BAD_FLAG, format!("--wait-handle: {why}")));
+    let mistake =
+        [origin.as_ref().err(), selection.as_ref().err(), handle.as_ref().err()].into_iter().flatten().next().cloned();
+    let other_targets = if signal.no_signal {
+        OtherTargets::default()
+    } else {
+        OtherTargets { wait_handle: handle.ok().flatten(), lifecycle_hook: given(&signal.lifecycle_hook) }
+    };
+    let request = Request {
+        origin: origin.unwrap_or(Origin::Stdin),
+        stack: given(&flags.source.stack),
+        selection: selection
+            .unwrap_or_else(|_| Selection { resource: given(&flags.source.resource), ..Selection::default() }),
+        command: flags.command.clone(),
+        command_has_input: !flags.command.is_empty() && flags.source.file.as_deref() != Some("-") && is_input_waiting(),
+        access: flags.source.aws.access(),
+        stack_signal: match given(&signal.signal_resource) {
+            _ if signal.no_signal => StackSignal::No,
+            Some(resource) => StackSignal::To(resource),
+            None if other_targets != OtherTargets::default() => StackSignal::No,
+            None => StackSignal::Default,
+        },
+        other_targets,
+        report: signal.report.clone(),
+        log_group: signal.log_group.clone(),
+        timeout_seconds: flags.timeout.map(|timeout| timeout.as_secs_f64()),
+        signal_timeout_seconds: signal.signal_timeout.unwrap_or(SIGNAL_TIMEOUT).as_secs_f64(),
+        console: !flags.no_console,
+        verbose: flags.verbose,
+        environment: environment::current(),
+    };
+    (request, mistake)
 }
 
 /// As from a here-document.
@@ -104,8 +96,8 @@ fn is_input_waiting() -> bool {
 
 /// A mistyped flag must fail the stack at once, not after an hour, so the rest of the command line is still read.
 pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, wiring: &Wiring) -> Result<u8> {
-    let flags: Flags = salvage::flags(arguments);
-    let (request, _) = flags.request();
+    let flags = salvage::run_flags(arguments);
+    let (request, _) = request_of(&flags);
     // At a terminal, with no stack named, there is a person to read the error and perhaps no instance to ask.
     let is_guess = request.origin == Origin::Automatic
         && request.stack_signal == StackSignal::Default

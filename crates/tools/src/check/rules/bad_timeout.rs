@@ -4,9 +4,9 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Event, What};
 use cfn_boot_analysis::read::{Place, WAIT_CONDITION, is_among, is_of_type};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_runtime::log::format_duration;
 use cfn_boot_template::model::parse_duration;
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::When;
 use cfn_boot_template::{Entry, KeyPath, Severity};
 
@@ -87,8 +87,11 @@ fn too_short(boot: &Boot, lint: &mut Lint) {
     else {
         return;
     };
-    let own_limit =
-        signal.call.text("timeout").and_then(|timeout| parse_duration(timeout).ok()).filter(|timeout| *timeout < wait);
+    let own_limit = signal
+        .call
+        .text(Flag::Timeout)
+        .and_then(|timeout| parse_duration(timeout).ok())
+        .filter(|timeout| *timeout < wait);
     let (limit, who) =
         own_limit.map_or((wait, format!("{} waits", waiter.key)), |timeout| (timeout, "--timeout allows".to_owned()));
     let mut report = |place: &Place, why: String| {

@@ -1,7 +1,7 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Event, Signal, Target};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
@@ -24,7 +24,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
     let mut sure = signals
         .iter()
-        .filter(|signal| signal.event.when == When::Always && !signal.call.has("id") && !signal.run.is_tested);
+        .filter(|signal| signal.event.when == When::Always && !signal.call.has(Flag::Id) && !signal.run.is_tested);
     let Some(first) = sure.next() else { return };
     let name = |signal: &Signal| match signal.target {
         Target::Resource(entry) | Target::Handle(entry) => Some(entry.key.clone()),

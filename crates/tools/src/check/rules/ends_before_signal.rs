@@ -2,7 +2,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Run, is_among};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, When, is_known};
 
 pub const RULE: Definition = Definition {

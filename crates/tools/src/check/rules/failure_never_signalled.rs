@@ -2,7 +2,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Signal};
 use cfn_boot_analysis::read::{Run, is_among};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Join, Status, When};
 
 pub const RULE: Definition = Definition {
@@ -39,7 +39,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     {
         return lint.report(&trap.run.place(), "this trap sends SUCCESS even when the script fails; pass it -e $?");
     }
-    let is_overwritten = |signal: &&Signal| match signal.call.get("exit-code").and_then(|code| code.status) {
+    let is_overwritten = |signal: &&Signal| match signal.call.get(Flag::ExitCode).and_then(|code| code.status) {
         Some(Status::Of(index)) => signal
             .run
             .script
@@ -107,7 +107,7 @@ fn unreported(init: Run, signal: &Signal, is_awaited: bool) -> Option<String> {
     // A loop or a test between the two may be the author's own check of the boot.
     let has_own_check =
         between.iter().any(|each| each.is_tested || each.program() == "wait" || each.program() == "curl");
-    let why = match signal.call.get("exit-code").and_then(|code| code.status) {
+    let why = match signal.call.get(Flag::ExitCode).and_then(|code| code.status) {
         // As CDK writes it when it is told to ignore failures.
         None if signal.is_always_success() && init.script.place.text().contains("set +e") => return None,
         None if signal.is_always_success()

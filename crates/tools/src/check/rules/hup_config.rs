@@ -1,7 +1,10 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{File, Run, Setting, is_among, is_of_type};
+use cfn_boot_analysis::read::{File, Run, hook_settings, is_among, is_of_type};
+use cfn_boot_runtime::flags::Flag;
+use cfn_boot_template::hup::{self, Trigger, Watched};
+use cfn_boot_template::ini::Setting;
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{file_name, is_known};
 use cfn_boot_template::{Severity, nearest};
@@ -33,7 +36,12 @@ services: {systemd: {cfn-hup: {ensureRunning: true}}}"#,
       action=/opt/reload
 services: {systemd: {cfn-hup: {ensureRunning: true}}}"#,
     ),
-    checks: &[Check::File(file), Check::Boot(whole)],
+    checks: &[
+        Check::File(file),
+        Check::Metadata(|metadata, lint| missing_keys(&metadata.contents().files, lint)),
+        Check::UserData(|user_data, lint| missing_keys(&user_data.contents().files, lint)),
+        Check::Boot(whole),
+    ],
 };
 
 const MAIN_KEYS: [&str; 8] = ["stack", "region", "url", "role", "credential-file", "interval", "verbose", "umask"];
@@ -60,37 +68,43 @@ fn file(file: &File, lint: &mut Lint) {
             "cfn-hup cannot read this line; it needs key=value, under a [section] on a line of its own",
         );
     }
-    let (keys, required) =
-        if file.is_hup_main() { (&MAIN_KEYS[..], &MAIN_KEYS[..1]) } else { (&HOOK_KEYS[..], &HOOK_KEYS[..3]) };
+    let keys = if file.is_hup_main() { &MAIN_KEYS[..] } else { &HOOK_KEYS[..] };
     if file.is_hup_main() && settings.section("main").is_none() && !settings.is_open {
         return lint.report(&content.at(0), "cfn-hup reads its settings from [main], and there is none; add it");
     }
-    for section in settings
-        .sections
-        .iter()
-        .filter(|section| section.name != "DEFAULT" && (section.name == "main" || !file.is_hup_main()))
-    {
-        let before = lint.findings.len();
-        for setting in &section.settings {
-            if setting.key == "stack"
-                && lint
-                    .stack
-                    .resource_in(&setting.value)
-                    .is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
-            {
-                lint.report(
-                    &content.at(setting.offset),
-                    "this is a resource, not a stack; write stack=${AWS::StackId}",
-                );
-            }
-            problem(setting, keys).into_iter().for_each(|message| lint.report(&content.at(setting.offset), message));
+    let is_read = |name: &str| !file.is_hup_main() || ["main", "DEFAULT"].contains(&name);
+    for setting in settings.sections.iter().filter(|section| is_read(&section.name)).flat_map(|each| &each.settings) {
+        if setting.key == "stack"
+            && lint
+                .stack
+                .resource_in(&setting.value)
+                .is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
+        {
+            lint.report(&content.at(setting.offset), "this is a resource, not a stack; write stack=${AWS::StackId}");
         }
-        let has_defaults = settings.is_open || settings.section("DEFAULT").is_some() || lint.findings.len() > before;
-        if let Some(key) = required.iter().find(|key| section.get(key).is_none() && !has_defaults) {
-            lint.report(
-                &content.at(section.offset),
-                format!("[{}] has no {key}, which cfn-hup needs; add it", section.name),
-            );
+        problem(setting, keys).into_iter().for_each(|message| lint.report(&content.at(setting.offset), message));
+    }
+}
+
+/// A hook may take a key from another file, so the files are read together.
+fn missing_keys(files: &[&File], lint: &mut Lint) {
+    let hooks = hook_settings(files);
+    for file in files.iter().filter(|file| !file.is_unit()) {
+        let Some((content, own)) = file.content.as_ref().zip(file.settings.as_ref()) else { continue };
+        let (keys, required, all) =
+            if file.is_hup_main() { (&MAIN_KEYS[..], 1, own) } else { (&HOOK_KEYS[..], 3, &hooks) };
+        let names = own.names().filter(|name| *name == "main" || !file.is_hup_main());
+        for section in names.filter_map(|name| own.section(name)) {
+            // Another finding explains why the key is missing.
+            let is_explained = all.is_open
+                || !own.unreadable_lines.is_empty()
+                || section.settings.iter().any(|setting| problem(setting, keys).is_some());
+            let is_missing = |key: &&&str| own.get(&section.name, key).or(all.get(&section.name, key)).is_none();
+            if let Some(key) = keys[..required].iter().find(is_missing).filter(|_| !is_explained) {
+                let message =
+                    format!("[{}] has no {key}, which cfn-hup needs; add it on a line of its own", section.name);
+                lint.report(&content.at(section.offset), message);
+            }
         }
     }
 }
@@ -102,16 +116,8 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
             && !value.contains(&format!("-{other}="))
             && (key != "action" || **other == "runas")
     });
-    let is_path = matches!(
-        value.splitn(4, '.').collect::<Vec<_>>()[..],
-        ["Resources", _] | ["Resources", _, "PhysicalResourceId"] | ["Resources", _, "Metadata", ..]
-    );
-    let unknown_trigger = || {
-        value
-            .split(',')
-            .map(str::trim)
-            .find(|word| !word.is_empty() && !is_among(word, "post.add post.update post.remove on.command"))
-    };
+    let unknown_trigger =
+        || Trigger::listed(value).find_map(|(word, known)| (known.is_none() && word != "on.command").then_some(word));
     Some(match key {
         _ if !keys.contains(&key) => {
             format!("cfn-hup ignores {key}; did you mean {}?", nearest(key, keys.iter().copied())?)
@@ -130,10 +136,10 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
         "triggers" => {
             format!("the trigger {} never fires; use post.add, post.update or post.remove", unknown_trigger()?)
         }
-        "path" if !is_path => {
-            "the path must be Resources.NAME, with .PhysicalResourceId or .Metadata after it if needed".to_owned()
+        "path" if Watched::by(value).is_none() => format!("the path must be {}", hup::PATH_FORM),
+        "interval" if hup::interval(Some(value)).is_none() => {
+            "the interval is a number of minutes, with no unit".to_owned()
         }
-        "interval" if value.parse::<f64>().is_err() => "the interval is a number of minutes, with no unit".to_owned(),
         "verbose" if !is_among(&value.to_lowercase(), "true false yes no on off 1 0") => {
             "verbose is true or false".to_owned()
         }
@@ -169,9 +175,9 @@ fn whole(boot: &Boot, lint: &mut Lint) {
             })
     };
     let watched =
-        main.and_then(|file| Some((file.content.as_ref()?, file.settings.as_ref()?.section("main")?.get("stack")?)));
+        main.and_then(|file| Some((file.content.as_ref()?, file.settings.as_ref()?.setting("main", "stack")?)));
     let names_own_stack =
-        || boot.calls().any(|(_, call)| call.text("stack").is_some_and(|name| name.contains("AWS::Stack")));
+        || boot.calls().any(|(_, call)| call.text(Flag::Stack).is_some_and(|name| name.contains("AWS::Stack")));
     if let Some((content, stack)) = watched.filter(|(_, stack)| {
         is_known(&stack.value)
             && !stack.value.contains(['$', ':', '='])

@@ -1,7 +1,7 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::read::{Run, Script, is_among};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {

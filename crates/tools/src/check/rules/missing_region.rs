@@ -3,6 +3,7 @@ use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Event};
 use cfn_boot_analysis::known::aws_cli::{self, GLOBAL_SERVICES};
 use cfn_boot_analysis::read::{System, is_among};
+use cfn_boot_runtime::flags::Flag;
 
 pub const RULE: Definition = Definition {
     reason: "Without a region, AWS's cfn-init, cfn-signal and cfn-hup ask us-east-1, where the stack does not \
@@ -25,7 +26,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let contents = boot.contents();
     for run in contents.scripts.iter().flat_map(|script| script.calls()).filter(|run| run.program() != "cfn-boot") {
         if run.call().is_some_and(|call| {
-            call.has("stack") && call.operands.is_empty() && !call.has("region") && !call.has("url") && !call.is_open
+            call.has(Flag::Stack)
+                && call.operands.is_empty()
+                && !call.has(Flag::Region)
+                && !call.has(Flag::Url)
+                && !call.is_open
         }) {
             lint.report(
                 &run.place(),
@@ -36,7 +41,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             );
         }
     }
-    let regions = || boot.calls().filter_map(|(run, call)| Some((run, call.get("region")?)));
+    let regions = || boot.calls().filter_map(|(run, call)| Some((run, call.get(Flag::Region)?)));
     if regions().any(|(_, region)| region.text.contains("AWS::Region")) {
         for (run, region) in regions().filter(|(_, region)| region.known().is_some()) {
             lint.report(
@@ -49,11 +54,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
         }
     }
     for file in contents.files.iter().filter(|file| file.is_hup_main()) {
-        let main =
-            file.settings.as_ref().filter(|settings| !settings.is_open).and_then(|settings| settings.section("main"));
-        if main.is_some_and(|main| {
-            main.get("stack").is_some() && main.get("region").is_none() && main.get("url").is_none()
-        }) {
+        let has = |key| file.settings.as_ref().is_some_and(|main| main.is_open || main.get("main", key).is_some());
+        if has("stack") && !has("region") && !has("url") {
             lint.report(
                 &file.declared,
                 "without a region, AWS's cfn-hup looks for the stack in us-east-1; add region=${AWS::Region}",

@@ -1,7 +1,8 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{AMAZON_DIRECTORY, Boot, ToolPaths};
-use cfn_boot_analysis::read::{Place, Role, Run, Script, Settings, System, Systems, is_among};
+use cfn_boot_analysis::read::{Place, Role, Run, Script, System, Systems, is_among};
+use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
@@ -53,7 +54,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let mut later: Vec<(&str, Place)> =
         actions.map(|run| (run.invocation().words[0].text.as_str(), run.place())).collect();
     for (file, content) in contents.files.iter().filter_map(|file| Some((file, file.content.as_ref()?))) {
-        let starts = file.settings.iter().flat_map(Settings::all).filter(|setting| setting.key == "ExecStart");
+        let starts = file.settings.iter().flat_map(Ini::all).filter(|setting| setting.key == "ExecStart");
         let programs =
             starts.filter_map(|setting| Some((setting.value.split(' ').next()?, content.at(setting.value_offset))));
         later.extend(

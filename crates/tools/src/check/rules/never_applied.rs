@@ -65,7 +65,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             .any(|content| content.text().contains("cfn-init")) => {}
         None if boot.has_unseen() && boot.signals(stack).is_empty()
             || user_data.parts.iter().any(|part| matches!(part.format, Format::Data))
-                && !user_data.found.script.text.is_empty() => {}
+                && !user_data.found.script().is_empty() => {}
         None => lint.report(
             &user_data.place,
             format!("nothing applies the Init metadata of {}; call cfn-boot run or cfn-init here", holder.key),

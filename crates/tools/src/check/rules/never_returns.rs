@@ -2,6 +2,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Event, handle_for_curl};
 use cfn_boot_analysis::read::{Run, is_among};
+use cfn_boot_runtime::flags::Flag;
 use cfn_boot_template::shell::file_name;
 
 pub const RULE: Definition = Definition {
@@ -85,6 +86,6 @@ fn keeps_running(run: Run) -> bool {
             run.has(&["http.server", "SimpleHTTPServer", "runserver", "uvicorn"]) && !run.has(&["pip"])
                 || is_server(first)
         }
-        _ => run.call().is_some_and(|call| call.has("foreground")),
+        _ => run.call().is_some_and(|call| call.has(Flag::Foreground)),
     }
 }

@@ -4,7 +4,7 @@ use cfn_boot_analysis::boot::{Boot, Signal};
 use cfn_boot_analysis::read::{
     HANDLE, INSTANCE, Image, Place, Run, Stack, WAIT_CONDITION, is_among, is_of_type, launch_data, named_in,
 };
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, When};
 use cfn_boot_template::{Entry, Node, TRANSFORM_KEY};
 

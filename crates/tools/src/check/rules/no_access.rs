@@ -3,8 +3,8 @@ use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::known::aws_cli;
 use cfn_boot_analysis::read::{Access, Call, Place, Profile, Run, Stack, is_of_type, launch_data};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::model::{S3Signer, Scheme};
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::{is_known, readable};
 use cfn_boot_template::{AUTHENTICATION_KEY, Entry, Node};
 
@@ -148,7 +148,7 @@ fn command(run: Run, profile: Profile, lint: &mut Lint) {
 
 /// With `--role`, AWS's tools sign their calls with the role, which then needs the permissions.
 fn tool(run: Run, call: &Call, profile: Profile, lint: &mut Lint) {
-    let Some(role) = call.get("role").filter(|_| call.has("stack")) else { return };
+    let Some(role) = call.get(Flag::Role).filter(|_| call.has(Flag::Stack)) else { return };
     let action = if call.tool == Tool::Signal {
         "cloudformation:SignalResource"
     } else {

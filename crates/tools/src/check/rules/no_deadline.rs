@@ -1,9 +1,9 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_runtime::log::format_duration;
 use cfn_boot_template::model::parse_duration;
-use cfn_boot_template::script::Tool;
 
 pub const RULE: Definition = Definition {
     reason: "When a step hangs, `--timeout` makes `cfn-boot run` report which one it was. That works only while \
@@ -24,7 +24,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     {
         let Some(waiter) = signal.waiter(lint.stack) else { continue };
         let wait = lint.stack.wait_of(waiter);
-        let problem = match (signal.call.text("timeout"), wait) {
+        let problem = match (signal.call.text(Flag::Timeout), wait) {
             (None, _) => "there is no --timeout",
             (Some(timeout), Some(wait)) if parse_duration(timeout).is_ok_and(|timeout| timeout >= wait) => {
                 "--timeout is too long"

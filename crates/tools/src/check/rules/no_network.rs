@@ -4,7 +4,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Event};
 use cfn_boot_analysis::read::{Network, Place, is_among, launch_data};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::{Flag, Tool};
 
 pub const RULE: Definition = Definition {
     reason: "cfn-init and cfn-signal need HTTPS to CloudFormation, and a plain image needs its repositories. \
@@ -49,7 +49,7 @@ const MOST_RESOURCES: usize = 500;
 fn check(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
     let Some((owner, data)) = boot.owner.and_then(|owner| Some((owner, launch_data(owner)?))) else { return };
-    let calls_stack = boot.calls().any(|(_, call)| call.has("stack") || call.tool == Tool::Signal);
+    let calls_stack = boot.calls().any(|(_, call)| call.has(Flag::Stack) || call.tool == Tool::Signal);
     // A package file may have come another way, and another image may have a mirror of its own.
     let installs = |managers| {
         let mut all = boot.seen_events().filter_map(Event::installation);

@@ -2,8 +2,8 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Target};
 use cfn_boot_analysis::read::{Role, Run, is_of_type};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::Entry;
-use cfn_boot_template::script::Tool;
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation ignores a signal for a resource that has no CreationPolicy, or for a handle that no \
@@ -52,7 +52,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
 fn in_file(run: Run, lint: &mut Lint) {
     let stack = lint.stack;
     let call = run.call().filter(|call| call.tool == Tool::Signal && call.names_own_stack(&stack.own_names));
-    let resource = call.and_then(|call| stack.document.resource(call.text("resource")?));
+    let resource = call.and_then(|call| stack.document.resource(call.text(Flag::Resource)?));
     if let Some(resource) = resource.filter(|found| run.script.role == Role::File && is_for_launches(found)) {
         lint.report(&run.place(), format!("{} cannot wait for a signal; signal the group that uses it", resource.key));
     }

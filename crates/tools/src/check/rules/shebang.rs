@@ -3,7 +3,9 @@ use std::collections::BTreeSet;
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{ENCODED_SHEBANG, File, Format, Place, Settings, UserData};
+use cfn_boot_analysis::read::{ENCODED_SHEBANG, File, Format, Place, UserData};
+use cfn_boot_runtime::origin::user_data::Defect;
+use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
 use cfn_boot_template::{UNKNOWN_MARK, nearest};
 
@@ -25,8 +27,9 @@ fn user_data(user_data: &UserData, lint: &mut Lint) {
     for part in &user_data.parts {
         match &part.format {
             Format::Unmarked => {
-                let advice = if part.place.text().starts_with(ENCODED_SHEBANG) {
-                    "it is in base64 already, so remove one Fn::Base64"
+                let defect = Defect::of(part.place.text().as_bytes()).map(|defect| defect.to_string());
+                let advice = if let Some(defect) = &defect {
+                    defect
                 } else if part.place.text().contains("#!") {
                     "move the #! line to the very start"
                 } else {
@@ -39,7 +42,7 @@ fn user_data(user_data: &UserData, lint: &mut Lint) {
             }
             Format::Unread(_) if is_shell_for_python(part.place.text()) => lint
                 .report(&part.place.at(0), "this line starts Python, but the script is for a shell; write #!/bin/bash"),
-            Format::BrokenMime(why) => lint.report(&part.place, *why),
+            Format::BrokenMime(why) => lint.report(&part.place, why),
             Format::Shell | Format::Unread(_) => first_line(&part.place, lint),
             _ => {}
         }
@@ -66,7 +69,7 @@ fn started_directly(boot: &Boot, lint: &mut Lint) {
     let by_units = files
         .iter()
         .filter_map(|file| file.settings.as_ref())
-        .flat_map(Settings::all)
+        .flat_map(Ini::all)
         .filter(|setting| setting.key == "ExecStart");
     let by_commands = boot.steps().filter_map(|step| step.entry.node.get("command")?.items()?.first()?.text());
     let started: BTreeSet<_> =
@@ -98,7 +101,7 @@ fn first_line(place: &Place, lint: &mut Lint) {
     let Some((program, arguments)) = words.split_first() else { return };
     let is_shell = file_name(program).contains("bash") || file_name(program) == "sh";
     let message = if text.len() < place.text().len() {
-        "#! counts only in the first two bytes; remove the blank lines or spaces before it".to_owned()
+        Defect::IndentedScript.to_string()
     } else if !INTERPRETERS.contains(program)
         && is_known(program)
         && (is_shell && !program.starts_with("/opt/")

@@ -2,6 +2,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_of_type};
+use cfn_boot_runtime::flags::Flag;
 use cfn_boot_template::{Entry, KeyPath};
 
 pub const RULE: Definition = Definition {
@@ -55,7 +56,9 @@ fn wait_conditions(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
     let Some(instance) = boot.owner.filter(|owner| is_of_type(owner, INSTANCE)) else { return };
     let signals = boot.signals(stack);
-    let Some(signal) = signals.first().filter(|_| signals.iter().all(|signal| !signal.call.has("id"))) else { return };
+    let Some(signal) = signals.first().filter(|_| signals.iter().all(|signal| !signal.call.has(Flag::Id))) else {
+        return;
+    };
     let Some(condition) = signal.waiter(stack).filter(|waiter| is_of_type(waiter, WAIT_CONDITION)) else { return };
     let count = stack
         .number(condition, &["Properties", "Count"])

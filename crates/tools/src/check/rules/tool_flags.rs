@@ -2,7 +2,7 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Call, Run, is_of_type};
-use cfn_boot_template::script::Tool;
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Argument, When, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
 
@@ -25,7 +25,7 @@ fn check(run: Run, lint: &mut Lint) {
     // AWS's tools for Windows have a few more flags, and a script there is read only roughly.
     let severity = if run.script.is_shell() && run.when != When::Never { Severity::Error } else { Severity::Warning };
     if let Some((offset, why)) = &call.problem {
-        let hint = if call.tool == Tool::Signal && run.has(&["-s"]) && !call.has("stack") {
+        let hint = if call.tool == Tool::Signal && run.has(&["-s"]) && !call.has(Flag::Stack) {
             " (in cfn-signal, -s is --success and -r is --reason)"
         } else {
             ""
@@ -35,7 +35,7 @@ fn check(run: Run, lint: &mut Lint) {
         lint.report_as(severity, &run.place_of(word), why);
     } else if let Some(word) = call.operands.iter().find(|word| word.status.is_some()) {
         lint.report_as(severity, &run.place_of(word), "the exit code is taken for a handle; put -e before it");
-    } else if let Some(stack) = call.get("stack").filter(|stack| {
+    } else if let Some(stack) = call.get(Flag::Stack).filter(|stack| {
         lint.stack.resource_in(&stack.text).is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
     }) {
         lint.report_as(
@@ -70,15 +70,15 @@ fn wrong_outcome<'a>(run: Run, call: &'a Call) -> Option<(&'a Argument, &'static
         let written = run.script.place.text().get(code.offset..).unwrap_or_default().trim_start_matches('"');
         ["$!", "$#", "$0", "$$", "$-"].iter().any(|variable| written.starts_with(variable))
     };
-    let by_success = call.get("success").filter(|value| value.status.is_some());
-    let by_code = call.get("exit-code").filter(is_other_variable);
+    let by_success = call.get(Flag::Success).filter(|value| value.status.is_some());
+    let by_code = call.get(Flag::ExitCode).filter(is_other_variable);
     let success = by_success.map(|value| (value, "--success takes true or false, not an exit code; write -e $?"));
     success.or(by_code.map(|code| (code, "this variable is not an exit code; write $?")))
 }
 
 fn wrong_value(call: &Call) -> Option<(&Argument, String)> {
     let is_region = |text: &str| text.split('-').count() >= 3 && text.ends_with(|c: char| c.is_ascii_digit());
-    let region = call.get("region").filter(|region| {
+    let region = call.get(Flag::Region).filter(|region| {
         region.text.contains("AWS::Stack")
             || (region.text.contains("AWS::Region")
                 && !region.is_computed()
@@ -91,8 +91,8 @@ fn wrong_value(call: &Call) -> Option<(&Argument, String)> {
     };
     let wrong = [
         ("region", region),
-        ("stack", misplaced("stack", &["AWS::Region", "AWS::AccountId"])),
-        ("resource", misplaced("resource", &["AWS::Region", "AWS::StackName", "AWS::StackId"])),
+        ("stack", misplaced(Flag::Stack, &["AWS::Region", "AWS::AccountId"])),
+        ("resource", misplaced(Flag::Resource, &["AWS::Region", "AWS::StackName", "AWS::StackId"])),
     ];
     wrong.into_iter().find_map(|(flag, value)| {
         value.map(|value| (value, format!("{} is not a {flag}; fix the value of --{flag}", readable(&value.text))))
@@ -100,7 +100,7 @@ fn wrong_value(call: &Call) -> Option<(&Argument, String)> {
 }
 
 fn wrong_target(call: &Call) -> Option<String> {
-    let (has_stack, has_resource) = (call.has("stack"), call.has("resource"));
+    let (has_stack, has_resource) = (call.has(Flag::Stack), call.has(Flag::Resource));
     let is_stray = |word: &&Argument| match word.known() {
         Some(text) => !text.contains(['/', '.']) && text != "-" && text.len() < 40,
         None => {

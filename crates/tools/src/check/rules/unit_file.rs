@@ -3,7 +3,8 @@ use std::collections::BTreeSet;
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{File, Setting, Settings, is_among};
+use cfn_boot_analysis::read::{File, is_among};
+use cfn_boot_template::ini::{Ini, Setting};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::nearest;
 use cfn_boot_template::shell::is_known;
@@ -116,7 +117,7 @@ fn enabled_without_install(boot: &Boot, lint: &mut Lint) {
         .iter()
         .filter(|file| file.is_unit() && enabled.contains(file.name().trim_end_matches(".service")))
     {
-        let is_installable = |settings: &Settings| {
+        let is_installable = |settings: &Ini| {
             settings.is_open
                 || settings.all().any(|setting| is_among(&setting.key, "WantedBy RequiredBy UpheldBy Alias Also"))
         };

@@ -1,6 +1,7 @@
 use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::read::UserData;
+use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
 
 pub const RULE: Definition = Definition {
     reason: "EC2 refuses more than 16 KB of user data, counted before base64.",
@@ -15,14 +16,12 @@ cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
     checks: &[Check::UserData(check)],
 };
 
-const LARGEST: usize = 16 << 10;
-
 fn check(user_data: &UserData, lint: &mut Lint) {
-    let size = user_data.found.script.text.len();
-    if size > LARGEST {
+    let size = user_data.found.script().len();
+    if size > LARGEST_USER_DATA {
         lint.report(
             &user_data.place,
-            format!("user data has {size} bytes, and EC2 takes {LARGEST}; move the work into metadata or S3"),
+            format!("user data has {size} bytes, and EC2 takes {LARGEST_USER_DATA}; move the work into metadata or S3"),
         );
     }
 }

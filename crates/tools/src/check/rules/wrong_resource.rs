@@ -2,9 +2,9 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Call, File, Place, Role, Run, UserData};
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::nearest;
 use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::is_known;
 use cfn_boot_template::{Entry, INIT_KEY, Severity, TRANSFORM_KEY, UNKNOWN_MARK};
 
@@ -32,13 +32,13 @@ fn call(run: Run, lint: &mut Lint) {
         return;
     };
     let (place, first) = (run.place(), lint.findings.len());
-    if let Some(name) = call.text("signal-resource") {
+    if let Some(name) = call.text(Flag::SignalResource) {
         named(name, Purpose::Signal, &place, lint);
     }
     let purpose = if call.tool == Tool::Signal { Purpose::Signal } else { Purpose::Metadata };
     let is_from_document = call.tool != Tool::Signal && call.has_document();
     let resource =
-        call.text("resource").filter(|_| !is_from_document).and_then(|name| named(name, purpose, &place, lint));
+        call.text(Flag::Resource).filter(|_| !is_from_document).and_then(|name| named(name, purpose, &place, lint));
     if let Some(resource) = resource.filter(|_| call.tool.applies()) {
         applied(resource, call, &place, lint);
     }
@@ -106,11 +106,11 @@ fn other_stack(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
     let is_own =
         |name: &str| name.contains("AWS::Stack") || nearest(name, stack.own_names.iter().map(String::as_str)).is_some();
-    if !boot.calls().any(|(_, call)| call.text("stack").is_some_and(is_own)) {
+    if !boot.calls().any(|(_, call)| call.text(Flag::Stack).is_some_and(is_own)) {
         return;
     }
     for (run, call) in boot.calls().filter(|(_, call)| !call.names_own_stack(&stack.own_names)) {
-        if let Some(resource) = call.text("resource").and_then(|name| stack.document.resource(name)) {
+        if let Some(resource) = call.text(Flag::Resource).and_then(|name| stack.document.resource(name)) {
             let message = format!(
                 "{} is in this template, but --stack names another stack; write ${{AWS::StackName}}",
                 resource.key
@@ -171,7 +171,7 @@ fn applied(resource: &Entry, call: &Call, place: &Place, lint: &mut Lint) {
             .filter(|other| other.key != resource.key);
         let others: Vec<_> = others.map(|other| &*other.key).collect();
         let is_hidden = resource.node.find(TRANSFORM_KEY).is_some() || lint.stack.document.may_add("");
-        if !call.has_command && !is_hidden && (resource.node.get("Metadata").is_none() || !others.is_empty()) {
+        if call.command.is_none() && !is_hidden && (resource.node.get("Metadata").is_none() || !others.is_empty()) {
             let advice =
                 if others.is_empty() { "add it".to_owned() } else { format!("did you mean {}?", others.join(" or ")) };
             lint.report(place, format!("{} has no {INIT_KEY} to apply; {advice}", resource.key));
@@ -188,7 +188,7 @@ fn applied(resource: &Entry, call: &Call, place: &Place, lint: &mut Lint) {
     {
         return;
     }
-    let default = (!call.has("configsets") && !call.is_open).then(|| DEFAULT_SET.to_owned());
+    let default = (!call.has(Flag::ConfigSets) && !call.is_open).then(|| DEFAULT_SET.to_owned());
     for set in
         call.config_sets().into_iter().chain(default).filter(|set| is_known(set) && !names.contains(&set.as_str()))
     {

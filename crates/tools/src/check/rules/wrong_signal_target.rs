@@ -2,8 +2,8 @@ use super::{Check, Definition, Example};
 use crate::check::lint::Lint;
 use cfn_boot_analysis::boot::{Boot, Target, handle_for_curl};
 use cfn_boot_analysis::read::{GROUP, HANDLE, INSTANCE, WAIT_CONDITION, is_of_type};
+use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::Entry;
-use cfn_boot_template::script::Tool;
 use cfn_boot_template::shell::Argument;
 
 pub const RULE: Definition = Definition {

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Document;
-use super::script::Tool;
-use super::shell::is_known;
+use cfn_boot_runtime::flags::{Flag, Tool};
+use cfn_boot_runtime::origin::user_data::calls;
+use cfn_boot_template::Document;
+use cfn_boot_template::shell::is_known;
 
 /// The tool and the config sets of each call.
 type Calls = BTreeSet<(Tool, Vec<String>)>;
@@ -20,9 +21,9 @@ impl Callers {
     pub fn of(document: &Document) -> Self {
         let mut callers = Self::default();
         for user_data in document.user_data() {
-            for call in user_data.script.calls() {
-                let found = (call.tool, call.config_sets().map(str::to_owned).collect());
-                let named = call.resource().filter(|name| is_known(name));
+            for call in calls(user_data.script().as_bytes()) {
+                let found = (call.tool, call.known_config_sets());
+                let named = call.text(Flag::Resource).filter(|name| is_known(name));
                 if named.is_none() {
                     callers.unnamed.insert(found.clone());
                 }

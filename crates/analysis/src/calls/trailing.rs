@@ -1,7 +1,8 @@
 //! The command after `--` in a template's `cfn-boot run` line, which is the last step of its boot.
 
-use cfn_boot_template::script::{Call, Tool};
-use cfn_boot_template::{Document, UserData};
+use cfn_boot_runtime::flags::Tool;
+use cfn_boot_runtime::origin::Text;
+use cfn_boot_template::Document;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum TrailingCommand {
@@ -10,18 +11,12 @@ pub enum TrailingCommand {
     NeedsShell,
 }
 
-/// `None` if user data does not run `resource` with a command. `resource` is `None` for a document in user data.
-pub fn trailing_command(template: &Document, resource: Option<&str>) -> Option<TrailingCommand> {
-    let mut scripts = template.user_data();
-    let is_own = |user_data: &UserData| resource.is_none_or(|resource| &*user_data.owner.key == resource);
-    scripts.sort_by_key(|user_data| !is_own(user_data));
-    let call = scripts.iter().filter(|user_data| user_data.script.text.contains("cfn-boot")).find_map(|user_data| {
-        let is_for_it =
-            |call: &Call| call.resource().zip(resource).map_or(is_own(user_data), |(named, own)| named == own);
-        user_data.script.calls().into_iter().find(|call| call.tool == Tool::Run && is_for_it(call))
-    })?;
-    let arguments = call.arguments.iter().skip_while(|word| word.text != "--").skip(1);
-    let words: Option<Vec<_>> = arguments
+/// `None` if user data does not run `resource` with a command. The arguments are as for [`Text::calls`].
+pub fn trailing_command(text: &Text, template: &Document, resource: Option<&str>) -> Option<TrailingCommand> {
+    let call = text.calls(template, resource).into_iter().flatten().find(|call| call.tool == Tool::Run)?;
+    let words: Option<Vec<_>> = call
+        .command?
+        .iter()
         .map(|word| word.known().filter(|text| word.has_quotes || !text.contains(['*', '?', '~'])).map(str::to_owned))
         .collect();
     match words {
@@ -34,10 +29,10 @@ pub fn trailing_command(template: &Document, resource: Option<&str>) -> Option<T
 #[test]
 fn a_command_is_taken_only_if_no_shell_is_needed_to_know_it() {
     let command_in = |line: &str| {
-        let user_data = serde_json::json!({"Fn::Base64": format!("#!/bin/sh\n{line}\n")});
-        let template = serde_json::json!({"Resources": {"Server": {"Properties": {"UserData": user_data}}}});
-        let root = cfn_boot_template::parse_text(&template.to_string()).unwrap();
-        trailing_command(&Document::new(root, Default::default()).unwrap(), Some("Server"))
+        let user_data = format!("#!/bin/sh\n{line}\n");
+        let text =
+            Text::plain("t", format!("Resources: {{Server: {{Properties: {{UserData: !Base64 {user_data:?}}}}}}}"));
+        trailing_command(&text, &Document::new(text.root().unwrap(), Default::default()).unwrap(), Some("Server"))
     };
     let words = |words: &[&str]| Some(TrailingCommand::Words(words.iter().map(|word| (*word).to_owned()).collect()));
     assert_eq!(command_in("cfn-boot run -r Server -- nginx -t 2>&1"), words(&["nginx", "-t"]));

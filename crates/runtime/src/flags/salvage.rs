@@ -5,40 +5,69 @@ use std::path::Path;
 
 use clap::{Arg, Args, Command, FromArgMatches};
 
+use super::run;
 use cfn_boot_template::model::Location;
 use cfn_boot_template::nearest;
 
+/// Each word costs a parse, and no tool has half as many flags.
+const MOST_WORDS: usize = 100;
+
+/// The parser of one tool's arguments, with the settings of the whole command line.
+pub(super) fn parser_of<T: Args>() -> Command {
+    T::augment_args(Command::new("cfn-boot")).no_binary_name(true).infer_long_args(true).args_override_self(true)
+}
+
+pub fn run_flags(arguments: &[OsString]) -> run::Flags {
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let mut command = parser_of::<run::Flags>();
+    let kept = accepted(&mut command, words.iter().map(|word| &**word), |word| Path::new(word).is_file());
+    command.try_get_matches_from(kept).and_then(|matches| run::Flags::from_arg_matches(&matches)).unwrap_or_default()
+}
+
 /// Keeps each flag that clap accepts beside the earlier ones. A misspelt flag counts as the one that it is close to.
-pub fn flags<T: Args + FromArgMatches + Default>(arguments: &[OsString]) -> T {
-    let mut command = T::augment_args(Command::new("cfn-boot")).no_binary_name(true).args_override_self(true);
+pub(super) fn accepted<'a>(
+    command: &mut Command,
+    words: impl Iterator<Item = &'a str>,
+    is_file: fn(&str) -> bool,
+) -> Vec<String> {
     command.build();
-    let parse = |words: &[String]| T::from_arg_matches(&command.clone().try_get_matches_from(words).ok()?).ok();
-    let mut words =
-        arguments.iter().map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").peekable();
+    let words = words.take_while(|word| *word != "--").take(MOST_WORDS);
+    let mut words = Vec::from_iter(words.flat_map(|word| unclustered(command, word))).into_iter().peekable();
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         let is_flag = |word: &String| word.starts_with('-') && word != "-";
         let piece = if is_flag(&word) {
-            let (flag, attached) = read_flag(&command, &word);
+            let (flag, attached) = read_flag(command, &word);
             let takes = |next: &String| match flag {
                 Some(flag) => flag.get_action().takes_values() && (flag.is_allow_hyphen_values_set() || !is_flag(next)),
-                None => !is_flag(next) && next != "-" && !Path::new(next).is_file(),
+                None => !is_flag(next) && next != "-" && !is_file(next),
             };
             let value = attached.map(str::to_owned).or_else(|| words.next_if(takes));
             let Some(long) = flag.and_then(Arg::get_long) else { continue };
             let value = value.filter(|_| flag.is_some_and(|flag| flag.get_action().takes_values()));
             value.map_or_else(|| format!("--{long}"), |value| format!("--{long}={value}"))
-        } else if looks_like_document(&word) {
+        } else if looks_like_document(&word) || is_file(&word) {
             word
         } else {
             continue;
         };
         kept.push(piece);
-        if parse(&kept).is_none() {
+        if command.try_get_matches_from_mut(&kept).is_err() {
             kept.pop();
         }
     }
-    parse(&kept).unwrap_or_default()
+    kept
+}
+
+/// `-vc` as `-v` and `-c`, if its first flag takes no value.
+fn unclustered(command: &Command, word: &str) -> Vec<String> {
+    let switches = command.get_arguments().filter(|flag| !flag.get_action().takes_values());
+    let is_long = command.get_arguments().any(|flag| flag.get_long().is_some_and(|long| word.get(1..) == Some(long)));
+    let split = switches.filter_map(Arg::get_short).find_map(|short| {
+        let rest = word.strip_prefix('-')?.strip_prefix(short).filter(|rest| !rest.is_empty() && !is_long)?;
+        Some(vec![format!("-{short}"), format!("-{rest}")])
+    });
+    split.unwrap_or_else(|| vec![word.to_owned()])
 }
 
 /// The flag that a word stands for, and any value that is attached to it.
@@ -63,18 +92,15 @@ fn looks_like_document(word: &str) -> bool {
     let has_extension = Path::new(word)
         .extension()
         .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|each| extension == *each));
-    word == "-"
-        || has_extension
-        || Path::new(word).is_file()
-        || !matches!(Location::parse(word), Ok(Location::Local(_)))
+    word == "-" || has_extension || !matches!(Location::parse(word), Ok(Location::Local(_)))
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::cli::flags::run::Flags;
+    use crate::flags::run::Flags;
 
     fn read(line: &str) -> Flags {
-        super::flags(&line.split(' ').map(Into::into).collect::<Vec<_>>())
+        super::run_flags(&line.split(' ').map(Into::into).collect::<Vec<_>>())
     }
 
     #[test]
@@ -98,6 +124,7 @@ mod tests {
             "--sta=web --bad x",
             "--stak web",
             "-stack web",
+            "-vs web --bad",
             "--resource --stack web",
         ] {
             assert_eq!(read(line).source.stack.as_deref(), Some("web"), "{line}");

@@ -75,7 +75,7 @@ pub struct SignalFlags {
 }
 
 pub fn log_group_name(text: &str) -> Result<String, &'static str> {
-    let is_valid = cfn_boot_runtime::aws::logs::is_group_name(text);
+    let is_valid = crate::aws::logs::is_group_name(text);
     is_valid.then(|| text.to_owned()).ok_or("expected a log group's name: up to 512 letters, digits and . _ - / #")
 }
 

@@ -1,6 +1,6 @@
 //! Two versions of a template, and what one set of flags selects in each.
 
-use super::{Selection, Text, embedded_document};
+use cfn_boot_runtime::origin::{Selection, Text, embedded_document};
 use cfn_boot_template::{Document, Entry, Inputs, construct_path, takes_input};
 
 pub struct Selections {

@@ -1,0 +1,25 @@
+//! What the calls of cfn-init and `cfn-boot run` in user data select: a resource, config sets, and a last command.
+
+mod callers;
+mod choice;
+mod trailing;
+
+pub use callers::Callers;
+pub use choice::choose_user_data;
+pub use trailing::{TrailingCommand, trailing_command};
+
+use cfn_boot_runtime::flags::{Call, Flag};
+use cfn_boot_runtime::origin::Selection;
+use cfn_boot_template::shell::is_known;
+
+/// `given`, with the resource and the config sets that an instance's calls apply where it names none.
+/// In an Auto Scaling group, the metadata is seldom on the instance's own resource.
+pub fn selection_of(calls: &[Call], mut given: Selection) -> Selection {
+    let resource = calls.first().and_then(|call| call.text(Flag::Resource));
+    given.resource = given.resource.or(resource.filter(|name| is_known(name)).map(str::to_owned));
+    if given.config_sets.is_empty() {
+        given.config_sets = Call::sets_run_by(calls.iter().filter(|call| call.text(Flag::Resource) == resource));
+        given.config_sets.retain(|set| is_known(set));
+    }
+    given
+}

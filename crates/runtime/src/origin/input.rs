@@ -1,0 +1,181 @@
+//! The one reader of what a command is given as FILE.
+//!
+//! A new kind of file is a variant of [`Input`]. `check` needs it as a template's tree, and the other commands need the
+//! text of the document that has its steps; the compiler asks for both.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Text;
+use super::user_data::{self, Defect, Part, PartKind};
+use crate::failure::{Failure, OrFail, Result};
+use crate::fetch::{Fetcher, read_bounded};
+use crate::log;
+use cfn_boot_template::model::{Download, Location};
+use cfn_boot_template::{self as template, Entry, Extent, Finding, INIT_KEY, Kind, Node, Position, Rule, Severity};
+
+/// How CDK ends the name of a stack's template.
+pub const CDK_SUFFIX: &str = ".template.json";
+
+pub enum Input {
+    /// A template or a metadata document. So is a file of no known kind, since parsing it gives the best message.
+    Document(Text),
+    /// A script, cloud-config or a MIME message.
+    UserData(UserDataFile),
+}
+
+pub struct UserDataFile {
+    /// All of it, decompressed.
+    pub text: Text,
+    /// In bytes, as it was read.
+    pub size: usize,
+    /// The part that has Init metadata.
+    document: Option<Part>,
+    defect: Option<Defect>,
+    plain: Vec<u8>,
+}
+
+impl Input {
+    /// Each kind may be gzipped.
+    pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Finding> {
+        let plain = user_data::unpacked(bytes, &mut Extent::default())?;
+        let is_readable = plain.len() <= template::MAX_BYTES;
+        let defect = is_readable.then(|| Defect::of(&plain)).flatten();
+        let is_marked = defect.is_some()
+            || PartKind::by_start(&plain).is_some()
+            || [&b"<powershell>"[..], b"<script>"].iter().any(|tag| plain.trim_ascii_start().starts_with(tag));
+        let may_be_script = is_readable && (is_marked || name.ends_with(".sh") || is_named_user_data(name));
+        if !(user_data::is_mime(&plain) || may_be_script && !is_document(&plain)) {
+            return Ok(Self::Document(Text::plain(name, template::decode(&plain)?)));
+        }
+        let document = user_data::split(&plain)?.into_iter().find(Part::is_document);
+        let text = Text::plain(name, template::readable_text(&plain));
+        Ok(Self::UserData(UserDataFile { text, size: bytes.len(), document, defect, plain }))
+    }
+
+    /// The document that has its steps.
+    fn into_document(self) -> Result<Text> {
+        let file = match self {
+            Self::Document(text) => return Ok(text),
+            Self::UserData(file) => file,
+        };
+        let Some(part) = &file.document else {
+            let advice = "check examines it, and rehearse runs it in a sandbox";
+            let no_steps = format!("{} is user data with no {INIT_KEY}, so it has no steps", file.text.name);
+            return Err(file.failure().unwrap_or_else(|| Failure::new(no_steps).advise(advice)));
+        };
+        // Blank lines are put before it, so that its line numbers match the message.
+        let lines = file.plain.iter().take(part.offset).filter(|byte| part.is_verbatim && **byte == b'\n').count();
+        let source =
+            template::decode(&part.content).map_err(|finding| Failure::new(finding.in_file(&file.text.name)))?;
+        Ok(Text { name: file.text.name, source: "\n".repeat(lines) + &source, user_data: Some(file.plain) })
+    }
+}
+
+impl UserDataFile {
+    /// The logical id in [`Self::as_template`]. No real one has a space.
+    pub const RESOURCE: &str = "user data";
+
+    pub fn has_document(&self) -> bool {
+        self.document.is_some()
+    }
+
+    /// Why none of it would run.
+    pub fn defect(&self) -> Option<Finding> {
+        let finding = Finding::new(Rule::Shebang, Position::START, self.defect?.explain());
+        Some(Finding { severity: Severity::Error, ..finding })
+    }
+
+    /// The same, for a command that cannot go on.
+    pub fn failure(&self) -> Option<Failure> {
+        self.defect.map(|defect| Failure::new(defect.explain()).during(&self.text.name))
+    }
+
+    /// A template with one instance, which has this user data. Positions are those in the file.
+    pub fn as_template(&self) -> Node {
+        let position = Position::START;
+        let map = |entries: &[(&str, Node)]| {
+            let entry = |(key, node): &(&str, Node)| Entry { key: (*key).into(), position, node: node.clone() };
+            Node::map(entries.iter().map(entry).collect(), position)
+        };
+        let text = |text: &str| Node::scalar(text, Kind::Text, position);
+        let properties = map(&[("UserData", map(&[("Fn::Base64", text(&self.text.source))]))]);
+        let instance = map(&[("Type", text("AWS::EC2::Instance")), ("Properties", properties)]);
+        map(&[("Resources", map(&[(Self::RESOURCE, instance)]))])
+    }
+}
+
+impl Text {
+    /// The document in a file of any kind.
+    pub fn new(name: impl AsRef<str>, bytes: &[u8]) -> Result<Self> {
+        let name = name.as_ref();
+        Input::read(name, bytes).map_err(|finding| Failure::new(finding.in_file(name)))?.into_document()
+    }
+
+    /// `-` is standard input.
+    pub fn from_file(path: &str) -> Result<Self> {
+        Self::new(path, &read_bytes(path)?)
+    }
+
+    pub fn fetch(location: &Location, fetcher: &Fetcher) -> Result<Self> {
+        let download = Download { location: location.clone(), authentication: None, sha256: None };
+        Self::new(location.to_string(), &fetcher.read_all(&download, None)?)
+    }
+
+    pub fn from_stdin() -> Result<Self> {
+        log::waiting_for("standard input");
+        Self::new("<stdin>", &read_bounded(&mut std::io::stdin()).or_fail(|| "cannot read standard input")?)
+    }
+}
+
+/// `-` is standard input.
+pub fn read_bytes(path: &str) -> Result<Vec<u8>> {
+    let bytes = if path == "-" {
+        read_bounded(&mut std::io::stdin())
+    } else {
+        fs::File::open(path).and_then(|mut file| read_bounded(&mut file))
+    };
+    bytes.or_fail(|| format!("cannot read {path}"))
+}
+
+/// Whether the file's name starts with `user-data`, `user_data` or `userdata`, in any case.
+pub fn is_named_user_data(path: &str) -> bool {
+    template::shell::file_name(path).to_lowercase().replace(['-', '_'], "").starts_with("userdata")
+}
+
+/// To YAML, a first line such as `#!/usr/bin/cfn-boot run` is a comment.
+fn is_document(bytes: &[u8]) -> bool {
+    let has_section = |root: Node| root.get(INIT_KEY).or(root.get("Resources")).is_some_and(Node::is_map);
+    user_data::is_document(bytes) || template::parse(bytes).is_ok_and(has_section)
+}
+
+/// Where FILE is. A directory such as cdk.out stands for the template of `stack`, or for the only one that boots an instance.
+pub fn locate(file: &str, stack: Option<&str>) -> Result<Location> {
+    match Location::parse(file).map_err(Failure::new)? {
+        Location::Local(path) if path.is_dir() => template_in(&path, stack).map(Location::Local),
+        other => Ok(other),
+    }
+}
+
+fn template_in(directory: &Path, stack: Option<&str>) -> Result<PathBuf> {
+    let entries = fs::read_dir(directory).or_fail(|| format!("cannot read {}", directory.display()))?;
+    let names =
+        entries.flatten().filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(CDK_SUFFIX)?.to_owned()));
+    let path = |name: &str| directory.join(format!("{name}{CDK_SUFFIX}"));
+    let boots = |text: String| text.contains("\"UserData\"") || text.contains(INIT_KEY);
+    let mut stacks: Vec<_> = names.collect();
+    if let Some(named) = stacks.iter().find(|name| Some(name.as_str()) == stack) {
+        return Ok(path(named));
+    }
+    stacks.retain(|name| fs::read_to_string(path(name)).is_ok_and(boots));
+    stacks.sort();
+    match &stacks[..] {
+        [only] => Ok(path(only)),
+        [] => {
+            Err(Failure::new(format!("{} has no *{CDK_SUFFIX} with user data; give a template", directory.display())))
+        }
+        several => {
+            Err(Failure::new(format!("several stacks have user data; choose one with --stack: {}", several.join(", "))))
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The calls of cfn-init and `cfn-boot run` in user data.
+
+use super::mime::split;
+use super::part::{Part, PartKind};
+use crate::flags::{Call, CallReader, Tool};
+use cfn_boot_template::shell::{Invocation, MAX_WORK, trace_within};
+use cfn_boot_template::{self as template, Node};
+
+/// Those that run config sets, in the order of the text.
+pub fn calls(user_data: &[u8]) -> Vec<Call> {
+    let (reader, mut work_left) = (CallReader::default(), MAX_WORK);
+    let mut calls_in = |text: &str, is_wanted: fn(&Invocation) -> bool| -> Vec<Call> {
+        let invocations = trace_within(text, &mut work_left).invocations;
+        let calls = invocations.iter().filter(|each| is_wanted(each)).filter_map(|each| reader.read(each));
+        calls.filter(|call| call.tool.applies()).collect()
+    };
+    let mut all = Vec::new();
+    for part in split(user_data).unwrap_or_default().iter().filter(|part| part.kind() != PartKind::Document) {
+        let text = String::from_utf8_lossy(&part.content).replace('\r', "");
+        if !text.contains("cfn-") {
+            continue;
+        }
+        let found = calls_in(commands_in(part).as_ref().unwrap_or(&text), |each| !each.arguments().is_empty());
+        // In a here-document, a written file or a broken script, a single line can still be read.
+        let joined = if found.is_empty() { text.replace("\\\n", "") } else { String::new() };
+        all.extend(found);
+        all.extend(joined.lines().filter_map(from_program).flat_map(|line| calls_in(line, has_flags)));
+    }
+    all
+}
+
+/// An item of cloud-config's `runcmd` or `bootcmd`, as cloud-init writes it into their script.
+pub fn shell_line(item: &Node) -> Option<String> {
+    match item.items() {
+        Some(words) => shlex::try_join(words.iter().map(Node::text).collect::<Option<Vec<_>>>()?).ok(),
+        None => item.text().map(str::to_owned),
+    }
+}
+
+/// `None` unless it is cloud-config.
+fn commands_in(part: &Part) -> Option<String> {
+    let config = (part.kind() == PartKind::CloudConfig).then(|| template::parse(&part.content))?.ok()?;
+    let items = ["bootcmd", "runcmd"].into_iter().filter_map(|key| config.get(key)?.items()).flatten();
+    Some(items.filter_map(shell_line).collect::<Vec<_>>().join("\n"))
+}
+
+/// The line from the word that names a tool.
+fn from_program(line: &str) -> Option<&str> {
+    let start = line.find("cfn-").filter(|_| !line.trim_start().starts_with('#'))?;
+    let before = line[..start].rfind([' ', '\t', '=', '"', '\'', '\\']).map_or(0, |index| index + 1);
+    Some(line[before..].trim_end_matches(['"', '\'', ']', ' ']))
+}
+
+/// As opposed to a mention, such as `echo cfn-init failed`.
+fn has_flags(invocation: &Invocation) -> bool {
+    Tool::called_by(invocation).and_then(|(_, words)| words.first()).is_some_and(|word| word.text.starts_with('-'))
+}
+
+#[test]
+fn calls_are_found_in_scripts_and_in_other_text() {
+    let sets = |text: &str| calls(text.as_bytes()).iter().flat_map(Call::config_sets).collect::<Vec<_>>().join(" ");
+    assert_eq!(sets("#!/bin/sh\nT=/opt/aws/bin/cfn-init\n$T -v --conf a,b\ncfn-boot run -cc -- d -c e"), "a b c");
+    assert_eq!(sets("#!/bin/sh\ncfn-init -vc a\ncfn-init --configsets=b,c\ncfn-init --bad -vc 'd, e'"), "a b c d e");
+    assert_eq!(sets("#!/bin/sh\ncfn-init --secret-key -cx --conf a"), "a");
+    assert_eq!(sets("#cloud-config\nruncmd:\n- \"/opt/aws/bin/cfn-init -s a \\\n  -c b\"\n# cfn-init -c c"), "b");
+    assert_eq!(sets("#cloud-config\nruncmd:\n- [cfn-init, -vc, a]"), "a");
+    assert_eq!(sets("#!/bin/sh\ncat >/a <<E\naction=cfn-init -vc a\nE"), "a");
+    assert!(calls(b"echo 'cfn-init failed'; ln -s /a/cfn-init /b").is_empty());
+}

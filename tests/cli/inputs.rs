@@ -1,0 +1,169 @@
+//! Every command reads every kind of FILE in the same way.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use crate::machine::Machine;
+
+const BAD_SCRIPT: &str = "#!/bin/sh\ndate\ndnf install nginx\n";
+const SETS: &str = "AWS::CloudFormation::Init:
+  configSets: {web: [site], db: [data]}
+  site: {commands: {serve: {command: touch served}}}
+  data: {commands: {migrate: {command: 'false'}}}
+";
+
+fn message(boundary: &str, parts: &[&str]) -> String {
+    let parts: String = parts.iter().map(|part| format!("--{boundary}\nContent-Type: {part}\n")).collect();
+    format!("Content-Type: multipart/mixed; boundary={boundary}\n\n{parts}--{boundary}--\n")
+}
+
+fn template(user_data: &str, metadata: &str) -> String {
+    let metadata = metadata.replace('\n', "\n      ");
+    format!(
+        "Resources:\n  Server:\n    Type: AWS::EC2::Instance\n    Properties:\n      UserData: !Base64 {user_data:?}\n    \
+         Metadata:\n      {metadata}"
+    )
+}
+
+/// Each finding of `check` as `LINE RULE`.
+fn findings(m: &Machine, arguments: &str) -> Vec<String> {
+    let report = m.sh(&format!("cfn-boot check --format json {arguments}")).json();
+    let show = |finding: &serde_json::Value| format!("{} {}", finding["line"], finding["rule"].as_str().unwrap());
+    report["findings"].as_array().unwrap().iter().map(show).collect()
+}
+
+#[test]
+fn findings_in_user_data_have_the_lines_of_the_file() {
+    let m = Machine::new();
+    let script = format!("text/x-shellscript\n\n{BAD_SCRIPT}");
+    let encoded =
+        format!("text/x-shellscript\nContent-Transfer-Encoding: base64\n\n{}", BASE64_STANDARD.encode(BAD_SCRIPT));
+    let document = "text/x-cfn-init\n\nAWS::CloudFormation::Init:\n  config:\n    comands: {}";
+    let nested = message("B", &[&script]).replacen("Content-Type: ", "", 1);
+    for (text, expected) in [
+        (BAD_SCRIPT.to_owned(), &["3 prompt"][..]),
+        (BAD_SCRIPT.replace('\n', "\r\n"), &["3 prompt"]),
+        ("#cloud-config\nruncmd:\n  - date\n  - [dnf, install, nginx]\n".to_owned(), &["4 prompt"]),
+        (message("A", &[&script, document]), &["8 prompt", "15 unknown-key"]),
+        (message("A", &[&nested]), &["11 prompt"]),
+        (message("A", &[&encoded]), &["7 prompt"]),
+        (message("A", &[&script]).replace("=A", "=Other"), &["1 shebang"]),
+    ] {
+        m.write("file", &text).sh("gzip <file >packed").exits(0);
+        for arguments in ["file", "- <file", "packed", "- <packed"] {
+            assert_eq!(findings(&m, arguments), expected, "{arguments}: {text}");
+        }
+    }
+}
+
+#[test]
+fn a_file_of_user_data_is_not_blamed_for_having_no_stack() {
+    let m = Machine::new();
+    let flags = "--stack web --resource Server --region eu-west-1";
+    m.write("a.sh", &format!("#!/bin/sh -e\ncfn-init {flags}\ncfn-signal -e $? {flags}\n"));
+    m.write("b.sh", "#!/bin/sh\ncfn-boot run\n").sh("cfn-boot check --strict a.sh b.sh").exits(0).says("2 scripts");
+    m.write("large", &format!("#!/bin/sh\n{}", "date\n".repeat(4000))).sh("gzip <large >packed").exits(0);
+    assert_eq!(findings(&m, "large packed"), ["1 user-data-size"]);
+    assert_eq!(findings(m.write("c.sh", "dnf install -y nginx\n"), "c.sh"), ["1 shebang"]);
+}
+
+#[test]
+fn every_command_names_what_keeps_user_data_from_running() {
+    let m = Machine::new();
+    let indented = |text: &str| format!("  {}", text.replace('\n', "\n  "));
+    let once = BASE64_STANDARD.encode(BAD_SCRIPT);
+    for (text, cause) in [
+        (indented(BAD_SCRIPT), "indented"),
+        (indented(&message("A", &["text/x-shellscript\n\n#!/bin/sh"])), "indented"),
+        (BASE64_STANDARD.encode(&once), "in base64"),
+        (once, "in base64"),
+        (format!("\u{feff}{BAD_SCRIPT}"), "byte order mark"),
+    ] {
+        m.write("file", &text).write("t.yaml", &template(&text, "{}")).write("aws/user-data", &text);
+        for command in ["check", "plan --fresh", "run --no-signal", "rehearse", "rehearse --full", "get-metadata"] {
+            m.sh(&format!("cfn-boot {command} file")).exits(1).says(cause);
+        }
+        m.sh("cfn-boot run --user-data --no-signal").exits(1).says(cause);
+        if cause != "byte order mark" {
+            m.sh("cfn-boot plan --fresh t.yaml").exits(1).says(cause);
+            m.sh("cfn-boot check --strict t.yaml").exits(1).says(cause);
+        }
+    }
+}
+
+#[test]
+fn a_script_has_no_steps_to_plan_or_run() {
+    let m = Machine::new();
+    m.write("file", "#!/bin/sh\ntouch ran\n");
+    for command in ["plan file", "plan file --from file", "run --no-signal - <file"] {
+        m.sh(&format!("cfn-boot {command}")).exits(1).says("is user data with no AWS::CloudFormation::Init");
+    }
+    assert!(!m.has("ran"));
+}
+
+#[test]
+fn config_sets_are_read_by_the_real_parser_in_any_user_data() {
+    let m = Machine::new();
+    let encoded = BASE64_STANDARD.encode("#!/bin/sh\ncfn-init -c web -r Server\n");
+    for user_data in [
+        "#!/bin/sh\ncfn-init -vc web -r Server",
+        "#!/bin/sh\ncfn-init -vrServer --configsets=web",
+        "#!/bin/sh\ncfn-init -vr Other -c db\ncfn-init --con web --res Server",
+        "#cloud-config\nruncmd: [[cfn-init, -vc, web, -r, Server]]",
+        &message("A", &[&format!("text/x-shellscript\nContent-Transfer-Encoding: base64\n\n{encoded}")]),
+    ] {
+        m.write("t.yaml", &template(user_data, SETS));
+        m.sh("cfn-boot plan --fresh t.yaml").exits(0).says("command serve").never_says("migrate");
+    }
+    let script = "text/x-shellscript\n\n#!/bin/sh\ncfn-boot run --user-data -vc web -- nginx -t";
+    m.write("file", &message("A", &[script, &format!("text/x-cfn-init\n\n{SETS}")])).sh("gzip file").exits(0);
+    m.sh("cfn-boot plan --fresh file.gz").exits(0).says("command serve").says("nginx -t");
+}
+
+#[test]
+fn cdk_out_stands_for_the_template_of_a_stack() {
+    let m = Machine::new();
+    let write = |path: &str, name: &str| {
+        let init = json!({"AWS::CloudFormation::Init": {"config": {"commands": {name: {"command": "true"}}}}});
+        m.write(path, &json!({"Resources": {"Server": {"Metadata": init}}}).to_string());
+    };
+    write("cdk.out/Web.template.json", "serve");
+    write("old/Web.template.json", "before");
+    m.write("cdk.out/Network.template.json", r#"{"Resources": {}}"#);
+    for command in ["plan --fresh", "plan --from old", "get-metadata", "run --no-signal"] {
+        m.sh(&format!("cfn-boot {command} cdk.out")).exits(0).says("serve");
+    }
+    write("cdk.out/Db.template.json", "migrate");
+    m.sh("cfn-boot plan --fresh cdk.out").exits(1).says("choose one with --stack: Db, Web");
+    m.sh("cfn-boot plan --fresh cdk.out --stack Db").exits(0).says("migrate");
+}
+
+#[test]
+fn a_directory_gives_the_user_data_that_is_named_so() {
+    let m = Machine::new();
+    for name in ["user-data", "web/user_data.sh", "UserData.txt", "deploy.sh", "user-data.sh.tpl"] {
+        m.write(&format!("project/{name}"), BAD_SCRIPT);
+    }
+    assert_eq!(findings(&m, "project"), ["3 prompt"; 3]);
+    assert_eq!(findings(&m, "--templates-only project/user-data project/deploy.sh"), ["3 prompt"]);
+}
+
+#[test]
+fn hook_files_are_read_as_cfn_hup_reads_them() {
+    let m = Machine::new();
+    let hook = "[reload] ; the only one\npath=Resources.Server.Metadata\naction=date\n";
+    let check = |defaults: &str| {
+        let files = json!({
+            "/etc/cfn/cfn-hup.conf": {"content": "[DEFAULT]\nregion=eu-west-1\n[main]\nSTACK: web\n"},
+            "/etc/cfn/hooks.conf": {"content": defaults},
+            "/etc/cfn/hooks.d/a.conf": {"content": hook},
+            "/etc/cfn/hooks.d/a.conf.bak": {"content": "not a hook"},
+        });
+        m.write("m.json", &json!({"AWS::CloudFormation::Init": {"config": {"files": files}}}).to_string());
+        m.sh("cfn-boot check --strict m.json")
+    };
+    check("[DEFAULT]\ntriggers=post.update\n").exits(0);
+    check("[reload]\ntriggers=post.update\n").exits(0);
+    check("[DEFAULT]\nrunas=root\n").exits(1).says("[reload] has no triggers");
+    check("[DEFAULT]\ntriggers=post-update\n").exits(1).says("never fires");
+}
