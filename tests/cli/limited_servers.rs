@@ -2,32 +2,35 @@
 //! that work only once.
 
 use std::collections::HashSet;
-use std::io::{BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::io::{self, Cursor, Read};
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use cfn_boot_fake_aws::{Incoming, Outgoing, server};
+
 use crate::machine::{Machine, eventually};
-use crate::stand_in::wire::{Request, Response};
 
 /// A server that takes one request on each connection. Returns its URL.
-fn serve(answer: impl Fn(&Request, &mut TcpStream) + Send + Sync + 'static) -> String {
-    let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
+fn serve(answer: impl Fn(Incoming) -> Outgoing + Send + Sync + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let answer = answer.clone();
-            std::thread::spawn(move || {
-                Request::read(&mut BufReader::new(&stream)).map(|got| answer(&got, &mut stream))
-            });
-        }
-    });
+    std::thread::spawn(move || server::serve(&listener, |request| answer(request).with("Connection", "close")));
     url
 }
 
-fn send(response: Response, stream: &mut TcpStream) {
-    _ = response.with("Connection", "close").write(stream);
+/// A response that calls `pause` once it has sent so many bytes of its body.
+fn interrupted(body: &str, sent: usize, pause: impl Fn() + 'static) -> Outgoing {
+    struct Pause<F>(F);
+    impl<F: Fn()> Read for Pause<F> {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            self.0();
+            Ok(0)
+        }
+    }
+    let [start, rest] = [&body[..sent], &body[sent..]].map(|part| Cursor::new(part.to_owned()));
+    Outgoing { body: Box::new(start.chain(Pause(pause)).chain(rest)), ..Outgoing::new(200, body) }
 }
 
 /// Long enough to be spooled to disk ahead of its turn.
@@ -47,9 +50,9 @@ fn fetches(url: &str, count: usize) -> String {
 #[test]
 fn each_file_costs_one_request() {
     let used = Mutex::new(HashSet::new());
-    let url = serve(move |request, stream| {
+    let url = serve(move |request| {
         let is_new = used.lock().unwrap().insert(request.path());
-        send(if is_new { Response::new(200, content(&request.path())) } else { Response::new(410, "") }, stream);
+        if is_new { Outgoing::new(200, content(&request.path())) } else { Outgoing::new(410, "") }
     });
     fetches(&url, 40);
 }
@@ -57,25 +60,27 @@ fn each_file_costs_one_request() {
 #[test]
 fn a_step_waits_for_the_only_connection_and_no_link_is_used_twice() {
     for status in [403, 429, 503] {
-        let (used, refusals, busy) = (Mutex::new(HashSet::new()), AtomicUsize::new(0), Mutex::new(()));
-        let url = serve(move |request, stream| {
+        let used = Mutex::new(HashSet::new());
+        let (refusals, is_busy) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        let url = serve(move |request| {
             // A later step's download gets the connection first, and keeps it until all the others have been refused.
             if request.path() == "/00" {
                 eventually("another download", || !used.lock().unwrap().is_empty());
             }
-            let Ok(connection) = busy.try_lock() else {
+            if is_busy.swap(true, SeqCst) {
                 refusals.fetch_add(1, SeqCst);
-                return send(Response::new(status, ""), stream);
-            };
-            if !used.lock().unwrap().insert(request.path()) {
-                return send(Response::new(410, ""), stream);
+                return Outgoing::new(status, "");
             }
-            let body = content(&request.path());
-            _ = write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n/", body.len());
-            eventually("the refusals", || refusals.load(SeqCst) > 0);
-            std::thread::sleep(Duration::from_millis(100));
-            drop(connection);
-            _ = stream.write_all(&body.as_bytes()[1..]);
+            if !used.lock().unwrap().insert(request.path()) {
+                is_busy.store(false, SeqCst);
+                return Outgoing::new(410, "");
+            }
+            let (refusals, is_busy) = (refusals.clone(), is_busy.clone());
+            interrupted(&content(&request.path()), 1, move || {
+                eventually("the refusals", || refusals.load(SeqCst) > 0);
+                std::thread::sleep(Duration::from_millis(100));
+                is_busy.store(false, SeqCst);
+            })
         });
         fetches(&url, 4);
     }
@@ -85,21 +90,19 @@ fn a_step_waits_for_the_only_connection_and_no_link_is_used_twice() {
 fn retry_after_is_honoured_and_named_on_stderr() {
     for (status, wait) in [(429, "2"), (403, "2"), (503, "Thu, 01 Jan 2026 00:00:02 GMT")] {
         let refused_at = Mutex::new(None);
-        let url = serve(move |request, stream| {
+        let url = serve(move |request| {
             let mut refused_at = refused_at.lock().unwrap();
             // The second file is requested ahead of its turn. A request that comes too soon is refused for good.
-            let response = match *refused_at {
+            match *refused_at {
                 None if request.path() == "/01" => {
                     *refused_at = Some(Instant::now());
-                    Response::new(status, "").with("Retry-After", wait).with("Date", "Thu, 01 Jan 2026 00:00:00 GMT")
+                    Outgoing::new(status, "").with("Retry-After", wait).with("Date", "Thu, 01 Jan 2026 00:00:00 GMT")
                 }
                 Some(time) if request.path() == "/01" && time.elapsed() < Duration::from_secs(2) => {
-                    Response::new(410, "")
+                    Outgoing::new(410, "")
                 }
-                _ => Response::new(200, content(&request.path())),
-            };
-            drop(refused_at);
-            send(response, stream);
+                _ => Outgoing::new(200, content(&request.path())),
+            }
         });
         let stderr = fetches(&url, 2);
         assert!(
@@ -113,12 +116,9 @@ fn retry_after_is_honoured_and_named_on_stderr() {
 fn a_call_to_aws_honours_retry_after_too() {
     for credentials in ["", "--access-key keys --secret-key secret"] {
         let (m, refused_at) = (Machine::new(), Mutex::new(None::<Instant>));
-        let url = serve(move |_, stream| {
-            let response = match refused_at.lock().unwrap().replace(Instant::now()) {
-                None => Response::new(503, "").with("Retry-After", "1"),
-                Some(time) => Response::new(if time.elapsed() < Duration::from_secs(1) { 410 } else { 418 }, ""),
-            };
-            send(response, stream);
+        let url = serve(move |_| match refused_at.lock().unwrap().replace(Instant::now()) {
+            None => Outgoing::new(503, "").with("Retry-After", "1"),
+            Some(time) => Outgoing::new(if time.elapsed() < Duration::from_secs(1) { 410 } else { 418 }, ""),
         });
         let ran = m.sh(&format!("cfn-signal --stack web --resource Server --url {url} {credentials}"));
         ran.exits(1).says("the server's limit").says("HTTP 418");
@@ -127,13 +127,10 @@ fn a_call_to_aws_honours_retry_after_too() {
 
 #[test]
 fn a_cookie_follows_a_redirect() {
-    let url = serve(|request, stream| {
-        let response = match request.path().strip_prefix("/files") {
-            None => Response::new(302, "").with("Location", "/files/00").with("Set-Cookie", "token=1; Path=/files"),
-            Some(name) if request.header("cookie") == "token=1" => Response::new(200, content(name)),
-            Some(_) => Response::new(403, ""),
-        };
-        send(response, stream);
+    let url = serve(|request| match request.path().strip_prefix("/files") {
+        None => Outgoing::new(302, "").with("Location", "/files/00").with("Set-Cookie", "token=1; Path=/files"),
+        Some(name) if request.header("cookie") == Some("token=1") => Outgoing::new(200, content(name)),
+        Some(_) => Outgoing::new(403, ""),
     });
     fetches(&url, 1);
 }
@@ -141,9 +138,9 @@ fn a_cookie_follows_a_redirect() {
 #[test]
 fn a_part_of_a_file_is_not_taken_for_the_whole() {
     let requests = AtomicUsize::new(0);
-    let url = serve(move |request, stream| match requests.fetch_add(1, SeqCst) {
-        0 => send(Response::new(206, "/0").with("Content-Range", "bytes 0-1/600000"), stream),
-        _ => send(Response::new(200, content(&request.path())), stream),
+    let url = serve(move |request| match requests.fetch_add(1, SeqCst) {
+        0 => Outgoing::new(206, "/0").with("Content-Range", "bytes 0-1/600000"),
+        _ => Outgoing::new(200, content(&request.path())),
     });
     fetches(&url, 1);
 }
@@ -151,16 +148,19 @@ fn a_part_of_a_file_is_not_taken_for_the_whole() {
 #[test]
 fn a_silent_connection_is_given_up_only_if_the_link_works_again() {
     let case = |sent_at_once: usize, works_again: bool| {
-        let requests = AtomicUsize::new(0);
-        let url = serve(move |request, stream| {
+        let requests = Arc::new(AtomicUsize::new(0));
+        let url = serve(move |request| {
             let body = content(&request.path());
             if requests.fetch_add(1, SeqCst) > 0 {
-                return send(if works_again { Response::new(200, body) } else { Response::new(410, "") }, stream);
+                return if works_again { Outgoing::new(200, body) } else { Outgoing::new(410, "") };
             }
-            let answer = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len());
-            _ = stream.write_all(&answer.as_bytes()[..sent_at_once]);
-            eventually("a second request", || requests.load(SeqCst) > usize::from(works_again) + 1);
-            _ = stream.write_all(&answer.as_bytes()[sent_at_once..]);
+            let requests = requests.clone();
+            let pause = move || eventually("a second request", || requests.load(SeqCst) > usize::from(works_again) + 1);
+            if sent_at_once > 0 {
+                return interrupted(&body, sent_at_once, pause);
+            }
+            pause();
+            Outgoing::new(200, body)
         });
         assert!(fetches(&url, 1).contains("waiting for an answer from 127.0.0.1"));
     };
@@ -175,9 +175,9 @@ fn a_silent_connection_is_given_up_only_if_the_link_works_again() {
 fn retry_after_holds_a_check_back_until_its_last_try() {
     let requests = Arc::new(AtomicUsize::new(0));
     let counted = requests.clone();
-    let url = serve(move |_, stream| {
+    let url = serve(move |_| {
         counted.fetch_add(1, SeqCst);
-        send(Response::new(429, "").with("Retry-After", "3600"), stream);
+        Outgoing::new(429, "").with("Retry-After", "3600")
     });
     let m = Machine::new();
     m.config(&format!("waitFor: {{up: {{url: '{url}', timeout: 3s}}}}")).boot("").exits(124).says("HTTP 429");

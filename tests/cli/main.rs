@@ -43,5 +43,4 @@ mod why;
 #[path = "../stand_in"]
 mod stand_in {
     pub mod service;
-    pub mod wire;
 }

@@ -1,12 +1,15 @@
 //! CA certificates, tunnels through proxies, and redirects away from TLS.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::Arc;
 
+use cfn_boot_fake_aws::{Incoming, Outgoing, server};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, SanType, date_time_ymd};
+use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 
 use crate::machine::{Machine, RUN, SUCCESS};
 use crate::stand_in::service::Service;
@@ -26,7 +29,7 @@ fn as_openssl_makes_it(common_name: &str, other_names: &[&str]) -> CertificatePa
 /// The machine's stand-in behind TLS, with a certificate for localhost in `ca.pem`.
 #[derive(Clone)]
 struct Server {
-    config: Arc<ServerConfig>,
+    tls: TlsAcceptor,
     service: Arc<Service>,
 }
 
@@ -48,43 +51,48 @@ impl Server {
             .with_single_cert(vec![certificate.der().clone()], key)
             .unwrap();
         m.write("ca.pem", &certificate.pem());
-        Self { config: config.into(), service: Service::new(&m.path("aws")).unwrap() }
+        Self { tls: Arc::new(config).into(), service: Service::new(&m.path("aws")).unwrap() }
     }
 
     /// Returns the port.
-    fn listen(&self, handle: fn(&Self, TcpStream)) -> u16 {
+    fn listen(&self, handle: impl AsyncFn(Self, TcpStream) + Send + Sync + 'static) -> u16 {
         let (server, listener) = (self.clone(), TcpListener::bind("127.0.0.1:0").unwrap());
         let port = listener.local_addr().unwrap().port();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let server = server.clone();
-                std::thread::spawn(move || handle(&server, stream));
-            }
-        });
+        std::thread::spawn(move || server::accept(&listener, async |stream| handle(server.clone(), stream).await));
         port
     }
 
-    fn encrypted<S: Read + Write>(&self, stream: S) -> StreamOwned<ServerConnection, S> {
-        StreamOwned::new(ServerConnection::new(self.config.clone()).unwrap(), stream)
-    }
-
-    fn serve(&self, stream: impl Read + Write) {
-        self.service.converse(self.encrypted(stream));
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        if let Ok(stream) = self.tls.accept(stream).await {
+            self.service.converse(stream).await;
+        }
     }
 
     /// A proxy that wants the login `me:secret`, and has a tunnel to localhost port 1 and `SSO_HOST` only.
-    fn proxy(&self, mut stream: impl Read + Write) {
-        let lines = BufReader::new(&mut stream).split(b'\n').map_while(Result::ok).take_while(|line| line != b"\r");
-        let head = String::from_utf8_lossy(&lines.collect::<Vec<_>>().concat()).into_owned();
-        let status = match head.split(' ').next() {
-            Some("CONNECT" | "GET") if !head.contains("Basic bWU6c2VjcmV0") => 407,
-            Some("CONNECT") if head.starts_with("CONNECT localhost:1 ") => 200,
-            Some("CONNECT") if head.starts_with(&format!("CONNECT {SSO_HOST}:443 ")) => 200,
-            Some("CONNECT") => 403,
-            _ => 400,
+    async fn proxy(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        struct Tunnel;
+        let answer = |request: Incoming| {
+            let status = match request.method.as_str() {
+                "CONNECT" | "GET" if request.header("proxy-authorization") != Some("Basic bWU6c2VjcmV0") => 407,
+                "CONNECT" if ["localhost:1", &format!("{SSO_HOST}:443")].contains(&&*request.target) => {
+                    return Err(Tunnel);
+                }
+                "CONNECT" => 403,
+                _ => 400,
+            };
+            Ok(Outgoing::new(status, ""))
         };
-        if stream.write_all(format!("HTTP/1.1 {status} Proxy\r\n\r\n").as_bytes()).is_ok() && status == 200 {
-            self.serve(stream);
+        // This response must have no length, and the connection is then no longer HTTP.
+        if let Some(Tunnel) = server::converse(&mut stream, answer).await
+            && stream.write_all(b"HTTP/1.1 200 Proxy\r\n\r\n").await.and(stream.flush().await).is_ok()
+        {
+            self.serve(stream).await;
+        }
+    }
+
+    async fn proxy_behind_tls(self, stream: TcpStream) {
+        if let Ok(stream) = self.tls.accept(stream).await {
+            self.proxy(stream).await;
         }
     }
 }
@@ -150,7 +158,7 @@ const SIGNAL: &str = "CA_OVERRIDE=ca.pem cfn-signal --stack web --resource Serve
 fn a_proxy_written_with_https_may_be_plain_or_speak_tls() {
     let m = Machine::new();
     let server = Server::new(&m);
-    for port in [server.listen(Server::proxy), server.listen(|server, stream| server.proxy(server.encrypted(stream)))] {
+    for port in [server.listen(Server::proxy), server.listen(Server::proxy_behind_tls)] {
         m.sh(&format!("{SIGNAL} --https-proxy https://me:secret@localhost:{port}")).exits(0);
         m.sh(&format!("https_proxy=https://me:secret@localhost:{port} {SIGNAL}")).exits(0);
     }

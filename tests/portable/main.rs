@@ -15,7 +15,6 @@ mod why;
 #[path = "../stand_in"]
 mod stand_in {
     pub mod service;
-    mod wire;
 }
 
 use machine::Machine;

@@ -11,5 +11,4 @@ mod schema;
 #[path = "../stand_in"]
 mod stand_in {
     pub mod service;
-    mod wire;
 }

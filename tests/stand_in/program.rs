@@ -1,7 +1,6 @@
 //! The stand-in for AWS as a program: `stand-in DIRECTORY [PORT]`. `service.rs` says what goes in the directory.
 
 mod service;
-mod wire;
 
 fn main() -> std::io::Result<()> {
     let mut arguments = std::env::args().skip(1);

@@ -1,12 +1,12 @@
-//! IMDS, CloudFormation, Auto Scaling, S3 and a web server on one loopback port. It checks who signed a
-//! request, but not the signature: the moto suite does that.
+//! The tests' state behind the stand-in for AWS, with a web server and faults, on one loopback port. It checks who
+//! signed a request, but not the signature: the moto suite does that.
 //!
-//! Its state is a directory. A test writes:
+//! The state is a directory. A test writes:
 //!
-//! - `metadata/RESOURCE` (JSON), `www/PATH`, `user-data`, `tags/KEY`, `types/RESOURCE`, `secrets/NAME`;
+//! - `metadata/RESOURCE` (JSON), `www/PATH`, `user-data`, `tags/KEY`, `types/RESOURCE`, `denied` (actions);
 //! - `role`, `instance-id`, `stack-status`, `resource-status`, `imds-v1`, `foreign-stack`, `latency-ms`, `rate`;
 //! - `lifecycle-state`, `state-after-hook`, `target-lifecycle-state`, `reuses-instances`;
-//! - `physical-id`, and `resource-age`: the seconds, up to an hour, by which a resource's time of update is later;
+//! - `physical-id`, and `resource-age`: the seconds by which a resource's time of update is later;
 //! - `launch-time` (RFC 3339), `clock-offset` (seconds);
 //! - `faults`, with lines `PATTERN COUNT KIND`: a status or `STATUS:CODE:SOME+WORDS`,
 //!   `reset`, `hang`, `throttle`, `truncate`, `stall`, `trickle`, `corrupt`,
@@ -14,28 +14,24 @@
 //!   `replace`, which truncates the answer and moves `PATH.new` over the file. A request for a range
 //!   matches as `PATH#START`.
 //!
-//! It appends to `requests`, `signals`, `uploads` and `ranges`. `storage.rs` lists the paths and settings of downloads.
+//! It appends to `requests`, `signals`, `uploads` and `ranges`. `storage.rs` lists the paths and settings of downloads,
+//! and `account.rs` the files for secrets, logs and `why`.
 
-#[path = "history.rs"]
-mod history;
-#[path = "secrets.rs"]
-mod secrets;
+#[path = "account.rs"]
+mod account;
 #[path = "storage.rs"]
 mod storage;
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
-
-use super::wire::{Request, Response};
-
-const TOKEN: &str = "a-token";
+use cfn_boot_fake_aws::{ApiError, ApiResult, Incoming, Outgoing, api, history, imds, s3, server};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 pub struct Service {
     directory: PathBuf,
@@ -44,16 +40,19 @@ pub struct Service {
     traffic: Arc<storage::Traffic>,
 }
 
+/// A fault that a correct HTTP server cannot play.
+struct Breakdown {
+    /// Only its first half is sent.
+    response: Option<Outgoing>,
+    /// Whether the connection then stays open, and silent.
+    stalls: bool,
+}
+
 /// Returns the port.
 pub fn start(directory: &Path, port: u16) -> io::Result<u16> {
     let (service, listener) = (Service::new(directory)?, TcpListener::bind(("127.0.0.1", port))?);
     let port = listener.local_addr()?.port();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let service = service.clone();
-            std::thread::spawn(move || stream.set_nodelay(true).map(|()| service.converse(stream)));
-        }
-    });
+    std::thread::spawn(move || server::accept(&listener, async |stream| service.converse(stream).await));
     Ok(port)
 }
 
@@ -63,200 +62,121 @@ impl Service {
         Ok(Arc::new(Self { directory: directory.to_owned(), admitted: Mutex::default(), traffic: Arc::default() }))
     }
 
-    pub fn converse(&self, stream: impl Read + Write) {
-        let mut stream = BufReader::new(stream);
-        while let Some(request) = Request::read(&mut stream) {
-            let (path, action) = (request.path(), request.parameter("Action"));
-            let in_logs = request.header("x-amz-target").strip_prefix("Logs_20140328.");
-            let subject = in_logs.unwrap_or(if action.is_empty() { &path } else { &action });
-            self.append("requests", &format!("{} {subject} {}", request.method, self.caller(&request)));
-            if !path.starts_with("/latest/") {
-                std::thread::sleep(Duration::from_millis(self.number("latency-ms").unwrap_or(0)));
-            }
-            let start = storage::range_of(&request).map(|(start, _)| format!("#{start}")).unwrap_or_default();
-            let fault = self.take_fault(&format!("{subject}{start}")).unwrap_or_default();
-            let mut response = match fault.as_str() {
-                "reset" => return,
-                "hang" => return drop(io::copy(&mut stream, &mut io::sink())),
-                _ if fault == "throttle" || (!action.is_empty() && !self.admit()) => {
-                    refusal(&request, 400, "Throttling", "Rate exceeded")
-                }
-                error if let [status, code, words] = error.splitn(3, ':').collect::<Vec<_>>()[..] => {
-                    refusal(&request, status.parse().unwrap(), code, &words.replace('+', " "))
-                }
-                status if status.starts_with(['4', '5']) => Response::new(status.parse().unwrap(), "a fault"),
-                _ if let Some(refusal) = self.check_clock(&request) => refusal,
-                _ if path.starts_with("/latest/") => self.imds(&request, &path["/latest/".len()..]),
-                _ if let Some(response) = history::answer(&self.directory, &request) => response,
-                _ if !request.header("x-amz-target").is_empty() => secrets::answer(&self.directory, &request),
-                _ if !action.is_empty() => self.api(&request, &action),
-                _ if request.method == "PUT" => self.upload(&request, &path),
-                _ => self.download(&request, &path),
-            };
-            if fault == "replace" {
-                fs::rename(self.place(&format!("{path}.new")), self.place(&path)).unwrap();
-            }
-            match fault.as_str() {
-                "truncate" | "replace" | "stall" => response.body = Box::new(response.body.take(response.length / 2)),
-                header if let Some((name, words)) = header.split_once('=') => {
-                    let named = response.headers.iter_mut().filter(|(other, _)| *other == name);
-                    named.for_each(|(_, value)| *value = words.replace('+', " "));
-                    response.body = Box::new(io::repeat(b'?').take(response.length));
-                }
-                "corrupt" => response.body = Box::new(io::repeat(b'?').take(response.length)),
-                "trickle" => response.body = Box::new(storage::Trickle(response.body)),
-                _ if request.method == "HEAD" => response.body = Box::new(io::empty()),
-                _ => {}
-            }
-            if response.write(stream.get_mut()).is_err() || ["truncate", "replace"].contains(&&*fault) {
-                return;
-            } else if fault == "stall" {
-                return drop(io::copy(&mut stream, &mut io::sink()));
-            }
+    pub async fn converse(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        if let Some(breakdown) = server::converse(&mut stream, |request| self.answer_with_faults(request)).await {
+            _ = breakdown.play(stream).await;
         }
     }
 
-    fn imds(&self, request: &Request, path: &str) -> Response {
-        let is_v1 = self.setting("imds-v1").is_some();
-        let role = self.setting("role");
-        let found = match path {
-            "api/token" if is_v1 => return Response::new(405, ""),
-            "api/token" if request.method == "PUT" => Some(TOKEN.into()),
-            _ if !is_v1 && request.header("x-aws-ec2-metadata-token") != TOKEN => return Response::new(401, ""),
-            "dynamic/instance-identity/document" => Some(format!("{}\n", self.document()).into()),
-            "dynamic/instance-identity/signature" => Some("c2ln\nbmVk".into()),
-            "meta-data/instance-id" => Some(self.instance().into()),
-            "meta-data/autoscaling/target-lifecycle-state" => self.setting("target-lifecycle-state").map(Vec::from),
-            "user-data" => fs::read(self.directory.join("user-data")).ok(),
-            "meta-data/iam/security-credentials/" => role.map(|_| "app".into()),
-            "meta-data/iam/security-credentials/app" => role.map(|_| {
-                json!({"AccessKeyId": "role", "SecretAccessKey": "role-secret", "Token": "role-token"})
-                    .to_string()
-                    .into()
-            }),
-            _ => path
-                .strip_prefix("meta-data/tags/instance/")
-                .and_then(|key| self.setting(&format!("tags/{key}")))
-                .map(Vec::from),
+    fn answer_with_faults(&self, request: Incoming) -> Result<Outgoing, Breakdown> {
+        let (path, is_query) = (request.path(), request.parameter("Action").is_some());
+        let is_for_logs = request.header("x-amz-target").is_some_and(|target| target.starts_with("Logs_20140328."));
+        let subject = request.action().filter(|_| is_query || is_for_logs).unwrap_or_else(|| path.clone());
+        self.append("requests", &format!("{} {subject} {}", request.method, self.caller(&request)));
+        if imds::path_in(&path).is_none() {
+            std::thread::sleep(Duration::from_millis(self.number("latency-ms").unwrap_or(0)));
+        }
+        let start = s3::range_of(&request).map(|(start, _)| format!("#{start}")).unwrap_or_default();
+        let fault = self.take_fault(&format!("{subject}{start}")).unwrap_or_default();
+        let mut response = match fault.as_str() {
+            "reset" | "hang" => return Err(Breakdown { response: None, stalls: fault == "hang" }),
+            _ if fault == "throttle" || (is_query && !self.admit()) => {
+                ApiError::new(400, "Throttling", "Rate exceeded").answer(&request)
+            }
+            error if let [status, code, words] = error.splitn(3, ':').collect::<Vec<_>>()[..] => {
+                ApiError::new(status.parse().unwrap(), code, words.replace('+', " ")).answer(&request)
+            }
+            status if status.starts_with(['4', '5']) => Outgoing::new(status.parse().unwrap(), "a fault"),
+            _ if let Some(refusal) = self.check_clock(&request) => refusal,
+            _ if let Some(path) = imds::path_in(&path) => self.instance().answer(&request, path),
+            _ if let Some(action) = request.action() => {
+                self.call(&request, &action).unwrap_or_else(|error| error.answer(&request))
+            }
+            _ if request.method == "PUT" => self.upload(&request, &path),
+            _ => self.download(request, &path),
         };
-        found.map_or_else(|| Response::new(404, ""), |body| Response::new(200, body))
+        if fault == "replace" {
+            fs::rename(self.place(&format!("{path}.new")), self.place(&path)).unwrap();
+        }
+        match fault.as_str() {
+            "truncate" | "replace" | "stall" => {
+                return Err(Breakdown { response: Some(response), stalls: fault == "stall" });
+            }
+            header if let Some((name, words)) = header.split_once('=') => {
+                let named = response.headers.iter_mut().filter(|(other, _)| *other == name);
+                named.for_each(|(_, value)| *value = words.replace('+', " "));
+                response.body = Box::new(io::repeat(b'?').take(response.length));
+            }
+            "corrupt" => response.body = Box::new(io::repeat(b'?').take(response.length)),
+            "trickle" => response.body = Box::new(storage::Trickle(response.body)),
+            _ => {}
+        }
+        Ok(response)
     }
 
-    fn api(&self, request: &Request, action: &str) -> Response {
-        let (caller, get) = (self.caller(request), |name| request.parameter(name));
+    /// Anyone may read the history and make JSON calls, unless the action is `denied`.
+    fn call(&self, request: &Incoming, action: &str) -> ApiResult<Outgoing> {
+        if self.setting_or("denied", "").split_whitespace().any(|denied| denied == action) {
+            return Err(match action {
+                _ if request.is_json_call() => ApiError::new(400, "AccessDeniedException", ""),
+                "GetConsoleOutput" => ApiError::new(403, "UnauthorizedOperation", "no"),
+                _ => ApiError::new(403, "AccessDenied", "no"),
+            });
+        }
         let is_for_instances = ["DescribeStackResource", "SignalResource"].contains(&action)
             && request.method == "GET"
-            && get("ContentType") == "JSON";
-        let is_allowed = match caller.as_str() {
+            && request.parameter("ContentType").as_deref() == Some("JSON");
+        let is_allowed = match self.caller(request).as_str() {
+            _ if request.is_json_call() => true,
             "identity" => is_for_instances && self.setting("foreign-stack").is_none(),
             "role" => self.setting("role").as_deref() != Some("powerless"),
             caller => caller == "keys",
         };
-        let invalid = |message: &str| refusal(request, 400, "ValidationError", message);
-        let resource = get("LogicalResourceId");
-        let result = match action {
-            _ if !is_allowed => return refusal(request, 403, "AccessDenied", "not authorized"),
-            "DescribeStackResource" => {
-                let metadata = self.setting(&format!("metadata/{resource}"));
-                if metadata.is_none() && resource != "Server" {
-                    return invalid(&format!("Resource {resource} does not exist for stack {}", get("StackName")));
-                }
-                let kind =
-                    self.setting(&format!("types/{resource}")).unwrap_or_else(|| "AWS::EC2::Instance".to_owned());
-                let status = self.setting("resource-status").unwrap_or_else(|| "CREATE_COMPLETE".to_owned());
-                let age = self.number("resource-age").unwrap_or(0);
-                let text = format!("2026-01-01T00:{:02}:{:02}Z", age / 60, age % 60);
-                let updated = if wants_json(request) { json!(1_767_225_600.0 + age as f64) } else { json!(text) };
-                let id = self.setting("physical-id").unwrap_or_else(|| self.instance());
-                json!({"StackResourceDetail": {
-                    "LogicalResourceId": resource, "PhysicalResourceId": id, "ResourceType": kind,
-                    "ResourceStatus": status, "LastUpdatedTimestamp": updated, "Metadata": metadata,
-                }})
-            }
-            "DescribeStackResources" if get("PhysicalResourceId") != "web-group" => {
-                return invalid("Stack for it does not exist");
-            }
-            "DescribeStackResources" => {
-                let member =
-                    |name, id| json!({"StackName": "web", "LogicalResourceId": name, "PhysicalResourceId": id});
-                json!({"StackResources": [member("Other", "other"), member("Group", "web-group")]})
-            }
-            "SignalResource" => match self.setting("stack-status") {
-                Some(status) => return invalid(&format!("Stack web is in {status} state and cannot be signaled")),
-                None => self.signal(&format!("{} {}/{resource} {}", get("Status"), get("StackName"), get("UniqueId"))),
-            },
-            "DescribeAutoScalingInstances" => {
-                let state = self.setting("lifecycle-state").unwrap_or_else(|| "Pending:Wait".to_owned());
-                json!({"AutoScalingInstances": [{"AutoScalingGroupName": "web-group", "LifecycleState": state}]})
-            }
-            "DescribeWarmPool" => {
-                json!({"WarmPoolConfiguration": {"InstanceReusePolicy": {"ReuseOnScaleIn": self.setting("reuses-instances")}}})
-            }
-            "CompleteLifecycleAction" => {
-                _ = fs::rename(self.directory.join("state-after-hook"), self.directory.join("lifecycle-state"));
-                let (group, hook) = (get("AutoScalingGroupName"), get("LifecycleHookName"));
-                self.signal(&format!("{} {group}/{hook}", get("LifecycleActionResult")))
-            }
-            "RecordLifecycleActionHeartbeat" => json!({}),
-            _ => return refusal(request, 400, "InvalidAction", action),
-        };
-        encoded(request, 200, &json!({format!("{action}Response"): {format!("{action}Result"): result}}))
+        history::answer(self, request, action)
+            .or_else(|| is_allowed.then(|| api::answer(self, request, action)))
+            .ok_or_else(|| ApiError::new(403, "AccessDenied", "not authorized"))
     }
 
-    fn signal(&self, line: &str) -> Value {
-        self.append("signals", line);
-        json!({})
-    }
-
-    fn upload(&self, request: &Request, path: &str) -> Response {
+    fn upload(&self, request: &Incoming, path: &str) -> Outgoing {
         let body = String::from_utf8_lossy(&request.body).replace('\n', "");
+        let has_no_type = request.header("content-type").is_none_or(str::is_empty);
         match path {
-            "/handle" if request.header("content-type").is_empty() && request.target.ends_with("Signature=a%2Bb") => {
-                self.append("signals", &body)
-            }
+            "/handle" if has_no_type && request.target.ends_with("Signature=a%2Bb") => self.append("signals", &body),
             _ if path != "/handle" && self.caller(request) == "role" => self.append("uploads", &body),
-            _ => return Response::new(403, "<Error><Code>AccessDenied</Code></Error>"),
+            _ => return storage::s3_error(403, "AccessDenied", ""),
         }
-        Response::new(200, "")
+        Outgoing::new(200, "")
     }
 
     /// Refuses a signature whose time is five minutes from this server's.
-    fn check_clock(&self, request: &Request) -> Option<Response> {
+    fn check_clock(&self, request: &Incoming) -> Option<Outgoing> {
         let offset: i64 = self.setting("clock-offset")?.parse().ok()?;
         let now = jiff::Timestamp::now().as_second() + offset;
-        let signed = jiff::civil::DateTime::strptime("%Y%m%dT%H%M%SZ", request.header("x-amz-date")).ok()?;
+        let signed = jiff::civil::DateTime::strptime("%Y%m%dT%H%M%SZ", request.header("x-amz-date")?).ok()?;
         let behind = now - jiff::tz::Offset::UTC.to_timestamp(signed).ok()?.as_second();
-        let response = match behind {
+        let (code, message) = match behind {
             -300..=300 => return None,
-            _ if request.parameter("Action").is_empty() => storage::s3_error(403, "RequestTimeTooSkewed", ""),
-            301.. => refusal(request, 403, "SignatureDoesNotMatch", "Signature expired"),
-            _ => refusal(request, 403, "SignatureDoesNotMatch", "Signature not yet current"),
+            _ if request.parameter("Action").is_none() => ("RequestTimeTooSkewed", ""),
+            301.. => ("SignatureDoesNotMatch", "Signature expired"),
+            _ => ("SignatureDoesNotMatch", "Signature not yet current"),
         };
         let date = jiff::Timestamp::from_second(now).ok()?.strftime("%a, %d %b %Y %H:%M:%S GMT");
-        Some(response.with("Date", date.to_string()))
+        Some(ApiError::new(403, code, message).answer(request).with("Date", date))
     }
 
     /// `identity`, an access key's id, `USER:PASSWORD`, or `anonymous`.
-    fn caller(&self, request: &Request) -> String {
-        match request.header("authorization").split_once(' ') {
-            Some(("CFN_V1", proof)) if proof == format!("{}:c2lnbmVk", BASE64_STANDARD.encode(self.document())) => {
+    fn caller(&self, request: &Incoming) -> String {
+        let (document, signature) = (|| self.instance().document(), imds::SIGNATURE.replace('\n', ""));
+        match request.header("authorization").unwrap_or_default().split_once(' ') {
+            Some(("CFN_V1", proof))
+                if proof == format!("{}:{signature}", BASE64_STANDARD.encode(document().trim())) =>
+            {
                 "identity".to_owned()
             }
             Some(("AWS4-HMAC-SHA256", fields)) => fields.split(['=', '/']).nth(1).unwrap_or_default().to_owned(),
             Some(("Basic", pair)) => String::from_utf8(BASE64_STANDARD.decode(pair).unwrap()).unwrap(),
             _ => "anonymous".to_owned(),
         }
-    }
-
-    fn instance(&self) -> String {
-        self.setting("instance-id").unwrap_or_else(|| "i-1".to_owned())
-    }
-
-    fn document(&self) -> String {
-        let launched = self.setting("launch-time").unwrap_or_else(|| "2026-01-01T00:00:00Z".to_owned());
-        json!({"instanceId": self.instance(), "region": "us-west-2", "pendingTime": launched,
-            "availabilityZone": "us-west-2a", "imageId": "ami-1", "instanceType": "t3.micro"})
-        .to_string()
     }
 
     fn admit(&self) -> bool {
@@ -284,11 +204,15 @@ impl Service {
         fs::read_to_string(self.directory.join(name)).ok().map(|text| text.trim().to_owned())
     }
 
+    fn setting_or(&self, name: &str, default: &str) -> String {
+        self.setting(name).unwrap_or_else(|| default.to_owned())
+    }
+
     fn number(&self, name: &str) -> Option<u64> {
         self.setting(name)?.parse().ok()
     }
 
-    fn append(&self, name: &str, line: &str) {
+    fn append(&self, name: impl AsRef<Path>, line: &str) {
         _ = OpenOptions::new()
             .append(true)
             .create(true)
@@ -297,27 +221,20 @@ impl Service {
     }
 }
 
-fn wants_json(request: &Request) -> bool {
-    request.parameter("ContentType") == "JSON"
-}
-
-fn refusal(request: &Request, status: u16, code: &str, message: &str) -> Response {
-    let error = json!({"Error": {"Type": "Sender", "Code": code, "Message": message}});
-    encoded(request, status, &if wants_json(request) { error } else { json!({"ErrorResponse": error}) })
-}
-
-fn encoded(request: &Request, status: u16, body: &Value) -> Response {
-    Response::new(status, if wants_json(request) { body.to_string() } else { xml(body) })
-}
-
-fn xml(value: &Value) -> String {
-    match value {
-        Value::Object(fields) => fields
-            .iter()
-            .filter(|(_, field)| !field.is_null())
-            .map(|(name, field)| format!("<{name}>{}</{name}>", xml(field)))
-            .collect(),
-        Value::Array(items) => items.iter().map(|item| format!("<member>{}</member>", xml(item))).collect(),
-        scalar => scalar.as_str().unwrap_or_default().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+impl Breakdown {
+    async fn play(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+        if let Some(Outgoing { status, headers, length, body }) = self.response {
+            let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+            let head = format!("HTTP/1.1 {status} Cut\r\nContent-Length: {length}\r\n{headers}\r\n");
+            let (mut half, mut chunk) = (head.as_bytes().chain(body.take(length / 2)), vec![0; 256 << 10]);
+            while let count @ 1.. = half.read(&mut chunk)? {
+                stream.write_all(&chunk[..count]).await?;
+                stream.flush().await?;
+            }
+        }
+        if self.stalls {
+            tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+        }
+        Ok(())
     }
 }

@@ -13,16 +13,17 @@
 //! - With `slow-until-ranges`, an answer with a whole object trickles until so many ranges have been requested.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use cfn_boot_fake_aws::{Incoming, Outgoing, s3};
 use md5::{Digest, Md5};
 
-use super::{Request, Response, Service};
+use super::Service;
 
 const MULTIPART_ABOVE: u64 = 8 << 20;
 const FAR_REGION: &str = "eu-west-1";
@@ -36,7 +37,7 @@ pub struct Traffic {
 
 /// The body of a download, at the speed that the settings allow.
 struct Paced {
-    file: io::Take<File>,
+    body: Box<dyn Read>,
     traffic: Arc<Traffic>,
     slow_until_ranges: u64,
     bytes_per_second: Option<u64>,
@@ -44,22 +45,23 @@ struct Paced {
 }
 
 impl Service {
-    pub(super) fn download(&self, request: &Request, path: &str) -> Response {
-        let caller = self.caller(request);
-        let is_signed_for_far = request.header("authorization").contains(&format!("/{FAR_REGION}/"));
+    pub(super) fn download(&self, request: Incoming, path: &str) -> Outgoing {
+        let caller = self.caller(&request);
+        let is_signed_for_far =
+            request.header("authorization").unwrap_or_default().contains(&format!("/{FAR_REGION}/"));
         match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-            ["to", ..] => Response::new(302, "").with("Location", format!("http://{}", &path["/to/".len()..])),
+            ["to", ..] => Outgoing::new(302, "").with("Location", format!("http://{}", &path["/to/".len()..])),
             ["expiring", ..] => {
                 let last_use = self.traffic.url_uses.load(SeqCst) + self.number("url-uses").unwrap();
-                Response::new(302, "").with("Location", format!("{}?until={last_use}", &path["/expiring".len()..]))
+                Outgoing::new(302, "").with("Location", format!("{}?until={last_use}", &path["/expiring".len()..]))
             }
-            _ if let Ok(until) = request.parameter("until").parse()
-                && self.traffic.url_uses.fetch_add(1, SeqCst) >= until =>
+            _ if let Some(until) = request.parameter("until")
+                && self.traffic.url_uses.fetch_add(1, SeqCst) >= until.parse().unwrap() =>
             {
                 s3_error(403, "AccessDenied", "<Message>Request has expired</Message>")
             }
-            ["protected", ..] if caller != "deploy:hunter2" => Response::new(401, ""),
-            ["private"] if request.method == "HEAD" => Response::new(403, "").with("x-amz-bucket-region", FAR_REGION),
+            ["protected", ..] if caller != "deploy:hunter2" => Outgoing::new(401, ""),
+            ["private"] if request.method == "HEAD" => Outgoing::new(403, "").with("x-amz-bucket-region", FAR_REGION),
             ["private", ..] if !["role", "keys"].contains(&caller.as_str()) => s3_error(403, "AccessDenied", ""),
             ["private", "far", ..] if !is_signed_for_far => {
                 s3_error(400, "AuthorizationHeaderMalformed", &format!("<Region>{FAR_REGION}</Region>"))
@@ -71,52 +73,51 @@ impl Service {
         }
     }
 
-    fn object(&self, request: &Request) -> Response {
-        let target = request.target.split('?').next().unwrap_or_default().replace('+', " ");
-        let key = percent_encoding::percent_decode_str(&target).decode_utf8_lossy();
+    fn object(&self, mut request: Incoming) -> Outgoing {
+        request.target = request.target.replace('+', " ");
+        let key = request.path();
         let Some(mut file) = self.open(&key) else { return s3_error(404, "NoSuchKey", "") };
-        let length = file.metadata().unwrap().len();
+        let size = file.metadata().unwrap().len();
         let etag = self.setting(&format!("www{key}.etag")).unwrap_or_else(|| etag_of(&mut file));
-        let (range, is_set) = (range_of(request), |name| self.setting(name).is_some());
-        self.traffic.ranges.fetch_add(range.is_some().into(), SeqCst);
-        let mut response = match range {
-            _ if !["", &etag].contains(&request.header("if-match")) && !is_set("no-if-match") => {
-                return s3_error(412, "PreconditionFailed", "");
-            }
-            _ if self.number("most-downloads").is_some_and(|most| self.traffic.downloads.load(SeqCst) >= most) => {
-                return Response::new(503, "too many connections");
-            }
-            Some((start, _)) if start >= length => return s3_error(416, "InvalidRange", ""),
-            Some((start, last)) if !is_set("no-ranges") => {
+        let start = s3::range_of(&request).map(|(start, _)| start);
+        self.traffic.ranges.fetch_add(start.is_some().into(), SeqCst);
+        if self.number("most-downloads").is_some_and(|most| self.traffic.downloads.load(SeqCst) >= most) {
+            return Outgoing::new(503, "too many connections");
+        }
+        if let Some(start) = start.filter(|_| self.setting("no-range-end").is_some()) {
+            request.headers.insert("range", format!("bytes={start}-").parse().unwrap());
+        }
+        for (setting, header) in [("no-ranges", "range"), ("no-if-match", "if-match")] {
+            self.setting(setting).and_then(|_| request.headers.remove(header));
+        }
+        let response = s3::get(&request, file, size, Some(&*etag).filter(|etag| !etag.is_empty()));
+        let mut response = match (response.status, start) {
+            (200, _) => self.paced(response, self.number("slow-until-ranges").unwrap_or(0)),
+            (206, Some(start)) => {
                 self.append("ranges", &start.to_string());
-                let last = last.filter(|_| !is_set("no-range-end")).unwrap_or(length).min(length - 1);
-                let response = self.bytes(file, start, last + 1 - start, 0);
-                Response { status: 206, ..response }.with("Content-Range", format!("bytes {start}-{last}/{length}"))
+                self.paced(response, 0)
             }
-            _ => self.bytes(file, 0, length, self.number("slow-until-ranges").unwrap_or(0)),
+            _ => return response,
         };
         response.headers.extend(self.setting("content-encoding").map(|name| ("Content-Encoding", name)));
-        response.headers.extend((!etag.is_empty()).then_some(("ETag", etag)));
-        response.with("Accept-Ranges", "bytes").with("Last-Modified", "Thu, 01 Jan 2026 00:00:00 GMT")
+        response.with("Accept-Ranges", "bytes")
     }
 
-    fn file(&self, path: &str) -> Response {
-        let Some(file) = self.open(path) else { return Response::new(404, "") };
+    fn file(&self, path: &str) -> Outgoing {
+        let Some(file) = self.open(path) else { return Outgoing::new(404, "") };
         let length = file.metadata().unwrap().len();
-        self.bytes(file, 0, length, 0)
+        self.paced(Outgoing { length, body: Box::new(file.take(length)), ..Outgoing::new(200, "") }, 0)
     }
 
     fn open(&self, path: &str) -> Option<File> {
         File::open(self.place(path)).ok().filter(|_| self.place(path).is_file())
     }
 
-    fn bytes(&self, mut file: File, start: u64, length: u64, slow_until_ranges: u64) -> Response {
-        file.seek(SeekFrom::Start(start)).unwrap();
+    fn paced(&self, response: Outgoing, slow_until_ranges: u64) -> Outgoing {
         self.traffic.downloads.fetch_add(1, SeqCst);
-        let (file, traffic, bytes_per_second) =
-            (file.take(length), self.traffic.clone(), self.number("bytes-per-second"));
-        let body = Paced { file, traffic, slow_until_ranges, bytes_per_second, due: Instant::now() };
-        Response { length, body: Box::new(body), ..Response::new(200, "") }
+        let (traffic, bytes_per_second) = (self.traffic.clone(), self.number("bytes-per-second"));
+        let body = Paced { body: response.body, traffic, slow_until_ranges, bytes_per_second, due: Instant::now() };
+        Outgoing { body: Box::new(body), ..response }
     }
 
     pub(super) fn place(&self, path: &str) -> PathBuf {
@@ -127,8 +128,8 @@ impl Service {
 impl Read for Paced {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let is_slow = self.traffic.ranges.load(SeqCst) < self.slow_until_ranges;
-        let Some(rate) = is_slow.then_some(1 << 20).or(self.bytes_per_second) else { return self.file.read(buffer) };
-        let length = self.file.read(buffer)?;
+        let Some(rate) = is_slow.then_some(1 << 20).or(self.bytes_per_second) else { return self.body.read(buffer) };
+        let length = self.body.read(buffer)?;
         // Time that the client has let pass is not made up for.
         self.due = self.due.max(Instant::now() - Duration::from_millis(5));
         self.due += Duration::from_secs_f64(length as f64 / rate as f64);
@@ -153,12 +154,6 @@ impl Drop for Paced {
     }
 }
 
-/// The first byte, and the last if there is one.
-pub fn range_of(request: &Request) -> Option<(u64, Option<u64>)> {
-    let (start, last) = request.header("range").strip_prefix("bytes=")?.split_once('-')?;
-    Some((start.parse().ok()?, last.parse().ok()))
-}
-
 fn etag_of(file: &mut File) -> String {
     let (found, mut content) = (file.metadata().unwrap(), Vec::new());
     if found.len() > MULTIPART_ABOVE {
@@ -168,6 +163,6 @@ fn etag_of(file: &mut File) -> String {
     format!("\"{}\"", Md5::digest(&content).iter().map(|byte| format!("{byte:02x}")).collect::<String>())
 }
 
-pub fn s3_error(status: u16, code: &str, details: &str) -> Response {
-    Response::new(status, format!("<Error><Code>{code}</Code>{details}</Error>"))
+pub fn s3_error(status: u16, code: &str, details: &str) -> Outgoing {
+    Outgoing::new(status, format!("<Error><Code>{code}</Code>{details}</Error>"))
 }

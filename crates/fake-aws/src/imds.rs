@@ -36,6 +36,8 @@ pub struct Ec2Instance {
 
 pub struct InstanceRole {
     pub name: &'static str,
+    /// Whether its credentials are served under every other name too.
+    pub has_any_name: bool,
     pub access_key: &'static str,
     pub secret_key: &'static str,
     pub session_token: &'static str,
@@ -91,14 +93,15 @@ impl Ec2Instance {
 
     /// A value, or the list of a directory.
     fn get(&self, path: &str) -> Option<Vec<u8>> {
-        let mut values = self.values();
-        let key = match &self.role {
+        let path = match &self.role {
             _ if path == "user-data" => return self.user_data.clone(),
-            // A template's role has a name that is resolved at deploy time, so any name is accepted.
-            Some(role) if path.starts_with(&format!("{CREDENTIALS}/")) => &format!("{CREDENTIALS}/{}", role.name),
+            Some(role) if role.has_any_name && path.starts_with(&format!("{CREDENTIALS}/")) => {
+                &format!("{CREDENTIALS}/{}", role.name)
+            }
             _ => path,
         };
-        let value = values.remove(key).or_else(|| {
+        let mut values = self.values();
+        let value = values.remove(path).or_else(|| {
             let below = values.keys().filter_map(|key| key.strip_prefix(path)?.strip_prefix('/'));
             let names: BTreeSet<_> = below.filter_map(|rest| rest.split_inclusive('/').next()).collect();
             (!names.is_empty()).then(|| Vec::from_iter(names).join("\n"))

@@ -175,6 +175,8 @@ pub fn instance(stack: &Stack, user_data: Option<Vec<u8>>) -> Ec2Instance {
         launch_time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         role: Some(InstanceRole {
             name: "rehearsal",
+            // The template's role has a name that is resolved at deploy time.
+            has_any_name: true,
             access_key: "ASIAREHEARSAL0000000",
             secret_key: "not-a-real-secret-access-key",
             session_token: "not-a-real-session-token",
