@@ -44,6 +44,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "compressed" => {
             drop(archive::unpack(&mut &bytes[..], &Default::default(), tempfile::tempdir().unwrap().path()))
         }
+        "layer" => _ = rehearse::apply_layer(bytes, tempfile::tempdir().unwrap().path()),
         "request" => request(bytes),
         "dns" => _ = rehearse::answer_dns_query(bytes, |_| vec![[192, 0, 2, 1].into()]),
         "cloud-init" => cloud_init(bytes),

@@ -9,6 +9,7 @@ mod cloud_init;
 mod director;
 mod health;
 mod hosts;
+mod image;
 mod invented;
 mod isolation;
 mod machine;
@@ -36,6 +37,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+pub use image::{ContainerImage, layer::apply as apply_layer};
 pub use invented::add_to as invent_values;
 pub use network::Network;
 pub use scenario::Scenario;
@@ -57,6 +59,8 @@ use scenario::Work;
 
 pub struct Options {
     pub root: PathBuf,
+    /// What `root` was unpacked from.
+    pub image: Option<ContainerImage>,
     pub network: Network,
     /// How the caller reaches AWS. The steps never get it.
     pub access: Access,
@@ -109,6 +113,8 @@ impl Rehearsal {
 
     /// Returns the exit code of the test, or else the one that the boot would have had.
     pub fn run(self) -> Result<u8> {
+        self.scenario.stack.closest_image.iter().filter_map(|image| image.note(&self.options.root)).for_each(log::say);
+        self.options.image.iter().try_for_each(|image| image.check(self.options.boots_systemd))?;
         let for_systemd = || nspawn::check_requirements(&self.options.root).and_then(|()| Cgroup::create());
         let cgroup = self.options.boots_systemd.then(for_systemd).transpose().map_err(cannot_start)?;
         let privilege = machine::enter_namespaces().map_err(cannot_start)?;

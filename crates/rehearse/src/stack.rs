@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::image::suggestion::Suggestion;
 use super::waiting::{self, Waiting};
 use cfn_boot_analysis::read::{self, GROUP, INSTANCE, is_of_type};
 use cfn_boot_template::model::{Location, parse_duration};
@@ -30,6 +31,7 @@ pub struct Stack {
     /// Without a template, there is only the instance's own.
     pub resources: BTreeMap<String, Resource>,
     pub has_template: bool,
+    pub closest_image: Option<Suggestion>,
     pub others_waiting: Waiting,
     /// Whether the instance has only IMDSv2.
     pub requires_token: bool,
@@ -83,6 +85,7 @@ impl Stack {
 
     /// `owner` is the resource that has the user data or the metadata. Returns the secrets in the metadata.
     pub fn read_resources(&mut self, template: &Document, owner: &str) -> BTreeSet<String> {
+        self.closest_image = Suggestion::of(template, owner);
         let (model, mut secrets) = (read::Stack::new(template, Vec::new()), BTreeSet::new());
         for entry in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
             let timeout = model.value(entry, &["CreationPolicy", "ResourceSignal", "Timeout"]);

@@ -9,7 +9,9 @@ use crate::cli::flags::given;
 use crate::cli::flags::rehearse::Flags;
 use cfn_boot_agent::host::fork;
 use cfn_boot_analysis::versions::Selections;
-use cfn_boot_rehearse::{Forecast, Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, invent_values};
+use cfn_boot_rehearse::{
+    ContainerImage, Forecast, Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, invent_values,
+};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
@@ -37,8 +39,10 @@ pub fn main(mut flags: Flags) -> Result<u8> {
     flags.source = flags.project.apply(&flags.source)?;
     // Fetching a document starts threads too.
     let (scenario, update) = fork::ask(|| read(&flags, &stubs))?;
+    let image = flags.image.map(|image| ContainerImage::get(&image, flags.offline, flags.timeout)).transpose()?;
     let options = Options {
-        root: flags.root,
+        root: image.as_ref().map_or(flags.root, |image| image.root.clone()),
+        image,
         network: match (flags.offline, flags.host_network) {
             (true, _) => Network::Offline,
             (_, true) => Network::Host,

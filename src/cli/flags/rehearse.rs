@@ -23,7 +23,10 @@ pub struct Flags {
     /// Boot the sandbox's systemd, so that services start and waitFor checks run; needs root and systemd-nspawn
     #[arg(long)]
     pub systemd: bool,
-    /// Copy this directory, such as an unpacked image, instead of this machine
+    /// Copy this container image instead of this machine: a name in a registry, or an OCI or Docker archive
+    #[arg(long, value_name = "REF", conflicts_with = "root")]
+    pub image: Option<String>,
+    /// Copy this directory, such as a mounted AMI, instead of this machine
     #[arg(long, value_name = "DIR", default_value = "/")]
     pub root: PathBuf,
     /// Run the steps with no network except loopback

@@ -44,7 +44,6 @@ const MASKED: [&str; 16] = [
 
 /// Names all that is missing at once. `source` is the directory that will be copied.
 pub fn check_requirements(source: &Path) -> Result<()> {
-    let has = |paths: [&str; 2]| paths.iter().any(|path| root::resolve(source, Path::new(path)).exists());
     let in_copy = |what| format!("{what} in {}", source.display());
     let requirements = [
         (geteuid().is_root(), "root (use sudo)".to_owned()),
@@ -52,11 +51,19 @@ pub fn check_requirements(source: &Path) -> Result<()> {
             programs::find("systemd-nspawn").is_some(),
             "systemd-nspawn (install the package systemd-container)".to_owned(),
         ),
-        (has(["/usr/lib/systemd/systemd", "/lib/systemd/systemd"]), in_copy("systemd")),
-        (has(["/etc/os-release", "/usr/lib/os-release"]), in_copy("/etc/os-release")),
+        (has_systemd(source), in_copy("systemd")),
+        (has(source, ["/etc/os-release", "/usr/lib/os-release"]), in_copy("/etc/os-release")),
     ];
     let missing: Vec<_> = requirements.into_iter().filter(|(is_met, _)| !is_met).map(|(_, what)| what).collect();
     if missing.is_empty() { Ok(()) } else { Err(Failure::new(format!("--systemd needs {}", missing.join(", and ")))) }
+}
+
+pub fn has_systemd(source: &Path) -> bool {
+    has(source, ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"])
+}
+
+fn has(source: &Path, paths: [&str; 2]) -> bool {
+    paths.iter().any(|path| root::resolve(source, Path::new(path)).exists())
 }
 
 pub fn boot(copy: &Copy, cgroup: &Cgroup, settings: &Settings) -> Result<Machine> {

@@ -73,7 +73,12 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     warnings.extend(stages.iter().flat_map(|stage| stage.warnings.clone()));
     if !has_succeeded {
         if stages.last().is_some_and(|stage| may_need_another_image(rehearsal, stage)) {
-            let advice = "copy the image with --root DIR, or pass --fake PROGRAM or --skip NAME";
+            let advice = match rehearsal.options.image {
+                Some(_) => {
+                    "container images often lack sudo, find, which, tar, useradd and ec2-user, so build one that adds them"
+                }
+                None => "pass --image REF, --root DIR, --fake PROGRAM or --skip NAME",
+            };
             warnings.push(format!("the real image may have a program or a user that the copy lacks; {advice}"));
         }
         return warnings;

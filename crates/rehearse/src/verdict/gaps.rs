@@ -15,6 +15,7 @@ pub struct Gaps {
     pub faked: Vec<String>,
     pub stubs: Vec<String>,
     pub invented: Inputs,
+    is_container_image: bool,
 }
 
 impl Gaps {
@@ -23,6 +24,7 @@ impl Gaps {
         let mut gaps = Self { others: rehearsal.scenario.omitted.clone(), stubs, ..Self::default() };
         gaps.others.extend(rehearsal.actions.iter().flat_map(|actions| actions.omitted.clone()));
         gaps.invented.extend(rehearsal.scenarios().flat_map(|scenario| scenario.stack.invented.clone()));
+        gaps.is_container_image = rehearsal.options.image.is_some();
         gaps.add(rehearsal, boot);
         if let Some((observed, update)) = update.zip(rehearsal.update.as_ref()) {
             let of_boot = [&mut gaps.steps, &mut gaps.others, &mut gaps.faked];
@@ -64,6 +66,7 @@ impl Gaps {
             .iter()
             .filter(|(count, ..)| *count > 0)
             .map(|(count, noun, verb)| format!("{} {verb}", counted(*count, noun)))
+            .chain(self.is_container_image.then(|| "a container image is not the AMI".to_owned()))
             .collect();
         (!parts.is_empty()).then(|| parts.join(", "))
     }

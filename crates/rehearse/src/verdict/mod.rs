@@ -203,6 +203,7 @@ impl<'a> Verdict<'a> {
             "stage": if self.update.is_some() { "update" } else { "boot" },
             "first_boot": self.update.as_ref().map(|_| status(&self.boot)),
             "complete": gaps.summary().is_none(),
+            "image": self.rehearsal.options.image,
             "files": files.collect::<Vec<_>>(),
             "not_performed": Vec::from_iter(gaps.steps.iter().chain(&gaps.others)),
             "faked": gaps.faked,
