@@ -199,7 +199,7 @@ fn project(text: &str) {
 /// What a server sends: a header's value, or XML.
 fn answer(text: &str) {
     _ = (fetch::parse_content_range(text), aws::clock::parse_date(text));
-    _ = aws::Element::parse(text).map(|root| root.into_result().members("List").map(|item| item.time_of("Time")).max());
+    _ = aws::read_xml(text, |root| root.result_of("")?.members("List").map(|item| item.time_of("Time")).max());
 }
 
 /// The short texts of flags and metadata.

@@ -17,21 +17,23 @@ pub fn is_pseudo(name: &str) -> bool {
     PSEUDO_PARAMETERS.contains(&name)
 }
 
+/// The start of the names of a partition's regions, the partition, and its URL suffix. The last one has all other regions.
+pub const PARTITIONS: [(&str, &str, &str); 8] = [
+    ("cn-", "aws-cn", "amazonaws.com.cn"),
+    ("us-gov-", "aws-us-gov", "amazonaws.com"),
+    ("us-iso-", "aws-iso", "c2s.ic.gov"),
+    ("us-isob-", "aws-iso-b", "sc2s.sgov.gov"),
+    ("eu-isoe-", "aws-iso-e", "cloud.adc-e.uk"),
+    ("us-isof-", "aws-iso-f", "csp.hci.ic.gov"),
+    ("eusc-", "aws-eusc", "amazonaws.eu"),
+    ("", "aws", "amazonaws.com"),
+];
+
 /// The partition and URL suffix of a region.
 pub fn partition_of(region: &str) -> (&'static str, &'static str) {
-    const BY_PREFIX: [(&str, (&str, &str)); 7] = [
-        ("cn-", ("aws-cn", "amazonaws.com.cn")),
-        ("us-gov-", ("aws-us-gov", "amazonaws.com")),
-        ("us-iso-", ("aws-iso", "c2s.ic.gov")),
-        ("us-isob-", ("aws-iso-b", "sc2s.sgov.gov")),
-        ("eu-isoe-", ("aws-iso-e", "cloud.adc-e.uk")),
-        ("us-isof-", ("aws-iso-f", "csp.hci.ic.gov")),
-        ("eusc-", ("aws-eusc", "amazonaws.eu")),
-    ];
-    BY_PREFIX
-        .iter()
-        .find(|(prefix, _)| region.starts_with(prefix))
-        .map_or(("aws", "amazonaws.com"), |(_, partition)| *partition)
+    let [others @ .., standard] = PARTITIONS;
+    let (_, partition, suffix) = others.into_iter().find(|(prefix, ..)| region.starts_with(prefix)).unwrap_or(standard);
+    (partition, suffix)
 }
 
 pub fn is_list(declaration: &Node) -> bool {

@@ -3,7 +3,7 @@
 use super::Aws;
 use super::endpoint::Service;
 use super::imds::Need;
-use super::protocol::xml_text;
+use super::xml::xml_text;
 use crate::http::Result;
 
 pub(super) const VERSION: &str = "2011-01-01";

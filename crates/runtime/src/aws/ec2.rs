@@ -22,8 +22,9 @@ pub enum ConsoleCopy {
 pub async fn console_output(aws: &Aws, instance: &str, copy: ConsoleCopy) -> Result<String> {
     let mut parameters = vec![("InstanceId", instance)];
     parameters.extend((copy == ConsoleCopy::Latest).then_some(("Latest", "true")));
-    let result = aws.call_xml(Service::Ec2, "2016-11-15", "GetConsoleOutput", &parameters).await?;
-    let encoded: String = result.text_of("output").split_whitespace().collect();
+    let output =
+        aws.call_xml(Service::Ec2, "2016-11-15", "GetConsoleOutput", &parameters, |result| result.text_of("output"));
+    let encoded: String = output.await?.split_whitespace().collect();
     let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| unreadable(Service::Ec2))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -96,8 +96,7 @@ impl Activity {
 
 pub async fn stack_events(aws: &Aws, stack: &str, token: Option<String>) -> Result<Page<StackEvent>> {
     let parameters = with_token(&[("StackName", stack)], &token);
-    let result = aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "DescribeStackEvents", &parameters);
-    Ok(page(&result.await?, "StackEvents", |event| StackEvent {
+    let read = page("StackEvents", |event| StackEvent {
         stack_id: event.text_of("StackId"),
         stack_name: event.text_of("StackName"),
         resource: event.text_of("LogicalResourceId"),
@@ -106,7 +105,8 @@ pub async fn stack_events(aws: &Aws, stack: &str, token: Option<String>) -> Resu
         status: event.text_of("ResourceStatus"),
         reason: event.text_of("ResourceStatusReason"),
         time: event.time_of("Timestamp"),
-    }))
+    });
+    aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "DescribeStackEvents", &parameters, read).await
 }
 
 pub struct DeletedStack {
@@ -118,41 +118,45 @@ pub struct DeletedStack {
 /// Those of the last 90 days, in no documented order.
 pub async fn deleted_stacks(aws: &Aws, token: Option<String>) -> Result<Page<DeletedStack>> {
     let parameters = with_token(&[("StackStatusFilter.member.1", "DELETE_COMPLETE")], &token);
-    let result = aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "ListStacks", &parameters).await?;
-    Ok(page(&result, "StackSummaries", |stack| DeletedStack {
+    let read = page("StackSummaries", |stack| DeletedStack {
         name: stack.text_of("StackName"),
         id: stack.text_of("StackId"),
         created: stack.time_of("CreationTime"),
-    }))
+    });
+    aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "ListStacks", &parameters, read).await
 }
 
 /// Also for a group that a rollback has deleted.
 pub async fn activities(aws: &Aws, group: &str, token: Option<String>) -> Result<Page<Activity>> {
     let parameters = with_token(&[("AutoScalingGroupName", group), ("IncludeDeletedGroups", "true")], &token);
-    let result = aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeScalingActivities", &parameters);
-    Ok(page(&result.await?, "Activities", |activity| Activity {
+    let read = page("Activities", |activity| Activity {
         description: activity.text_of("Description"),
         cause: activity.text_of("Cause"),
         status: activity.text_of("StatusCode"),
         message: activity.text_of("StatusMessage"),
         time: activity.time_of("StartTime"),
-    }))
+    });
+    aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeScalingActivities", &parameters, read).await
 }
 
 /// The instances that a group has now. `None` if there is no such group.
 pub async fn members(aws: &Aws, group: &str) -> Result<Option<Vec<String>>> {
     let parameters = [("AutoScalingGroupNames.member.1", group)];
-    let result =
-        aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeAutoScalingGroups", &parameters).await?;
-    let group = result.members("AutoScalingGroups").next();
-    Ok(group.map(|group| group.members("Instances").map(|instance| instance.text_of("InstanceId")).collect()))
+    let read = |result: Element| {
+        let group = result.members("AutoScalingGroups").next()?;
+        Some(group.members("Instances").map(|instance| instance.text_of("InstanceId")).collect())
+    };
+    aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeAutoScalingGroups", &parameters, read).await
 }
 
 fn with_token<'a>(parameters: &[(&'a str, &'a str)], token: &'a Option<String>) -> Vec<(&'a str, &'a str)> {
     parameters.iter().copied().chain(token.as_deref().map(|token| ("NextToken", token))).collect()
 }
 
-fn page<T>(result: &Element, list: &str, read: impl Fn(&Element) -> T) -> Page<T> {
-    let next = Some(result.text_of("NextToken")).filter(|token| !token.is_empty());
-    Page { items: result.members(list).map(read).collect(), next }
+/// A reader for a page of the list with this name.
+fn page<T>(list: &str, item: fn(Element) -> T) -> impl FnOnce(Element) -> Page<T> {
+    move |result| {
+        let next = Some(result.text_of("NextToken")).filter(|token| !token.is_empty());
+        Page { items: result.members(list).map(item).collect(), next }
+    }
 }

@@ -29,7 +29,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 pub use credentials::{Keys, RoleWait};
 pub use signing::sign;
-pub use xml::Element;
+pub use xml::read_xml;
 
 use crate::http::{Client, Error, Proxies, Result, Route, Transport};
 use crate::log;

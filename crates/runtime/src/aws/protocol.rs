@@ -3,10 +3,9 @@
 use reqwest::header::{CONTENT_TYPE, DATE, HeaderValue};
 use reqwest::{Method, Request};
 use serde_json::Value;
-use xmlparser::{Token, Tokenizer};
 
 use super::endpoint::Service;
-use super::xml::{Element, unescape};
+use super::xml::{Element, read_xml, xml_text};
 use super::{Aws, Caller, RoleWait, clock, sign};
 use crate::http::{Cause, Error, Reply, Result};
 
@@ -58,16 +57,17 @@ impl Aws {
         Ok(self.send_signed(request, service, region, action).await?.text())
     }
 
-    /// The same, with the result as a tree.
-    pub(super) async fn call_xml(
+    /// The same, with what `read` makes of the result.
+    pub(super) async fn call_xml<T>(
         &self,
         service: Service,
         version: &str,
         action: &str,
         parameters: &[(&str, &str)],
-    ) -> Result<Element> {
-        let root = Element::parse(&self.call_query(service, version, action, parameters).await?);
-        root.filter(|root| root.name().starts_with(action)).map(Element::into_result).ok_or_else(|| unreadable(service))
+        read: impl FnOnce(Element) -> T,
+    ) -> Result<T> {
+        let xml = self.call_query(service, version, action, parameters).await?;
+        read_xml(&xml, |root| root.result_of(action).map(read)).ok_or_else(|| unreadable(service))
     }
 
     pub(super) fn naming_permission(&self, error: Error, permission: &str) -> Error {
@@ -136,19 +136,6 @@ pub fn refusal(status: u16, body: &[u8]) -> Error {
 /// A captive proxy or a broken connection can give a 200 that is not AWS's.
 pub fn unreadable(service: Service) -> Error {
     Error::new(Cause::Transient, format!("the answer from {} cannot be read", service.name()))
-}
-
-/// The text of the first element with this name.
-pub fn xml_text(xml: &str, element: &str) -> Option<String> {
-    let mut tokens = Tokenizer::from(xml).map_while(std::result::Result::ok);
-    tokens.find(|token| matches!(token, Token::ElementStart { local, .. } if local == element))?;
-    let Token::Text { text } = tokens.find(|token| {
-        !matches!(token, Token::Attribute { .. } | Token::ElementEnd { end: xmlparser::ElementEnd::Open, .. })
-    })?
-    else {
-        return None;
-    };
-    Some(unescape(&text))
 }
 
 #[cfg(test)]

@@ -1,95 +1,47 @@
-//! An answer in XML as a tree, for the calls that return lists.
+//! The lists and values in an answer in XML.
 
-use xmlparser::{ElementEnd, Token, Tokenizer};
+use roxmltree::{Document, Node};
 
-/// Far more than any answer has. Dropping a tree takes stack for each level.
-const GREATEST_DEPTH: usize = 32;
+#[derive(Debug, Clone, Copy)]
+pub struct Element<'a>(Node<'a, 'a>);
 
-#[derive(Debug, Default)]
-pub struct Element {
-    name: String,
-    text: String,
-    children: Vec<Element>,
+/// What `read` makes of the root element. `None` if the text is cut off, or is not XML.
+pub fn read_xml<T>(xml: &str, read: impl FnOnce(Element) -> Option<T>) -> Option<T> {
+    read(Element(Document::parse(xml).ok()?.root_element()))
 }
 
-impl Element {
-    /// The root element. `None` if the text is cut off, or is not XML.
-    pub fn parse(xml: &str) -> Option<Self> {
-        let mut open: Vec<Self> = Vec::new();
-        for token in Tokenizer::from(xml) {
-            match token.ok()? {
-                Token::ElementStart { .. } if open.len() == GREATEST_DEPTH => return None,
-                Token::ElementStart { local, .. } => open.push(Self { name: local.to_string(), ..Self::default() }),
-                Token::Text { text } => open.last_mut()?.text += &unescape(&text),
-                Token::Cdata { text, .. } => open.last_mut()?.text += &text,
-                Token::ElementEnd { end: ElementEnd::Close(..) | ElementEnd::Empty, .. } => {
-                    let closed = open.pop()?;
-                    let Some(parent) = open.last_mut() else { return Some(closed) };
-                    parent.children.push(closed);
-                }
-                _ => {}
-            }
-        }
-        None
-    }
+/// The text of the first element with this name, at any depth.
+pub fn xml_text(xml: &str, name: &str) -> Option<String> {
+    read_xml(xml, |root| root.0.descendants().find(|node| node.has_tag_name(name))?.text().map(str::to_owned))
+}
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub fn child(&self, name: &str) -> Option<&Self> {
-        self.children.iter().find(|child| child.name == name)
-    }
-
-    pub fn children(&self, name: &str) -> impl Iterator<Item = &Self> {
-        self.children.iter().filter(move |child| child.name == name)
+impl Element<'_> {
+    pub fn children(self, name: &str) -> impl Iterator<Item = Self> {
+        self.elements().filter(move |child| child.0.has_tag_name(name))
     }
 
     /// The items of the list with this name.
-    pub fn members(&self, list: &str) -> impl Iterator<Item = &Self> {
-        self.children(list).flat_map(|list| &list.children)
+    pub fn members(self, list: &str) -> impl Iterator<Item = Self> {
+        self.children(list).flat_map(Self::elements)
     }
 
     /// Empty if there is no such child.
-    pub fn text_of(&self, child: &str) -> String {
-        self.child(child).map(|child| child.text.clone()).unwrap_or_default()
+    pub fn text_of(self, child: &str) -> String {
+        self.children(child).next().and_then(|child| child.0.text()).unwrap_or_default().to_owned()
     }
 
-    pub fn time_of(&self, child: &str) -> jiff::Timestamp {
+    pub fn time_of(self, child: &str) -> jiff::Timestamp {
         self.text_of(child).parse().unwrap_or(jiff::Timestamp::UNIX_EPOCH)
     }
 
-    /// What a call in the query protocol returned, without its wrapper.
-    pub fn into_result(mut self) -> Self {
-        match self.children.iter().position(|child| child.name.ends_with("Result")) {
-            Some(index) => self.children.swap_remove(index),
-            None => self,
-        }
+    /// What a call in the query protocol returned, without its wrapper. `None` if it is not the answer to `action`.
+    pub fn result_of(self, action: &str) -> Option<Self> {
+        let wrapped = self.elements().find(|child| child.0.tag_name().name().ends_with("Result"));
+        self.0.tag_name().name().starts_with(action).then(|| wrapped.unwrap_or(self))
     }
-}
 
-pub fn unescape(text: &str) -> String {
-    let mut pieces = text.split('&');
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |mut plain, piece| {
-        let (character, rest) =
-            piece.split_once(';').and_then(|(name, rest)| Some((entity(name)?, rest))).unwrap_or(('&', piece));
-        plain.push(character);
-        plain + rest
-    })
-}
-
-fn entity(name: &str) -> Option<char> {
-    match name {
-        "lt" => Some('<'),
-        "gt" => Some('>'),
-        "amp" => Some('&'),
-        "quot" => Some('"'),
-        "apos" => Some('\''),
-        _ => char::from_u32(match name.strip_prefix("#x") {
-            Some(digits) => u32::from_str_radix(digits, 16).ok()?,
-            None => name.strip_prefix('#')?.parse().ok()?,
-        }),
+    fn elements(self) -> impl Iterator<Item = Self> {
+        self.0.children().filter(Node::is_element).map(Self)
     }
 }
 
@@ -99,9 +51,20 @@ mod tests {
 
     #[test]
     fn lists_and_entities_are_read_and_a_cut_answer_is_refused() {
-        let xml = "<?xml version='1.0'?>\n<R xmlns='x'><AResult><L><member><T>a&#xA;&amp;lt;&#39;</T></member><member/></L></AResult></R>";
-        let result = Element::parse(xml).unwrap().into_result();
-        assert_eq!(result.members("L").map(|member| member.text_of("T")).collect::<Vec<_>>(), ["a\n&lt;'", ""]);
-        assert!(Element::parse(&xml[..xml.len() - 4]).is_none());
+        let xml = "<?xml version='1.0'?>\n<AR xmlns='x'><AResult><L> <member><T>a&#xA;&amp;lt;&#39;</T></member><member/></L></AResult></AR>";
+        let texts = |xml, action| {
+            read_xml(xml, |root| {
+                Some(Vec::from_iter(root.result_of(action)?.members("L").map(|item| item.text_of("T"))))
+            })
+        };
+        assert_eq!(texts(xml, "A").unwrap(), ["a\n&lt;'", ""]);
+        assert_eq!(xml_text(xml, "T").unwrap(), "a\n&lt;'");
+        assert!(texts(&xml[..xml.len() - 5], "A").is_none() && texts(xml, "B").is_none());
+    }
+
+    #[test]
+    fn deep_nesting_takes_no_stack() {
+        let xml = format!("{}<b>c</b>{}", "<a>".repeat(100_000), "</a>".repeat(100_000));
+        assert_eq!(xml_text(&xml, "b").unwrap(), "c");
     }
 }

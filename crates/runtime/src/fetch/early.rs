@@ -26,8 +26,17 @@ const LONG: u64 = 256 << 10;
 /// The others read one chunk in this time, so that the server does not close their connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
-static CONNECTIONS: Semaphore = Semaphore::const_new(24);
-static LONG_TRANSFERS: Semaphore = Semaphore::const_new(8);
+/// How many early downloads may be under way at once.
+pub(super) struct Slots {
+    connections: Semaphore,
+    long_transfers: Semaphore,
+}
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self { connections: Semaphore::new(24), long_transfers: Semaphore::new(8) }
+    }
+}
 
 /// Its sender is dropped when the step's turn has come.
 type Turn = watch::Receiver<()>;
@@ -63,7 +72,7 @@ async fn read_ahead(
 ) -> Result<Option<Started>> {
     let _connection = tokio::select! {
         biased;
-        permit = CONNECTIONS.acquire() => permit,
+        permit = fetcher.slots.connections.acquire() => permit,
         _ = turn.changed() => return Ok(None),
     };
     let may_start = !matches!(download.location, Location::Web(_)) || has_room(0);
@@ -73,11 +82,11 @@ async fn read_ahead(
             server.stop_sharing();
         }
     })?;
-    spool(body, &server, turn).await
+    spool(body, &server, &fetcher.slots, turn).await
 }
 
 /// `None` if it cannot be finished ahead of its turn, and the current step needs its connection.
-async fn spool(body: Body, server: &Server, mut turn: Turn) -> Result<Option<Started>> {
+async fn spool(body: Body, server: &Server, slots: &Slots, mut turn: Turn) -> Result<Option<Started>> {
     let is_long = body.length.is_none_or(|length| length > LONG);
     // The step makes a second copy.
     let fits = !is_long || has_room(2 * u128::from(body.length.unwrap_or(0)));
@@ -88,7 +97,7 @@ async fn spool(body: Body, server: &Server, mut turn: Turn) -> Result<Option<Sta
             tokio::select! {
                 biased;
                 _ = turn.changed() => break,
-                permit = LONG_TRANSFERS.acquire(), if fits => long_turn = permit.ok(),
+                permit = slots.long_transfers.acquire(), if fits => long_turn = permit.ok(),
                 () = server.is_needed(), if !fits => return Ok(None),
                 () = tokio::time::sleep(KEEP_ALIVE) => {}
             }

@@ -17,6 +17,7 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 
 pub use early::Early;
 pub use range::parse_content_range;
@@ -28,6 +29,7 @@ use crate::http::{self, Backoff, Cause, RetryLimit};
 use crate::log;
 use body::{Body, Encoding, Started, Stream};
 use cfn_boot_template::model::{Authentication, Download, Location};
+use early::Slots;
 use parts::Connections;
 use progress::Progress;
 use server::{Server, Servers};
@@ -38,14 +40,25 @@ pub struct Fetcher {
     authentication: Arc<[Authentication]>,
     stores: Arc<SecretStores>,
     servers: Arc<Servers>,
+    slots: Arc<Slots>,
+    /// One download at a time is read in parts, which bounds the memory. The others use one connection meanwhile.
+    window: Arc<Semaphore>,
     /// The values of the key `secrets` so far.
     named: Arc<Mutex<HashMap<Location, Vec<u8>>>>,
 }
 
 impl Fetcher {
     pub fn new(aws: Arc<Aws>, authentication: &[Authentication]) -> Self {
-        let (stores, servers, named) = Default::default();
-        Self { aws, authentication: authentication.into(), stores, servers, named }
+        let (stores, servers, slots, named) = Default::default();
+        Self {
+            aws,
+            authentication: authentication.into(),
+            stores,
+            servers,
+            slots,
+            window: Semaphore::new(1).into(),
+            named,
+        }
     }
 
     fn server_of(&self, download: &Download) -> Arc<Server> {

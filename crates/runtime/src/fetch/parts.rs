@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING};
-use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::range::{RangeReader, Version};
@@ -36,9 +36,6 @@ const MOST_FAILURES: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A server closes a connection that is not read, so the first one reads a byte for so many that the parts bring.
 const PLAIN_SLOWER_BY: u64 = 64;
-
-/// One download at a time has the window, which bounds the memory. The others use one connection until it is free.
-static WINDOW: Semaphore = Semaphore::const_new(1);
 
 /// Whether a download may take the window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,7 +74,7 @@ struct Window {
     spare_buffers: Vec<Vec<u8>>,
     /// Rises with each throttled request, and falls with each part that arrives at its first try.
     throttled: u32,
-    _permit: SemaphorePermit<'static>,
+    _permit: OwnedSemaphorePermit,
 }
 
 struct Part {
@@ -104,7 +101,7 @@ impl Parts {
         if connections == Connections::Several
             && matches!(self.ranges, Ranges::NotStarted)
             && self.length - self.position > LARGE
-            && let Ok(permit) = WINDOW.try_acquire()
+            && let Ok(permit) = self.plain.version().fetcher.window.clone().try_acquire_owned()
         {
             let window = Window::open(self.plain.version().for_parts(), self.position + PART..self.length, permit);
             self.ranges = Ranges::Running(window.into());
@@ -159,7 +156,7 @@ impl Parts {
 }
 
 impl Window {
-    fn open(version: Version, range: Range<u64>, permit: SemaphorePermit<'static>) -> Self {
+    fn open(version: Version, range: Range<u64>, permit: OwnedSemaphorePermit) -> Self {
         let mut window = Self {
             version,
             began_at: range.start,

@@ -16,7 +16,7 @@ use cfn_boot_template::model::{Download, Location};
 /// A file as the first answer described it. Ranges of it can be requested separately, and fit together.
 #[derive(Clone)]
 pub struct Version {
-    fetcher: Fetcher,
+    pub fetcher: Fetcher,
     download: Download,
     etag: HeaderValue,
     encoding: Option<HeaderValue>,

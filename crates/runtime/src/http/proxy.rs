@@ -1,9 +1,9 @@
 //! Which proxy a request goes through, and whether that proxy speaks TLS.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Serialize};
@@ -51,22 +51,10 @@ fn parse(address: &str) -> Option<Url> {
 
 /// An entry of `no_proxy` is `*`, a domain, an address or a CIDR block.
 fn is_exempt(url: &Url, no_proxy: &str) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    no_proxy.split(',').map(str::trim).any(|entry| match host.parse() {
-        _ if entry == "*" => true,
-        Ok(address) => is_in_block(address, entry).unwrap_or(false),
-        Err(_) => format!(".{host}").ends_with(&format!(".{}", entry.trim_start_matches('.').to_lowercase())),
-    })
-}
-
-fn is_in_block(address: IpAddr, block: &str) -> Option<bool> {
-    let (start, prefix) = block.split_once('/').unwrap_or((block, "128"));
-    let same_bits = match (address, start.parse().ok()?) {
-        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-        _ => return None,
-    };
-    Some(start.parse() == Ok(address) || same_bits >= prefix.parse().ok()?)
+    // For curl and AWS's tools `*` covers addresses too. For the matcher it covers only names.
+    let no_proxy = if no_proxy.trim() == "*" { "*,0.0.0.0/0,::/0" } else { no_proxy };
+    let matcher = Matcher::builder().all("any-proxy").no(no_proxy).build();
+    url.origin().ascii_serialization().parse().is_ok_and(|origin| matcher.intercept(&origin).is_none())
 }
 
 /// AWS's manual writes an ordinary proxy as `https://HOST:PORT`, so that scheme does not prove that the proxy speaks

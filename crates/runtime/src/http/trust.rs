@@ -26,9 +26,8 @@ const OVERRIDE_BUNDLE: &str = "/etc/cfn/ca-override.pem";
 pub const BUNDLE_VARIABLES: [&str; 5] =
     ["AWS_CA_BUNDLE", "CA_OVERRIDE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
+/// One for all clients, so that after `preload` none of them reads from a disk that may hang by then.
 static LOADED: Mutex<Option<Arc<Verifier>>> = Mutex::new(None);
-/// The last chain that passed, with the name and the second. Connections that open together bring the same one.
-static VERIFIED: Mutex<Option<(Vec<CertificateDer>, ServerName, UnixTime)>> = Mutex::new(None);
 
 pub fn config() -> Result<ClientConfig, rustls::Error> {
     let provider = provider();
@@ -56,6 +55,8 @@ struct Verifier {
     chains: Arc<WebPkiServerVerifier>,
     /// A server may present one of these as its own.
     certificates: Vec<CertificateDer<'static>>,
+    /// The last chain that passed, with the name and the second. Connections that open together bring the same one.
+    passed: Mutex<Option<(Vec<CertificateDer<'static>>, ServerName<'static>, UnixTime)>>,
 }
 
 fn verifier() -> Result<Arc<Verifier>, rustls::Error> {
@@ -66,7 +67,7 @@ fn verifier() -> Result<Arc<Verifier>, rustls::Error> {
     let Trusted { roots, certificates } = trusted(Path::new("/"), |variable| std::env::var_os(variable));
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
     let chains = chains.map_err(|error| rustls::Error::General(error.to_string()))?;
-    Ok(loaded.insert(Arc::new(Verifier { chains, certificates })).clone())
+    Ok(loaded.insert(Arc::new(Verifier { chains, certificates, passed: Mutex::default() })).clone())
 }
 
 /// `root` is the root of the file system.
@@ -117,25 +118,25 @@ impl ServerCertVerifier for SystemRoots {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let chain = [certificate].into_iter().chain(intermediates).map(|each| each.clone().into_owned()).collect();
         let question = Some((chain, name.to_owned(), now));
-        if *threads::lock(&VERIFIED) == question {
-            return Ok(ServerCertVerified::assertion());
-        }
         let verify = || {
             let verifier = verifier()?;
-            match verifier.chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            if *threads::lock(&verifier.passed) == question {
+                return Ok(ServerCertVerified::assertion());
+            }
+            let verified = match verifier.chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
                 Err(_) if verifier.certificates.iter().any(|trusted| trusted.as_ref() == certificate.as_ref()) => {
                     check_name_and_dates(certificate, name, now).map(|()| ServerCertVerified::assertion())
                 }
                 // rustls would complain that it is marked as a CA, which is not what has to be fixed.
                 Err(_) if is_self_issued(certificate) => Err(CertificateError::UnknownIssuer.into()),
                 result => result,
-            }
+            };
+            verified.inspect(|_| threads::lock(&verifier.passed).clone_from(&question))
         };
-        let verified = verify().or_else(|_| {
+        verify().or_else(|_| {
             *threads::lock(&LOADED) = None;
             verify()
-        });
-        verified.inspect(|_| *threads::lock(&VERIFIED) = question)
+        })
     }
 
     fn verify_tls12_signature(

@@ -1,18 +1,16 @@
 //! A progress bar on the last line of a terminal.
 
 use std::io::{self, IsTerminal};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::target::Target;
-use super::{flush, one_line, to_stream};
+use super::{STATE, flush, one_line, to_stream};
+use crate::threads::lock;
 
 const WIDTH: usize = 24;
 const ERASE_LINE: &str = "\r\x1b[K";
 /// A line that wrapped could not be erased, so a narrow terminal is told to cut it off.
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
-
-static IS_DRAWN: AtomicBool = AtomicBool::new(false);
 
 /// It is erased when it is dropped.
 #[derive(Default)]
@@ -28,7 +26,7 @@ impl Bar {
         if Self::is_possible() {
             let filled = fraction.map(|fraction| "#".repeat((fraction.min(1.0) * WIDTH as f64) as usize));
             let bar = filled.map(|filled| format!("[{filled:-<WIDTH$}] ")).unwrap_or_default();
-            IS_DRAWN.store(true, Ordering::Relaxed);
+            lock(&STATE).has_bar = true;
             to_stream(Target::Stderr, format!("{ERASE_LINE}{WRAP_OFF}  {bar}{}{WRAP_ON}", one_line(text)).into_bytes());
         }
     }
@@ -36,7 +34,7 @@ impl Bar {
 
 impl Drop for Bar {
     fn drop(&mut self) {
-        if IS_DRAWN.load(Ordering::Relaxed) {
+        if lock(&STATE).has_bar {
             to_stream(Target::Stderr, eraser().into());
             flush();
         }
@@ -45,5 +43,5 @@ impl Drop for Bar {
 
 /// What has to come before a line, so that it takes the place of the bar.
 pub(super) fn eraser() -> &'static str {
-    if IS_DRAWN.swap(false, Ordering::Relaxed) { ERASE_LINE } else { "" }
+    if std::mem::take(&mut lock(&STATE).has_bar) { ERASE_LINE } else { "" }
 }

@@ -53,7 +53,7 @@ impl LogFile {
     }
 
     fn send(&self, bytes: Vec<u8>, kind: Kind) {
-        super::tap::copy(&bytes);
+        super::to_tap(&bytes);
         sink::send(&Target::File(self.0.clone()), Message { bytes, kind });
     }
 }

@@ -1,10 +1,9 @@
 //! Logs every 30 s what is still running.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::{console, format_duration, notice};
+use super::{Receiver, console, format_duration, notice};
 use crate::threads::{self, lock};
 
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -12,9 +11,15 @@ const INTERVAL: Duration = Duration::from_secs(30);
 const FREQUENT_CONSOLE_LINES: u32 = 20;
 const RARE_INTERVAL: Duration = Duration::from_mins(5);
 
-static HAS_CONSOLE: AtomicBool = AtomicBool::new(false);
-static CURRENT: Mutex<Option<Activity>> = Mutex::new(None);
-static LISTENER: OnceLock<Box<dyn Fn(String) + Send + Sync>> = OnceLock::new();
+static PULSE: Mutex<Pulse> = Mutex::new(Pulse { current: None, has_thread: false, has_console: false, listener: None });
+
+/// What the heartbeat's thread shares with the rest of the process.
+struct Pulse {
+    current: Option<Activity>,
+    has_thread: bool,
+    has_console: bool,
+    listener: Option<Receiver>,
+}
 
 struct Activity {
     what: String,
@@ -31,37 +36,38 @@ impl Heartbeat {
     pub const WAITING: &str = "waiting: ";
 
     pub fn start(what: impl Into<String>) -> Self {
-        static THREAD: Once = Once::new();
-        let now = Instant::now();
-        *lock(&CURRENT) = Some(Activity { what: what.into(), waiting_for: None, since: now, due: now + INTERVAL });
-        THREAD.call_once(|| _ = threads::spawn(beat));
+        let (now, mut pulse) = (Instant::now(), lock(&PULSE));
+        pulse.current = Some(Activity { what: what.into(), waiting_for: None, since: now, due: now + INTERVAL });
+        if !std::mem::replace(&mut pulse.has_thread, true) {
+            _ = threads::spawn(beat);
+        }
         Self(())
     }
 
     /// From now on the console is told too. The stack's own timeout ends an instance without a warning.
     pub fn copy_to_console() {
-        HAS_CONSOLE.store(true, Ordering::Relaxed);
+        lock(&PULSE).has_console = true;
     }
 
     /// From now on `listener` is told each `waiting_for`, masked.
     pub fn listen(listener: impl Fn(String) + Send + Sync + 'static) {
-        _ = LISTENER.set(Box::new(listener));
+        lock(&PULSE).listener = Some(Arc::new(listener));
     }
 }
 
 impl Drop for Heartbeat {
     fn drop(&mut self) {
-        *lock(&CURRENT) = None;
+        lock(&PULSE).current = None;
     }
 }
 
 /// Adds what the activity is waiting for to the next message.
 pub fn waiting_for(what: impl Into<String>) {
-    let what = what.into();
-    if let Some(listener) = LISTENER.get() {
+    let (what, listener) = (what.into(), lock(&PULSE).listener.clone());
+    if let Some(listener) = listener {
         listener(super::one_line(&super::masked(&what)));
     }
-    if let Some(activity) = &mut *lock(&CURRENT) {
+    if let Some(activity) = &mut lock(&PULSE).current {
         activity.waiting_for = Some(what);
     }
 }
@@ -78,10 +84,10 @@ impl Activity {
 fn beat() {
     let (mut console_due, mut console_lines) = (Instant::now() + INTERVAL, 0);
     loop {
-        let due = lock(&CURRENT).as_ref().map_or(Instant::now() + INTERVAL, |activity| activity.due);
+        let due = lock(&PULSE).current.as_ref().map_or(Instant::now() + INTERVAL, |activity| activity.due);
         std::thread::sleep(due.min(console_due).saturating_duration_since(Instant::now()));
         let now = Instant::now();
-        let message = lock(&CURRENT).as_mut().filter(|activity| activity.due <= now).map(|activity| {
+        let message = lock(&PULSE).current.as_mut().filter(|activity| activity.due <= now).map(|activity| {
             activity.due = now + INTERVAL;
             activity.describe()
         });
@@ -89,8 +95,8 @@ fn beat() {
         if console_due <= now {
             console_lines += 1;
             console_due = now + if console_lines < FREQUENT_CONSOLE_LINES { INTERVAL } else { RARE_INTERVAL };
-            let message =
-                lock(&CURRENT).as_ref().filter(|_| HAS_CONSOLE.load(Ordering::Relaxed)).map(Activity::describe);
+            let has_console = lock(&PULSE).has_console;
+            let message = lock(&PULSE).current.as_ref().filter(|_| has_console).map(Activity::describe);
             message
                 .into_iter()
                 .for_each(|message| console(&format!("{}{}", Heartbeat::WAITING, message.replace('\n', " "))));

@@ -1,25 +1,65 @@
-//! Entries in journald's native protocol, one to a datagram.
+//! Entries for journald, which tracing-journald sends. Its socket blocks, so only the log's writer thread calls it.
+
+use std::path::Path;
+
+use tracing::{Dispatch, Event};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::Registry;
 
 use super::Level;
 
-pub const SOCKET: &str = "/run/systemd/journal/socket";
-/// Keeps an entry within the usual limit for a datagram.
-const LONGEST_VALUE: usize = 32 << 10;
+const SOCKET: &str = "/run/systemd/journal/socket";
 
-pub fn entry(level: Level, message: &str, fields: &[(&str, &str)]) -> Vec<u8> {
-    let priority = match level {
-        Level::Error => "3",
-        Level::Warning => "4",
-        Level::Info => "5",
-        Level::Debug => "6",
-    };
-    let mut entry = Vec::new();
-    for (name, value) in
-        [("PRIORITY", priority), ("SYSLOG_IDENTIFIER", "cfn-boot"), ("MESSAGE", message)].iter().chain(fields)
-    {
-        // With its length in front, a value cannot forge another field.
-        let value = &value[..value.floor_char_boundary(LONGEST_VALUE)];
-        entry.extend([name.as_bytes(), b"\n", &(value.len() as u64).to_le_bytes(), value.as_bytes(), b"\n"].concat());
+/// The subscriber for entries. It is never the global one: the events of libraries are not masked.
+#[derive(Clone)]
+pub struct Journald(Dispatch);
+
+/// What an entry has besides its message.
+pub enum Fields {
+    Level(Level),
+    Step { config: String, section: String, step: String, result: String, seconds: f64 },
+    Outcome { outcome: String, exit_code: u8 },
+}
+
+impl Journald {
+    /// `None` on a machine without journald. It takes a lock of `tracing` that no fork may inherit, so it is not left to
+    /// the writer thread.
+    pub fn detect() -> Option<Self> {
+        Path::new(SOCKET).exists().then(|| Self(Registry::default().with(Connector).with(LevelFilter::INFO).into()))
     }
-    entry
+
+    /// This can block.
+    pub fn send(&self, message: &str, fields: &Fields) {
+        tracing::dispatcher::with_default(&self.0, || match fields {
+            Fields::Level(Level::Error) => tracing::error!(message),
+            Fields::Level(Level::Warning) => tracing::warn!(message),
+            Fields::Level(Level::Info | Level::Debug) => tracing::info!(message),
+            Fields::Step { config, section, step, result, seconds } => {
+                tracing::info!(
+                    message,
+                    cfn.config = config,
+                    cfn.section = section,
+                    cfn.step = step,
+                    cfn.result = result,
+                    cfn.seconds = seconds
+                );
+            }
+            Fields::Outcome { outcome, exit_code } => {
+                tracing::info!(message, cfn.outcome = outcome, cfn.exit_code = exit_code)
+            }
+        });
+    }
+}
+
+/// Makes tracing-journald's layer for each entry. Making it writes to the socket, which can block too, and a step may
+/// restart journald.
+struct Connector;
+
+impl Layer<Registry> for Connector {
+    fn on_event(&self, event: &Event, context: Context<Registry>) {
+        if let Ok(layer) = tracing_journald::layer() {
+            layer.with_field_prefix(None).with_syslog_identifier("cfn-boot".to_owned()).on_event(event, context);
+        }
+    }
 }

@@ -9,14 +9,11 @@ mod journald;
 mod masks;
 mod rolling;
 mod sink;
-mod tap;
 mod target;
 mod time;
 
 use std::fmt::Display;
-use std::path::Path;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use bar::Bar;
@@ -25,20 +22,38 @@ pub use excerpt::{ErrorLines, LAST_LINES, excerpt};
 pub use file::LogFile;
 pub use heartbeat::{Heartbeat, waiting_for};
 pub use masks::*;
-pub use tap::tap;
 
 use crate::failure::Failure;
 use crate::layout::Layout;
 use crate::threads::lock;
+use journald::{Fields, Journald};
 use target::{Kind, Message, Target, Writer};
 
 pub const INIT_LOG: &str = "cfn-init.log";
 pub const COMMAND_LOG: &str = "cfn-init-cmd.log";
 
-static FILE: Mutex<Option<LogFile>> = Mutex::new(None);
-static VERBOSE: AtomicBool = AtomicBool::new(false);
-static HAS_JOURNALD: AtomicBool = AtomicBool::new(false);
-static WAITS_FOR_READERS: AtomicBool = AtomicBool::new(false);
+static STATE: Mutex<State> = Mutex::new(State {
+    file: None,
+    is_verbose: false,
+    journald: None,
+    tap: None,
+    waits_for_readers: false,
+    has_bar: false,
+});
+
+/// Where this process logs. It is never locked during a write.
+struct State {
+    file: Option<LogFile>,
+    is_verbose: bool,
+    journald: Option<Journald>,
+    tap: Option<Receiver>,
+    waits_for_readers: bool,
+    /// Whether a progress bar is on the last line of stderr.
+    has_bar: bool,
+}
+
+/// It gets masked text, and must not log.
+type Receiver = Arc<dyn Fn(String) + Send + Sync>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -49,14 +64,23 @@ pub enum Level {
 }
 
 pub fn start(layout: &Layout, name: &str, verbose: bool) {
-    *lock(&FILE) = Some(LogFile::new(layout, name, 0o644));
-    VERBOSE.store(verbose, Ordering::Relaxed);
-    HAS_JOURNALD.store(*layout == Layout::System && Path::new(journald::SOCKET).exists(), Ordering::Relaxed);
+    let file = LogFile::new(layout, name, 0o644);
+    let mut state = lock(&STATE);
+    (state.file, state.is_verbose) = (Some(file), verbose);
+    if *layout == Layout::System && state.journald.is_none() {
+        state.journald = Journald::detect();
+    }
+}
+
+/// From now on `receiver`, instead of any earlier one, gets a masked copy of what this process writes to its log files.
+/// It must not log. The files themselves must not leave the machine: other programs write unmasked text to them.
+pub fn tap(receiver: impl Fn(String) + Send + Sync + 'static) {
+    lock(&STATE).tap = Some(Arc::new(receiver));
 }
 
 /// For a command that signals nobody: from now on stdout and stderr wait for their reader, such as `less`, without a limit.
 pub fn wait_for_readers() {
-    if !WAITS_FOR_READERS.swap(true, Ordering::Relaxed) {
+    if !std::mem::replace(&mut lock(&STATE).waits_for_readers, true) {
         sink::drain();
     }
 }
@@ -67,7 +91,7 @@ pub fn flush() {
 }
 
 pub fn debug(message: impl Display) {
-    if VERBOSE.load(Ordering::Relaxed) {
+    if lock(&STATE).is_verbose {
         record(Level::Debug, &message.to_string());
     }
 }
@@ -93,21 +117,21 @@ pub fn error(message: impl Display) {
 /// A finished step: `line` for stderr, and its parts as fields for journald.
 pub fn step(line: &str, [config, section, step, result]: [&str; 4], seconds: f64) {
     let line = fit_to_show(line);
-    let fields = [
-        ("CFN_CONFIG", config),
-        ("CFN_SECTION", section),
-        ("CFN_STEP", &masked(step)),
-        ("CFN_RESULT", result),
-        ("CFN_SECONDS", &format!("{seconds:?}")),
-    ];
-    to_journald(Level::Info, line.trim_start(), &fields);
+    let fields = Fields::Step {
+        config: config.into(),
+        section: section.into(),
+        step: masked(step),
+        result: result.into(),
+        seconds,
+    };
+    to_journald(line.trim_start(), fields);
     to_stderr(&line);
 }
 
 /// The end of a run, with fields for journald.
 pub fn outcome(line: &str, outcome: &str, exit_code: u8) {
     record(Level::Info, line);
-    to_journald(Level::Info, line, &[("CFN_OUTCOME", outcome), ("CFN_EXIT_CODE", &exit_code.to_string())]);
+    to_journald(line, Fields::Outcome { outcome: outcome.into(), exit_code });
     to_stderr(line);
     flush();
 }
@@ -121,7 +145,7 @@ pub fn say(message: impl Display) {
 /// For stdout. A reader that has gone away, such as `head`, is no error.
 pub fn print(text: impl AsRef<[u8]>) {
     // A command that keeps no log is a query, and this is its result.
-    if lock(&FILE).is_none() {
+    if lock(&STATE).file.is_none() {
         wait_for_readers();
     }
     to_stream(Target::Stdout, text.as_ref().to_vec());
@@ -138,22 +162,26 @@ pub fn console(message: &str) {
 fn announce(level: Level, prefix: &str, message: &str) {
     let message = fit_to_show(message);
     message.lines().for_each(|line| record(level, line));
-    to_journald(level, &message, &[]);
+    to_journald(&message, Fields::Level(level));
     to_stderr(&format!("{prefix}{message}"));
     flush();
 }
 
 fn record(level: Level, message: &str) {
-    let file = lock(&FILE).clone();
+    let file = lock(&STATE).file.clone();
     if let Some(file) = file {
         file.line("", level, message);
     }
 }
 
-fn to_journald(level: Level, message: &str, fields: &[(&str, &str)]) {
-    if HAS_JOURNALD.load(Ordering::Relaxed) {
-        sink::send(&Target::Journald, Message { bytes: journald::entry(level, message, fields), kind: Kind::Line });
-    }
+fn to_journald(message: &str, fields: Fields) {
+    let Some(journald) = lock(&STATE).journald.clone() else { return };
+    sink::send(&Target::Journald, Message { bytes: message.into(), kind: Kind::Entry(journald, fields.into()) });
+}
+
+fn to_tap(bytes: &[u8]) {
+    let Some(receiver) = lock(&STATE).tap.clone().filter(|_| !bytes.is_empty()) else { return };
+    receiver(without_colours(&String::from_utf8_lossy(bytes)));
 }
 
 fn to_stderr(text: &str) {
@@ -162,7 +190,7 @@ fn to_stderr(text: &str) {
 
 fn to_stream(stream: Target, bytes: Vec<u8>) {
     let message = Message { bytes, kind: Kind::Line };
-    if WAITS_FOR_READERS.load(Ordering::Relaxed) {
+    if lock(&STATE).waits_for_readers {
         Writer::new(stream).write(vec![message], &drop);
     } else {
         sink::send(&stream, message);

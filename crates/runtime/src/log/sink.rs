@@ -7,7 +7,7 @@
 //! fork is still safe: the thread takes no lock but its queue's, and a child makes new queues.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -24,9 +24,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// costs more than a small step does.
 const GATHERING: Duration = Duration::from_millis(5);
 
-static QUEUES: Mutex<Vec<Arc<Queue>>> = Mutex::new(Vec::new());
+static QUEUES: Mutex<Queues> = Mutex::new(Queues { all: Vec::new(), has_hooks: false });
 /// Set in the child of a fork, which has its parent's queues but not their threads.
 static ARE_INHERITED: AtomicBool = AtomicBool::new(false);
+
+struct Queues {
+    all: Vec<Arc<Queue>>,
+    /// Whether the handlers for an exit and a fork are installed.
+    has_hooks: bool,
+}
 
 struct Queue {
     target: Target,
@@ -66,7 +72,7 @@ pub fn send(target: &Target, message: Message) {
 
 /// Waits until all that was sent is written, or is `limit` old.
 pub fn flush(limit: Duration) {
-    let all = queues().clone();
+    let all = queues().all.clone();
     all.iter().for_each(|queue| drop(queue.flush(limit)));
 }
 
@@ -77,25 +83,26 @@ pub fn flush_one(target: &Target, limit: Duration) {
 
 /// Waits until all that was sent is written, for as long as the targets make progress.
 pub fn drain() {
-    let (all, latest) = (queues().clone(), Instant::now() + LONGEST_WAIT);
+    let (all, latest) = (queues().all.clone(), Instant::now() + LONGEST_WAIT);
     for queue in all {
         drop(queue.wait(|state| state.oldest().map(|_| queue.stalls_at(state).min(latest))));
     }
 }
 
-fn queues() -> MutexGuard<'static, Vec<Arc<Queue>>> {
+fn queues() -> MutexGuard<'static, Queues> {
     let mut queues = lock(&QUEUES);
     if ARE_INHERITED.swap(false, Ordering::Relaxed) {
-        std::mem::forget(std::mem::take(&mut *queues));
+        std::mem::forget(std::mem::take(&mut queues.all));
     }
     queues
 }
 
 fn queue_for(target: &Target) -> Arc<Queue> {
-    static HOOKS: Once = Once::new();
-    HOOKS.call_once(install_hooks);
     let mut queues = queues();
-    if let Some(queue) = queues.iter().find(|queue| queue.target == *target) {
+    if !std::mem::replace(&mut queues.has_hooks, true) {
+        install_hooks();
+    }
+    if let Some(queue) = queues.all.iter().find(|queue| queue.target == *target) {
         return queue.clone();
     }
     let state = State {
@@ -116,7 +123,7 @@ fn queue_for(target: &Target) -> Arc<Queue> {
         changed: Condvar::new(),
         has_work: Condvar::new(),
     });
-    queues.push(queue.clone());
+    queues.all.push(queue.clone());
     queue
 }
 

@@ -4,13 +4,12 @@ use std::fs::OpenOptions;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::journald;
+use super::journald::{Fields, Journald};
 use super::rolling::RollingFile;
 
 /// Small enough to show the progress of a slow reader.
@@ -32,12 +31,13 @@ pub struct Message {
     pub kind: Kind,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Line,
     /// From a step that is running. It does not create a missing log file: the step may be moving /var/log, and
     /// would fail on a directory that is no longer empty.
     StepOutput,
+    /// For journald.
+    Entry(Journald, Box<Fields>),
 }
 
 impl Target {
@@ -64,10 +64,12 @@ impl Writer {
         Self { target, held: Vec::new(), poll_timeout: PollTimeout::NONE }
     }
 
-    /// The best that a process can do when it cannot start a thread.
+    /// The best that a process can do when it cannot start a thread. journald gets nothing, since its socket always blocks.
     pub fn write_if_ready(mut self, message: Message) {
         self.poll_timeout = PollTimeout::ZERO;
-        self.write(vec![message], &drop);
+        if self.target != Target::Journald {
+            self.write(vec![message], &drop);
+        }
     }
 
     /// `progress` is told how many more bytes are done. Errors are ignored.
@@ -79,11 +81,18 @@ impl Writer {
                 let console = OpenOptions::new().append(true).custom_flags(nix::libc::O_NOCTTY).open("/dev/console");
                 _ = console.map(|console| self.write_stream(console.as_fd(), &messages, progress));
             }
-            Target::Journald => _ = self.write_datagrams(&messages, progress),
+            Target::Journald => {
+                for Message { bytes, kind } in &messages {
+                    if let Kind::Entry(journald, fields) = kind {
+                        journald.send(&String::from_utf8_lossy(bytes), fields);
+                    }
+                    progress(bytes.len());
+                }
+            }
             Target::File(file) => {
                 messages.iter().for_each(|message| self.held.extend_from_slice(&message.bytes));
                 let is_full = self.held.len() > MOST_HELD;
-                let may_create = is_full || messages.iter().any(|message| message.kind == Kind::Line);
+                let may_create = is_full || messages.iter().any(|message| matches!(message.kind, Kind::Line));
                 let is_missing =
                     file.append(&self.held, may_create).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
                 if is_full || !is_missing {
@@ -112,16 +121,6 @@ impl Writer {
                     Err(error) => return Err(error),
                 }
             }
-        }
-        Ok(())
-    }
-
-    fn write_datagrams(&self, messages: &[Message], progress: &dyn Fn(usize)) -> io::Result<()> {
-        let socket = UnixDatagram::unbound()?;
-        socket.set_nonblocking(self.poll_timeout.is_some())?;
-        for message in messages {
-            _ = socket.send_to(&message.bytes, journald::SOCKET);
-            progress(message.bytes.len());
         }
         Ok(())
     }

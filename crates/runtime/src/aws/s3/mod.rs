@@ -10,8 +10,8 @@ pub use object::Object;
 
 use super::endpoint::{Service, is_region};
 use super::history::Page;
-use super::protocol::{query_string, refusal, unreadable, xml_text};
-use super::xml::Element;
+use super::protocol::{query_string, refusal, unreadable};
+use super::xml::{read_xml, xml_text};
 use super::{Aws, RoleWait, clock, sign};
 use crate::http::{Error, Reply, Response, Result};
 
@@ -133,9 +133,11 @@ pub async fn list(aws: &Aws, bucket: &str, prefix: &str, token: Option<String>) 
     let mut root = Object::named(aws, bucket, "").await?;
     root.url.set_query(Some(&query_string(parameters.iter()).replace('+', "%20")));
     let reply = send_signed(aws, &root, None, "s3:ListBucket").await?;
-    let result = Element::parse(&reply.text()).ok_or_else(|| unreadable(Service::S3))?;
-    let next = Some(result.text_of("NextContinuationToken")).filter(|token| !token.is_empty());
-    Ok(Page { items: result.children("Contents").map(|object| object.text_of("Key")).collect(), next })
+    let page = read_xml(&reply.text(), |result| {
+        let next = Some(result.text_of("NextContinuationToken")).filter(|token| !token.is_empty());
+        Some(Page { items: result.children("Contents").map(|object| object.text_of("Key")).collect(), next })
+    });
+    page.ok_or_else(|| unreadable(Service::S3))
 }
 
 async fn send_signed(aws: &Aws, object: &Object, upload: Option<Upload<'_>>, permission: &str) -> Result<Reply> {

@@ -6,17 +6,9 @@ use url::Url;
 use crate::aws::Aws;
 use crate::aws::endpoint::{Service, is_region};
 use crate::http::{Error, Result};
+use cfn_boot_template::PARTITIONS;
 
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
-const SUFFIXES: [&str; 7] = [
-    "amazonaws.com",
-    "amazonaws.com.cn",
-    "amazonaws.eu",
-    "c2s.ic.gov",
-    "sc2s.sgov.gov",
-    "cloud.adc-e.uk",
-    "csp.hci.ic.gov",
-];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Object {
@@ -35,8 +27,11 @@ impl Object {
             return Some(Self { url: url.clone(), bucket: first_directory()?, region: None });
         }
         let host = url.host_str()?;
-        let labels: Vec<_> =
-            SUFFIXES.iter().find_map(|suffix| host.strip_suffix(suffix)?.strip_suffix('.'))?.split('.').collect();
+        let labels: Vec<_> = PARTITIONS
+            .iter()
+            .find_map(|(.., suffix)| host.strip_suffix(suffix)?.strip_suffix('.'))?
+            .split('.')
+            .collect();
         let service = labels.iter().rposition(|label| *label == "s3" || label.starts_with("s3-"))?;
         // Website endpoints take no signature, and a load balancer may be named like S3.
         if labels[service].starts_with("s3-website")
