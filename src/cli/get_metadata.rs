@@ -4,7 +4,6 @@ use super::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 pub use cfn_boot_runtime::flags::get_metadata::Flags;
-use cfn_boot_runtime::http::LongWaits;
 use cfn_boot_runtime::log;
 use cfn_boot_template::{JsonStyle, Rule};
 
@@ -14,8 +13,7 @@ pub fn main(flags: Flags) -> Result<u8> {
         return Err(Failure::new("give either --stack and --resource, or a file"));
     }
     let source = SourceFlags { file, stack, resource, values, aws, ..SourceFlags::default() };
-    LongWaits::OnInstance.allow();
-    let found = source.find(&Aws::new(source.aws.access()))?;
+    let found = source.find(&Aws::for_query_or_boot(source.aws.access()))?;
     let resolved = &found.loaded.resolved;
     resolved
         .findings

@@ -26,7 +26,7 @@ pub fn add_to<'a>(stubs: &mut Stubs, scenarios: impl Iterator<Item = &'a Scenari
     }
     // Fetching starts threads.
     let fetched: Vec<Result<Vec<u8>>> = fork::ask(|| {
-        let fetcher = Fetcher::new(Aws::new(access.clone()), &[]);
+        let fetcher = Fetcher::new(Aws::for_query(None, access.clone()), &[]);
         Ok(wanted.iter().map(|(location, file)| fetch(&fetcher, location, file).map_err(log::masked_failure)).collect())
     })?;
     for ((location, file), fetched) in wanted.into_iter().zip(fetched) {

@@ -40,7 +40,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &Settings) -> u8 {
     umask(Mode::from_bits_truncate(0o022));
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
-    let aws = Aws::through(wiring.transport.clone(), Access::default());
+    let aws = Aws::for_query(wiring.transport.clone(), Access::default());
     let mut progress = Progress { plan, settings, history: History::default(), next: 0 };
     loop {
         let start = StartingPoint { step: progress.next, ..StartingPoint::default() };

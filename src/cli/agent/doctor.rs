@@ -40,7 +40,7 @@ impl Examination {
 
 pub fn main(flags: Flags) -> Result<u8> {
     let source = flags.source;
-    let (aws, origin) = (Aws::new(source.aws.access()), source.origin()?);
+    let (aws, origin) = (Aws::for_query(None, source.aws.access()), source.origin()?);
     let mut examination = Examination::default();
     let has_imds = examination.show(diagnosis::imds(&aws));
     let credentials = diagnosis::credentials(&aws);

@@ -18,7 +18,6 @@ use crate::cli::agent::inspect::LocalMachine;
 use cfn_boot_agent::host::{machine, process, signals};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::http::LongWaits;
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 use cfn_boot_tools::predict::Machine;
@@ -53,7 +52,6 @@ pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
             | AgentCommand::Signal(_)
             | AgentCommand::Hup(_)
     ) {
-        LongWaits::Always.allow();
         log::hide_environment();
     }
     if matches!(command, AgentCommand::Init(_)) {

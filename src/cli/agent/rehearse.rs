@@ -88,7 +88,7 @@ fn is_program(path: &Path) -> bool {
 /// The boot, and with `--from` the update that follows it.
 fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
     let source = &flags.source;
-    let (aws, mut selection) = (Aws::new(source.aws.access()), source.selection()?);
+    let (aws, mut selection) = (Aws::for_query(None, source.aws.access()), source.selection()?);
     let Some(file) = &source.file else {
         let stack = Stack::new(&mut selection.inputs, STACK_NAME, "");
         let found = Finder::new(&aws, given(&source.stack).as_deref(), &selection).find(&source.origin()?)?;

@@ -48,7 +48,7 @@ pub struct Flags {
 }
 
 pub fn main(flags: &Flags) -> Result<u8> {
-    let aws = Aws::new(flags.source.aws.access());
+    let aws = Aws::for_query(None, flags.source.aws.access());
     let on_drift = flags.exit_code.then_some(exit::HAS_CHANGES);
     if let Some(old) = flags.from.read(&flags.source, &aws)? {
         return from::main(old, &flags.from, &flags.project.apply(&flags.source)?, &aws, &flags.output, on_drift);

@@ -22,6 +22,7 @@ PYTHON
 journald=$!
 eventually test -S /run/systemd/journal/socket
 
+# shellcheck disable=SC2016
 config <<<'commands: {a: {command: "true", cdw: /}, b: {command: "echo $DB_PASSWORD; exit 7", env: {DB_PASSWORD: x7Kq29fLw0Zr}}}'
 exits 7 boot
 eventually grep 'CFN_OUTCOME=FAILURE;CFN_EXIT_CODE=7;' /run/entries

@@ -11,9 +11,9 @@ pub use lifecycle_hook::{HEARTBEAT_INTERVAL, HookFacts, keep_alive};
 pub use wait_handle::WaitHandle;
 
 use crate::host::machine;
+use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{self, Resource};
 use cfn_boot_runtime::aws::imds::Need;
-use cfn_boot_runtime::aws::{Access, Aws};
 use cfn_boot_runtime::http::{Cause, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,8 +99,7 @@ impl SignalTarget {
             Err(error)
                 if matches!(self, Self::Stack(_)) && aws.access.names_credentials() && is_about_credentials(&error) =>
             {
-                let access = Access { credential_file: None, role: None, keys: None, ..aws.access.clone() };
-                let unnamed = Aws::through(aws.transport.clone(), access);
+                let unnamed = aws.without_named_credentials();
                 self.send(&unnamed, message, facts)
                     .await
                     .map_err(|other| if is_about_credentials(&other) { error } else { other })

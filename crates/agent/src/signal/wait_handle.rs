@@ -40,9 +40,9 @@ impl WaitHandle {
         match aws.api.send(request).await? {
             reply if reply.is_success() => Ok(()),
             reply if reply.status == 403 => {
-                Err(s3::error_of(&reply).advise("the URL may have expired, or lost a part to the shell; quote it"))
+                Err(s3::error_of(aws, &reply).advise("the URL may have expired, or lost a part to the shell; quote it"))
             }
-            reply => Err(s3::error_of(&reply)),
+            reply => Err(s3::error_of(aws, &reply)),
         }
     }
 }

@@ -143,7 +143,7 @@ impl<'a> Director<'a> {
         let user_data = if let Work::UserData(bytes) = &scenario.work { Some(bytes) } else { None };
         let user_data =
             user_data.map(|bytes| str::from_utf8(bytes).map_or(bytes.clone(), |text| without_signatures(text).into()));
-        let aws = Aws::new(Access { region: Some(stack.region.clone()), ..Access::default() });
+        let aws = Aws::for_query(None, Access { region: Some(stack.region.clone()), ..Access::default() });
         let imds = service::instance(&stack, user_data);
         Service {
             stack,

@@ -15,25 +15,29 @@ const ABOUT_TIME: [&str; 3] = ["RequestExpired", "RequestInTheFuture", "RequestT
 const ABOUT_SIGNATURE: [&str; 2] = ["InvalidSignatureException", "SignatureDoesNotMatch"];
 
 /// AWS's time, and when it was read. Unlike an offset, this stays right when a time service corrects the clock.
-static AWS_TIME: Mutex<Option<(SystemTime, Instant)>> = Mutex::new(None);
+#[derive(Default)]
+pub struct Clock(Mutex<Option<(SystemTime, Instant)>>);
 
-pub fn now() -> SystemTime {
-    threads::lock(&AWS_TIME).map_or_else(SystemTime::now, |(time, read)| time + read.elapsed())
-}
+impl Clock {
+    /// The machine's own time, unless AWS has corrected it.
+    pub fn now(&self) -> SystemTime {
+        threads::lock(&self.0).map_or_else(SystemTime::now, |(time, read)| time + read.elapsed())
+    }
 
-/// If AWS refused a call for its time, takes the time from the answer's `Date` header and asks for another try.
-pub fn correct(error: Error, date: Option<&str>) -> Error {
-    let server_time = date.and_then(parse_date);
-    let is_off = server_time.is_some_and(|time| distance(time, now()) > GREATEST_SKEW);
-    if !is_about_time(&error, is_off) {
-        return error;
+    /// If AWS refused a call for its time, takes the time from the answer's `Date` header and asks for another try.
+    pub fn correct(&self, error: Error, date: Option<&str>) -> Error {
+        let server_time = date.and_then(parse_date);
+        let is_off = server_time.is_some_and(|time| distance(time, self.now()) > GREATEST_SKEW);
+        if !is_about_time(&error, is_off) {
+            return error;
+        }
+        if let Some(time) = server_time.filter(|_| is_off) {
+            *threads::lock(&self.0) = Some((time, Instant::now()));
+            let skew = log::format_duration(distance(time, SystemTime::now()));
+            log::warn(format!("this machine's clock differs from AWS's by {skew}; calls are signed with AWS's time"));
+        }
+        Error { cause: Cause::Transient, ..error }
     }
-    if let Some(time) = server_time.filter(|_| is_off) {
-        *threads::lock(&AWS_TIME) = Some((time, Instant::now()));
-        let skew = log::format_duration(distance(time, SystemTime::now()));
-        log::warn(format!("this machine's clock differs from AWS's by {skew}; calls are signed with AWS's time"));
-    }
-    Error { cause: Cause::Transient, ..error }
 }
 
 /// A call made in parallel may have corrected the clock already, so AWS's words count as well as `is_off`.

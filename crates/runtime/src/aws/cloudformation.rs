@@ -15,7 +15,7 @@ use url::Url;
 use super::endpoint::{Service, variable};
 use super::imds::Need;
 use super::protocol::{query_string, refusal, unreadable};
-use super::{Aws, RoleWait, clock, connector};
+use super::{Aws, RoleWait, connector};
 use crate::http::{Error, Result, parse_url, root_cause};
 
 pub(super) const VERSION: &str = "2010-05-15";
@@ -190,7 +190,7 @@ async fn sdk(aws: &Aws, stack: &str, wait: RoleWait) -> Result<Client> {
         .region(Region::new(region(aws, stack).await?))
         .endpoint_url(endpoint(aws, stack).await?.as_str().trim_end_matches('/'))
         .http_client(connector::over(aws))
-        .time_source(StaticTimeSource::new(clock::now()))
+        .time_source(StaticTimeSource::new(aws.clock.now()))
         .identity_cache(IdentityCache::no_cache())
         .retry_config(RetryConfig::disabled())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
@@ -201,7 +201,7 @@ fn from_sdk<E: std::error::Error + 'static>(aws: &Aws, error: &SdkError<E, HttpR
     match error.raw_response() {
         Some(response) if response.status().is_success() => unreadable(Service::CloudFormation),
         Some(response) => aws.naming_permission(
-            clock::correct(
+            aws.clock.correct(
                 refusal(response.status().as_u16(), response.body().bytes().unwrap_or_default())
                     .with_retry_after(|name| response.headers().get(name)),
                 response.headers().get("date"),

@@ -58,7 +58,8 @@ impl Aws {
 
     async fn cached(&self, name: &str, fetch: impl Future<Output = Result<Credentials>>) -> Result<Credentials> {
         let mut cache = self.credentials.lock().await;
-        let is_fresh = |found: &&Credentials| found.expiry().is_none_or(|expiry| expiry > clock::now() + RENEW_BEFORE);
+        let is_fresh =
+            |found: &&Credentials| found.expiry().is_none_or(|expiry| expiry > self.clock.now() + RENEW_BEFORE);
         if let Some(found) = cache.get(name).filter(is_fresh) {
             return Ok(found.clone());
         }
@@ -125,7 +126,7 @@ impl Aws {
 
     async fn is_new_instance(&self) -> bool {
         let launched = self.imds.instance(Need::Optional).await.ok().and_then(Instance::launch_time);
-        launched.is_some_and(|launched| clock::distance(launched, clock::now()) < ROLE_WAIT)
+        launched.is_some_and(|launched| clock::distance(launched, self.clock.now()) < ROLE_WAIT)
     }
 
     async fn named_role(&self, role: &str, wait: RoleWait) -> Result<Credentials> {

@@ -1,6 +1,7 @@
 //! The instance metadata service: v2 tokens, v1 as the fallback, and never through a proxy.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::endpoint::{is_set, variable};
-use crate::http::{Cause, Client, Error, LongWaits, Obstacle, Reply, Result, parse_url};
+use crate::http::{Cause, Client, Error, Obstacle, Reply, Result, parse_url};
 use crate::{log, threads};
 
 const IPV4: &str = "http://169.254.169.254";
@@ -57,6 +58,7 @@ struct Session {
 pub struct Imds {
     client: Client,
     session: Mutex<Option<Session>>,
+    pub(super) has_answered: Arc<AtomicBool>,
     /// When IMDS last failed to answer, so that optional requests do not wait again.
     absence: Mutex<Option<(Instant, Error)>>,
     instance: OnceCell<Instance>,
@@ -75,6 +77,7 @@ impl Imds {
         Self {
             client,
             session: Mutex::default(),
+            has_answered: Arc::default(),
             absence: Mutex::default(),
             instance: OnceCell::new(),
             authorization: OnceCell::new(),
@@ -176,7 +179,7 @@ impl Imds {
         let error = Error::of_status(reply.status);
         match reply.status {
             200 | 404 => {
-                LongWaits::note_instance();
+                self.has_answered.store(true, Ordering::Relaxed);
                 *threads::lock(&self.session) = Some(session);
                 Ok((reply.status == 200).then_some(reply.body))
             }

@@ -28,11 +28,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OnceCell};
 
 pub use credentials::{Keys, RoleWait};
-pub use signing::sign;
 pub use xml::read_xml;
 
-use crate::http::{Client, Error, Proxies, Result, Route, Transport};
+use crate::http::{Client, Error, Proxies, Result, RetryLimit, Route, Transport};
 use crate::log;
+use clock::Clock;
 use imds::{Imds, Need};
 
 /// How to reach AWS, as the flags say.
@@ -69,6 +69,9 @@ pub struct Aws {
     pub web: Client,
     pub direct: Client,
     pub transport: Option<Arc<dyn Transport>>,
+    pub clock: Arc<Clock>,
+    /// For the calls that both a boot and other commands make.
+    pub retry_limit: RetryLimit,
     region: OnceCell<String>,
     /// By role; the standard chain's are under the empty name.
     credentials: Mutex<HashMap<String, Credentials>>,
@@ -82,10 +85,27 @@ impl Aws {
     }
 
     pub fn through(transport: Option<Arc<dyn Transport>>, access: Access) -> Arc<Self> {
-        Self::for_caller(access, Caller::Instance, transport)
+        Self::for_caller(access, Caller::Instance, transport).into()
     }
 
-    fn for_caller(access: Access, caller: Caller, transport: Option<Arc<dyn Transport>>) -> Arc<Self> {
+    /// For a command that is no part of a boot, and so gives up sooner.
+    pub fn for_query(transport: Option<Arc<dyn Transport>>, access: Access) -> Arc<Self> {
+        Self { retry_limit: RetryLimit::Short, ..Self::for_caller(access, Caller::Instance, transport) }.into()
+    }
+
+    /// For a command that counts as part of a boot once IMDS has answered.
+    pub fn for_query_or_boot(access: Access) -> Arc<Self> {
+        let aws = Self::for_caller(access, Caller::Instance, None);
+        Self { retry_limit: RetryLimit::ShortUntil(aws.imds.has_answered.clone()), ..aws }.into()
+    }
+
+    /// The same way to AWS, as the instance itself.
+    pub fn without_named_credentials(&self) -> Self {
+        let access = Access { credential_file: None, role: None, keys: None, ..self.access.clone() };
+        Self { clock: self.clock.clone(), ..Self::for_caller(access, Caller::Instance, self.transport.clone()) }
+    }
+
+    fn for_caller(access: Access, caller: Caller, transport: Option<Arc<dyn Transport>>) -> Self {
         if let Some(keys) = &access.keys {
             log::hide(&keys.secret);
         }
@@ -94,7 +114,7 @@ impl Aws {
         let web =
             if access.proxies == Proxies::default() { api.clone() } else { client(Route::Proxied(Proxies::default())) };
         let direct = client(Route::Direct);
-        Arc::new(Self {
+        Self {
             access,
             caller,
             imds: Imds::new(direct.clone()),
@@ -102,10 +122,12 @@ impl Aws {
             web,
             direct,
             transport,
+            clock: Arc::default(),
+            retry_limit: RetryLimit::Bounded,
             region: OnceCell::new(),
             credentials: Mutex::default(),
             role_missing_since: OnceLock::new(),
-        })
+        }
     }
 
     /// The flag's, else the instance's own, else the environment's.

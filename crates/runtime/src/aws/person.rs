@@ -7,7 +7,7 @@ use aws_config::profile::ProfileFileRegionProvider;
 
 use super::endpoint::variable;
 use super::{Access, Aws, Caller, RoleWait, imds};
-use crate::http::{Error, Result};
+use crate::http::{Error, Result, RetryLimit};
 
 impl Aws {
     /// Fails at once without a region or credentials.
@@ -20,12 +20,15 @@ impl Aws {
         if region.is_none() && !imds::is_expected() {
             return Err(Error::permanent(no_region(profile.or_else(|| variable("AWS_PROFILE")))));
         }
-        let aws = Self::for_caller(Access { region, ..Access::default() }, Caller::Person { profile }, None);
+        let aws = Self {
+            retry_limit: RetryLimit::Short,
+            ..Self::for_caller(Access { region, ..Access::default() }, Caller::Person { profile }, None)
+        };
         aws.region().await?;
         aws.credentials(RoleWait::No).await.map_err(|error| {
             error.advise("pass --profile or set AWS_PROFILE, and for an SSO profile run aws sso login")
         })?;
-        Ok(aws)
+        Ok(aws.into())
     }
 }
 

@@ -5,8 +5,9 @@ use reqwest::{Method, Request};
 use serde_json::Value;
 
 use super::endpoint::Service;
+use super::signing::sign;
 use super::xml::{Element, read_xml, xml_text};
-use super::{Aws, Caller, RoleWait, clock, sign};
+use super::{Aws, Caller, RoleWait};
 use crate::http::{Cause, Error, Reply, Result};
 
 const THROTTLED: [&str; 6] = [
@@ -87,13 +88,13 @@ impl Aws {
             .credentials(RoleWait::Briefly)
             .await
             .map_err(|error| error.advise(format!("it needs {permission}")))?;
-        sign(&mut request, service, region, credentials)?;
+        sign(&mut request, service, region, credentials, &self.clock)?;
         let reply = self.api.send(request).await?;
         if reply.is_success() {
             return Ok(reply);
         }
         let error = refusal(reply.status, &reply.body).with_retry_after(|name| reply.header(name));
-        Err(self.naming_permission(clock::correct(error, reply.header(DATE)), &permission))
+        Err(self.naming_permission(self.clock.correct(error, reply.header(DATE)), &permission))
     }
 }
 

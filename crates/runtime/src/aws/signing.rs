@@ -8,11 +8,17 @@ use aws_sigv4::sign::v4;
 use reqwest::Request;
 use reqwest::header::HeaderValue;
 
-use super::clock;
+use super::clock::Clock;
 use super::endpoint::Service;
 use crate::http::{Error, Result};
 
-pub fn sign(request: &mut Request, service: Service, region: &str, credentials: Credentials) -> Result<()> {
+pub fn sign(
+    request: &mut Request,
+    service: Service,
+    region: &str,
+    credentials: Credentials,
+    clock: &Clock,
+) -> Result<()> {
     let mut settings = SigningSettings::default();
     if service == Service::S3 {
         settings.percent_encoding_mode = PercentEncodingMode::Single;
@@ -29,7 +35,7 @@ pub fn sign(request: &mut Request, service: Service, region: &str, credentials: 
         .identity(&identity)
         .region(region)
         .name(service.name())
-        .time(clock::now())
+        .time(clock.now())
         .settings(settings);
     let params = params.build().map_err(Error::permanent)?.into();
     let headers = request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));

@@ -25,7 +25,7 @@ pub use range::parse_content_range;
 use crate::aws::Aws;
 use crate::aws::secret_stores::SecretStores;
 use crate::failure::{OrFail, Result};
-use crate::http::{self, Backoff, Cause, RetryLimit};
+use crate::http::{self, Backoff, Cause};
 use crate::log;
 use body::{Body, Encoding, Started, Stream};
 use cfn_boot_template::model::{Authentication, Download, Location};
@@ -82,7 +82,7 @@ impl Fetcher {
         }
         log::waiting_for(place.to_string());
         let mut early = early.and_then(Early::take_over);
-        let (mut backoff, mut connections) = (Backoff::new(RetryLimit::Bounded), Connections::Several);
+        let (mut backoff, mut connections) = (Backoff::new(self.aws.retry_limit.clone()), Connections::Several);
         loop {
             let open = || http::block_on(Body::open(self, download)).map(Started::new);
             let mut error = match early.take().unwrap_or_else(open) {

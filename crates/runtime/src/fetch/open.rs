@@ -8,6 +8,7 @@ use url::Url;
 use super::Fetcher;
 use super::cookies::Cookies;
 use super::login::{Hop, Login};
+use crate::aws::Aws;
 use crate::aws::RoleWait;
 use crate::aws::s3::{self, Call, Object};
 use crate::http::{Cause, Error, Reply, Response, Result, parse_url};
@@ -50,7 +51,7 @@ impl Address {
 impl Fetcher {
     /// Skips the redirects and the search for the bucket's region. The address may have expired.
     pub(super) async fn request_again(&self, address: Address, headers: &HeaderMap) -> Result<Opened> {
-        accepted(self.get(address, headers).await?).await
+        accepted(&self.aws, self.get(address, headers).await?).await
     }
 
     /// Starts at the download's own URL, with fresh credentials.
@@ -100,7 +101,7 @@ impl Fetcher {
             let target = response.headers().get(LOCATION).filter(|_| (300..400).contains(&response.status()));
             let Some(next) = target.and_then(|target| url.join(&String::from_utf8_lossy(target.as_bytes())).ok())
             else {
-                return accepted((response, address)).await;
+                return accepted(&self.aws, (response, address)).await;
             };
             let next = parse_url(next.as_str()).map_err(|error| error.during("it is redirected"))?;
             was_encrypted |= url.scheme() == "https";
@@ -144,14 +145,14 @@ impl Fetcher {
     }
 }
 
-async fn accepted((response, address): (Response, Address)) -> Result<Opened> {
+async fn accepted(aws: &Aws, (response, address): (Response, Address)) -> Result<Opened> {
     if response.is_success() {
         return Ok(Opened { response, address });
     }
     let Address { object, login, .. } = address;
     let status = response.status();
     let error = match object {
-        Some(_) => s3::error_of(&Reply::read(response).await?),
+        Some(_) => s3::error_of(aws, &Reply::read(response).await?),
         None => Error::of_status(status).with_retry_after(|name| response.header(name)),
     };
     Err(match (status, object, login) {

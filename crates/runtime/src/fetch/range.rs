@@ -8,7 +8,7 @@ use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, Head
 
 use super::Fetcher;
 use super::open::{Address, Opened};
-use crate::http::{Backoff, Cause, Error, Obstacle, Response, Result, RetryLimit};
+use crate::http::{Backoff, Cause, Error, Obstacle, Response, Result};
 use crate::log;
 use crate::threads::lock;
 use cfn_boot_template::model::{Download, Location};
@@ -145,7 +145,7 @@ impl RangeReader {
 
     /// Each call has its own tries, so a download that makes progress is never given up.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let mut backoff = Backoff::new(RetryLimit::Bounded);
+        let mut backoff = Backoff::new(self.version.fetcher.aws.retry_limit.clone());
         loop {
             let error = if self.response.is_some() || self.is_complete() {
                 match self.receive().await {

@@ -20,7 +20,7 @@ pub use client::{Client, Reply, Response, Route, Transport, parse_url};
 pub use error::{Cause, Error, Obstacle, Result, root_cause};
 pub use lookup::addresses_of;
 pub use proxy::Proxies;
-pub use retry::{Backoff, LongWaits, ROLE_WAIT, RetryLimit, retrying};
+pub use retry::{Backoff, ROLE_WAIT, RetryLimit, retrying};
 pub use timeouts::CONNECT_TIMEOUT;
 
 struct Network {

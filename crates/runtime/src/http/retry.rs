@@ -1,6 +1,6 @@
 //! Exponential backoff with full jitter, so that a fleet that boots together does not retry together.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -22,37 +22,26 @@ const SHORT_WAIT: Duration = Duration::from_secs(15);
 /// The caller of an endless retry has a deadline, which one long `Retry-After` must not use up.
 const LONGEST_ENDLESS_WAIT: Duration = Duration::from_secs(30);
 
-static LONG_WAITS: OnceLock<LongWaits> = OnceLock::new();
-static IS_ON_INSTANCE: AtomicBool = AtomicBool::new(false);
-
-/// Whether a command waits minutes for a route, a silent server or a role, as a boot must. By default it does not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LongWaits {
-    Always,
-    /// Once IMDS has answered.
-    OnInstance,
-}
-
-impl LongWaits {
-    /// For the rest of this process.
-    pub fn allow(self) {
-        _ = LONG_WAITS.set(self);
-    }
-
-    pub fn note_instance() {
-        IS_ON_INSTANCE.store(true, Ordering::Relaxed);
-    }
-
-    fn are_allowed() -> bool {
-        LONG_WAITS.get().is_some_and(|when| *when == Self::Always || IS_ON_INSTANCE.load(Ordering::Relaxed))
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum RetryLimit {
+    /// For a boot, which waits minutes for a route, a silent server or a role.
     Bounded,
+    /// For a person who waits for the answer.
+    Short,
+    /// `Short` until the flag is set, and `Bounded` from then on.
+    ShortUntil(Arc<AtomicBool>),
     /// The caller sets the limit.
     Endless,
+}
+
+impl RetryLimit {
+    fn waits_long(&self) -> bool {
+        match self {
+            Self::Bounded => true,
+            Self::ShortUntil(flag) => flag.load(Ordering::Relaxed),
+            Self::Short | Self::Endless => false,
+        }
+    }
 }
 
 /// What is limited by time instead of by a number of tries.
@@ -112,10 +101,10 @@ impl Backoff {
 
     /// How long to pause before the next try, or the error if there is to be none.
     pub fn after(&mut self, what: &str, error: Error) -> Result<Duration> {
-        let waits_long = LongWaits::are_allowed();
+        let waits_long = self.limit.waits_long();
         let (was_waiting, was_asked) = ((self.network_since, self.role_since), self.waited_as_asked);
         let pause = self.next_pause(&error, waits_long, Instant::now()).ok_or_else(|| self.given_up(error.clone()))?;
-        if let (RetryLimit::Bounded, true, Some(awaited)) = (self.limit, waits_long, Awaited::after(&error))
+        if let (true, Some(awaited)) = (waits_long, Awaited::after(&error))
             && was_waiting != (self.network_since, self.role_since)
         {
             let subject = match error.obstacle {
@@ -142,8 +131,8 @@ impl Backoff {
     fn next_pause(&mut self, error: &Error, waits_long: bool, now: Instant) -> Option<Duration> {
         self.failures += 1;
         let goes_on = match self.limit {
-            RetryLimit::Bounded => self.is_within_bounds(error, waits_long, now),
             RetryLimit::Endless => error.cause != Cause::Final,
+            _ => self.is_within_bounds(error, waits_long, now),
         };
         let ceiling = FIRST_PAUSE.saturating_mul(1 << (self.failures - 1).min(16)).min(LONGEST_PAUSE);
         goes_on.then(|| self.wait_asked_for(error, waits_long, now) + ceiling.mul_f64(fastrand::f64()))
@@ -162,8 +151,8 @@ impl Backoff {
         let most = if waits_long { NETWORK_WAIT } else { SHORT_WAIT };
         let wait = match self.limit {
             RetryLimit::Endless => asked.min(LONGEST_ENDLESS_WAIT),
-            RetryLimit::Bounded if asked <= most.saturating_sub(self.waited_as_asked) => asked,
-            RetryLimit::Bounded => Duration::ZERO,
+            _ if asked <= most.saturating_sub(self.waited_as_asked) => asked,
+            _ => Duration::ZERO,
         };
         self.waited_as_asked += wait;
         wait
@@ -254,6 +243,15 @@ mod tests {
         assert_eq!(pauses(RetryLimit::Bounded, &Error::of_status(503)).len(), 7);
         assert_eq!(pauses(RetryLimit::Bounded, &throttled).len(), 63);
         assert_eq!(pauses(RetryLimit::Endless, &throttled).len(), 1000);
+    }
+
+    #[test]
+    fn a_short_wait_becomes_long_once_its_flag_is_set() {
+        let (flag, error) = (Arc::new(AtomicBool::new(false)), unreachable(Obstacle::NoRoute));
+        assert_eq!(pauses(RetryLimit::ShortUntil(flag.clone()), &error).len(), 7);
+        let mut backoff = Backoff::new(RetryLimit::ShortUntil(flag.clone()));
+        flag.store(true, Ordering::Relaxed);
+        assert!((0..20).all(|_| backoff.after("it", error.clone()).is_ok()));
     }
 
     #[test]

@@ -43,8 +43,9 @@ async fn find(aws: &Aws) -> Result<Resource> {
     {
         return Ok(Resource { stack, name });
     }
-    let owner_of =
-        async |id: &str| retrying("CloudFormation", RetryLimit::Bounded, || cloudformation::owner_of(aws, id)).await;
+    let owner_of = async |id: &str| {
+        retrying("CloudFormation", aws.retry_limit.clone(), || cloudformation::owner_of(aws, id)).await
+    };
     let instance = &aws.imds.instance(Need::Essential).await?.id;
     let error = match owner_of(instance).await {
         Ok(resource) => return Ok(resource),
@@ -57,7 +58,7 @@ async fn find(aws: &Aws) -> Result<Resource> {
         Err(error) => return Err(error),
     };
     // A group's instances are no resources of the stack, but the group is.
-    match retrying("Auto Scaling", RetryLimit::Bounded, || autoscaling::membership(aws)).await {
+    match retrying("Auto Scaling", aws.retry_limit.clone(), || autoscaling::membership(aws)).await {
         Ok(Some(membership)) => owner_of(&membership.group).await,
         Ok(None) => Err(error),
         Err(other) => Err(other.during(format!("{error}, and its group is not known"))),

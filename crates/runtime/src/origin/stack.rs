@@ -2,12 +2,12 @@
 
 use crate::aws::Aws;
 use crate::aws::cloudformation::{self, Detail, Resource};
-use crate::http::{self, Error, Result, RetryLimit};
+use crate::http::{self, Error, Result};
 use cfn_boot_template::{self as template, Node};
 
 /// The metadata is `None` if the resource has none.
 pub(super) fn describe(aws: &Aws, resource: &Resource) -> Result<(Detail, Option<Node>)> {
-    let detail = http::block_on(http::retrying("CloudFormation", RetryLimit::Bounded, || {
+    let detail = http::block_on(http::retrying("CloudFormation", aws.retry_limit.clone(), || {
         cloudformation::describe(aws, resource)
     }));
     let parsed = detail.and_then(|detail| {

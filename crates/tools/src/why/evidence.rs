@@ -183,7 +183,7 @@ async fn from_report(aws: &Aws, bucket: &str, prefix: &str) -> Result<Option<Dat
     let keys = read_pages("the list of reports", |token| s3::list(aws, bucket, prefix, token), |_| false).await?;
     // A report is named after the start of its run.
     let Some(key) = keys.iter().filter(|key| key.ends_with(".json")).max() else { return Ok(None) };
-    let json = retrying("the report", RetryLimit::Bounded, || s3::get(aws, bucket, key)).await?;
+    let json = retrying("the report", RetryLimit::Short, || s3::get(aws, bucket, key)).await?;
     let report = Report::parse(&json).map_err(|why| Error::permanent(why).during(format!("s3://{bucket}/{key}")))?;
     let ended = report
         .started
@@ -229,7 +229,7 @@ async fn from_stream(aws: &Aws, stream: &logs::Stream<'_>) -> Result<Option<Date
 async fn from_console(aws: &Aws, id: &str) -> Result<Option<Reading>> {
     let mut best = None;
     for copy in [ConsoleCopy::Latest, ConsoleCopy::Posted] {
-        let text = match retrying("the console", RetryLimit::Bounded, || ec2::console_output(aws, id, copy)).await {
+        let text = match retrying("the console", RetryLimit::Short, || ec2::console_output(aws, id, copy)).await {
             Ok(text) => text,
             Err(error) if error.code == ec2::NO_SUCH_INSTANCE => break,
             // Instances on Xen refuse the request for the latest copy.

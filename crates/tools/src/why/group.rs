@@ -53,7 +53,7 @@ pub(super) async fn follow(search: &Search, group: &str, leads: &mut Leads) -> R
         *newest.get_or_insert(time) - time > PERIOD_SECONDS
     };
     let activities = read_activities(search, group, &mut is_old).await;
-    let members = http::retrying("the group", RetryLimit::Bounded, || history::members(&search.aws, group)).await;
+    let members = http::retrying("the group", RetryLimit::Short, || history::members(&search.aws, group)).await;
     let (activities, members) = match (activities, members) {
         (Err(error), Err(other)) => return Err(error.advise(other)),
         (Err(error), Ok(None)) => return Err(error),

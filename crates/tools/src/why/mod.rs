@@ -191,7 +191,7 @@ async fn read_pages<T, F: Future<Output = Result<Page<T>>>>(
     const MOST_PAGES: usize = 200;
     let (mut items, mut token) = (Vec::new(), None);
     for _ in 0..MOST_PAGES {
-        let page = http::retrying(what, RetryLimit::Bounded, || read(token.clone())).await?;
+        let page = http::retrying(what, RetryLimit::Short, || read(token.clone())).await?;
         for item in page.items {
             let ends = is_last(&item);
             items.push(item);

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::buffer::{Buffer, LogLine};
 use crate::host::machine;
 use cfn_boot_runtime::aws::imds::Need;
-use cfn_boot_runtime::aws::{Access, Aws, clock, logs};
+use cfn_boot_runtime::aws::{Access, Aws, logs};
 use cfn_boot_runtime::http::{self, Cause, Error, Result, Task};
 use cfn_boot_runtime::log;
 use cfn_boot_runtime::threads::lock;
@@ -183,7 +183,7 @@ impl LogUploader<'_> {
     }
 
     fn events(&self, batch: &[LogLine]) -> Vec<logs::Event> {
-        let (now, instant) = (clock::now(), std::time::Instant::now());
+        let (now, instant) = (self.aws.clock.now(), std::time::Instant::now());
         let since_1970 = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         // Readers sort by time, so rounding must not put a batch before the last one. A clock that was set back may.
         let earliest = Some(self.last_time).filter(|last| u128::from(*last) <= since_1970.as_millis()).unwrap_or(0);

@@ -11,8 +11,9 @@ pub use object::Object;
 use super::endpoint::{Service, is_region};
 use super::history::Page;
 use super::protocol::{query_string, refusal, unreadable};
+use super::signing::sign;
 use super::xml::{read_xml, xml_text};
-use super::{Aws, RoleWait, clock, sign};
+use super::{Aws, RoleWait};
 use crate::http::{Error, Reply, Response, Result};
 
 const REGION_HEADER: &str = "x-amz-bucket-region";
@@ -112,7 +113,7 @@ impl Object {
         }
         if let Some(credentials) = call.credentials {
             *request.url_mut() = self.canonical_url();
-            sign(&mut request, Service::S3, region, credentials.clone())?;
+            sign(&mut request, Service::S3, region, credentials.clone(), &aws.clock)?;
         }
         aws.web.open(request).await
     }
@@ -145,12 +146,12 @@ async fn send_signed(aws: &Aws, object: &Object, upload: Option<Upload<'_>>, per
         aws.credentials(RoleWait::No).await.map_err(|error| error.advise(format!("it needs {permission}")))?;
     let call = Call { credentials: Some(&credentials), headers: &HeaderMap::new(), upload };
     let reply = Reply::read(object.open(aws, call).await?.0).await?;
-    if reply.is_success() { Ok(reply) } else { Err(aws.naming_permission(error_of(&reply), permission)) }
+    if reply.is_success() { Ok(reply) } else { Err(aws.naming_permission(error_of(aws, &reply), permission)) }
 }
 
 /// With the status, which people search for, and without S3's echo of a signed request.
-pub fn error_of(reply: &Reply) -> Error {
-    let error = clock::correct(refusal(reply.status, &reply.body), reply.header(DATE));
+pub fn error_of(aws: &Aws, reply: &Reply) -> Error {
+    let error = aws.clock.correct(refusal(reply.status, &reply.body), reply.header(DATE));
     let error = error.with_retry_after(|name| reply.header(name));
     if error.code.is_empty() { error } else { error.during(format!("HTTP {}", reply.status)) }
 }
