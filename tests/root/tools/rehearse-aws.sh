@@ -63,7 +63,8 @@ not grep -E 'other|PUT /private' "$AWS/requests"
 useradd --uid 4100 --home-dir /srv/me --create-home me
 mkdir -p /srv/me/{.ssh,project} /home/other/.aws
 echo keys-secret | tee /srv/me/{notes,.ssh/key} /home/other/.aws/credentials /srv/token >/dev/null
-printf '#!/bin/sh\ntest ! -e ../notes && echo "tested with $MINE: $(cat /etc/stub)"\n' | install /dev/stdin /srv/me/project/test
+printf '#!/bin/sh\ntest ! -e ../notes && echo "tested with $MINE: $(cat /etc/stub)"\n' >/srv/me/project/test
+chmod +x /srv/me/project/test
 cp stub /srv/me/project && chown -R me /srv/me /home/other /srv/token
 config <<'YAML'
 files: {/etc/imds: {content: "http://169.254.169.254/latest"}, /etc/stub: {source: "s3://private/app"}}
