@@ -53,7 +53,8 @@ commands:
 YAML
   for user in 4100 0; do
     exits 0 rehearse --strict -- cat /etc/a /etc/b
-    says '^outside$' && says '^public$'
+    says '^outside$'
+    says '^public$'
   done
 }
 check_way_out

@@ -88,8 +88,9 @@ Resources:
       UserData: {Fn::Base64: !Sub "#!/bin/sh\n# ${Stage}\ncfn-boot run -- sh -c 'exit 6'"}
 YAML
 for mode in --full --offline; do
-  exits 1 cfn-boot rehearse $mode /t.yaml
-  same "$(grep -oE -- '-p [^ ]+' <<<"$said" | xargs)" '-p Db.Endpoint.Address=VALUE -p Stage=VALUE'
+  exits 6 cfn-boot rehearse $mode /t.yaml
+  says '^  Db.Endpoint.Address='
+  says '^  Stage='
   exits 6 cfn-boot rehearse $mode /t.yaml -p Stage=a -p Db.Endpoint.Address=b
 done
 exits 0 cfn-boot plan /t.yaml
