@@ -13,7 +13,7 @@ use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Plan;
 
-/// Call it inside the copy. It includes the units that systemd is about to restart.
+/// Call it inside the sandbox. It includes the units that systemd is about to restart.
 pub fn failed_units() -> BTreeSet<String> {
     systemd::failed_units(Duration::from_mins(1))
 }
@@ -28,7 +28,7 @@ pub fn look_at_services(plan: &Plan, history: &History, runner: &mut Runner) {
     }
 }
 
-/// Call it inside the copy. `dead` is what `look_at_services` has noted. Any other unit that has failed counts too.
+/// Call it inside the sandbox. `dead` is what `look_at_services` has noted. Any other unit that has failed counts too.
 pub fn warnings(failed_before: &BTreeSet<String>, dead: Option<&(String, Failure)>) -> Vec<String> {
     let failed = &failed_units() - failed_before;
     let describe = |unit: &String| Failure {

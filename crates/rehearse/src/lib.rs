@@ -1,12 +1,11 @@
 //! Boots a template for real, in a throwaway copy of the machine. It protects against accidents, not against attacks.
 //!
-//! This process only waits. Its child, the director, is the first process of a pid namespace: it runs the stand-in for
-//! AWS beside the copy, and boots the copy in a namespace below its own.
+//! This process only waits. Its child, the supervisor, is the first process of a pid namespace: it runs the stand-in for
+//! AWS beside the sandbox, and boots the sandbox in a namespace below its own.
 
 #![cfg(target_os = "linux")]
 
 mod cloud_init;
-mod director;
 mod health;
 mod hosts;
 mod image;
@@ -23,6 +22,7 @@ mod service;
 mod shared;
 mod stack;
 mod stubs;
+mod supervisor;
 mod update;
 mod verdict;
 mod waiting;
@@ -53,9 +53,9 @@ use cfn_boot_runtime::aws::Access;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
 use cloud_init::Actions;
-use director::Director;
 use machine::{Cgroup, PrivatePaths, Privilege, nspawn};
 use scenario::Work;
+use supervisor::SandboxSupervisor;
 
 pub struct Options {
     pub root: PathBuf,
@@ -120,7 +120,7 @@ impl Rehearsal {
         let privilege = machine::enter_namespaces().map_err(cannot_start)?;
         let inbox = Inbox::open().or_fail(|| "cannot handle signals")?;
         // When this child ends, the kernel ends every other process of the rehearsal, and its mounts go with them.
-        let director = fork::child(|| {
+        let supervisor = fork::child(|| {
             _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
             signals::release();
             self.direct(privilege, cgroup.as_ref()).unwrap_or_else(|failure| {
@@ -128,7 +128,7 @@ impl Rehearsal {
                 failure.exit_code
             })
         })?;
-        let exit_code = wait_for(director, &inbox);
+        let exit_code = wait_for(supervisor, &inbox);
         cgroup.into_iter().for_each(Cgroup::remove);
         exit_code
     }
@@ -140,7 +140,7 @@ impl Rehearsal {
                 "Without root there is only one user: owners are not set, and a step that needs another user fails.",
             );
         }
-        let verdict = Director::new(self, privilege, cgroup).map_err(cannot_start)?.run()?;
+        let verdict = SandboxSupervisor::new(self, privilege, cgroup).map_err(cannot_start)?.run()?;
         if let Some(mut stdout) = json {
             _ = stdout.write_all(verdict.to_json().as_bytes());
         }
@@ -152,15 +152,15 @@ fn cannot_start(failure: Failure) -> Failure {
     failure.during("cannot rehearse here, and nothing has run")
 }
 
-fn wait_for(director: Pid, inbox: &Inbox) -> Result<u8> {
+fn wait_for(supervisor: Pid, inbox: &Inbox) -> Result<u8> {
     loop {
-        match (inbox.next(None), waitpid(director, Some(WaitPidFlag::WNOHANG))) {
+        match (inbox.next(None), waitpid(supervisor, Some(WaitPidFlag::WNOHANG))) {
             (_, Ok(WaitStatus::Exited(_, code))) => return Ok(u8::try_from(code).unwrap_or(exit::FAILURE)),
             (_, Ok(WaitStatus::Signaled(_, signal, _))) => return Ok(exit::for_signal(signal as i32)),
             (None | Some(Signal::SIGCHLD), _) => {}
             (Some(signal), _) => {
-                _ = kill(director, Signal::SIGKILL);
-                fork::exit_code_of(director);
+                _ = kill(supervisor, Signal::SIGKILL);
+                fork::exit_code_of(supervisor);
                 let message = format!("the rehearsal was stopped by {signal}, and its changes were discarded");
                 return Err(Failure::with_code(exit::for_signal(signal as i32), message));
             }

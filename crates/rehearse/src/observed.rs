@@ -67,7 +67,7 @@ pub struct Observed {
     pub unknown_services: BTreeSet<String>,
     /// With its name.
     pub dead_service: Option<(String, Failure)>,
-    /// What the director found in the copy afterwards.
+    /// What the supervisor found in the sandbox afterwards.
     pub warnings: Vec<String>,
 }
 
@@ -148,7 +148,7 @@ impl Observed {
         self.signals().any(|signal| signal.kind == TargetKind::WaitHandle && is_for_it(&signal.name))
     }
 
-    /// Those that `--region` has named inside the copy.
+    /// Those that `--region` has named inside the sandbox.
     pub fn regions_other_than<'a>(&'a self, own: &'a str) -> impl Iterator<Item = &'a str> {
         let regions =
             self.notes.iter().filter_map(|note| if let Note::Region(name) = note { Some(&**name) } else { None });

@@ -74,7 +74,7 @@ pub enum StepEvent {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Settings {
+pub struct SandboxSettings {
     /// The stand-in for IMDS and AWS.
     pub address: SocketAddr,
     pub network_variables: Vec<(String, String)>,
@@ -90,7 +90,7 @@ pub struct Settings {
     pub has_one_user: bool,
 }
 
-impl Settings {
+impl SandboxSettings {
     /// `None` outside a sandbox.
     pub fn read() -> Option<Self> {
         serde_json::from_slice(&fs::read(Path::new(DIRECTORY).join(SETTINGS)).ok()?).ok()

@@ -1,4 +1,4 @@
-//! The update of `--from`, as it runs inside the copy under `--full`: through cfn-hup's hooks, or else through cfn-init.
+//! The update of `--from`, as it runs inside the sandbox under `--full`: through cfn-hup's hooks, or else through cfn-init.
 
 use std::fs;
 use std::path::Path;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use url::{Position, Url};
 
 use crate::hosts::{is_aws, is_loopback};
-use crate::shared::{self, DIVERTED, Note, Settings, StepEvent, note_step};
+use crate::shared::{self, DIVERTED, Note, SandboxSettings, StepEvent, note_step};
 use crate::stubs::is_same;
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::systemd;
@@ -26,7 +26,7 @@ pub const AWS_TOOLS: &str = "aws-cfn-bootstrap";
 
 /// In a sandbox, gives this process the sandbox's variables, which sudo may have removed. Call it before any thread starts.
 pub fn join() {
-    for (name, value) in Settings::read().iter().flat_map(Settings::environment) {
+    for (name, value) in SandboxSettings::read().iter().flat_map(SandboxSettings::environment) {
         if std::env::var_os(&name).is_none() && !threads::have_started() {
             // SAFETY: there is no other thread that could be reading the environment.
             unsafe { std::env::set_var(name, value) };
@@ -37,14 +37,14 @@ pub fn join() {
 /// The wiring of a cfn-boot process in a sandbox, and `None` outside one. `region` is its `--region`, which is noted
 /// because the stand-in has one address for all regions.
 pub fn sandbox_wiring(layout: &Layout, region: Option<&str>) -> Option<Wiring> {
-    let settings = Settings::read()?;
+    let settings = SandboxSettings::read()?;
     if let Some(region) = region.filter(|region| !region.is_empty()) {
         shared::note(&Note::Region(region.to_owned()));
     }
     Some(with_settings(&settings, layout.clone()))
 }
 
-pub fn with_settings(settings: &Settings, layout: Layout) -> Wiring {
+pub fn with_settings(settings: &SandboxSettings, layout: Layout) -> Wiring {
     Wiring {
         layout,
         steps: Box::new(settings.clone()),
@@ -83,7 +83,7 @@ impl Listener for StepLog {
 
 /// Takes a signal to the stand-in whatever its host, since `--url` or a wait condition handle can name any.
 #[derive(Debug)]
-struct SignalSink(Settings);
+struct SignalSink(SandboxSettings);
 
 impl Transport for SignalSink {
     fn divert(&self, url: &Url) -> Option<Url> {
@@ -91,7 +91,7 @@ impl Transport for SignalSink {
     }
 }
 
-impl Transport for Settings {
+impl Transport for SandboxSettings {
     fn divert(&self, url: &Url) -> Option<Url> {
         let host = url.host_str()?;
         let is_stubbed =
@@ -106,11 +106,11 @@ impl Transport for Settings {
     }
 }
 
-fn is_stand_in(url: &Url, settings: &Settings) -> bool {
+fn is_stand_in(url: &Url, settings: &SandboxSettings) -> bool {
     url[Position::BeforeHost..Position::AfterPort] == settings.address.to_string()
 }
 
-fn at_stand_in(url: &Url, settings: &Settings) -> Option<Url> {
+fn at_stand_in(url: &Url, settings: &SandboxSettings) -> Option<Url> {
     if is_stand_in(url, settings) {
         return Some(url.clone());
     }
@@ -118,7 +118,7 @@ fn at_stand_in(url: &Url, settings: &Settings) -> Option<Url> {
     Url::parse(&format!("{}{DIVERTED}{}/{rest}", settings.url(), url.scheme())).ok()
 }
 
-impl StepFilter for Settings {
+impl StepFilter for SandboxSettings {
     fn omits(&self, step: &Step) -> bool {
         omission(step, self).is_some()
     }
@@ -137,7 +137,7 @@ impl StepFilter for Settings {
 }
 
 /// If the step is not to be performed: why not, or what it asks for.
-pub fn omission(step: &Step, settings: &Settings) -> Option<String> {
+pub fn omission(step: &Step, settings: &SandboxSettings) -> Option<String> {
     if let Some(pattern) = settings.skip.iter().find(|pattern| is_skipped_by(pattern, &step.label)) {
         return Some(format!("--skip {pattern}"));
     }
@@ -174,7 +174,7 @@ fn is_program_of(manager: PackageManager, program: &str) -> bool {
     program.rsplit('/').next().is_some_and(|name| names.contains(&name))
 }
 
-fn adapted(step: &Step, settings: &Settings) -> Option<Action> {
+fn adapted(step: &Step, settings: &SandboxSettings) -> Option<Action> {
     let mut action = (*step.action).clone();
     match &mut action {
         Action::File(File { owner, group, .. }) if settings.has_one_user => {
@@ -222,7 +222,7 @@ mod tests {
     use super::*;
 
     fn diverted(url: &str, is_offline: bool) -> Option<String> {
-        Settings::for_test(true, is_offline).divert(&url.parse().unwrap()).map(String::from)
+        SandboxSettings::for_test(true, is_offline).divert(&url.parse().unwrap()).map(String::from)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What runs inside the copy: the steps alone, a boot with user data, a test, or a shell.
+//! What runs inside the sandbox: the steps alone, a boot with user data, a test, or a shell.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -15,10 +15,10 @@ use super::cloud_init::run::{self, Boot};
 use super::cloud_init::{Actions, Script};
 use super::health;
 use super::isolation;
-use super::machine::{Copy, LentFiles};
+use super::machine::{LentFiles, Sandbox};
 use super::service::{self, Event};
 use super::wiring::{self, StepLog};
-use crate::shared::{self, DIRECTORY, Note, Settings, StepEvent};
+use crate::shared::{self, DIRECTORY, Note, SandboxSettings, StepEvent};
 use cfn_boot_agent::apply::services::expected::History;
 use cfn_boot_agent::apply::{Caller, End, Engine, Listener, step_line};
 use cfn_boot_agent::host::process::Runner;
@@ -36,7 +36,7 @@ fn logs() -> Layout {
 }
 
 /// Applies a plan as `caller` would, but goes on at once where that would wait for a reboot.
-pub fn steps(plan: &Plan, caller: Caller, settings: &Settings) -> u8 {
+pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
     umask(Mode::from_bits_truncate(0o022));
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
@@ -73,7 +73,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &Settings) -> u8 {
 
 struct Progress<'a> {
     plan: &'a Plan,
-    settings: &'a Settings,
+    settings: &'a SandboxSettings,
     history: History,
     /// The first step that has not finished.
     next: usize,
@@ -102,7 +102,7 @@ impl Listener for Progress<'_> {
     }
 }
 
-/// Makes the copy look like an instance that has never run cfn-boot. Returns the units that are enabled already.
+/// Makes the sandbox look like an instance that has never run cfn-boot. Returns the units that are enabled already.
 pub fn prepare_first_boot() -> BTreeSet<String> {
     let layout = Layout::System;
     for directory in [layout.state(), layout.spare_state(), layout.init_state(), layout.hup_state()] {
@@ -121,7 +121,12 @@ fn enabled_units() -> BTreeSet<String> {
 }
 
 /// One boot, until nothing is left that could send a signal. `enabled_before` is what `prepare_first_boot` returned.
-pub fn boot(actions: &Actions, boot: Boot, enabled_before: &BTreeSet<String>, settings: &Settings) -> Result<u8> {
+pub fn boot(
+    actions: &Actions,
+    boot: Boot,
+    enabled_before: &BTreeSet<String>,
+    settings: &SandboxSettings,
+) -> Result<u8> {
     let mut runner = as_a_service()?;
     let mut actions = actions.clone();
     if boot == Boot::Later {
@@ -162,7 +167,7 @@ fn is_run_pending() -> bool {
 }
 
 /// A process that user data left behind may yet send the signal, or be a daemon that never ends.
-fn await_background(settings: &Settings) {
+fn await_background(settings: &SandboxSettings) {
     let has_signal = || {
         let events = shared::read(&Path::new(DIRECTORY).join(service::EVENTS));
         events.iter().any(|event| matches!(event, Event::Signal(_)))
@@ -193,15 +198,15 @@ pub struct CallerContext {
 }
 
 impl CallerContext {
-    /// Call it outside the copy.
-    pub fn for_command(words: &[String], copy: &Copy) -> Self {
+    /// Call it outside the sandbox.
+    pub fn for_command(words: &[String], sandbox: &Sandbox) -> Self {
         let directory = std::env::current_dir().unwrap_or_default();
-        let files = LentFiles::for_command(words, &directory, &copy.homes);
+        let files = LentFiles::for_command(words, &directory, &sandbox.homes);
         Self { directory, variables: isolation::callers_variables(), files }
     }
 
     fn enter(&self) -> Result<()> {
-        self.files.attach().or_fail(|| "cannot bring the working directory into the copy")?;
+        self.files.attach().or_fail(|| "cannot bring the working directory into the sandbox")?;
         _ = std::env::set_current_dir(&self.directory);
         Ok(())
     }
@@ -218,7 +223,7 @@ pub fn test(words: &[String], context: &CallerContext) -> Result<u8> {
             .unwrap_or_else(|| exit::for_signal(status.signal().unwrap_or(0)))),
         Err(error) => {
             let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-            Err(Failure::with_code(code, format!("cannot run {program} in the copy: {error}")))
+            Err(Failure::with_code(code, format!("cannot run {program} in the sandbox: {error}")))
         }
     }
 }

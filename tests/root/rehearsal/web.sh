@@ -1,5 +1,5 @@
 #!/bin/bash
-# A web server with real nginx, a secret and a faked disk, under the copy's own systemd.
+# A web server with real nginx, a secret and a faked disk, under the sandbox's own systemd.
 # shellcheck source=tests/root/verbs.sh
 . "${0%/*}/../verbs.sh"
 
@@ -46,7 +46,7 @@ AWS::CloudFormation::Init:
 YAML
 sed -i '1i #!/usr/bin/cfn-boot run --stack web --resource Server' /run/reboot.yaml
 exits 0 "$BINARY" rehearse --full --systemd --root "$ROOT" /run/reboot.yaml
-says 'The copy reboots'
+says 'The sandbox reboots'
 
 # Without --full too, a service really starts, or does not.
 config <<<'services: {systemd: {ngnix: {ensureRunning: true}}}'
@@ -73,7 +73,7 @@ app '/bin/sleep 0.8'
 exits 1 "$BINARY" rehearse --systemd --root "$ROOT" "$ROOT/init.yaml"
 says 'error: .*the service app is inactive'
 
-# An update while the copy's own cfn-hup service runs.
+# An update while the sandbox's own cfn-hup service runs.
 cat >/run/hup.yaml <<'YAML'
 Parameters: {Version: {Type: String, Default: v2}}
 Resources:

@@ -1,6 +1,6 @@
 #!/bin/bash
 # User data under --full: its kinds, its signals, reboots, and the lines that install AWS's tools.
-# The scripts are expanded in the copy, not here.
+# The scripts are expanded in the sandbox, not here.
 # shellcheck disable=SC2016 source=tests/root/verbs.sh
 . "${0%/*}/../verbs.sh"
 
@@ -112,7 +112,7 @@ says 'sent no signal'
 template <<<"#!/bin/sh
 shutdown -r +1; cfn-signal -e 0 $own"
 exits 0 full
-says 'The copy reboots'
+says 'The sandbox reboots'
 
 template 'commands: {a: {command: sleep 321}}' <<<'#!/bin/bash
 cfn-boot run'

@@ -103,7 +103,7 @@ says '^error: the update to .*past its timeout'
 # cfn-hup runs a hook again if a reboot has interrupted it.
 template "$app" .Metadata "test -e /rebooted || { touch /rebooted; reboot; sleep 321; }; cfn-init $own -c update" >/t.yaml
 exits 0 update --full "${order[@]}"
-says 'The copy reboots'
+says 'The sandbox reboots'
 says '^hup v1 user-data v2$'
 
 test ! -e /order -a ! -e /once -a -e /srv/real -a ! -s "$AWS/requests"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # A boot that a real stack would fail is no clean SUCCESS, and a failure says what would help.
-# The scripts are expanded in the copy, not here.
+# The scripts are expanded in the sandbox, not here.
 # shellcheck disable=SC2016 source=tests/root/verbs.sh
 . "${0%/*}/../verbs.sh"
 # shellcheck source=tests/root/packages.sh

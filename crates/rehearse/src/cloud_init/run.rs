@@ -1,4 +1,4 @@
-//! Performs user data inside the copy. As under cloud-init, a failure does not stop what comes after it.
+//! Performs user data inside the sandbox. As under cloud-init, a failure does not stop what comes after it.
 
 use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions, Permissions};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Actions, File, Script};
 use crate::programs::write;
-use crate::shared::{self, DIRECTORY, Settings};
+use crate::shared::{self, DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::{files, programs};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
@@ -89,7 +89,7 @@ fn installed_per_boot() -> Vec<Script> {
     BTreeSet::from_iter(paths.filter(|path| programs::is_executable(path))).into_iter().filter_map(script).collect()
 }
 
-/// The last lines on the copy's console, which is a plain file.
+/// The last lines on the sandbox's console, which is a plain file.
 fn console_lines() -> Vec<String> {
     // `tee` and `logger` may be behind the script.
     std::thread::sleep(Duration::from_millis(200));
@@ -164,7 +164,7 @@ fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
         opened.set_permissions(Permissions::from_mode(file.mode))
     };
     write().or_fail(|| format!("cannot write {}", file.path.display()))?;
-    match file.owner.as_ref().filter(|_| Settings::read().is_some_and(|settings| !settings.has_one_user)) {
+    match file.owner.as_ref().filter(|_| SandboxSettings::read().is_some_and(|settings| !settings.has_one_user)) {
         Some(owner) => {
             let chown = programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]);
             let advice = "for an owner that users or packages creates, add defer: true";

@@ -1,4 +1,4 @@
-//! A control group for the copy's systemd. It is the one thing that a rehearsal creates on the real machine.
+//! A control group for the sandbox's systemd. It is the one thing that a rehearsal creates on the real machine.
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read};

@@ -1,4 +1,4 @@
-//! The throwaway machine: a copy of the file systems, and the boots of that copy.
+//! The throwaway machine: a copy of the file systems, and the boots of that sandbox.
 
 mod cgroup;
 pub mod changes;
@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 
 pub use cgroup::Cgroup;
 pub use homes::{LentFiles, PrivatePaths};
-pub use mounts::Copy;
+pub use mounts::Sandbox;
 
 use crate::{isolation, wiring};
 use cfn_boot_agent::host::fork;
@@ -48,7 +48,7 @@ pub enum Privilege {
     Mapped,
 }
 
-/// One boot of the copy.
+/// One boot of the sandbox.
 pub struct Machine {
     /// Its first process.
     init: Pid,
@@ -61,10 +61,10 @@ pub struct Machine {
 
 impl Machine {
     /// Boots it with no service manager.
-    pub fn start(copy: &Copy) -> Result<Self> {
+    pub fn start(sandbox: &Sandbox) -> Result<Self> {
         let (reader, writer) = std::io::pipe().or_fail(|| "cannot make a pipe")?;
         let parent = fork::child(move || {
-            let init = fork_init(copy);
+            let init = fork_init(sandbox);
             _ = serde_json::to_writer(writer, &init.clone().map(Pid::as_raw));
             init.map_or(exit::FAILURE, fork::exit_code_of)
         })?;
@@ -94,8 +94,8 @@ impl Machine {
         isolation::forget_caller();
         let open = |name| File::open(format!("/proc/{}/ns/{name}", self.init));
         let namespaces: std::io::Result<Vec<_>> = ["net", "ipc", "uts", "pid", "mnt"].into_iter().map(open).collect();
-        for namespace in namespaces.or_fail(|| "cannot enter the copy")? {
-            setns(namespace, CloneFlags::empty()).or_fail(|| "cannot enter the copy")?;
+        for namespace in namespaces.or_fail(|| "cannot enter the sandbox")? {
+            setns(namespace, CloneFlags::empty()).or_fail(|| "cannot enter the sandbox")?;
         }
         for capability in DROPPED_CAPABILITIES {
             // SAFETY: this request takes one number, and touches no memory.
@@ -123,15 +123,15 @@ impl Machine {
     }
 }
 
-/// Returns once the child has made the copy its root.
-fn fork_init(copy: &Copy) -> Result<Pid> {
+/// Returns once the child has made the sandbox its root.
+fn fork_init(sandbox: &Sandbox) -> Result<Pid> {
     isolation::forget_caller();
-    copy.join_network().or_fail(|| "cannot enter the network of the copy")?;
+    sandbox.join_network().or_fail(|| "cannot enter the network of the sandbox")?;
     unshare(CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWIPC)
-        .or_fail(|| "cannot create the namespaces of the copy")?;
+        .or_fail(|| "cannot create the namespaces of the sandbox")?;
     let (reader, writer) = std::io::pipe().or_fail(|| "cannot make a pipe")?;
     let init = fork::child(move || {
-        let inbox = copy
+        let inbox = sandbox
             .make_root()
             .map(|()| discard_syslog())
             .and_then(|()| Inbox::open().or_fail(|| "cannot handle signals"));
@@ -152,13 +152,13 @@ fn discard_syslog() {
     });
 }
 
-/// Does not wait for the end of the pipe, which the copy's first process may hold open.
+/// Does not wait for the end of the pipe, which the sandbox's first process may hold open.
 fn first_answer<T: DeserializeOwned>(reader: PipeReader) -> Result<T> {
     let answer = serde_json::Deserializer::from_reader(reader).into_iter().next();
-    answer.and_then(Result::ok).unwrap_or_else(|| Err(Failure::new("the copy did not start")))
+    answer.and_then(Result::ok).unwrap_or_else(|| Err(Failure::new("the sandbox did not start")))
 }
 
-/// For the first process of the copy: only there does pid -1 mean the copy's processes, and not the machine's.
+/// For the first process of the sandbox: only there does pid -1 mean the sandbox's processes, and not the machine's.
 fn reap_until_shutdown(inbox: &Inbox) -> u8 {
     if std::process::id() != 1 {
         return exit::FAILURE;

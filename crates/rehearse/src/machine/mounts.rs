@@ -1,4 +1,4 @@
-//! Builds the copy: an overlay in memory over each file system, its own /dev and /run, and no path to the real root.
+//! Builds the sandbox: an overlay in memory over each file system, its own /dev and /run, and no path to the real root.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -24,7 +24,7 @@ const OWN: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 pub(super) const NONE: Option<&str> = None;
 
-/// One file system of the copy. The directories are held open, since no path leads to them from inside.
+/// One file system of the sandbox. The directories are held open, since no path leads to them from inside.
 pub struct Layer {
     pub mounted_at: PathBuf,
     lower: File,
@@ -46,8 +46,8 @@ pub(super) fn path_of(directory: &File) -> PathBuf {
     format!("/proc/self/fd/{}/.", directory.as_raw_fd()).into()
 }
 
-/// The copy, as the process that built it sees it from outside.
-pub struct Copy {
+/// The sandbox, as the process that built it sees it from outside.
+pub struct Sandbox {
     pub top: PathBuf,
     /// Appears inside as `DIRECTORY`.
     pub shared: PathBuf,
@@ -57,7 +57,7 @@ pub struct Copy {
     pub network: Option<File>,
 }
 
-impl Copy {
+impl Sandbox {
     /// Call it in the first process of a new pid namespace. `planned` are the paths that steps will write, and `needed`
     /// the files of this machine that the stand-in must still see. `homes` are left empty.
     pub fn build(
@@ -75,7 +75,7 @@ impl Copy {
             .ok_or_else(|| Failure::new(format!("{} is not a directory", source.display())))?;
         let program = std::env::current_exe().or_fail(|| "cannot find this program")?;
         let mounts = mounts_below(&source).or_fail(|| "cannot list the mounts")?;
-        // No other process sees this mount, so it can cover any directory that the copy does not need.
+        // No other process sees this mount, so it can cover any directory that the sandbox does not need.
         let scratch = ["/dev/shm", "/dev/pts", "/run"].map(Path::new).into_iter().find(|directory| {
             ![&*source, &program].iter().chain(needed).any(|path| path.starts_with(directory))
                 && directory.is_dir()
@@ -91,7 +91,7 @@ impl Copy {
         let homes = homes.or_fail(|| "cannot hide your home directory from the steps")?;
         let own = shared.join("cfn-boot");
         let made = fs::create_dir(&shared).and_then(|()| File::create(&own));
-        made.and_then(|_| bind_read_only(&program, &own)).or_fail(|| "cannot put this program in the copy")?;
+        made.and_then(|_| bind_read_only(&program, &own)).or_fail(|| "cannot put this program in the sandbox")?;
         mount_proc(Path::new("/proc")).or_fail(|| "cannot mount /proc")?;
         Ok(Self { top: builder.top, shared, layers: builder.layers, homes, network: None })
     }
@@ -106,10 +106,10 @@ impl Copy {
         Ok(self.network.iter().try_for_each(|namespace| setns(namespace, CloneFlags::CLONE_NEWNET))?)
     }
 
-    /// Makes the copy this process's root, with the /proc, /dev and /run of a new boot.
+    /// Makes the sandbox this process's root, with the /proc, /dev and /run of a new boot.
     pub(super) fn make_root(&self) -> Result<()> {
         mount_system_directories(&self.top, &self.shared).or_fail(|| "cannot create /proc, /dev and /run")?;
-        switch_to(&self.top).or_fail(|| "cannot enter the copy")
+        switch_to(&self.top).or_fail(|| "cannot enter the sandbox")
     }
 }
 
@@ -123,7 +123,7 @@ struct Builder<'a> {
     source: &'a Path,
     scratch: &'a Path,
     top: PathBuf,
-    /// As paths in the copy.
+    /// As paths in the sandbox.
     mounts: BTreeSet<PathBuf>,
     privilege: Privilege,
     planned: &'a [PathBuf],

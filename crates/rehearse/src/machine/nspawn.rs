@@ -1,4 +1,4 @@
-//! Boots the copy's own systemd through systemd-nspawn, as far as basic.target.
+//! Boots the sandbox's own systemd through systemd-nspawn, as far as basic.target.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,8 +13,8 @@ use nix::sched::CloneFlags;
 use nix::unistd::{Pid, geteuid};
 
 use super::mounts::{NONE, make_mounts_private, tmpfs};
-use super::{Cgroup, Copy, Machine};
-use crate::shared::{DIRECTORY, Settings};
+use super::{Cgroup, Machine, Sandbox};
+use crate::shared::{DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::{fork, programs, root};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
@@ -44,15 +44,15 @@ const MASKED: [&str; 16] = [
 
 /// Names all that is missing at once. `source` is the directory that will be copied.
 pub fn check_requirements(source: &Path) -> Result<()> {
-    let in_copy = |what| format!("{what} in {}", source.display());
+    let in_sandbox = |what| format!("{what} in {}", source.display());
     let requirements = [
         (geteuid().is_root(), "root (use sudo)".to_owned()),
         (
             programs::find("systemd-nspawn").is_some(),
             "systemd-nspawn (install the package systemd-container)".to_owned(),
         ),
-        (has_systemd(source), in_copy("systemd")),
-        (has(source, ["/etc/os-release", "/usr/lib/os-release"]), in_copy("/etc/os-release")),
+        (has_systemd(source), in_sandbox("systemd")),
+        (has(source, ["/etc/os-release", "/usr/lib/os-release"]), in_sandbox("/etc/os-release")),
     ];
     let missing: Vec<_> = requirements.into_iter().filter(|(is_met, _)| !is_met).map(|(_, what)| what).collect();
     if missing.is_empty() { Ok(()) } else { Err(Failure::new(format!("--systemd needs {}", missing.join(", and ")))) }
@@ -66,18 +66,18 @@ fn has(source: &Path, paths: [&str; 2]) -> bool {
     paths.iter().any(|path| root::resolve(source, Path::new(path)).exists())
 }
 
-pub fn boot(copy: &Copy, cgroup: &Cgroup, settings: &Settings) -> Result<Machine> {
-    let [socket, console] = ["notify", "console"].map(|name| copy.shared.with_file_name(name));
+pub fn boot(sandbox: &Sandbox, cgroup: &Cgroup, settings: &SandboxSettings) -> Result<Machine> {
+    let [socket, console] = ["notify", "console"].map(|name| sandbox.shared.with_file_name(name));
     _ = fs::remove_file(&socket);
     let notices = UnixDatagram::bind(&socket).or_fail(|| "cannot listen to systemd-nspawn")?;
     let output = File::create(&console).or_fail(|| "cannot create a console")?;
-    let mut command = command(programs::require(&["systemd-nspawn"])?, copy, settings);
+    let mut command = command(programs::require(&["systemd-nspawn"])?, sandbox, settings);
     command
         .env("NOTIFY_SOCKET", &socket)
         .stdout(output.try_clone().or_fail(|| "cannot create a console")?)
         .stderr(output);
     let parent = fork::child(|| {
-        let error = prepare_mounts(cgroup, copy).err().unwrap_or_else(|| command.exec());
+        let error = prepare_mounts(cgroup, sandbox).err().unwrap_or_else(|| command.exec());
         _ = fs::write(&console, format!("cannot start systemd-nspawn: {error}"));
         exit::FAILURE
     })?;
@@ -90,25 +90,25 @@ pub fn boot(copy: &Copy, cgroup: &Cgroup, settings: &Settings) -> Result<Machine
     Ok(Machine { init, parent, shutdown_signal: nix::libc::SIGRTMIN() + 3, exit_code: None })
 }
 
-fn command(program: PathBuf, copy: &Copy, settings: &Settings) -> Command {
+fn command(program: PathBuf, sandbox: &Sandbox, settings: &SandboxSettings) -> Command {
     let flags = "--boot --quiet --register=no --keep-unit --settings=no --resolv-conf=off --timezone=off \
         --link-journal=no --console=pipe --notify-ready=yes --machine=rehearsal";
     let mut command = programs::command(program, flags.split_whitespace());
-    command.arg("--directory").arg(&copy.top).arg(format!("--bind={}:{DIRECTORY}", copy.shared.display()));
+    command.arg("--directory").arg(&sandbox.top).arg(format!("--bind={}:{DIRECTORY}", sandbox.shared.display()));
     command.args(["--", "systemd.unit=basic.target", "fstab=no"]);
     command.args(MASKED.map(|unit| format!("systemd.mask={unit}")));
     command.args(settings.environment().iter().map(|(name, value)| format!("systemd.setenv={name}={value}")));
-    // The copy keeps its /tmp, where the files under test may be.
+    // The sandbox keeps its /tmp, where the files under test may be.
     command.env_clear().envs([("SYSTEMD_NSPAWN_TMPFS_TMP", "0"), ("SYSTEMD_NSPAWN_LOCK", "0")]);
     command.env("PATH", programs::search_path()).process_group(0);
     command
 }
 
 /// systemd-nspawn then sees no cgroup but its own, and cannot write to the real /run.
-fn prepare_mounts(cgroup: &Cgroup, copy: &Copy) -> io::Result<()> {
+fn prepare_mounts(cgroup: &Cgroup, sandbox: &Sandbox) -> io::Result<()> {
     const GROUPS: &str = "/sys/fs/cgroup";
     cgroup.join_new()?;
-    copy.join_network()?;
+    sandbox.join_network()?;
     make_mounts_private(CloneFlags::CLONE_NEWCGROUP)?;
     if !Path::new(GROUPS).exists() {
         mount(Some("sysfs"), "/sys", Some("sysfs"), MsFlags::MS_RDONLY, NONE)?;
@@ -118,7 +118,7 @@ fn prepare_mounts(cgroup: &Cgroup, copy: &Copy) -> io::Result<()> {
     mount(Some("cgroup2"), GROUPS, Some("cgroup2"), MsFlags::empty(), NONE)?;
     // It takes the group of pid 1 for the root, and the real pid 1 is outside this namespace.
     mount(Some("/proc/self/cgroup"), "/proc/1/cgroup", NONE, MsFlags::MS_BIND, NONE)?;
-    if copy.top.starts_with("/run") { Ok(()) } else { tmpfs(Path::new("/run"), "mode=755") }
+    if sandbox.top.starts_with("/run") { Ok(()) } else { tmpfs(Path::new("/run"), "mode=755") }
 }
 
 /// Returns the pid of systemd.
@@ -133,11 +133,11 @@ fn await_ready(notices: &UnixDatagram, nspawn: Pid) -> Result<Pid> {
             return Ok(Pid::from_raw(init));
         }
         if let Some(code) = fork::exit_code_within(Duration::ZERO, nspawn) {
-            return Err(Failure::new(format!("the copy's systemd did not boot: systemd-nspawn exited with {code}")));
+            return Err(Failure::new(format!("the sandbox's systemd did not boot: systemd-nspawn exited with {code}")));
         }
     }
     Err(Failure::new(format!(
-        "the copy's systemd did not reach basic.target within {}",
+        "the sandbox's systemd did not reach basic.target within {}",
         log::format_duration(BOOT_TIMEOUT)
     )))
 }

@@ -21,7 +21,7 @@ const WRITABLE: [(&str, usize); 10] = [
 const LARGEST_COPY: u64 = 1 << 20;
 const MOST_IN_A_DIRECTORY: usize = 500;
 
-/// `mounted_at` is where `lower` is in the copy.
+/// `mounted_at` is where `lower` is in the sandbox.
 pub fn adopt(mounted_at: &Path, lower: &Path, upper: &Path, planned: &[PathBuf]) {
     let wanted = WRITABLE.iter().map(|(path, depth)| (Path::new(path), *depth, *path == "/etc"));
     let named = planned.iter().map(|path| (path.as_path(), 1, true));

@@ -1,4 +1,4 @@
-//! Replaces programs in the copy: those that would affect the real machine, those that `--fake` names, and AWS's tools.
+//! Replaces programs in the sandbox: those that would affect the real machine, those that `--fake` names, and AWS's tools.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use crate::shared::{DIRECTORY, Settings};
+use crate::shared::{DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::{files, programs, systemd, units};
 use cfn_boot_runtime::layout::OLD_NAMES;
 
@@ -24,8 +24,8 @@ const OWN_DIRECTORIES: [&str; 3] = ["/usr/bin", "/usr/local/bin", "/opt/aws/bin"
 const FAKE: &str = include_str!("fake.sh");
 const POLICY: &str = "/usr/sbin/policy-rc.d";
 
-/// Call it inside the copy.
-pub fn install(settings: &Settings) -> io::Result<()> {
+/// Call it inside the sandbox.
+pub fn install(settings: &SandboxSettings) -> io::Result<()> {
     let shared = Path::new(DIRECTORY);
     write(&shared.join(KEEP_TOOLS), include_str!("keep-tools.sh"), 0o755)?;
     write(&shared.join("cfn-hup.init"), units::HUP_SCRIPT, 0o755)?;
@@ -67,8 +67,8 @@ pub fn install(settings: &Settings) -> io::Result<()> {
     Ok(())
 }
 
-/// Call it inside the copy. Returns the fakes that something has overwritten, or hidden behind another program.
-pub fn lost_fakes(settings: &Settings) -> Vec<String> {
+/// Call it inside the sandbox. Returns the fakes that something has overwritten, or hidden behind another program.
+pub fn lost_fakes(settings: &SandboxSettings) -> Vec<String> {
     let is_lost = |name: &&String| {
         let place = if name.contains('/') { Some(name.into()) } else { programs::find(name) };
         place.is_some_and(|place| fs::read(place).is_ok_and(|content| content != FAKE.as_bytes()))

@@ -1,5 +1,5 @@
 //! The rehearsal's state behind the stand-in for AWS. It checks no IAM permission, and it refuses what it does not
-//! know. It runs outside the copy, where the stubs are.
+//! know. It runs outside the sandbox, where the stubs are.
 
 mod account;
 mod relay;

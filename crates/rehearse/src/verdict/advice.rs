@@ -62,7 +62,7 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     let mut warnings: Vec<_> = rehearsal.actions.iter().flat_map(|actions| actions.warnings.clone()).collect();
     warnings.extend(rehearsal.update.iter().flat_map(|update| update.warnings.clone()));
     warnings.extend(stages.iter().flat_map(|stage| &stage.unknown_services).map(|name| {
-        format!("the service {name} has no unit and no init script in the copy; check its name, or install it in an earlier step")
+        format!("the service {name} has no unit and no init script in the sandbox; check its name, or install it in an earlier step")
     }));
     let requests = || stages.iter().flat_map(|stage| &stage.requests);
     warnings.extend(requests().filter_map(|event| match event {
@@ -79,7 +79,7 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
                 }
                 None => "pass --image REF, --root DIR, --fake PROGRAM or --skip NAME",
             };
-            warnings.push(format!("the real image may have a program or a user that the copy lacks; {advice}"));
+            warnings.push(format!("the real image may have a program or a user that the sandbox lacks; {advice}"));
         }
         return warnings;
     }

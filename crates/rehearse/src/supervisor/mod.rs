@@ -1,4 +1,4 @@
-//! The first process of a rehearsal. It stays outside the copy, boots it, and starts the work inside.
+//! The first process of a rehearsal. It stays outside the sandbox, boots it, and starts the work inside.
 
 mod boots;
 
@@ -12,7 +12,7 @@ use url::Url;
 use super::cloud_init::Actions;
 use super::cloud_init::run::Boot;
 use super::machine::changes::Baseline;
-use super::machine::{Cgroup, Copy, Machine, Privilege, nspawn};
+use super::machine::{Cgroup, Machine, Privilege, Sandbox, nspawn};
 use super::network::resolver::NameServer;
 use super::network::tls::CertificateAuthority;
 use super::network::{self, Connectivity, Network, SandboxNetwork, refuse_metadata_addresses};
@@ -23,7 +23,7 @@ use super::verdict::{Verdict, failure_of_boot};
 use super::waiting::without_signatures;
 use super::work::CallerContext;
 use super::{Rehearsal, health, isolation, programs, rewrite, update, work};
-use crate::shared::{self, Note, SETTINGS, Settings};
+use crate::shared::{self, Note, SETTINGS, SandboxSettings};
 use crate::wiring;
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::journal;
@@ -37,28 +37,28 @@ use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
 /// systemd says that a simple service has started before its program has run.
 const TIME_TO_CRASH: Duration = Duration::from_millis(300);
 
-pub struct Director<'a> {
+pub struct SandboxSupervisor<'a> {
     rehearsal: &'a Rehearsal,
-    copy: Copy,
-    settings: Settings,
+    sandbox: Sandbox,
+    settings: SandboxSettings,
     names: NameServer,
     /// The address of `names`.
     resolver: IpAddr,
-    /// What the copy trusts beside its own CA certificates, as PEM.
+    /// What the sandbox trusts beside its own CA certificates, as PEM.
     certificates: String,
     cgroup: Option<&'a Cgroup>,
     timeout: Option<Duration>,
     started: Instant,
 }
 
-/// The booted copy.
+/// The booted sandbox.
 struct Instance {
     machine: Machine,
     /// The units that were enabled before the first boot.
     enabled: BTreeSet<String>,
     /// The units that had failed by then.
     failed_units: BTreeSet<String>,
-    /// Its user data, rewritten for the copy.
+    /// Its user data, rewritten for the sandbox.
     actions: Option<Actions>,
 }
 
@@ -68,8 +68,8 @@ impl Instance {
     }
 }
 
-impl<'a> Director<'a> {
-    /// Builds the copy, and starts the stand-in for AWS.
+impl<'a> SandboxSupervisor<'a> {
+    /// Builds the sandbox, and starts the stand-in for AWS.
     pub fn new(rehearsal: &'a Rehearsal, privilege: Privilege, cgroup: Option<&'a Cgroup>) -> Result<Self> {
         let (options, scenario) = (&rehearsal.options, &rehearsal.scenario);
         let mut planned = Vec::new();
@@ -85,16 +85,16 @@ impl<'a> Director<'a> {
         }
         isolation::withhold_descriptors();
         let (stubs, homes) = (&rehearsal.stubs, &rehearsal.private.homes);
-        let mut copy = Copy::build(&options.root, privilege, &planned, &stubs.paths(), homes)?;
+        let mut sandbox = Sandbox::build(&options.root, privilege, &planned, &stubs.paths(), homes)?;
         let stubbed: Vec<Url> = stubs.urls().iter().filter_map(|url| url.parse().ok()).collect();
-        let mut network = SandboxNetwork::create(options.network, &copy.shared.with_file_name("network"), &stubbed)?;
-        copy.network = network.namespace.take();
+        let mut network = SandboxNetwork::create(options.network, &sandbox.shared.with_file_name("network"), &stubbed)?;
+        sandbox.network = network.namespace.take();
         let hosts = stubbed.iter().filter_map(Url::domain).filter(|host| *host != "localhost").map(str::to_owned);
         let names = NameServer { connectivity: network.connectivity.clone(), stubbed_hosts: hosts.collect() };
         let authority = CertificateAuthority::new().or_fail(|| "cannot make a CA certificate")?;
         let certificates = isolation::callers_certificates() + &authority.pem();
         let resolver = network.resolver.local_addr().or_fail(|| "cannot start a name server")?.ip();
-        let settings = Settings {
+        let settings = SandboxSettings {
             address: network.endpoint.local_addr().or_fail(|| "cannot listen on loopback")?,
             network_variables: isolation::network_variables(&names),
             skip: options.skip.clone(),
@@ -108,33 +108,33 @@ impl<'a> Director<'a> {
         };
         let timeout = options.timeout.or(scenario.timeout().filter(|_| rehearsal.is_full()));
         let started = Instant::now();
-        let director = Self { rehearsal, copy, settings, names, resolver, certificates, cgroup, timeout, started };
-        director.write_shared_files().or_fail(|| "cannot write the rehearsal's own files")?;
+        let supervisor = Self { rehearsal, sandbox, settings, names, resolver, certificates, cgroup, timeout, started };
+        supervisor.write_shared_files().or_fail(|| "cannot write the rehearsal's own files")?;
         fork::child(|| {
-            director.service().serve(&network, &director.names, &authority);
+            supervisor.service().serve(&network, &supervisor.names, &authority);
             0
         })?;
         if options.network == Network::Host {
-            let events = director.copy.shared.join(service::EVENTS);
+            let events = supervisor.sandbox.shared.join(service::EVENTS);
             let note = |place| shared::append(&events, &Event::Refused(format!("a connection to {place}")));
             refuse_metadata_addresses(note)?;
         }
-        Ok(director)
+        Ok(supervisor)
     }
 
     fn write_shared_files(&self) -> std::io::Result<()> {
-        let write = |name, text: &str, mode| programs::write(&self.copy.shared.join(name), text, mode);
+        let write = |name, text: &str, mode| programs::write(&self.sandbox.shared.join(name), text, mode);
         write(SETTINGS, &serde_json::to_string(&self.settings)?, 0o644)?;
         // A step can run as any user.
         Observed::FILES.into_iter().try_for_each(|name| write(name, "", 0o666))?;
-        Observed::FILES.into_iter().chain([SETTINGS]).try_for_each(|name| self.copy.pin(name))?;
+        Observed::FILES.into_iter().chain([SETTINGS]).try_for_each(|name| self.sandbox.pin(name))?;
         let marks = [("is-full", self.settings.is_full), ("has-systemd", self.settings.has_systemd)];
         marks.into_iter().filter(|(_, is_set)| *is_set).try_for_each(|(name, _)| write(name, "", 0o644))
     }
 
     /// Creates a file in the rehearsal's directory, or empties it.
     fn write_empty(&self, name: &str) -> Result<()> {
-        fs::write(self.copy.shared.join(name), "").or_fail(|| "cannot write the rehearsal's own files")
+        fs::write(self.sandbox.shared.join(name), "").or_fail(|| "cannot write the rehearsal's own files")
     }
 
     fn service(&self) -> Service<'_> {
@@ -152,7 +152,7 @@ impl<'a> Director<'a> {
             stubs: &self.rehearsal.stubs,
             relay: self.names.connectivity.is_online().then_some(Relay { aws, stubbed_hosts }),
             reads_aws: self.rehearsal.options.reads_aws,
-            shared: self.copy.shared.clone(),
+            shared: self.sandbox.shared.clone(),
             signals: Default::default(),
         }
     }
@@ -187,7 +187,7 @@ impl<'a> Director<'a> {
         let failed_units =
             if self.settings.has_systemd { machine.ask(|| Ok(health::failed_units()))? } else { BTreeSet::new() };
         let mut instance = Instance { machine, enabled, failed_units, actions };
-        let mut before = new.is_none().then(|| Baseline::take(&self.copy.layers));
+        let mut before = new.is_none().then(|| Baseline::take(&self.sandbox.layers));
         self.started = Instant::now();
         let ending = self.apply(&mut instance, &plan, None)?;
         let (mut boot, mut updated) = (self.observe(&mut instance, ending, started)?, None);
@@ -196,7 +196,7 @@ impl<'a> Director<'a> {
             let ready = self.finish_creation(&mut instance, ending)?;
             boot = self.observe(&mut instance, ending, started)?;
             Observed::FILES.into_iter().try_for_each(|name| self.write_empty(name))?;
-            (before, plan) = (Some(Baseline::with_contents(&self.copy.layers)), new_plan);
+            (before, plan) = (Some(Baseline::with_contents(&self.sandbox.layers)), new_plan);
             let started = journal::now();
             self.write_empty(service::UPDATED)?;
             let ending = if ready.leaves_it_running() { self.apply(&mut instance, &plan, Some(new))? } else { ready };
@@ -204,20 +204,20 @@ impl<'a> Director<'a> {
         }
         boot.warnings.extend(ports);
         let failed = failed_step(updated.as_ref().unwrap_or(&boot), &plan);
-        let mut changes = before.map(|before| before.changes(&self.copy.layers)).unwrap_or_default();
+        let mut changes = before.map(|before| before.changes(&self.sandbox.layers)).unwrap_or_default();
         changes.retain(|(path, _)| !(self.settings.has_systemd && nspawn::is_state_of_systemd(path)));
         let mut verdict = Verdict::of(rehearsal, boot, updated, changes);
         verdict.show();
         let (is_up, machine) = (instance.is_up(), &instance.machine);
         if !options.test.is_empty() {
-            let context = CallerContext::for_command(&options.test, &self.copy);
+            let context = CallerContext::for_command(&options.test, &self.sandbox);
             let test = || machine.spawn(|| work::test(&options.test, &context));
             verdict.take_test(
                 (verdict.has_succeeded() && is_up).then(test).transpose()?.map(|test| self.wait_for_test(test)),
             );
         }
         if options.opens_shell && is_up {
-            let context = CallerContext::for_command(&[], &self.copy);
+            let context = CallerContext::for_command(&[], &self.sandbox);
             fork::exit_code_of(machine.spawn(|| work::shell(failed, &context))?);
         }
         Ok(verdict)
@@ -260,7 +260,7 @@ impl<'a> Director<'a> {
     }
 
     fn observe(&self, instance: &mut Instance, ending: Ending, started: f64) -> Result<Observed> {
-        let mut observed = Observed::read(&self.copy.shared, ending, instance.actions.as_ref(), started);
+        let mut observed = Observed::read(&self.sandbox.shared, ending, instance.actions.as_ref(), started);
         if instance.is_up() {
             let names = observed.services();
             let unknown = || Vec::from_iter(names.into_iter().filter(|name| !wiring::has_service(name)));
@@ -278,7 +278,7 @@ impl<'a> Director<'a> {
         Ok(observed)
     }
 
-    /// Call it inside the copy.
+    /// Call it inside the sandbox.
     fn warnings_inside(&self, failed_before: &BTreeSet<String>, observed: &Observed) -> Vec<String> {
         let lost = programs::lost_fakes(&self.settings).into_iter();
         let mut warnings: Vec<_> =
@@ -286,7 +286,7 @@ impl<'a> Director<'a> {
         if let Connectivity::NoUplink(advice) = &self.names.connectivity
             && has_needed_network(observed)
         {
-            warnings.push(format!("the boot needed the network, and the copy has only loopback: {advice}"));
+            warnings.push(format!("the boot needed the network, and the sandbox has only loopback: {advice}"));
         }
         if self.settings.has_systemd {
             std::thread::sleep(TIME_TO_CRASH);
@@ -312,7 +312,7 @@ impl<'a> Director<'a> {
     }
 }
 
-/// Call it inside the copy. An object counts, since it may be public.
+/// Call it inside the sandbox. An object counts, since it may be public.
 fn has_needed_network(observed: &Observed) -> bool {
     let is_download = |event: &Event| matches!(event, Event::Missing(Location::Web(_) | Location::S3 { .. }));
     observed.requests.iter().any(is_download)

@@ -1,4 +1,4 @@
-//! Starts the copy, reboots it when it asks, and waits for the work inside.
+//! Starts the sandbox, reboots it when it asks, and waits for the work inside.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,7 +9,7 @@ use nix::unistd::{Pid, alarm};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Director;
+use super::SandboxSupervisor;
 use crate::cloud_init::run::Boot;
 use crate::machine::{Machine, SHUTDOWN_LATER, SHUTDOWN_NOW, nspawn};
 use crate::observed::{Ending, Observed};
@@ -27,12 +27,12 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 const SECONDS_FOR_AN_ANSWER: u32 = 20;
 const MOST_BOOTS: usize = 10;
 
-impl Director<'_> {
-    /// Also returns the units that the copy has enabled.
+impl SandboxSupervisor<'_> {
+    /// Also returns the units that the sandbox has enabled.
     pub(super) fn first_boot(&self) -> Result<(Machine, BTreeSet<String>)> {
-        let mut machine = Machine::start(&self.copy)?;
+        let mut machine = Machine::start(&self.sandbox)?;
         let enabled = machine.ask(|| {
-            programs::install(&self.settings).or_fail(|| "cannot replace programs in the copy")?;
+            programs::install(&self.settings).or_fail(|| "cannot replace programs in the sandbox")?;
             self.rehearsal.private.remove_keys();
             isolation::prepare_files(&self.names, self.resolver, &self.certificates);
             if self.settings.has_systemd {
@@ -50,11 +50,11 @@ impl Director<'_> {
     }
 
     fn boot(&self) -> Result<Machine> {
-        let Some(cgroup) = self.cgroup else { return Machine::start(&self.copy) };
+        let Some(cgroup) = self.cgroup else { return Machine::start(&self.sandbox) };
         // What systemd itself calls while it boots does not come from the template.
-        let calls = self.copy.shared.join(programs::CALLS);
+        let calls = self.sandbox.shared.join(programs::CALLS);
         let earlier = fs::read(&calls).unwrap_or_default();
-        let machine = nspawn::boot(&self.copy, cgroup, &self.settings)?;
+        let machine = nspawn::boot(&self.sandbox, cgroup, &self.settings)?;
         _ = fs::write(calls, earlier);
         // multi-user.target would remove it.
         machine.ask(|| Ok(fs::remove_file("/run/nologin").is_ok()))?;
@@ -63,7 +63,7 @@ impl Director<'_> {
 
     /// Runs `work` inside, and again after each reboot that it asks for.
     pub(super) fn play_boots(&self, machine: &mut Machine, work: impl Fn(Boot) -> Result<u8>) -> Result<Ending> {
-        let requests = [SHUTDOWN_NOW, SHUTDOWN_LATER].map(|name| self.copy.shared.join(name));
+        let requests = [SHUTDOWN_NOW, SHUTDOWN_LATER].map(|name| self.sandbox.shared.join(name));
         for boot in [Boot::First].into_iter().chain([Boot::Later; MOST_BOOTS - 1]) {
             let child = machine.spawn(|| work(boot))?;
             let ending = self.wait_for(child);
@@ -81,7 +81,7 @@ impl Director<'_> {
             if !reboots {
                 return Ok(Ending::PoweredOff);
             }
-            log::say("The copy reboots.");
+            log::say("The sandbox reboots.");
             requests.iter().for_each(|request| _ = fs::remove_file(request));
             let Ok(booted) = self.boot().inspect_err(|failure| log::error(failure)) else {
                 return Ok(Ending::DidNotBoot);
@@ -119,7 +119,7 @@ impl Director<'_> {
 
     /// Whether the first boot has sent all the signals that count.
     fn has_signalled(&self) -> bool {
-        let shared = &self.copy.shared;
+        let shared = &self.sandbox.shared;
         let has_events = || shared.join(service::EVENTS).metadata().is_ok_and(|file| file.len() > 0);
         self.settings.is_full
             && !shared.join(service::CREATED).exists()
@@ -150,7 +150,7 @@ impl Director<'_> {
             if signalled_at.is_some_and(|time: Instant| time.elapsed() >= grace) {
                 return Ending::StillRunning(grace);
             }
-            asked_at = asked_at.or_else(|| self.copy.shared.join(SHUTDOWN_NOW).exists().then(Instant::now));
+            asked_at = asked_at.or_else(|| self.sandbox.shared.join(SHUTDOWN_NOW).exists().then(Instant::now));
             if asked_at.is_some_and(|time: Instant| time.elapsed() >= TIME_UNTIL_SHUTDOWN) {
                 return Ending::PoweredOff;
             }
