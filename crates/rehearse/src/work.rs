@@ -170,7 +170,9 @@ fn is_run_pending() -> bool {
 fn await_background(settings: &SandboxSettings) {
     let has_signal = || {
         let events = shared::read(&Path::new(DIRECTORY).join(service::EVENTS));
-        events.iter().any(|event| matches!(event, Event::Signal(_)))
+        // Once the stack is created, its signals are in, although an update has emptied the events.
+        Path::new(DIRECTORY).join(service::CREATED).exists()
+            || events.iter().any(|event| matches!(event, Event::Signal(_)))
     };
     let has_children = || waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok();
     // A detached run has no lock until its unit has started.
