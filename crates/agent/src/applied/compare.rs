@@ -13,7 +13,7 @@ use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::history::{History, Recorded};
 use cfn_boot_template::plan::{Plan, Step};
 
-/// An error says why there is no record to compare with.
+/// Compares each step with the record. An error says why there is no record to compare with.
 pub fn compare(plan: &Plan, origin: &str, layout: &Layout, machine: &MachineId) -> Result<History> {
     let record = match store::read(layout, machine)? {
         Stored::Found(record) => record,
@@ -50,7 +50,7 @@ struct RecordComparison<'a> {
 }
 
 impl RecordComparison<'_> {
-    /// A step counts whatever config it was applied in, so that renaming a config is no drift.
+    /// What the record says of a step, whatever config it was applied in, so that renaming a config is no drift.
     fn step(&self, step: &Step, definition: &str) -> Recorded {
         let named = self.by_name.get(&(step.label.section, &*step.label.name)).map_or(&[][..], Vec::as_slice);
         let in_same_config = named.iter().rfind(|applied| applied.label.config == step.label.config);

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::written::{Stamp, checksum, checksum_of};
 use cfn_boot_template::model::Section;
 
-/// A run does not read a larger file only to record it. Its size and time then stand for its content.
+/// The largest file that a run reads only to record it. For a larger one, size and time stand for the content.
 const LARGEST_READ: u64 = 32 << 20;
 
 /// A path as a JSON key, which must be UTF-8.
@@ -93,7 +93,7 @@ pub struct FileState {
 }
 
 impl FileState {
-    /// It is complete after `update`.
+    /// The state of a path that a step has just written. It is complete after `update`.
     pub fn written(content: Option<(Stamp, u32)>) -> Self {
         let (stamp, crc) = content.unzip();
         Self { stamp, crc, ..Self::default() }

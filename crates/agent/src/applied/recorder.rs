@@ -19,7 +19,7 @@ use cfn_boot_runtime::origin::Found;
 use cfn_boot_template::model::{Action, Section};
 use cfn_boot_template::plan::{Plan, Step};
 
-/// None of its methods fails: a boot matters more than its record.
+/// The record of one run. None of its methods fails, since a boot matters more than its record.
 pub struct Recorder {
     pub layout: Layout,
     machine: MachineId,
@@ -37,7 +37,7 @@ pub struct Recorder {
     unsaved: Vec<(usize, BTreeMap<String, FileState>)>,
     /// How many of those had finished when the last process started.
     examined: usize,
-    /// Those of the current step.
+    /// The files of the current step.
     files: BTreeMap<String, FileState>,
     next_step: usize,
     can_resume: bool,
@@ -69,7 +69,7 @@ impl Recorder {
         self.described.clone_from(&found.described);
     }
 
-    /// A resumed run has finished the steps before `first`.
+    /// Records that the run begins. A resumed run has finished the steps before `first`.
     pub fn start(&mut self, plan: &Plan, first: usize, can_resume: bool, aws: &Aws) {
         (self.machine, self.can_resume) = (MachineId::own(aws), can_resume);
         self.update(|this, record| {
@@ -85,7 +85,7 @@ impl Recorder {
             record.sets.entry(origin).or_default().extend(sets.iter().cloned());
             this.add_fetched(record, sets);
             this.note_differences(record);
-            this.take_up(record, plan, first);
+            this.add_resumed_steps(record, plan, first);
         });
     }
 
@@ -109,7 +109,7 @@ impl Recorder {
         self.next_step = index + 1;
     }
 
-    /// The process may change files, or reboot the machine. A resumed run cannot find out what an archive held.
+    /// Prepares for a process, which may change files or reboot. A resumed run cannot find out what an archive held.
     pub fn before_process(&mut self, plan: &Plan) {
         let mut has_archive = false;
         for (index, files) in &mut self.unsaved[self.examined..] {
@@ -187,8 +187,8 @@ impl Recorder {
         }
     }
 
-    /// The interruption may have kept the finished steps out of the record.
-    fn take_up(&mut self, record: &AppliedRecord, plan: &Plan, first: usize) {
+    /// Adds the steps that were finished before a resume, since the interruption may have kept them out of the record.
+    fn add_resumed_steps(&mut self, record: &AppliedRecord, plan: &Plan, first: usize) {
         for (index, step) in plan.steps.iter().enumerate().take(first) {
             match &*step.action {
                 Action::File(file) => self.add_files([Written { path: file.path.clone(), content: None }]),
@@ -198,7 +198,8 @@ impl Recorder {
                         |old: &&AppliedStep| old.label == step.label && Some(&old.definition) == definition.as_ref();
                     self.files = record.steps.iter().rfind(is_same).map(|old| old.files.clone()).unwrap_or_default();
                 }
-                _ => {}
+                Action::Packages(_) | Action::Group(_) | Action::User(_) | Action::Command(_) => {}
+                Action::Service(_) | Action::WaitFor(_) | Action::Unrunnable(..) => {}
             }
             self.finish_step(index);
         }
@@ -223,7 +224,7 @@ impl Recorder {
         }
     }
 
-    /// Otherwise the record would keep the members of every release that had a directory of its own.
+    /// Forgets the steps that a config no longer has, or the members of every past release would stay in the record.
     fn forget_dropped_steps(&self, record: &mut AppliedRecord, plan: &Plan) {
         let labels: HashSet<_> = plan.steps.iter().map(|step| &step.label).collect();
         let configs: HashSet<_> = labels.iter().map(|label| &label.config).collect();

@@ -43,8 +43,8 @@ pub fn perform(written: &Command, label: &Label, context: &mut StepContext) -> R
     let name = &label.name;
     let command = &completed(written, name, context)?;
     let program = command.program.as_ref().ok_or_else(|| Failure::new("neither it nor its defaults give a command"))?;
-    let secrets = &secret_variables(command, &context.fetcher)?;
-    if !passes_test(command, secrets, name, context)? {
+    let step = CommandStep { name, command, secrets: secret_variables(command, &context.fetcher)? };
+    if !step.passes_test(context)? {
         return Ok((StepResult::Skipped, End::Completed));
     }
     // The test may have ended in the grace period, and the command must not be recorded as started.
@@ -53,7 +53,7 @@ pub fn perform(written: &Command, label: &Label, context: &mut StepContext) -> R
     let starts_reboot = context.caller == Caller::Run && command.reboots == Some(true);
     let mut reboot = starts_reboot.then(|| RebootWatch::new(command, context.step));
     let program = reboot.as_ref().map_or(program, |reboot| reboot.program(program)).clone();
-    let finished = run_with_retries(command, secrets, &program, name, reboot.as_mut(), context)?;
+    let finished = step.run_with_retries(&program, reboot.as_mut(), context)?;
     if finished.succeeded() {
         log::info(format!("Command {name} succeeded"));
         reboot.iter_mut().for_each(|reboot| reboot.record_request(context.listener));
@@ -67,7 +67,7 @@ pub fn perform(written: &Command, label: &Label, context: &mut StepContext) -> R
     finished.into_result(&label.to_string()).map(|()| (StepResult::Changed, End::Completed)).map_err(Fault::Exited)
 }
 
-/// Such a process has no result, and must run again after the reboot.
+/// Whether a shutdown killed the process. It then has no result, and must run again after the reboot.
 fn is_cut_off_by_shutdown(finished: &Finished, context: &StepContext) -> bool {
     finished.was_killed() && context.shutdown.has_begun()
 }
@@ -107,112 +107,108 @@ fn secret_variables(command: &Command, fetcher: &Fetcher) -> Result<Vec<Variable
     fetcher.secrets(&command.secrets)?.into_iter().map(variable).collect()
 }
 
-fn passes_test(command: &Command, secrets: &[Variable], name: &str, context: &mut StepContext) -> Result<bool> {
-    let Some(test) = &command.test else { return Ok(true) };
-    let options = Options { timeout: command.timeout, ..Options::default() };
-    let process = with_environment(plain(test), command, secrets)?;
-    let finished = context.ask(process, &format!("Test for Command {name}"), options)?;
-    let has_no_answer = match context.caller {
-        Caller::Run => finished.was_killed(),
-        // AWS's tools skip the command.
-        Caller::CfnInit => is_cut_off_by_shutdown(&finished, context),
-    };
-    match finished.exit {
-        Exit::Code(0) => return Ok(true),
-        Exit::Code(_) if context.caller == Caller::Run && could_not_fork(&finished) => {
-            finished.into_result("its test")?
-        }
-        Exit::Code(_) if has_no_answer => finished.into_result("its test").map_err(|failure| {
-            failure.advise("that is how a shell reports a killed program; to skip the command, exit with 1")
-        })?,
-        _ if has_no_answer => finished.into_result("its test")?,
-        Exit::TimedOut(_) => finished.into_result("its test")?,
-        Exit::Code(code) => log::info(format!("Test failed with code {code}")),
-        Exit::Killed(signal) => {
-            log::info(format!("Test failed with code -{}", signal as i32));
-            log::warn(format!("the test of command {name:?} was killed by {signal}, so the command is skipped"));
-        }
-        Exit::Lost => log::warn(format!("the test of command {name:?} was killed, so the command is skipped")),
-    }
-    context.history.skipped.insert(context.step);
-    Ok(false)
+/// A command with its defaults and the values of its secrets.
+struct CommandStep<'a> {
+    name: &'a str,
+    command: &'a Command,
+    secrets: Vec<Variable>,
 }
 
-/// dash and bash have no exit code of their own for running out of processes.
+impl CommandStep<'_> {
+    fn passes_test(&self, context: &mut StepContext) -> Result<bool> {
+        let Self { name, command, .. } = self;
+        let Some(test) = &command.test else { return Ok(true) };
+        let options = Options { timeout: command.timeout, ..Options::default() };
+        let process = self.with_environment(plain(test))?;
+        let finished = context.ask(process, &format!("Test for Command {name}"), options)?;
+        let has_no_answer = match context.caller {
+            Caller::Run => finished.was_killed(),
+            // AWS's tools skip the command.
+            Caller::CfnInit => is_cut_off_by_shutdown(&finished, context),
+        };
+        match finished.exit {
+            Exit::Code(0) => return Ok(true),
+            Exit::Code(_) if context.caller == Caller::Run && could_not_fork(&finished) => {
+                finished.into_result("its test")?
+            }
+            Exit::Code(_) if has_no_answer => finished.into_result("its test").map_err(|failure| {
+                failure.advise("that is how a shell reports a killed program; to skip the command, exit with 1")
+            })?,
+            _ if has_no_answer => finished.into_result("its test")?,
+            Exit::TimedOut(_) => finished.into_result("its test")?,
+            Exit::Code(code) => log::info(format!("Test failed with code {code}")),
+            Exit::Killed(signal) => {
+                log::info(format!("Test failed with code -{}", signal as i32));
+                log::warn(format!("the test of command {name:?} was killed by {signal}, so the command is skipped"));
+            }
+            Exit::Lost => log::warn(format!("the test of command {name:?} was killed, so the command is skipped")),
+        }
+        context.history.skipped.insert(context.step);
+        Ok(false)
+    }
+
+    fn run_with_retries(
+        &self,
+        program: &Program,
+        mut reboot: Option<&mut RebootWatch>,
+        context: &mut StepContext,
+    ) -> Result<Finished> {
+        let Self { name, command, .. } = self;
+        let mut failures = 0;
+        loop {
+            let mut process = self.with_environment(match &command.run_as {
+                Some(user) => accounts::shell_as(user, &program.script()).map_err(|failure| failure.during("runas"))?,
+                None => plain(program),
+            })?;
+            let is_attached = command.streams == Streams::Attached;
+            // From a terminal, a process outside the foreground group would be stopped on its first read.
+            if is_attached && !std::io::stdin().is_terminal() {
+                process.stdin(Stdio::inherit());
+            }
+            log::debug(format!("Running command {name}"));
+            let title = format!("Command {name}");
+            let options = Options { timeout: command.timeout, echo: is_attached, ..Options::default() };
+            let finished = match &mut reboot {
+                Some(reboot) => reboot.run(process, &title, options, context)?,
+                None => context.runner.run(process, &title, options)?,
+            };
+            if finished.succeeded() || failures >= command.retries.unwrap_or(0) {
+                return Ok(finished);
+            }
+            let pause =
+                Duration::from_secs(1 << failures.min(5)).min(LONGEST_PAUSE).mul_f64(0.5 + fastrand::f64() / 2.0);
+            failures += 1;
+            let time = log::format_duration(pause);
+            log::notice(format!("command {name:?} failed on try {failures}; trying again in {time}"));
+            std::thread::sleep(pause);
+        }
+    }
+
+    /// Applies `env`, `secrets` and `cwd`.
+    fn with_environment(&self, mut process: process::Command) -> Result<process::Command> {
+        if !self.command.env.is_empty() {
+            process.env_clear().envs(&self.command.env);
+        }
+        process.envs(self.secrets.iter().cloned());
+        if let Some(directory) = self.command.cwd.as_deref().map(with_home_expanded) {
+            if !directory.is_dir() {
+                let problem = format!("its cwd {} is not a directory", directory.display());
+                return Err(Failure::new(format!("{problem}; make it in an earlier step")));
+            }
+            process.current_dir(directory);
+        }
+        Ok(process)
+    }
+}
+
+/// Whether the shell ran out of processes. dash and bash have no exit code of their own for that.
 fn could_not_fork(finished: &Finished) -> bool {
     finished.last_lines.iter().any(|line| line.ends_with(": Cannot fork") || line.contains(": fork: "))
-}
-
-fn run_with_retries(
-    command: &Command,
-    secrets: &[Variable],
-    program: &Program,
-    name: &str,
-    mut reboot: Option<&mut RebootWatch>,
-    context: &mut StepContext,
-) -> Result<Finished> {
-    let mut failures = 0;
-    loop {
-        let mut process = with_environment(
-            command.run_as.as_deref().map_or_else(|| Ok(plain(program)), |user| as_user(program, user))?,
-            command,
-            secrets,
-        )?;
-        let is_attached = command.streams == Streams::Attached;
-        // From a terminal, a process outside the foreground group would be stopped on its first read.
-        if is_attached && !std::io::stdin().is_terminal() {
-            process.stdin(Stdio::inherit());
-        }
-        log::debug(format!("Running command {name}"));
-        let (title, options) =
-            (format!("Command {name}"), Options { timeout: command.timeout, echo: is_attached, ..Options::default() });
-        let finished = match &mut reboot {
-            Some(reboot) => reboot.run(process, &title, options, context)?,
-            None => context.runner.run(process, &title, options)?,
-        };
-        if finished.succeeded() || failures >= command.retries.unwrap_or(0) {
-            return Ok(finished);
-        }
-        let pause = Duration::from_secs(1 << failures.min(5)).min(LONGEST_PAUSE).mul_f64(0.5 + fastrand::f64() / 2.0);
-        failures += 1;
-        log::notice(format!(
-            "command {name:?} failed on try {failures}; trying again in {}",
-            log::format_duration(pause)
-        ));
-        std::thread::sleep(pause);
-    }
 }
 
 pub fn plain(program: &Program) -> process::Command {
     let words = program.argv();
     programs::command(words.first().unwrap_or(&""), words.iter().skip(1))
-}
-
-fn as_user(program: &Program, name: &str) -> Result<process::Command> {
-    accounts::shell_as(name, &program.script()).map_err(|failure| failure.during("runas"))
-}
-
-/// Applies `env`, `secrets` and `cwd`.
-fn with_environment(
-    mut process: process::Command,
-    command: &Command,
-    secrets: &[Variable],
-) -> Result<process::Command> {
-    if !command.env.is_empty() {
-        process.env_clear().envs(&command.env);
-    }
-    process.envs(secrets.iter().cloned());
-    if let Some(cwd) = &command.cwd {
-        let directory = with_home_expanded(cwd);
-        if !directory.is_dir() {
-            return Err(Failure::new(format!(
-                "its cwd {} is not a directory; make it in an earlier step",
-                directory.display()
-            )));
-        }
-        process.current_dir(directory);
-    }
-    Ok(process)
 }
 
 fn with_home_expanded(path: &str) -> PathBuf {

@@ -3,7 +3,6 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use super::Caller;
 use super::files::BackupPolicy;
 use super::restarts::Restarts;
 use super::services::expected::{History, expected_after};
@@ -23,6 +22,24 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::model::Trigger;
 use cfn_boot_template::plan::Plan;
 
+/// The command that runs the engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Caller {
+    /// Boots whatever AWS's tools boot, and does nothing about a reboot.
+    CfnInit,
+    /// Promises the true outcome, so it is stricter, and stops for a reboot.
+    Run,
+}
+
+/// How the engine stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum End {
+    Completed,
+    /// A command with `waitAfterCompletion: forever` has succeeded.
+    AwaitingReboot,
+    ShuttingDown,
+}
+
 /// Is told what the engine and cfn-hup do.
 pub trait Listener {
     fn record(&mut self, record: Record);
@@ -37,7 +54,7 @@ pub trait Listener {
 
     fn action_ended(&self, _title: &str, _failure: Option<&Failure>) {}
 
-    /// What steps tell of their files, if the run is recorded.
+    /// The recorder that steps report their files to, if the run is recorded.
     fn applied(&mut self) -> Option<&mut Recorder> {
         None
     }
@@ -81,7 +98,8 @@ pub struct StepContext<'a> {
 }
 
 impl StepContext<'_> {
-    /// Called before the change, not after: a repeat of the step would find nothing to do, and lose the restart.
+    /// Records the restarts that the step makes necessary. Call it before the change, since a repeat of the step would
+    /// find nothing to do, and lose them.
     pub fn about_to_change(&mut self, packages: &[String]) {
         for service in self.plan.services_defined_by(self.step) {
             self.restarts.note_changed_unit(service);

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::commands::Fault;
 use super::context::{Listener, StepContext};
-use super::restarts::Restarts;
+use super::restarts::{Restarts, changed_before_resume};
 use super::services::expected::{History, expected_after};
 use super::services::health::{Health, ServiceFailure};
 use super::{Caller, End, accounts, commands, files, packages, reboot, services, sources, wait_for};
@@ -170,12 +170,7 @@ impl<'a> Engine<'a> {
         }
         log::info(format!("Running config {}", step.label.config));
         self.context.runner.note(&format!("Config {}", step.label.config));
-        let steps = &self.context.plan.steps;
-        let earlier = start.changes.iter().filter_map(|(index, packages)| Some((steps.get(*index)?, packages)));
-        self.context.restarts.changed = earlier
-            .filter(|(other, _)| other.turn == step.turn)
-            .flat_map(|(other, packages)| other.triggers(packages))
-            .collect();
+        self.context.restarts.changed = changed_before_resume(self.context.plan, start, step.turn);
     }
 
     fn step(&mut self, index: usize, step: &Step, needs_sync: bool) -> Result<End> {
@@ -209,6 +204,7 @@ impl<'a> Engine<'a> {
         })
     }
 
+    /// Records the step as finished, unless a shutdown may have decided its result.
     /// cloud-init lets user data go on during a shutdown, so no signal says that one has begun.
     fn finish(&mut self, index: usize, result: StepResult, seconds: f64, end: End) -> End {
         let steps = &self.context.plan.steps;
@@ -263,7 +259,7 @@ impl<'a> Engine<'a> {
         Ok((result, End::Completed))
     }
 
-    /// Never across a command, a service or a `waitFor` check, which can change what a download returns.
+    /// Starts later downloads early, but none past a command, a service or a `waitFor` check, which can change them.
     fn start_downloads_after(&mut self, index: usize) {
         let steps = &self.context.plan.steps;
         let is_barrier = |step: &Step| step.label.section.can_affect_downloads();
@@ -296,7 +292,8 @@ fn starts_processes(step: &Step) -> bool {
     is_unsafe_to_repeat(step) || matches!(&*step.action, Action::File(file) if file.validate.is_some())
 }
 
-/// Without systemd a shutdown ends this process anyway, so only a command that may have started one is checked.
+/// Whether to look for a shutdown after the step. Without systemd a shutdown ends this process anyway, so only a
+/// command that may have started one is checked.
 fn can_see_shutdown(step: &Step) -> bool {
     let script = match &*step.action {
         Action::Command(command) => command.program.as_ref().map(|program| program.script()),

@@ -2,7 +2,6 @@
 //! the engine performs that, and a plan prints it.
 
 pub mod accounts;
-mod caller;
 mod commands;
 mod context;
 mod engine;
@@ -19,8 +18,7 @@ pub mod services;
 mod sources;
 mod wait_for;
 
-pub use caller::{Caller, End};
-pub use context::Listener;
+pub use context::{Caller, End, Listener};
 pub use engine::Engine;
 pub use metadata_copy::{SecretsInCopy, keep_metadata_copy};
 pub use preflight::checked_plan;

@@ -66,27 +66,18 @@ impl RebootWatch {
         options: Options,
         context: &mut StepContext,
     ) -> Result<Finished> {
-        self.begin_try(context.listener);
+        match self.evidence {
+            Evidence::NextBoot => self.record_request(context.listener),
+            Evidence::Shutdown => context.listener.record(Record::MayReboot { step: self.step }),
+            Evidence::Pause(_) | Evidence::None => {}
+        }
         let mut observer = |sign| self.observe(sign, &context.shutdown, context.listener);
-        let options = Options {
-            observer: Some(&mut observer),
-            timeout: options.timeout,
-            echo: options.echo,
-            stdout: options.stdout,
-        };
+        let options = Options { observer: Some(&mut observer), ..options };
         let finished = context.runner.run(process, title, options);
         if !finished.as_ref().is_ok_and(|finished| finished.succeeded() || finished.was_killed()) {
             self.withdraw(context.listener);
         }
         finished
-    }
-
-    fn begin_try(&mut self, listener: &mut dyn Listener) {
-        match self.evidence {
-            Evidence::NextBoot => self.record_request(listener),
-            Evidence::Shutdown => listener.record(Record::MayReboot { step: self.step }),
-            Evidence::Pause(_) | Evidence::None => {}
-        }
     }
 
     fn observe(&mut self, sign: Sign, shutdown: &ShutdownWatch, listener: &mut dyn Listener) {
@@ -110,7 +101,7 @@ impl RebootWatch {
         }
     }
 
-    /// For a try that has failed by itself. A reboot that follows must not make it count as done.
+    /// Takes back the request of a try that has failed by itself, so that no later reboot makes it count as done.
     fn withdraw(&mut self, listener: &mut dyn Listener) {
         self.has_asked = false;
         listener.record(Record::StepStarted { step: self.step });
@@ -151,7 +142,7 @@ fn may_ask(script: &ScriptFile) -> bool {
     requests_in(script).next().is_some() || mentions > harmless.values().sum()
 }
 
-/// `None` unless there is a request, and the shell itself makes each one and waits for it.
+/// The text with a pause before each request. `None` if there is none, or one that the shell does not itself wait for.
 fn with_pauses(script: &ScriptFile) -> Option<String> {
     let place = |(invocation, request): (&Invocation, RebootRequest)| {
         let is_elsewhere = invocation.is_in_subshell || invocation.is_background || invocation.has_input;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::host::machine;
+use crate::journal::StartingPoint;
 use crate::journal::pending::{self, Presence, RestartsOf};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::Layout;
@@ -13,9 +14,9 @@ use cfn_boot_template::plan::Plan;
 use cfn_boot_template::plan::change::Restart;
 use cfn_boot_template::plan::restarts::{PendingRestart, PendingRestarts, RestartCause, key};
 
-/// One cause is enough to restart, and a service may list thousands of files.
+/// How many causes are stored for a service. One is enough to restart, and a service may list thousands of files.
 const MOST_STORED_CAUSES: usize = 8;
-/// For the last look at the store, which the report of a failure waits for.
+/// How long the last write of the restarts may take, since the report of a failure waits for it.
 const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Restarts<'a> {
@@ -64,7 +65,7 @@ impl<'a> Restarts<'a> {
         pending_in(self.abandoned.iter().chain([&self.to_stored()]), service)
     }
 
-    /// For the entry at step `index`. Call it just before the restart.
+    /// Whether the entry at step `index` restarts its service. Call it just before the restart.
     pub fn decide(&mut self, plan: &Plan, index: usize, service: &Service) -> Restart {
         _ = self.read_others();
         if !service.restart_on.is_disjoint(&self.changed) {
@@ -82,7 +83,7 @@ impl<'a> Restarts<'a> {
         Restart::Triggered
     }
 
-    /// Keeps whatever another process has changed since `decide`, even if it is the same file.
+    /// Clears the pending restart, but keeps what another process has changed since `decide`, even in the same file.
     pub fn clear(&mut self, service: &Service) {
         let name = key(service);
         let cleared: Vec<_> =
@@ -103,7 +104,7 @@ impl<'a> Restarts<'a> {
         });
     }
 
-    /// A success must not hide a service that still has its old settings. A reboot has restarted it, though.
+    /// Warns of pending restarts that no step of this run can make. Those from before a reboot are dropped.
     pub fn warn_of_services_outside(&mut self, plan: &Plan) {
         if self.abandoned.is_empty() || self.read_others().is_err() {
             return;
@@ -159,7 +160,7 @@ impl<'a> Restarts<'a> {
     }
 }
 
-/// A step may have mounted another /var, or freed the space that was lacking, since the restarts were stored.
+/// Stores the restarts once more, since a step may have mounted another /var, or freed the space that was lacking.
 impl Drop for Restarts<'_> {
     fn drop(&mut self) {
         if !self.own.is_empty() {
@@ -167,6 +168,12 @@ impl Drop for Restarts<'_> {
             threads::within(DISK_TIMEOUT, move || store(&layout, own, |_| {}));
         }
     }
+}
+
+/// What the journal says has changed in this turn of a config.
+pub fn changed_before_resume(plan: &Plan, start: &StartingPoint, turn: usize) -> BTreeSet<Trigger> {
+    let changes = start.changes.iter().filter_map(|(index, packages)| Some((plan.steps.get(*index)?, packages)));
+    changes.filter(|(step, _)| step.turn == turn).flat_map(|(step, packages)| step.triggers(packages)).collect()
 }
 
 fn store(layout: &Layout, own: RestartsOf, change_other: impl Fn(&mut RestartsOf)) -> Result<()> {

@@ -27,7 +27,7 @@ impl ScriptFile {
     }
 }
 
-/// The command's own text comes first.
+/// The command's own text, and then the script files that it runs.
 pub fn of(command: &Command) -> Vec<ScriptFile> {
     let mut scripts = Vec::from_iter(command.program.as_ref().map(|program| ScriptFile::new(program.script())));
     let (cwd, mut seen, mut next) = (Path::new(command.cwd.as_deref().unwrap_or_default()), BTreeSet::new(), 0);
@@ -41,7 +41,7 @@ pub fn of(command: &Command) -> Vec<ScriptFile> {
     scripts
 }
 
-/// The system's own programs are left out: some are scripts that mention everything.
+/// The file that a call runs. The system's own programs are left out: some are scripts that mention everything.
 fn file_run_by(invocation: &Invocation, cwd: &Path) -> Option<PathBuf> {
     const INTERPRETERS: [&str; 9] = ["sh", "bash", "dash", ".", "source", "python", "python3", "perl", "ruby"];
     let directory = cwd.join(invocation.directory.as_deref().unwrap_or_default());

@@ -19,7 +19,7 @@ pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult>
     Ok(StepResult::Changed)
 }
 
-/// GitHub wraps these in a directory named after the commit, which no template can know.
+/// Strips the top directory of a GitHub snapshot. It is named after the commit, which no template can know.
 fn top_directory(location: &Location) -> TopDirectory {
     let Location::Web(url) = location else { return TopDirectory::Keep };
     let is_snapshot = url::Url::parse(url).is_ok_and(|url| {

@@ -18,7 +18,7 @@ use cfn_boot_template::model::{ImageVersion, Location, Probe, WaitFor};
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// How often a check that keeps failing looks for a service that is the cause.
 const CAUSE_INTERVAL: Duration = Duration::from_secs(2);
-/// A rate limit is most often for a minute, and a service that is starting may name any time in its `Retry-After`.
+/// The longest `Retry-After` that is obeyed. Most rate limits last a minute, and a starting service may name any time.
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_mins(1);
 const MAX_REDIRECTS: usize = 10;
 /// An attempt that starts just before the deadline still gets this long.
@@ -63,7 +63,7 @@ pub fn perform(check: &WaitFor, context: &mut StepContext) -> Result<StepResult>
     }
 }
 
-/// Safe to show: a URL loses its password and query, and a command's text is left out.
+/// What the check waits for, safe to show: a URL loses its password and query, and a command's text is left out.
 fn target_of(probe: &Probe) -> String {
     match probe {
         Probe::Url { url, .. } => Location::Web(url.split('#').next().unwrap_or(url).to_owned()).to_string(),

@@ -51,7 +51,7 @@ fn database(name: &str) -> String {
 fn line(database_name: &str, name: &str) -> Option<String> {
     let named = |text: String| text.lines().find(|line| line.split(':').next() == Some(name)).map(str::to_owned);
     named(database(database_name)).or_else(|| {
-        let answer = programs::ask(&programs::find("getent")?, [database_name, "--", name]).ok()?;
+        let answer = programs::ask_if_installed("getent", &[database_name, "--", name])?;
         // getent treats a number as an id, and a directory service may answer with another spelling of the name.
         (answer.succeeded() && name.parse::<u32>().is_err()).then_some(answer.text)
     })
@@ -64,11 +64,8 @@ fn parse_user(line: &str) -> Option<LocalUser> {
 
 fn parse_group(line: &str) -> Option<LocalGroup> {
     let [name, _, gid, members] = line.split(':').collect::<Vec<_>>()[..] else { return None };
-    Some(LocalGroup {
-        name: name.to_owned(),
-        gid: gid.parse().ok()?,
-        members: members.split(',').map(str::to_owned).collect(),
-    })
+    let members = members.split(',').map(str::to_owned).collect();
+    Some(LocalGroup { name: name.to_owned(), gid: gid.parse().ok()?, members })
 }
 
 /// Runs a script as another user.

@@ -50,13 +50,10 @@ impl Unsynced {
     }
 }
 
-/// Some file systems cannot sync, which is no reason to fail a boot.
+/// Syncs a file, if its file system can. That it cannot is no reason to fail a boot.
 pub fn sync(file: &File) -> io::Result<()> {
-    file.sync_all().or_else(|error| {
-        if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match file.sync_all() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
+    }
 }

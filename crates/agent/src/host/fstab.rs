@@ -10,11 +10,8 @@ pub fn will_cover(path: &Path) -> bool {
         let unit = format!("/etc/systemd/system/{}.mount", directory.to_string_lossy()[1..].replace('/', "-"));
         lists(&fstab, directory) || Path::new(&unit).exists()
     };
-    let mut planned = path
-        .ancestors()
-        .skip(1)
-        .filter(|directory| directory.is_absolute() && directory.parent().is_some())
-        .filter(is_planned);
+    let above = path.ancestors().skip(1).filter(|directory| directory.is_absolute() && directory.parent().is_some());
+    let mut planned = above.filter(is_planned);
     planned.any(|directory| !lists(&fs::read_to_string("/proc/self/mounts").unwrap_or_default(), directory))
 }
 

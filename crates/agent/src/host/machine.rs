@@ -47,7 +47,7 @@ impl MachineId {
         self.matches(other) == Some(false)
     }
 
-    /// Only on Nitro does an instance keep its hardware id across a stop, so no other hardware id counts here.
+    /// `differs_from`, without the hardware ids that can change across a stop. Only those of Nitro do not.
     pub fn surely_differs_from(&self, other: &Self) -> bool {
         let lasting =
             |id: &Self| Self { hardware_id: id.hardware_id.clone().filter(|id| id.starts_with("i-")), ..id.clone() };

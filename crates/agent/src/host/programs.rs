@@ -20,10 +20,10 @@ const TIMEOUT: Duration = Duration::from_mins(5);
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub fn search_path() -> String {
-    env::var("PATH")
-        .ok()
-        .filter(|path| !path.is_empty())
-        .map_or_else(|| SYSTEM_PATH.to_owned(), |path| format!("{path}:{SYSTEM_PATH}"))
+    match env::var("PATH") {
+        Ok(path) if !path.is_empty() => format!("{path}:{SYSTEM_PATH}"),
+        _ => SYSTEM_PATH.to_owned(),
+    }
 }
 
 pub fn find(name: &str) -> Option<PathBuf> {
@@ -66,6 +66,11 @@ impl ProgramOutput {
 
 pub fn ask<S: AsRef<OsStr>>(program: &Path, arguments: impl IntoIterator<Item = S>) -> Result<ProgramOutput> {
     ask_within(TIMEOUT, program, arguments)
+}
+
+/// `None` if the machine has no such program, or it gives no answer.
+pub fn ask_if_installed(name: &str, arguments: &[&str]) -> Option<ProgramOutput> {
+    ask(&find(name)?, arguments).ok()
 }
 
 /// A program that takes longer is killed. This starts no thread, so it can be used before a fork.

@@ -10,7 +10,7 @@ use super::programs::{self, ProgramOutput};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
 
-/// systemd answers late during a reload.
+/// How long to wait for systemctl. systemd answers late during a reload.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const JOURNAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// A few rounds of a crash loop, with systemd's own lines in between.
@@ -35,6 +35,11 @@ pub fn unit_file(name: &str) -> Option<PathBuf> {
         .iter()
         .flat_map(|directory| names().map(move |name| Path::new(directory).join(name)))
         .find(|file| file.exists())
+}
+
+/// A unit's name without `.service`.
+pub fn short_name(unit: &str) -> &str {
+    unit.strip_suffix(".service").unwrap_or(unit)
 }
 
 pub fn is_running() -> bool {
@@ -114,21 +119,16 @@ pub fn has_conditions(name: &str) -> bool {
 
 /// Whether systemd stops the unit when the other service is stopped.
 pub fn requires(name: &str, other: &str) -> bool {
-    let is_other = |unit: &str| unit.strip_suffix(".service").unwrap_or(unit) == other;
     is_running()
         && systemctl(TIMEOUT, &["show", "--property=Requires,Requisite,BindsTo,PartOf", "--", name])
-            .is_ok_and(|answer| answer.text.split(['=', ' ', '\n']).any(is_other))
+            .is_ok_and(|answer| answer.text.split(['=', ' ', '\n']).any(|unit| short_name(unit) == other))
 }
 
-/// It includes the units that systemd is about to restart.
+/// The units that have failed, or that systemd is about to restart.
 pub fn failed_units(timeout: Duration) -> BTreeSet<String> {
     let listed = systemctl(timeout, &["list-units", "--state=failed,auto-restart", "--plain", "--no-legend"]);
-    listed
-        .iter()
-        .flat_map(|answer| answer.text.lines())
-        .filter_map(|line| line.split_whitespace().next())
-        .map(str::to_owned)
-        .collect()
+    let lines = listed.iter().flat_map(|answer| answer.text.lines());
+    lines.filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect()
 }
 
 /// The end of a unit's journal, masked. systemctl only says to look there, and nobody can log in to do that.
@@ -146,6 +146,11 @@ pub fn last_lines(name: &str) -> Vec<String> {
     let mut lines: Vec<_> = unique.map(|line| line[..line.floor_char_boundary(WIDTH)].to_owned()).collect();
     lines.reverse();
     log::excerpt(&lines)
+}
+
+/// Adds the end of the unit's journal to a failure.
+pub fn with_journal(failure: Failure, name: &str) -> Failure {
+    Failure { output: [failure.output, last_lines(name)].concat(), ..failure }
 }
 
 fn systemctl(timeout: Duration, arguments: &[&str]) -> Result<ProgramOutput> {

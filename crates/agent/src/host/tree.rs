@@ -82,7 +82,7 @@ impl Mark {
         !later.is_empty() && later.iter().all(|process| process.ignores_term)
     }
 
-    /// Parents come first. A shell that outlived its killed child could go on and exit with 0, and count as done.
+    /// The living ones, parents first: a shell that outlived its killed child could exit with 0, and count as done.
     fn later_processes(self) -> Vec<Process> {
         let all = processes();
         let own = Pid::this().as_raw();

@@ -65,7 +65,7 @@ pub fn provide_hup_script(script: &Path) -> io::Result<()> {
     write_if_different(script, HUP_SCRIPT.replace(INSTALLED_BINARY, &lasting_binary()?).as_bytes(), 0o755)
 }
 
-/// Still readable if the file has been replaced or removed.
+/// The bytes of this program, even if its file has been replaced or removed.
 pub fn own_binary() -> io::Result<Vec<u8>> {
     fs::read("/proc/self/exe")
 }
@@ -75,7 +75,7 @@ pub fn can_resume(layout: &Layout) -> bool {
     *layout == Layout::System && systemd::is_running()
 }
 
-/// needrestart restarts the unit of a step that upgrades a library, which would end the run.
+/// Keeps needrestart from restarting our units when a step upgrades a library, which would end the run.
 /// Any machine with apt gets the file, since a step may be what installs needrestart.
 fn exempt_from_needrestart() -> io::Result<()> {
     const FILE: &str = "/etc/needrestart/conf.d/cfn-boot.conf";
@@ -108,7 +108,7 @@ fn lasting_binary() -> io::Result<String> {
     Ok(KEPT_BINARY.to_owned())
 }
 
-/// Only root can replace it, and SELinux lets systemd run it: a file that was moved from /tmp keeps the label of /tmp.
+/// Whether only root can replace it, and SELinux lets systemd run it: a file moved from /tmp keeps the label of /tmp.
 fn is_system_program(path: &Path) -> bool {
     let is_roots =
         |each: &Path| each.symlink_metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);

@@ -19,7 +19,7 @@ pub struct Written {
     pub content: Option<(Stamp, u32)>,
 }
 
-/// A file's size, its time of change in nanoseconds since 1970, and its inode. While they stay, so does its content.
+/// A file's size, its time of modification in nanoseconds since 1970, and its inode. They change with its content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp(u64, i64, u64);
 

@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::fcntl::OFlag;
 use nix::unistd::{getegid, geteuid};
 
 use crate::host::accounts;
@@ -77,7 +76,7 @@ impl LocalPlace {
     }
 
     pub fn open(&self) -> io::Result<fs::File> {
-        self.directory.reopen(&self.name, OFlag::O_RDONLY, self.found.as_ref().ok_or(io::ErrorKind::NotFound)?)
+        self.directory.reopen(&self.name, self.found.as_ref().ok_or(io::ErrorKind::NotFound)?)
     }
 }
 
@@ -106,8 +105,7 @@ impl FilePlace for LocalPlace {
     }
 
     fn resolves_like(&self, target: &Path) -> bool {
-        let end =
-            |path: &Path| resolve::follow(&self.directory, path).ok().map(|end| end.directory.path().join(end.name));
+        let end = |path: &Path| resolve::follow(&self.directory, path).ok().map(|end| end.path());
         self.link_target.as_deref().and_then(end).is_some_and(|found| Some(found) == end(target))
     }
 
@@ -152,7 +150,7 @@ fn exposed_through_links() -> impl Iterator<Item = PathBuf> {
 /// A path whose directory is missing, or cannot be opened.
 struct Unopened {
     existing: Existing,
-    /// A new directory inherits its set-group-id bit.
+    /// The deepest directory that exists. A new directory inherits its set-group-id bit.
     ancestor: Option<Directory>,
     umask: u32,
 }

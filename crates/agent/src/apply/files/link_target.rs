@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::fcntl::OFlag;
 use nix::unistd::geteuid;
 
 use super::backup;
@@ -18,11 +17,11 @@ use cfn_boot_template::model::Action;
 
 /// A file is taken for a secret if one of these is in the last three parts of its path.
 const SECRET_HINTS: &str = "key pass pwd secret token cred private shadow ssh pem .env netrc auth cert";
-/// Any longer text could be a password, or contain one.
+/// The longest text that is taken as harmless. Any longer one could be a password, or contain one.
 const MOST_LETTERS: usize = 3;
 const LONGEST_EXAMINED: u64 = 8;
 
-/// A device, such as the /dev/null that masks a unit, is left alone.
+/// Gives the target the mode of its link. A device, such as the /dev/null that masks a unit, is left alone.
 pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &StepContext) -> io::Result<()> {
     let warn = |why: &dyn std::fmt::Display| {
         log::warn(format!("{} does not get mode {mode:03o} from its link: {why}", target.display()));
@@ -48,18 +47,14 @@ pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &StepC
     }
     if new != found.mode {
         end.directory.set_mode(&end.name, new)?;
-        backup::secure_at(
-            &end.directory.path().join(&end.name),
-            &context.backups,
-            context.backups.need_from(context.step),
-        );
+        backup::secure_at(&end.path(), &context.backups, context.backups.need_from(context.step));
     }
     Ok(())
 }
 
 /// Whether a private file is too short to hold a secret. A template for AWS's tools may count on its link to make it readable.
 fn is_harmless(target: &PathEnd, context: &StepContext) -> bool {
-    let path = target.directory.path().join(&target.name);
+    let path = target.path();
     let has_hint = |text: &str| {
         let text = text.to_lowercase();
         SECRET_HINTS.split(' ').any(|hint| text.contains(hint))
@@ -83,6 +78,6 @@ fn is_harmless(target: &PathEnd, context: &StepContext) -> bool {
 }
 
 fn start_of(target: &PathEnd) -> io::Result<Vec<u8>> {
-    let (file, mut start) = (target.directory.reopen(&target.name, OFlag::O_RDONLY, &target.metadata)?, Vec::new());
+    let (file, mut start) = (target.directory.reopen(&target.name, &target.metadata)?, Vec::new());
     file.take(LONGEST_EXAMINED).read_to_end(&mut start).map(|_| start)
 }

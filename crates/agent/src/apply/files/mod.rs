@@ -41,12 +41,10 @@ pub(super) fn perform(file: &File, context: &mut StepContext) -> Result<StepResu
     let owner = NamedOwner { user: uid.map(Account::Id), group: gid.map(Account::Id) };
     let change = file_change::inspect(file, &owner, &content.as_new(), &place);
     secrets::hide(file, &content, &place, &change).or_fail(|| "cannot read the download")?;
+    let step = &context.plan.steps[context.step];
     if let Content::Link(target) = &file.content
         && matches!(change.operation, Operation::Keep | Operation::SetAccess)
-        && context
-            .listener
-            .applied()
-            .is_some_and(|applied| applied.has_outdated_access(&context.plan.steps[context.step]))
+        && context.listener.applied().is_some_and(|applied| applied.has_outdated_access(step))
     {
         // Otherwise the run would record a wrong mode as the right one.
         link_target::set_mode(&place.directory, target, change.wanted.mode, context)
@@ -65,7 +63,7 @@ pub(super) fn perform(file: &File, context: &mut StepContext) -> Result<StepResu
     }
 }
 
-/// A resumed run skips its finished steps, and must still follow the links that they made.
+/// Trusts the links of the finished steps, which a resumed run skips and must still follow.
 pub(super) fn declare_earlier_links(context: &mut StepContext) {
     if std::mem::replace(&mut context.has_declared_links, true) {
         return;

@@ -10,7 +10,7 @@ use cfn_boot_runtime::secrets::hide_content;
 use cfn_boot_template::model::{Content, Download, File, is_world_readable};
 use cfn_boot_template::plan::file_change::{Existing, FileChange, FileKind, Operation};
 
-/// A larger private file is data. Masking it would slow down all later output.
+/// How much of a private file is masked. A larger one is data, and masking it would slow down all later output.
 const LARGEST_MASKED: usize = 1 << 20;
 
 pub fn hide(file: &File, content: &Prepared, place: &LocalPlace, change: &FileChange) -> io::Result<()> {
@@ -24,7 +24,7 @@ pub fn hide(file: &File, content: &Prepared, place: &LocalPlace, change: &FileCh
     Ok(())
 }
 
-/// The old password may still be in use, and `validate` or a command may print a diff.
+/// Masks the private file that is replaced. Its password may still be in use, and a command may print a diff.
 fn hide_replaced(place: &LocalPlace, change: &FileChange) {
     let Existing::Found(FileKind::File, old) = &change.existing else { return };
     if is_world_readable(old.mode) || matches!(change.operation, Operation::Keep | Operation::SetAccess) {

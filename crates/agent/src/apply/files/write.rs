@@ -87,13 +87,13 @@ impl FileWriter<'_, '_> {
         self.replace(temp_file)
     }
 
-    /// That user may still have the file open for writing, so a chown is not enough and the file is written again.
+    /// Whether the file leaves another user's hands. They may have it open for writing, so it must be written again.
     fn takes_from_another_user(&self) -> bool {
         let own = Account::Id(nix::unistd::geteuid().as_raw());
         self.change.existing.access().is_some_and(|old| old.user != self.change.wanted.user && old.user != own)
     }
 
-    /// For right content. A share may have refused, or ignored, a change that the template did not ask for.
+    /// The result where only the access was to change. A share may ignore a change that the template did not ask for.
     fn result(&self, now: &Metadata) -> StepResult {
         if self.change.existing.access() == Some(&access_of(now)) { StepResult::Unchanged } else { StepResult::Changed }
     }
@@ -104,13 +104,13 @@ impl FileWriter<'_, '_> {
         (self.file.owner.as_ref().and(id(&wanted.user)), self.file.group.as_ref().and(id(&wanted.group)))
     }
 
-    /// Only an owner or group that the template names has to be accepted: a share with root_squash refuses any chown.
+    /// Sets the owner and group. Only those that the template names must be accepted, as root_squash refuses any chown.
     fn set_owner(&self, chown: impl Fn(Option<u32>, Option<u32>) -> io::Result<()>) -> io::Result<()> {
         let (wanted, (uid, gid)) = (&self.change.wanted, self.named_ids());
         if was_allowed(chown(id(&wanted.user), id(&wanted.group)))? { Ok(()) } else { chown(uid, gid) }
     }
 
-    /// Only a mode that the template names has to be accepted, since some file systems have none.
+    /// Sets owner and mode. Only a mode that the template names must be accepted, since some file systems have none.
     fn set_access(&self, file: &fs::File, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
         match files::set_access(file, uid, gid, self.change.wanted.mode) {
             refused @ Err(_) if self.file.mode.is_none() && has_owner(&file.metadata()?, uid, gid) => {

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::dpkg_database::{DpkgDatabase, is_pattern};
-use super::tool::{Output, Symptom, refresh, run_when_unlocked};
-use super::{Package, PackageInstaller, StepContext, highest_version, verify};
+use super::tool::{LastLines, Symptom, refresh, run_when_unlocked};
+use super::{Package, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -20,33 +20,25 @@ const OPTIONS: [&str; 7] = [
     "-o",
     "Dpkg::Options::=--force-confold",
 ];
-/// Without it, apt-get reads a name that it does not know, such as `g++` or `python3.12`, as a regular expression.
+/// Keeps apt-get from reading a name that it does not know, such as `g++` or `python3.12`, as a regular expression.
 const NAMES_ARE_LITERAL: [&str; 2] = ["-o", "APT::Cmd::Pattern-Only=true"];
 const LISTS: &str = "/var/lib/apt/lists";
 
-pub struct Apt;
-
-impl PackageInstaller for Apt {
-    fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
-        programs::require(&["apt-get"])?;
-        not_installed(highest_version(wanted))
-    }
-
-    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
-        if let Some(package) = missing.iter().find(|package| package.spec("=").ends_with('-')) {
-            return Err(Failure::new(format!("apt-get would take {} as an order to remove it", package.spec("=")))
-                .advise("correct the name, or remove the package in a command"));
-        }
-        verify::install::<DpkgDatabase>(missing, context, |context| run_apt(missing, context))
-    }
-}
-
-fn not_installed<'a>(packages: impl Iterator<Item = Package<'a>>) -> Result<Vec<Package<'a>>> {
+pub fn missing(wanted: &Packages) -> Result<Vec<Package<'_>>> {
+    programs::require(&["apt-get"])?;
     let database = DpkgDatabase::query()?;
     let is_provided = |package: &Package| {
         package.version.is_none() && database.has_provider(package.name) && is_virtual(package.name)
     };
-    Ok(packages.filter(|package| !database.has(package) && !is_provided(package)).collect())
+    Ok(highest_version(wanted).filter(|package| !database.has(package) && !is_provided(package)).collect())
+}
+
+pub fn install(missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
+    if let Some(package) = missing.iter().find(|package| package.spec("=").ends_with('-')) {
+        return Err(Failure::new(format!("apt-get would take {} as an order to remove it", package.spec("=")))
+            .advise("correct the name, or remove the package in a command"));
+    }
+    verify::install::<DpkgDatabase>(missing, context, |context| run_apt(missing, context))
 }
 
 /// Whether apt's lists show that no real package has this name. A real one is installed even if another provides it.
@@ -55,12 +47,11 @@ fn is_virtual(name: &str) -> bool {
     let has_lists = std::fs::read_dir(LISTS).is_ok_and(|entries| entries.flatten().any(is_list));
     // A plan must not write apt's cache.
     let query = ["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache=", "pkgnames", name];
-    let real_names =
-        || programs::ask(&programs::find("apt-cache")?, query).ok().filter(programs::ProgramOutput::succeeded);
+    let real_names = || programs::ask_if_installed("apt-cache", &query).filter(programs::ProgramOutput::succeeded);
     has_lists && real_names().is_some_and(|answer| answer.text.lines().all(|real| real != name))
 }
 
-fn run_apt(missing: &[Package], context: &mut StepContext) -> Result<Output> {
+fn run_apt(missing: &[Package], context: &mut StepContext) -> Result<LastLines> {
     let apt = programs::require(&["apt-get"])?;
     let has_pattern = missing.iter().any(|package| is_pattern(package.name));
     let install = || {

@@ -1,4 +1,7 @@
 //! The `packages` section, with a file for each manager.
+//!
+//! Each has two functions. `missing` changes nothing and uses no network, since a plan calls it too. `install` calls
+//! `announce` before it changes anything, and uses `verify` if its tool can exit with 0 and leave a package out.
 
 mod apt;
 mod dpkg_database;
@@ -18,33 +21,28 @@ use cfn_boot_template::model::{PackageManager, Packages};
 pub use cfn_boot_template::plan::change::Package;
 use cfn_boot_template::plan::versions::{every_version, highest_version};
 
-trait PackageInstaller {
-    /// Changes nothing and uses no network, since a plan calls it too.
-    fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>>;
-
-    /// Calls `announce` before it changes anything. If its tool can exit with 0 and leave a package out, it uses `verify`.
-    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult>;
-}
-
-fn manager(kind: PackageManager) -> &'static dyn PackageInstaller {
-    match kind {
-        PackageManager::Rpm => &rpm::Rpm,
-        PackageManager::Apt => &apt::Apt,
-        PackageManager::Yum => &yum::Yum,
-        PackageManager::Zypper => &zypper::Zypper,
-        PackageManager::Python => &python::Pip,
-        PackageManager::Rubygems => &rubygems::Gem,
+pub fn inspect(wanted: &Packages) -> Result<Vec<Package<'_>>> {
+    match wanted.manager {
+        _ if wanted.wanted.is_empty() => Ok(Vec::new()),
+        PackageManager::Rpm => rpm::missing(wanted),
+        PackageManager::Apt => apt::missing(wanted),
+        PackageManager::Yum => yum::missing(wanted),
+        PackageManager::Zypper => zypper::missing(wanted),
+        PackageManager::Python => python::missing(wanted),
+        PackageManager::Rubygems => rubygems::missing(wanted),
     }
 }
 
-pub fn inspect(wanted: &Packages) -> Result<Vec<Package<'_>>> {
-    if wanted.wanted.is_empty() { Ok(Vec::new()) } else { manager(wanted.manager).missing(wanted) }
-}
-
 pub(super) fn perform(wanted: &Packages, context: &mut StepContext) -> Result<StepResult> {
-    match &inspect(wanted)?[..] {
-        [] => Ok(StepResult::Unchanged),
-        missing => manager(wanted.manager).install(missing, context),
+    let missing = inspect(wanted)?;
+    match wanted.manager {
+        _ if missing.is_empty() => Ok(StepResult::Unchanged),
+        PackageManager::Rpm => rpm::install(&missing, context),
+        PackageManager::Apt => apt::install(&missing, context),
+        PackageManager::Yum => yum::install(&missing, context),
+        PackageManager::Zypper => zypper::install(&missing, context),
+        PackageManager::Python => python::install(&missing, context),
+        PackageManager::Rubygems => rubygems::install(&missing, context),
     }
 }
 

@@ -24,7 +24,7 @@ pub fn absent<'a>(packages: impl Iterator<Item = Package<'a>>) -> Result<Vec<Pac
     Ok(packages.into_iter().filter(|package| !is_installed(package)).collect())
 }
 
-/// rpm itself matches `name-version[-release][.arch]`, and exactly: 1.0 is not 1.0.5.
+/// The specs that are installed. rpm matches `name-version[-release][.arch]`, and exactly: 1.0 is not 1.0.5.
 fn installed_among(rpm: &Path, mut specs: Vec<String>) -> Result<Vec<String>> {
     if specs.is_empty() {
         return Ok(specs);
@@ -42,7 +42,8 @@ fn installed_among(rpm: &Path, mut specs: Vec<String>) -> Result<Vec<String>> {
     Ok(specs)
 }
 
-/// Safe for a plan. rpm expands macros in a file name, and `%(...)` runs a shell; a manifest is a list of such names.
+/// `query_file` in a form that is safe for a plan.
+/// rpm expands macros in a file name, and `%(...)` runs a shell; a manifest is a list of such names.
 pub fn is_file_installed(rpm: &Path, place: &str) -> bool {
     is_plain_path(place) && query_file(rpm, &["--nomanifest"], Path::new(place)).unwrap_or(false)
 }
@@ -134,7 +135,7 @@ impl Database for RpmDatabase {
     }
 }
 
-/// As opposed to a glob, `@group`, `pattern:lamp`, `name >= 1`, or an epoch, which older rpm cannot look up.
+/// Whether it is no glob, `@group`, `pattern:lamp` or `name >= 1`, and has no epoch, which older rpm cannot look up.
 fn is_literal(spec: &str) -> bool {
     let name = spec.split_once('(').map_or(spec, |(name, _)| name);
     name.starts_with(|first: char| first.is_ascii_alphanumeric() || "/_".contains(first))

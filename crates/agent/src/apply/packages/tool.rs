@@ -10,7 +10,7 @@ use crate::host::process::Finished;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::log;
 
-/// Unattended upgrades and cloud-init's own installs hold the lock for minutes at first boot.
+/// How long to wait for the lock. At first boot, unattended upgrades and cloud-init hold it for minutes.
 const LOCK_TIMEOUT: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +46,7 @@ const PHRASES: &[(Symptom, &str)] = &[
     (Symptom::ExternallyManaged, "externally-managed-environment"),
 ];
 
-/// The last lines that a tool printed.
-pub type Output = Vec<String>;
+pub type LastLines = Vec<String>;
 
 pub struct ToolAttempt {
     pub finished: Finished,
@@ -60,7 +59,7 @@ impl ToolAttempt {
         !self.finished.succeeded() && self.symptoms.contains(&symptom)
     }
 
-    pub fn into_result(self, program: &Path) -> Result<Output> {
+    pub fn into_result(self, program: &Path) -> Result<LastLines> {
         let output = self.finished.last_lines.clone();
         self.finished.into_result(&program.file_name().unwrap_or_default().to_string_lossy()).map(|()| output)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::tool::Output;
+use super::tool::LastLines;
 use super::{Package, StepContext, announce};
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -31,7 +31,7 @@ pub trait Database: Sized {
 pub fn install<D: Database>(
     missing: &[Package],
     context: &mut StepContext,
-    run_tool: impl FnOnce(&mut StepContext) -> Result<Output>,
+    run_tool: impl FnOnce(&mut StepContext) -> Result<LastLines>,
 ) -> Result<StepResult> {
     let before = D::read()?;
     let already_changed = context.restarts.changed.clone();

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::rpm_database::{self, RpmDatabase};
-use super::tool::{Output, Symptom, refresh, run_when_unlocked};
-use super::{Package, PackageInstaller, StepContext, highest_version, verify};
+use super::tool::{LastLines, Symptom, refresh, run_when_unlocked};
+use super::{Package, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -12,8 +12,6 @@ use cfn_boot_runtime::log;
 use cfn_boot_template::model::Packages;
 
 const NAMES: [&str; 3] = ["yum", "dnf", "dnf5"];
-
-pub struct Yum;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Generation {
@@ -48,25 +46,23 @@ struct YumTool {
     generation: Generation,
 }
 
-impl PackageInstaller for Yum {
-    fn missing<'a>(&self, wanted: &'a Packages) -> Result<Vec<Package<'a>>> {
-        programs::require(&NAMES)?;
-        rpm_database::absent(highest_version(wanted))
-    }
+pub fn missing(wanted: &Packages) -> Result<Vec<Package<'_>>> {
+    programs::require(&NAMES)?;
+    rpm_database::absent(highest_version(wanted))
+}
 
-    fn install(&self, missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
-        let program = programs::require(&NAMES)?;
-        let tool = YumTool { generation: Generation::of(&program), program };
-        verify::install::<RpmDatabase>(missing, context, |context| {
-            if tool.generation == Generation::Yum3 {
-                refresh(context, &tool.program, || programs::command(&tool.program, ["clean", "expire-cache"]))?;
-            }
-            let output = tool.run("install", missing, context)?;
-            // `dnf install` downgrades to a pinned version. `yum install` says that there is nothing to do.
-            let too_new = if tool.generation == Generation::Yum3 { at_another_version(missing)? } else { Vec::new() };
-            if too_new.is_empty() { Ok(output) } else { tool.run("downgrade", &too_new, context) }
-        })
-    }
+pub fn install(missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
+    let program = programs::require(&NAMES)?;
+    let tool = YumTool { generation: Generation::of(&program), program };
+    verify::install::<RpmDatabase>(missing, context, |context| {
+        if tool.generation == Generation::Yum3 {
+            refresh(context, &tool.program, || programs::command(&tool.program, ["clean", "expire-cache"]))?;
+        }
+        let output = tool.run("install", missing, context)?;
+        // `dnf install` downgrades to a pinned version. `yum install` says that there is nothing to do.
+        let too_new = if tool.generation == Generation::Yum3 { at_another_version(missing)? } else { Vec::new() };
+        if too_new.is_empty() { Ok(output) } else { tool.run("downgrade", &too_new, context) }
+    })
 }
 
 fn at_another_version<'a>(packages: &[Package<'a>]) -> Result<Vec<Package<'a>>> {
@@ -78,7 +74,7 @@ fn at_another_version<'a>(packages: &[Package<'a>]) -> Result<Vec<Package<'a>>> 
 }
 
 impl YumTool {
-    fn run(&self, verb: &str, packages: &[Package], context: &mut StepContext) -> Result<Output> {
+    fn run(&self, verb: &str, packages: &[Package], context: &mut StepContext) -> Result<LastLines> {
         let command = |options: &[&str]| {
             let mut command = programs::command(&self.program, self.generation.options());
             command.args(options).args(["-y", verb]).args(packages.iter().map(|package| package.rpm_argument("-")));

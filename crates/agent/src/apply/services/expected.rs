@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::kind::{ServiceKind, kind_of};
+use super::kind::ServiceKind;
+use crate::apply::restarts::changed_before_resume;
 use crate::apply::scripts::{self, ScriptFile};
 use crate::host::systemd;
 use crate::journal::StartingPoint;
@@ -18,7 +17,7 @@ const STOPPING_WORDS: [&str; 5] = ["stop", "isolate", "kill", "pkill", "killall"
 /// These stop a service that the same script names.
 const REMOVING_WORDS: [&str; 7] = ["stop", "disable", "mask", "remove", "purge", "erase", "uninstall"];
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Expected {
     /// Without `.service`.
     pub name: String,
@@ -29,8 +28,7 @@ pub struct Expected {
 }
 
 /// Whether the template stops the service on purpose after its entry. systemd does not say who stopped a unit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LaterStop {
     None,
     /// A step stops something, or the entry does not ask for the service to stay, or to come back after a reboot.
@@ -56,13 +54,8 @@ impl History {
         let was_restarted = |index: &usize| {
             let step = &plan.steps[*index];
             let Action::Service(service) = &*step.action else { return false };
-            let changes =
-                start.changes.iter().filter_map(|(other, packages)| Some((plan.steps.get(*other)?, packages)));
-            let mut triggers = changes
-                .filter(|(other, _)| other.turn == step.turn)
-                .flat_map(|(other, packages)| other.triggers(packages));
-            triggers.any(|trigger| service.restart_on.contains(&trigger))
-                && kind_of(service) == ServiceKind::Unit
+            !service.restart_on.is_disjoint(&changed_before_resume(plan, start, step.turn))
+                && ServiceKind::of(&service.name, service.manager) == ServiceKind::Unit
                 && systemd::is_running()
         };
         let restarted = (0..start.step.min(plan.steps.len())).filter(was_restarted).collect();
@@ -88,12 +81,10 @@ pub fn expected_after(plan: &Plan, end: usize, history: &History) -> Vec<Expecte
                 let may_end = (service.enabled == Some(false) && index < history.first_step)
                     || (service.running.is_none() && !expected.contains_key(key(service)));
                 let later_stop = if may_end { LaterStop::Possible } else { LaterStop::None };
-                let name = key(service).to_owned();
-                expected.insert(key(service), Expected { name, kind: kind_of(service), step: index, later_stop });
+                let (name, kind) = (key(service).to_owned(), ServiceKind::of(&service.name, service.manager));
+                expected.insert(key(service), Expected { name, kind, step: index, later_stop });
             }
-            Action::Command(command) if !expected.is_empty() => {
-                note_stops(command, expected.values_mut());
-            }
+            Action::Command(command) if !expected.is_empty() => note_stops(command, expected.values_mut()),
             _ => {}
         }
     }
@@ -126,7 +117,7 @@ fn may_stop_any(invocation: &Invocation) -> bool {
 
 /// `None` if the call neither starts nor stops this service.
 fn leaves_running(invocation: &Invocation, name: &str) -> Option<bool> {
-    let is_named = |word: &str| word.strip_suffix(".service").unwrap_or(word) == name;
+    let is_named = |word: &str| systemd::short_name(word) == name;
     let verb = match invocation.program() {
         "systemctl" if invocation.operands().any(|word| is_named(&word.text)) => invocation.operand(0),
         "service" if is_named(invocation.operand(0)) => invocation.operand(1),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::expected::{Expected, LaterStop};
 use super::kind::ServiceKind;
 use super::script_watch::ScriptWatch;
-use super::unit_watch::{UnitVerdict, UnitWatch};
+use super::unit_watch::{Liveness, UnitWatch};
 use crate::host::process::Runner;
 use crate::host::systemd;
 use crate::host::tree::Mark;
@@ -91,30 +91,29 @@ impl Health {
             ServiceKind::Script => self.script(name).look(name, *later_stop),
         };
         match verdict {
-            UnitVerdict::Up => {}
-            UnitVerdict::Settling => return Ok(false),
-            UnitVerdict::Undecided(state) => {
+            Liveness::Up => {}
+            Liveness::Settling => return Ok(false),
+            Liveness::Undecided(state) => {
                 let awaited = format!("the service {name}, which {state}");
                 log::waiting_for(&awaited);
                 // The run's deadline may come first, and must find the cause there already.
                 if self.reported.insert(awaited.clone()) {
-                    runner.report(
-                        [vec![log::fit_to_show(&format!("waiting for {awaited}"))], self.last_lines(name)].concat(),
-                    );
+                    let first = log::fit_to_show(&format!("waiting for {awaited}"));
+                    runner.report([vec![first], self.last_lines(name)].concat());
                 }
                 return Ok(false);
             }
-            UnitVerdict::Idle(state) => log::info(format!("Service {name} {state}")),
-            UnitVerdict::Unknown(state) => log::notice(format!("the service {name} was not checked: it {state}")),
-            UnitVerdict::Stopped(_) if !self.applied.contains(name) => {
+            Liveness::Idle(state) => log::info(format!("Service {name} {state}")),
+            Liveness::Unknown(state) => log::notice(format!("the service {name} was not checked: it {state}")),
+            Liveness::Stopped(_) if !self.applied.contains(name) => {
                 log::notice(format!("starting {name} again, because it has ensureRunning and is not running"));
                 let mark = Mark::now();
-                let started = kind.manager(Method::Restart).perform(ServiceOperation::Start, name, runner);
+                let started = kind.perform(ServiceOperation::Start, name, Method::Restart, runner);
                 started.map_err(|failure| failure.during(format!("cannot start the service {name} again")))?;
                 self.note_start(name, *kind, mark);
                 return Ok(false);
             }
-            UnitVerdict::Stopped(state) | UnitVerdict::Failed(state) => {
+            Liveness::Stopped(state) | Liveness::Failed(state) => {
                 let failure = Failure::new(format!("the service {name} {state}"));
                 return Err(Failure { output: self.last_lines(name), ..failure });
             }
@@ -124,16 +123,16 @@ impl Health {
 
     /// One attempt of a `waitFor` check. A unit that has only just started gets its time, even past the check's timeout.
     pub fn require_active(&mut self, name: &str) -> Result<()> {
-        let watch = self.unit(name.strip_suffix(".service").unwrap_or(name));
+        let watch = self.unit(systemd::short_name(name));
         loop {
             match watch.look(name, LaterStop::None) {
-                UnitVerdict::Up => return Ok(()),
-                UnitVerdict::Settling => std::thread::sleep(POLL),
-                UnitVerdict::Undecided(state)
-                | UnitVerdict::Idle(state)
-                | UnitVerdict::Stopped(state)
-                | UnitVerdict::Failed(state)
-                | UnitVerdict::Unknown(state) => return Err(Failure::new(format!("{name} {state}"))),
+                Liveness::Up => return Ok(()),
+                Liveness::Settling => std::thread::sleep(POLL),
+                Liveness::Undecided(state)
+                | Liveness::Idle(state)
+                | Liveness::Stopped(state)
+                | Liveness::Failed(state)
+                | Liveness::Unknown(state) => return Err(Failure::new(format!("{name} {state}"))),
             }
         }
     }
@@ -148,13 +147,13 @@ impl Health {
                 ServiceKind::Unit => self.unit(name).look(name, *later_stop),
                 ServiceKind::Script => self.script(name).judge(name, *later_stop),
             };
-            if let UnitVerdict::Undecided(state) | UnitVerdict::Stopped(state) | UnitVerdict::Failed(state) = verdict {
+            if let Liveness::Undecided(state) | Liveness::Stopped(state) | Liveness::Failed(state) = verdict {
                 troubled.insert(name.clone(), state);
             }
         }
         if systemd::is_running() && Instant::now() < deadline {
             for unit in systemd::failed_units(EXPLANATION_TIMEOUT / 2) {
-                let name = unit.strip_suffix(".service").unwrap_or(&unit);
+                let name = systemd::short_name(&unit);
                 if plan.steps.iter().take(step + 1).any(|step| names(step, name)) {
                     troubled.entry(name.to_owned()).or_insert_with(|| "has failed".to_owned());
                 }
@@ -189,5 +188,5 @@ fn names(step: &Step, unit: &str) -> bool {
         _ => return false,
     };
     let mut words = text.split(|c: char| c.is_whitespace() || "/;&|()'\"".contains(c));
-    words.any(|word| word.strip_suffix(".service").unwrap_or(word) == unit)
+    words.any(|word| systemd::short_name(word) == unit)
 }

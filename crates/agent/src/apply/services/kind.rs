@@ -1,38 +1,62 @@
 //! Which manager runs a service on this machine.
 
-use serde::{Deserialize, Serialize};
-
-use super::manager::ServiceControl;
 use super::{systemd, sysvinit};
+use crate::host::process::Runner;
 use crate::host::{self, programs};
-use cfn_boot_template::model::{Service, ServiceManager};
+use cfn_boot_runtime::failure::Result;
+use cfn_boot_template::model::ServiceManager;
+use cfn_boot_template::plan::change::ServiceOperation;
 use cfn_boot_template::plan::restarts::Method;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ServiceKind {
     Unit,
     Script,
 }
 
 impl ServiceKind {
-    pub(super) fn manager(self, method: Method) -> &'static dyn ServiceControl {
-        match (self, method) {
-            (Self::Script, _) => &sysvinit::Sysvinit,
-            (Self::Unit, Method::Restart) => &systemd::Systemd(Method::Restart),
-            (Self::Unit, Method::ReloadOrRestart) => &systemd::Systemd(Method::ReloadOrRestart),
+    /// How the service is run here. `sysvinit` is CDK's default even on systemd hosts, so it must drive units too.
+    pub(super) fn of(name: &str, manager: ServiceManager) -> Self {
+        let (has_script, has_unit) = (sysvinit::exists(name), host::systemd::unit_file(name).is_some());
+        let is_native = if host::systemd::is_running() {
+            has_unit || !has_script
+        } else {
+            has_unit && !has_script && programs::find("systemctl").is_some()
+        };
+        if manager == ServiceManager::Sysvinit && !is_native { Self::Script } else { Self::Unit }
+    }
+
+    pub(super) fn is_enabled(self, name: &str) -> Option<bool> {
+        match self {
+            Self::Unit => systemd::is_enabled(name),
+            Self::Script => sysvinit::is_enabled(name),
         }
     }
-}
 
-/// `sysvinit` is CDK's default even on systemd hosts, where it must drive native units too.
-pub fn kind_of(service: &Service) -> ServiceKind {
-    let (has_script, has_unit) =
-        (sysvinit::script(&service.name).exists(), host::systemd::unit_file(&service.name).is_some());
-    let is_native = if host::systemd::is_running() {
-        has_unit || !has_script
-    } else {
-        has_unit && !has_script && programs::find("systemctl").is_some()
-    };
-    if service.manager == ServiceManager::Sysvinit && !is_native { ServiceKind::Script } else { ServiceKind::Unit }
+    pub(super) fn is_running(self, name: &str) -> Option<bool> {
+        match self {
+            Self::Unit => systemd::is_running(name),
+            Self::Script => sysvinit::is_running(name),
+        }
+    }
+
+    pub(super) fn exists(self, name: &str) -> bool {
+        match self {
+            Self::Unit => systemd::exists(name),
+            Self::Script => sysvinit::exists(name),
+        }
+    }
+
+    pub(super) fn perform(
+        self,
+        operation: ServiceOperation,
+        name: &str,
+        how: Method,
+        runner: &mut Runner,
+    ) -> Result<()> {
+        match self {
+            Self::Unit => systemd::perform(operation, name, how, runner),
+            Self::Script => sysvinit::perform(operation, name, runner),
+        }
+    }
 }

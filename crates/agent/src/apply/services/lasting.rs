@@ -1,10 +1,10 @@
 //! The services that must still be running long after their run, when the instance leaves a warm pool.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::expected::{Expected, History, LaterStop, expected_after};
 use super::health::Health;
-use super::kind::kind_of;
+use super::kind::ServiceKind;
 use crate::host::process::Runner;
 use crate::journal::pending::RunningService;
 use cfn_boot_runtime::failure::Result;
@@ -26,10 +26,9 @@ pub fn left_running(plan: &Plan) -> BTreeMap<String, Option<RunningService>> {
 }
 
 pub fn require_running(services: &BTreeMap<String, RunningService>, layout: &Layout) -> Result<()> {
-    let expect = |(name, &RunningService { manager, .. }): (&String, &RunningService)| {
-        let service =
-            Service { manager, name: name.clone(), enabled: None, running: None, restart_on: BTreeSet::new() };
-        Expected { kind: kind_of(&service), name: service.name, step: 0, later_stop: LaterStop::None }
+    let expect = |(name, service): (&String, &RunningService)| {
+        let kind = ServiceKind::of(name, service.manager);
+        Expected { name: name.clone(), kind, step: 0, later_stop: LaterStop::None }
     };
     let expected: Vec<_> = services.iter().map(expect).collect();
     Health::default().verify(&expected, &mut Runner::new(layout, Box::new(drop))).map_err(|failed| failed.failure)

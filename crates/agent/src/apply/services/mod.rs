@@ -4,7 +4,6 @@ pub mod expected;
 pub mod health;
 mod kind;
 mod lasting;
-mod manager;
 mod script_watch;
 mod systemd;
 mod sysvinit;
@@ -21,24 +20,22 @@ use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Service, ServiceManager};
 use cfn_boot_template::plan::change::leaves_no_old_process;
 pub use cfn_boot_template::plan::change::{Restart, ServiceOperation, ServiceState, operations};
-use cfn_boot_template::plan::restarts::{Method, key};
-use kind::{ServiceKind, kind_of};
+use cfn_boot_template::plan::restarts::key;
+use kind::ServiceKind;
 pub use lasting::{left_running, require_running};
 
-/// For a plan, which runs nothing that the template chooses. A name like `../../bin/x` would make `service` run that program.
+/// The state for a plan, which runs nothing that the template chooses: `service` would run a name like `../../bin/x`.
 pub fn inspect(service: &Service, restart: Restart) -> ServiceState {
     if service.name.contains('/') { ServiceState::default() } else { current_state(service, restart) }
 }
 
 /// Asks only about the attributes that the entry sets.
 fn current_state(service: &Service, restart: Restart) -> ServiceState {
-    let manager = kind_of(service).manager(Method::Restart);
+    let kind = ServiceKind::of(&service.name, service.manager);
+    let needs_status = service.running.is_some() && restart == Restart::NotTriggered;
     ServiceState {
-        enabled: service.enabled.and_then(|_| manager.is_enabled(&service.name)),
-        running: service
-            .running
-            .filter(|_| restart == Restart::NotTriggered)
-            .and_then(|_| manager.is_running(&service.name)),
+        enabled: service.enabled.and_then(|_| kind.is_enabled(&service.name)),
+        running: if needs_status { kind.is_running(&service.name) } else { None },
     }
 }
 
@@ -48,11 +45,12 @@ pub(super) fn perform(service: &Service, context: &mut StepContext) -> Result<St
     }
     let restart = context.restarts.decide(context.plan, context.step, service);
     let (state, pending) = (current_state(service, restart), context.restarts.pending_for(service));
-    let (operations, kind, mark) = (operations(service, state, restart), kind_of(service), Mark::now());
-    let manager = kind.manager(pending.method(service));
+    let (kind, mark) = (ServiceKind::of(&service.name, service.manager), Mark::now());
+    let (operations, method) = (operations(service, state, restart), pending.method(service));
     for &operation in &operations {
         if matches!(operation, ServiceOperation::Enable | ServiceOperation::Disable)
-            && let Err(failure) = manager.can_set_at_boot()
+            && kind == ServiceKind::Script
+            && let Err(failure) = sysvinit::can_set_at_boot()
         {
             let failure = failure.during(format!("cannot {} {} at boot", operation.verb(), service.name));
             match context.caller {
@@ -66,8 +64,8 @@ pub(super) fn perform(service: &Service, context: &mut StepContext) -> Result<St
         if operation == ServiceOperation::Restart && contains_this_process(service) {
             context.restarts.clear(service);
         }
-        let Err(failure) = manager.perform(operation, &service.name, &mut context.runner) else { continue };
-        return Err(if manager.exists(&service.name) {
+        let Err(failure) = kind.perform(operation, &service.name, method, &mut context.runner) else { continue };
+        return Err(if kind.exists(&service.name) {
             context.restarts.restore(service, &pending);
             failure.during(format!("cannot {} it", operation.verb()))
         } else {
@@ -107,14 +105,14 @@ fn begin_watching(
     }
 }
 
-/// A hook runs inside cfn-hup, and a remote command inside the agent that started it.
+/// Whether this process is part of the service: a hook runs inside cfn-hup, and a remote command inside its agent.
 fn contains_this_process(service: &Service) -> bool {
     let unit = format!("{}.service", key(service));
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     key(service) == "cfn-hup" || groups.split(['/', '\n']).any(|group| group == unit)
 }
 
-/// Templates expect the service that AWS's package installs, and this binary may have been downloaded without it.
+/// Sets cfn-hup up as a service, as AWS's package does. This binary may have been downloaded without a package.
 fn provide_hup(service: &Service) -> std::io::Result<()> {
     let script = sysvinit::script(&service.name);
     match (script.exists(), host::systemd::is_running(), service.manager) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::expected::LaterStop;
 use super::sysvinit;
-use super::unit_watch::{TIME_TO_CRASH, UnitVerdict};
+use super::unit_watch::{Liveness, TIME_TO_CRASH};
 use crate::host::programs;
 use crate::host::systemd::{self, UnitStatus};
 use crate::host::tree::Mark;
@@ -36,37 +36,35 @@ impl ScriptWatch {
         watch
     }
 
-    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> UnitVerdict {
+    pub fn look(&mut self, name: &str, later_stop: LaterStop) -> Liveness {
         let is_new = self.start.is_some_and(|(at, _)| at.elapsed() < TIME_TO_CRASH);
         if is_new && self.has_process(generated_unit(name).as_ref()) {
-            return UnitVerdict::Settling;
+            return Liveness::Settling;
         }
         match self.judge(name, later_stop) {
-            UnitVerdict::Failed(_) if is_new => UnitVerdict::Settling,
+            Liveness::Failed(_) if is_new => Liveness::Settling,
             verdict => verdict,
         }
     }
 
     /// One look, however new the service is.
-    pub fn judge(&mut self, name: &str, later_stop: LaterStop) -> UnitVerdict {
+    pub fn judge(&mut self, name: &str, later_stop: LaterStop) -> Liveness {
         let unit = generated_unit(name);
         let has_unit_failed = unit.as_ref().is_some_and(|unit| unit.state == "failed");
         let has_lost_its_daemon =
             text_of(name).to_ascii_lowercase().contains("pid") && !self.has_process(unit.as_ref());
         let stopped = || "is not running, as its init script says".to_owned();
         match self.ask_status(name) {
-            Some(true) => UnitVerdict::Up,
-            _ if later_stop == LaterStop::Named => UnitVerdict::Idle("was stopped by a later step".to_owned()),
+            Some(true) => Liveness::Up,
+            _ if later_stop == LaterStop::Named => Liveness::Idle("was stopped by a later step".to_owned()),
             _ if later_stop == LaterStop::Possible => {
-                UnitVerdict::Unknown("may have been stopped by a later step".to_owned())
+                Liveness::Unknown("may have been stopped by a later step".to_owned())
             }
-            _ if has_unit_failed => UnitVerdict::Failed("has failed".to_owned()),
-            Some(false) if self.start.is_none() && !self.was_running => UnitVerdict::Stopped(stopped()),
-            Some(false) if self.was_running || has_lost_its_daemon => UnitVerdict::Failed(stopped()),
-            Some(false) => {
-                UnitVerdict::Unknown("was started, but its init script has never said that it runs".to_owned())
-            }
-            None => UnitVerdict::Unknown("has an init script that gives no status".to_owned()),
+            _ if has_unit_failed => Liveness::Failed("has failed".to_owned()),
+            Some(false) if self.start.is_none() && !self.was_running => Liveness::Stopped(stopped()),
+            Some(false) if self.was_running || has_lost_its_daemon => Liveness::Failed(stopped()),
+            Some(false) => Liveness::Unknown("was started, but its init script has never said that it runs".to_owned()),
+            None => Liveness::Unknown("has an init script that gives no status".to_owned()),
         }
     }
 

@@ -1,17 +1,14 @@
 //! Services through their init scripts.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::manager::ServiceControl;
 use super::systemd::systemctl;
 use crate::host::process::Runner;
 use crate::host::{programs, systemd};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_template::plan::change::ServiceOperation;
-
-pub struct Sysvinit;
 
 pub fn script(name: &str) -> PathBuf {
     format!("/etc/init.d/{name}").into()
@@ -26,68 +23,54 @@ fn invoke(name: &str, verb: &str) -> Command {
 
 /// The first letters of the service's links in the multi-user run levels: S to start it, K to stop it.
 fn links(name: &str) -> Vec<char> {
-    let entries = (2..=5)
-        .filter_map(|level| fs::read_dir(Path::new("/etc").join(format!("rc{level}.d"))).ok())
-        .flatten()
-        .flatten();
+    let entries = (2..=5).filter_map(|level| fs::read_dir(format!("/etc/rc{level}.d")).ok()).flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     names.filter(|link| link.get(3..) == Some(name)).filter_map(|link| link.chars().next()).collect()
 }
 
-impl ServiceControl for Sysvinit {
-    fn is_enabled(&self, name: &str) -> Option<bool> {
-        let links = links(name);
-        let is_enabled = links.contains(&'S');
-        let is_mixed = is_enabled && links.contains(&'K');
-        (self.exists(name) && !is_mixed).then_some(is_enabled)
-    }
-
-    fn is_running(&self, name: &str) -> Option<bool> {
-        invoke(name, "status")
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status()
-            // A script that was killed has given no answer.
-            .map_or(Some(false), |status| {
-                status.code().filter(|code| !(129..=159).contains(code)).map(|code| code == 0)
-            })
-    }
-
-    fn exists(&self, name: &str) -> bool {
-        script(name).exists()
-    }
-
-    fn can_set_at_boot(&self) -> Result<()> {
-        programs::require(&["chkconfig", "update-rc.d"]).map(drop)
-    }
-
-    fn perform(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
-        if matches!(operation, ServiceOperation::Enable | ServiceOperation::Disable) {
-            return self.set_at_boot(operation, name, runner);
-        }
-        // systemd runs the script through a unit that it generates on a reload.
-        if systemd::is_running() {
-            systemctl(&["daemon-reload"], runner)?;
-        }
-        runner.require(invoke(name, operation.verb())).map_err(|mut failure| {
-            failure.output.extend(systemd::last_lines(name));
-            failure
-        })
-    }
+pub fn is_enabled(name: &str) -> Option<bool> {
+    let links = links(name);
+    let is_enabled = links.contains(&'S');
+    let is_mixed = is_enabled && links.contains(&'K');
+    (exists(name) && !is_mixed).then_some(is_enabled)
 }
 
-impl Sysvinit {
-    fn set_at_boot(&self, operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
-        if let Some(chkconfig) = programs::find("chkconfig") {
-            return runner.require(programs::command(
-                chkconfig,
-                [name, if operation == ServiceOperation::Enable { "on" } else { "off" }],
-            ));
-        }
-        let update = programs::require(&["update-rc.d"])?;
-        if self.exists(name) && links(name).is_empty() {
-            runner.require(programs::command(&update, [name, "defaults"]))?;
-        }
-        runner.require(programs::command(&update, [name, operation.verb()]))
+pub fn is_running(name: &str) -> Option<bool> {
+    let Ok(status) = invoke(name, "status").stdout(Stdio::null()).stderr(Stdio::null()).status() else {
+        return Some(false);
+    };
+    // A script that was killed has given no answer.
+    status.code().filter(|code| !(129..=159).contains(code)).map(|code| code == 0)
+}
+
+pub fn exists(name: &str) -> bool {
+    script(name).exists()
+}
+
+/// Fails if the machine has no tool to enable and disable init scripts.
+pub fn can_set_at_boot() -> Result<()> {
+    programs::require(&["chkconfig", "update-rc.d"]).map(drop)
+}
+
+pub fn perform(operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
+    if matches!(operation, ServiceOperation::Enable | ServiceOperation::Disable) {
+        return set_at_boot(operation, name, runner);
     }
+    // systemd runs the script through a unit that it generates on a reload.
+    if systemd::is_running() {
+        systemctl(&["daemon-reload"], runner)?;
+    }
+    runner.require(invoke(name, operation.verb())).map_err(|failure| systemd::with_journal(failure, name))
+}
+
+fn set_at_boot(operation: ServiceOperation, name: &str, runner: &mut Runner) -> Result<()> {
+    if let Some(chkconfig) = programs::find("chkconfig") {
+        let switch = if operation == ServiceOperation::Enable { "on" } else { "off" };
+        return runner.require(programs::command(chkconfig, [name, switch]));
+    }
+    let update = programs::require(&["update-rc.d"])?;
+    if exists(name) && links(name).is_empty() {
+        runner.require(programs::command(&update, [name, "defaults"]))?;
+    }
+    runner.require(programs::command(&update, [name, operation.verb()]))
 }

@@ -21,7 +21,7 @@ impl Attributes {
         Self { mode: found.mode(), owner: Some((found.uid(), found.gid())), modified: found.modified().ok() }
     }
 
-    /// The owner goes first, since changing it clears the set-id bits. They are not set for any other owner.
+    /// Sets all three. The owner goes first, as a chown clears the set-id bits. They are not set for any other owner.
     pub fn apply(&self, file: &File) -> io::Result<()> {
         let has_owner = self.owner.map_or(Ok(true), |(uid, gid)| was_allowed(fchown(file, Some(uid), Some(gid))))?;
         let bits = if has_owner || file.metadata()?.is_dir() { 0o7777 } else { 0o1777 };

@@ -2,12 +2,12 @@
 
 use std::io::{self, BufRead, Read};
 
-use bzip2::bufread::BzDecoder;
-use flate2::bufread::GzDecoder;
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::refusal;
 
-/// It is harmless after the end of the archive, and a sign of damage before it.
+/// Bytes that are no compressed stream. They are harmless after the end of the archive, and a sign of damage before it.
 #[derive(Debug, thiserror::Error)]
 #[error("the compressed data is followed by something else")]
 pub struct TrailingData;
@@ -18,52 +18,39 @@ impl TrailingData {
     }
 }
 
-/// A decoder that reads one stream, and no byte beyond it.
-pub trait Decoder: Read + Sized {
-    type Source: BufRead;
-    const MAGIC: &[u8];
-
-    fn start(source: Self::Source) -> Self;
-
-    fn into_source(self) -> Self::Source;
+/// One stream after another, with any zero padding between them. A `D` decodes one stream, and no byte beyond it.
+pub struct Concatenated<R, D> {
+    stream: Option<D>,
+    magic: &'static [u8],
+    start: fn(R) -> D,
+    into_source: fn(D) -> R,
 }
 
-impl<R: BufRead> Decoder for GzDecoder<R> {
-    type Source = R;
-    const MAGIC: &[u8] = b"\x1f\x8b";
-
-    fn start(source: R) -> Self {
-        Self::new(source)
+impl<R: BufRead, D> Concatenated<R, D> {
+    pub fn new(source: R, magic: &'static [u8], start: fn(R) -> D, into_source: fn(D) -> R) -> Self {
+        Self { stream: Some(start(source)), magic, start, into_source }
     }
 
-    fn into_source(self) -> R {
-        self.into_inner()
-    }
-}
-
-impl<R: BufRead> Decoder for BzDecoder<R> {
-    type Source = R;
-    const MAGIC: &[u8] = b"BZh";
-
-    fn start(source: R) -> Self {
-        Self::new(source)
-    }
-
-    fn into_source(self) -> R {
-        self.into_inner()
+    fn stream_after(&self, ended: D) -> io::Result<Option<D>> {
+        let mut source = (self.into_source)(ended);
+        while let padding @ 1.. = source.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
+            source.consume(padding);
+        }
+        match source.fill_buf()? {
+            [] => Ok(None),
+            next if next.iter().zip(self.magic).all(|(found, magic)| found == magic) => Ok(Some((self.start)(source))),
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, TrailingData)),
+        }
     }
 }
 
-/// One stream after another, with any zero padding between them.
-pub struct Concatenated<S>(pub Option<S>);
-
-impl<S: Decoder> Read for Concatenated<S> {
+impl<R: BufRead, D: Read> Read for Concatenated<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(mut stream) = self.0.take() {
+        while let Some(mut stream) = self.stream.take() {
             match stream.read(buffer) {
-                Ok(0) if !buffer.is_empty() => self.0 = next_stream(stream.into_source())?,
+                Ok(0) if !buffer.is_empty() => self.stream = self.stream_after(stream)?,
                 read => {
-                    self.0 = Some(stream);
+                    self.stream = Some(stream);
                     return read;
                 }
             }
@@ -72,20 +59,9 @@ impl<S: Decoder> Read for Concatenated<S> {
     }
 }
 
-fn next_stream<S: Decoder>(mut source: S::Source) -> io::Result<Option<S>> {
-    while let padding @ 1.. = source.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
-        source.consume(padding);
-    }
-    match source.fill_buf()? {
-        [] => Ok(None),
-        next if next.iter().zip(S::MAGIC).all(|(found, magic)| found == magic) => Ok(Some(S::start(source))),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, TrailingData)),
-    }
-}
-
 pub struct Zstd<R> {
     source: R,
-    frame: Option<ruzstd::decoding::FrameDecoder>,
+    frame: Option<FrameDecoder>,
 }
 
 impl<R> Zstd<R> {
@@ -96,38 +72,33 @@ impl<R> Zstd<R> {
 
 impl<R: BufRead> Read for Zstd<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
-        use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
         loop {
             match &mut self.frame {
                 Some(frame) if frame.can_collect() > 0 => return frame.read(buffer),
                 Some(frame) if !frame.is_finished() => {
-                    frame
-                        .decode_blocks(&mut self.source, BlockDecodingStrategy::UptoBlocks(1))
-                        .map_err(io::Error::other)?;
+                    let one_block = BlockDecodingStrategy::UptoBlocks(1);
+                    frame.decode_blocks(&mut self.source, one_block).map_err(io::Error::other)?;
                 }
-                Some(frame)
-                    if frame
-                        .get_checksum_from_data()
-                        .is_some_and(|sum| Some(sum) != frame.get_calculated_checksum()) =>
-                {
-                    return Err(refusal("the zstd checksum does not match"));
-                }
+                Some(frame) if has_wrong_checksum(frame) => return Err(refusal("the zstd checksum does not match")),
                 _ if self.source.fill_buf()?.is_empty() => return Ok(0),
-                _ => {
-                    let mut frame = FrameDecoder::new();
-                    self.frame = match frame.init(&mut self.source) {
-                        Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-                            length,
-                            ..
-                        })) => {
-                            io::copy(&mut (&mut self.source).take(length.into()), &mut io::sink())?;
-                            None
-                        }
-                        started => Some(started.map(|()| frame).map_err(io::Error::other)?),
-                    };
-                }
+                _ => self.frame = start_frame(&mut self.source)?,
             }
         }
+    }
+}
+
+fn has_wrong_checksum(frame: &FrameDecoder) -> bool {
+    frame.get_checksum_from_data().is_some_and(|sum| Some(sum) != frame.get_calculated_checksum())
+}
+
+/// `None` for a skippable frame, which is read to its end.
+fn start_frame(source: &mut impl Read) -> io::Result<Option<FrameDecoder>> {
+    let mut frame = FrameDecoder::new();
+    match frame.init(&mut *source) {
+        Ok(()) => Ok(Some(frame)),
+        Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
+            io::copy(&mut source.take(length.into()), &mut io::sink()).map(|_| None)
+        }
+        Err(error) => Err(io::Error::other(error)),
     }
 }

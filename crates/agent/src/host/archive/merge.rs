@@ -6,8 +6,6 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
-
 use super::attributes::Attributes;
 use super::copy::copy;
 use super::refusal;
@@ -73,11 +71,8 @@ impl Merge<'_> {
                     Err(error) => return Err(resolve::explain(to, &name, error)),
                 }
             } else if existing.is_dir() {
-                let path = to.path().join(name);
-                return Err(refusal(format!(
-                    "the directory {} is in the way of a file; remove it first",
-                    path.display()
-                )));
+                let directory = format!("the directory {}", to.path().join(name).display());
+                return Err(refusal(format!("{directory} is in the way of a file; remove it first")));
             }
         }
         Ok(())
@@ -134,7 +129,7 @@ impl Merge<'_> {
         to.child(name).map(Some)
     }
 
-    /// Children go first, since a directory's new owner could interfere with what is in it.
+    /// Applies the directories' attributes, children first, since a new owner could interfere with what is inside.
     fn apply_attributes_within(&self, path: &Path, directory: &Directory) -> io::Result<()> {
         if self.tree.has_attributes_below(path) {
             for (name, _) in directory.entries()?.iter().filter(|(_, kind)| *kind == Kind::Directory) {
@@ -177,14 +172,14 @@ impl Merge<'_> {
     }
 }
 
-/// The label goes first, so that nothing is ever in place with a wrong one.
+/// Labels an entry and then renames it, so that nothing is ever in place with a wrong label.
 fn rename(from: &Directory, to: &Directory, name: &OsStr, kind: Kind) -> io::Result<()> {
     SelinuxLabel::wanted(to, name, kind).map_or(Ok(()), |label| label.set(from, name, kind))?;
     from.rename(name, to, name)
 }
 
 fn apply(attributes: &Attributes, directory: &Directory) -> io::Result<()> {
-    let applied = directory.open(".", OFlag::O_DIRECTORY).and_then(|opened| attributes.apply(&opened));
+    let applied = directory.open_itself().and_then(|opened| attributes.apply(&opened));
     // A directory that was there already may be another user's.
     ignoring(io::ErrorKind::PermissionDenied, applied).map_err(|error| located(directory, ".".as_ref(), &error))
 }

@@ -15,6 +15,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
+
 use super::files::FileSystem;
 use decompress::{Concatenated, Zstd};
 pub use stage::StagedArchive;
@@ -49,8 +52,8 @@ pub fn as_tar<'a>(start: &[u8], source: &'a mut dyn BufRead) -> Option<Box<dyn R
     Some(match start {
         // A tar starts with a member's name, which could look like any of the others.
         _ if start.get(..tar::BLOCK as usize).is_some_and(tar::is_header) => Box::new(source),
-        [0x1f, 0x8b, ..] => Box::new(Concatenated(Some(flate2::bufread::GzDecoder::new(source)))),
-        [b'B', b'Z', b'h', ..] => Box::new(Concatenated(Some(bzip2::bufread::BzDecoder::new(source)))),
+        [0x1f, 0x8b, ..] => Box::new(Concatenated::new(source, b"\x1f\x8b", GzDecoder::new, GzDecoder::into_inner)),
+        [b'B', b'Z', b'h', ..] => Box::new(Concatenated::new(source, b"BZh", BzDecoder::new, BzDecoder::into_inner)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(source, true)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(Zstd::new(source)),
         _ => return None,

@@ -1,4 +1,4 @@
-//! Decompressing and writing files take about as long as each other, so each gets a thread.
+//! Gives decompressing and writing files a thread each, since they take about as long as each other.
 
 use std::io::{self, Cursor, Read};
 use std::sync::mpsc::{self, Receiver};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use nix::sys::stat::{SFlag, makedev};
 use tar::{Archive, Entry, EntryType, Header};
@@ -56,21 +56,20 @@ pub fn is_header(block: &[u8]) -> bool {
     block.iter().all(|byte| *byte == 0) || written.cksum().ok() == recomputed.cksum().ok()
 }
 
+/// The machine's users and groups, with their ids.
 struct Owners {
     users: HashMap<String, u32>,
     groups: HashMap<String, u32>,
 }
 
 impl Owners {
-    /// By name if the machine knows it, else by number.
+    /// A member's uid and gid: by name if the machine knows it, else by number.
     fn of(&self, header: &Header) -> (u32, u32) {
         let id = |known: &HashMap<String, u32>, name: Option<&str>, number: io::Result<u64>| {
             name.and_then(|name| known.get(name).copied()).or_else(|| number.ok()?.try_into().ok()).unwrap_or(0)
         };
-        (
-            id(&self.users, header.username().ok().flatten(), header.uid()),
-            id(&self.groups, header.groupname().ok().flatten(), header.gid()),
-        )
+        let uid = id(&self.users, header.username().ok().flatten(), header.uid());
+        (uid, id(&self.groups, header.groupname().ok().flatten(), header.gid()))
     }
 }
 
@@ -85,10 +84,7 @@ fn unpack_member(entry: &mut Entry<impl Read>, owners: Option<&Owners>, stage: &
     let attributes = Attributes {
         mode: header.mode().unwrap_or(0o644) & 0o7777,
         owner: owners.map(|owners| owners.of(header)),
-        modified: header
-            .mtime()
-            .ok()
-            .and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))),
+        modified: header.mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds))),
     };
     let link = || entry.link_name()?.ok_or_else(|| refusal(format!("the link {name:?} has no target")));
     let mut node = |kind: SFlag| {

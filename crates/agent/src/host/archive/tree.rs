@@ -10,8 +10,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::fcntl::OFlag;
-
 use super::attributes::Attributes;
 use crate::host::files::directory::Directory;
 use crate::host::files::temp_name::{self, TempName};
@@ -93,7 +91,7 @@ impl Tree {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.parts().try_for_each(|part| Ok(nix::unistd::syncfs(part.content.open(".", OFlag::O_DIRECTORY)?)?))
+        self.parts().try_for_each(|part| Ok(nix::unistd::syncfs(part.content.open_itself()?)?))
     }
 
     pub fn check_intact(&self) -> io::Result<()> {

@@ -78,9 +78,14 @@ impl Directory {
         Ok(fcntl::openat(&*self.handle, name.as_ref(), flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
     }
 
-    /// Opens a name only if it is still the file that was examined.
-    pub fn reopen(&self, name: impl AsRef<Path>, flags: OFlag, examined: &Metadata) -> io::Result<File> {
-        let file = self.open(name, flags)?;
+    /// Opens the directory itself for reading.
+    pub fn open_itself(&self) -> io::Result<File> {
+        self.open(".", OFlag::O_DIRECTORY)
+    }
+
+    /// Opens a name for reading, only if it is still the file that was examined.
+    pub fn reopen(&self, name: impl AsRef<Path>, examined: &Metadata) -> io::Result<File> {
+        let file = self.open(name, OFlag::O_RDONLY)?;
         let found = file.metadata()?;
         let is_same =
             (found.dev(), found.ino(), kind_of(&found)) == (examined.dev(), examined.ino(), kind_of(examined));
@@ -97,7 +102,7 @@ impl Directory {
     }
 
     pub fn entries(&self) -> io::Result<Vec<(OsString, Kind)>> {
-        let mut listing = nix::dir::Dir::from_fd(self.open(".", OFlag::O_DIRECTORY)?.into())?;
+        let mut listing = nix::dir::Dir::from_fd(self.open_itself()?.into())?;
         let mut entries = Vec::new();
         for entry in listing.iter() {
             let entry = entry?;
@@ -202,7 +207,7 @@ pub fn kind_of(found: &Metadata) -> Kind {
     }
 }
 
-/// Some shares refuse every chown, even one that would change nothing.
+/// Whether a chown would change nothing. Some shares refuse even such a one.
 pub fn has_owner(found: &Metadata, uid: Option<u32>, gid: Option<u32>) -> bool {
     uid.is_none_or(|uid| uid == found.uid()) && gid.is_none_or(|gid| gid == found.gid())
 }

@@ -64,7 +64,7 @@ fn mark_for(target: &Path, inode: u64) -> Vec<u8> {
     [format!("{FORMAT} {inode} ").as_bytes(), target.as_os_str().as_bytes()].concat()
 }
 
-/// Such as /bin and /var/run, which are left alone.
+/// Whether it is a link such as /bin or /var/run, which gets no mark.
 fn belongs_to_system(link: &Path) -> bool {
     link.parent() == Some(Path::new("/")) || ["/var/run", "/var/lock"].map(Path::new).contains(&link)
 }
@@ -73,7 +73,7 @@ fn is_trusted(uid: u32) -> bool {
     uid == 0 || uid == nix::unistd::geteuid().as_raw() || (uid == OVERFLOW_UID && !is_mapped(uid))
 }
 
-/// In a user namespace, the machine's own links can have an owner that is not mapped.
+/// Whether the uid is mapped. In a user namespace, the machine's own links can have an owner that is not.
 fn is_mapped(uid: u32) -> bool {
     let covers = |line: &str| {
         let numbers: Vec<u64> = line.split_whitespace().filter_map(|number| number.parse().ok()).collect();

@@ -62,7 +62,7 @@ impl TempFile {
             None => self.directory.link_open_file(&self.file, temporary.name()),
         }?;
         // The kernel does not run a file that is open for writing.
-        if let Ok(file) = self.directory.reopen(temporary.name(), OFlag::O_RDONLY, &self.file.metadata()?) {
+        if let Ok(file) = self.directory.reopen(temporary.name(), &self.file.metadata()?) {
             self.file = file;
         }
         Ok(self.directory.path().join(self.temporary.insert(temporary).name()))
@@ -80,7 +80,7 @@ impl TempFile {
         }
     }
 
-    /// A file that is a mount point, as /etc/hosts is in a container, cannot be renamed over.
+    /// Writes into the old file. One that is a mount point, as /etc/hosts is in a container, cannot be renamed over.
     fn overwrite(mut self) -> io::Result<()> {
         let mut file = self.directory.open(&self.name, OFlag::O_WRONLY)?;
         let (old, new) = (file.metadata()?, self.file.metadata()?);
@@ -143,7 +143,7 @@ pub fn create_directory_with(path: &Path, fill: impl FnOnce(&Path) -> io::Result
     fill(tree.path())?;
     fs::rename(tree.path(), path)?;
     drop(temporary);
-    durability::sync(&directory.open(".", OFlag::O_DIRECTORY)?)
+    durability::sync(&directory.open_itself()?)
 }
 
 /// Removes what a killed process left while it was writing `path`, or another file in that directory.
@@ -161,7 +161,7 @@ pub fn write_durably(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let temp_file = TempFile::with_content(path, bytes)?;
     temp_file.file.set_permissions(Permissions::from_mode(mode))?;
     durability::sync(&temp_file.file)?;
-    let directory = temp_file.directory.open(".", OFlag::O_DIRECTORY)?;
+    let directory = temp_file.directory.open_itself()?;
     temp_file.place()?;
     durability::sync(&directory)
 }

@@ -43,6 +43,12 @@ pub struct PathEnd {
     pub metadata: Metadata,
 }
 
+impl PathEnd {
+    pub fn path(&self) -> PathBuf {
+        self.directory.path().join(&self.name)
+    }
+}
+
 /// Lets later runs write through the template's links too. Following a link marks it.
 pub fn mark_declared_links(file_system: &Arc<FileSystem>) {
     for link in file_system.links.take_unmarked() {
@@ -161,13 +167,10 @@ impl PathWalk {
         let text = PathBuf::from(readlinkat(&handle, "")?);
         let target = self.path(directory, &text)?;
         let (link, link_owner, target_owner) = (directory.path().join(name), metadata.uid(), target.metadata.uid());
-        let end = target.directory.path().join(&target.name);
-        if directory.file_system().links.admit(&link, &text, link_owner, &end, &target.metadata) {
+        if directory.file_system().links.admit(&link, &text, link_owner, &target.path(), &target.metadata) {
             return Ok(target);
         }
-        Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            UnsafeLink { link, link_owner, target: text, target_owner },
-        ))
+        let unsafe_link = UnsafeLink { link, link_owner, target: text, target_owner };
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, unsafe_link))
     }
 }

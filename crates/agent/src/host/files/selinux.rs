@@ -18,7 +18,7 @@ use cfn_boot_runtime::log;
 const ATTRIBUTE: &str = "security.selinux";
 
 impl SelinuxLabel {
-    /// It never opens the file, which fapolicyd may forbid.
+    /// The label that a file has. The file is not opened, which fapolicyd may forbid.
     pub fn of(directory: &Directory, name: impl AsRef<Path>) -> Option<Self> {
         directory.file_system().selinux()?;
         Some(Self::parse(&xattr::get(directory.path_by_handle(name), ATTRIBUTE).ok()??))

@@ -106,7 +106,8 @@ pub fn remove_before_exit() {
     std::mem::forget(in_use);
 }
 
-/// Only our own entries go, since a user could give a temporary name to a directory that they cannot empty themselves.
+/// Removes a temporary name, and only our own entries in it: a user could give such a name to a directory that they
+/// cannot empty themselves.
 fn remove(directory: &Directory, name: &OsStr) -> io::Result<()> {
     match directory.child(name) {
         Ok(private) => {
@@ -118,7 +119,7 @@ fn remove(directory: &Directory, name: &OsStr) -> io::Result<()> {
     }
 }
 
-/// Each directory is listed once in a run, however many files go into it.
+/// Removes what ended processes left. Each directory is listed once in a run, however many files go into it.
 pub fn remove_abandoned(directory: &Directory) {
     if !lock(&directory.file_system().searched).insert(directory.path().to_owned()) {
         return;
@@ -134,7 +135,7 @@ pub fn remove_abandoned(directory: &Directory) {
     }
 }
 
-/// By the time of the last change, since an archive sets the time of modification.
+/// Whether its last change was long ago. The time of modification is no help, since an archive sets it.
 fn is_old(directory: &Directory, name: &OsStr) -> bool {
     let age = |found: fs::Metadata| jiff::Timestamp::now().as_second().saturating_sub(found.ctime());
     directory.metadata(name).is_ok_and(|found| age(found) > LONGEST_USE.as_secs().cast_signed())

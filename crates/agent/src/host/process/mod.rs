@@ -71,7 +71,7 @@ impl Finished {
         self.exit == Exit::Code(0)
     }
 
-    /// A shell reports a child's death by signal as 128 and up.
+    /// Whether a signal ended it. A shell reports a child's death by signal as 128 and up.
     pub fn was_killed(&self) -> bool {
         matches!(self.exit, Exit::Killed(_) | Exit::Lost | Exit::Code(129..=159))
     }
@@ -172,7 +172,6 @@ impl Runner {
         if terminal.is_some_and(|terminal| terminal.take_back(child)) && exit == Exit::Killed(Signal::SIGINT) {
             _ = killpg(getpgrp(), Signal::SIGINT);
         }
-        let mut finished = Finished { exit, last_lines: Vec::new() };
         // Any other end spares its daemons: a SIGPIPE, or a `pkill -f` that also hits its own shell, is often ignored.
         if matches!(exit, Exit::Killed(Signal::SIGKILL) | Exit::TimedOut(_)) {
             watch.report();
@@ -183,7 +182,7 @@ impl Runner {
             Exit::Code(0) | Exit::TimedOut(_) => Duration::ZERO,
             _ => LATE_OUTPUT,
         });
-        finished.last_lines = watch.finish();
+        let finished = Finished { exit, last_lines: watch.finish() };
         self.note(&match exit {
             Exit::Code(0) if was_stopped => "Exited with 0 after it was told to stop".to_owned(),
             Exit::Code(0) => "Completed successfully.".to_owned(),
@@ -322,20 +321,18 @@ enum ChildStatus {
     Ended(Exit),
 }
 
-/// Collects adopted orphans as well: a zombie looks alive to a script that waits for a daemon to stop.
+/// The child's status. Orphans are reaped too, as a zombie looks alive to a script that waits for a daemon to stop.
 fn reap(child: Pid, flags: WaitPidFlag) -> ChildStatus {
-    let exit = loop {
-        match waitpid(None, Some(flags | WaitPidFlag::WUNTRACED)) {
-            Ok(WaitStatus::Exited(pid, code)) if pid == child => {
-                break Exit::Code(u8::try_from(code).unwrap_or(exit::FAILURE));
-            }
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => break Exit::Killed(signal),
+    loop {
+        let exit = match waitpid(None, Some(flags | WaitPidFlag::WUNTRACED)) {
+            Ok(WaitStatus::Exited(pid, code)) if pid == child => Exit::Code(code.try_into().unwrap_or(exit::FAILURE)),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => Exit::Killed(signal),
             Ok(WaitStatus::Stopped(pid, signal)) if pid == child => return ChildStatus::Stopped(signal),
             Ok(WaitStatus::StillAlive) => return ChildStatus::Running,
-            Err(nix::Error::ECHILD) => break Exit::Lost,
-            Err(nix::Error::EINVAL) if kill(child, None).is_err() => break Exit::Lost,
-            _ => {}
-        }
-    };
-    ChildStatus::Ended(exit)
+            Err(nix::Error::ECHILD) => Exit::Lost,
+            Err(nix::Error::EINVAL) if kill(child, None).is_err() => Exit::Lost,
+            _ => continue,
+        };
+        return ChildStatus::Ended(exit);
+    }
 }

@@ -45,7 +45,7 @@ impl StepOutput {
     }
 }
 
-/// The tail may begin inside a secret that became known later, and the rest of that cannot be masked.
+/// Drops the start of the tail. It may be the end of a secret that became known later, which cannot be masked.
 fn without_cut_start(tail: &str) -> String {
     let (first, rest) = tail.split_at(tail.find('\n').unwrap_or(tail.len()));
     let first = log::masked(&log::without_colours(first));

@@ -15,19 +15,16 @@ use std::process::{Command, Stdio};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::super::programs;
 use super::shared_masks;
+use crate::host::programs;
 use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::log::{self, Level, LogFile, MaskedStream};
 
 /// Leaves a reader for the pipe.
 pub fn hand_over(pipe: PipeReader, stream: &MaskedStream, file: &LogFile) {
     if let Err(error) = start(&pipe, stream, file) {
-        file.line(
-            "",
-            Level::Warning,
-            &format!("Later output of this command cannot be masked, so it is dropped: {error}"),
-        );
+        let warning = format!("Later output of this command cannot be masked, so it is dropped: {error}");
+        file.line("", Level::Warning, &warning);
         let mut reader = programs::command("/bin/sh", ["-c", "trap '' HUP; exec cat"]);
         _ = detached(&mut reader).stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     }
@@ -35,16 +32,12 @@ pub fn hand_over(pipe: PipeReader, stream: &MaskedStream, file: &LogFile) {
 
 fn start(pipe: &PipeReader, stream: &MaskedStream, file: &LogFile) -> io::Result<()> {
     let masks = shared_masks::file().ok_or_else(|| io::Error::other("cannot create a file in memory"))?;
-    let mut unfinished = memory_file()?;
+    let mut unfinished = File::from(memfd_create(c"cfn-boot-relay", MFdFlags::MFD_CLOEXEC)?);
     unfinished.write_all(&stream.to_bytes())?;
     // This works even if a step has replaced or removed the binary.
     let mut relay = Command::new("/proc/self/exe");
     relay.arg0("cfn-boot").arg("relay").arg(file.path().ok_or_else(|| io::Error::other("there is no log"))?);
     detached(&mut relay).stdin(pipe.try_clone()?).stdout(masks.try_clone()?).stderr(unfinished).spawn().map(drop)
-}
-
-fn memory_file() -> io::Result<File> {
-    Ok(memfd_create(c"cfn-boot-relay", MFdFlags::MFD_CLOEXEC)?.into())
 }
 
 fn detached(command: &mut Command) -> &mut Command {
@@ -81,7 +74,7 @@ fn copy_to_log(log_path: PathBuf) -> io::Result<()> {
     }
 }
 
-/// Leaves the file's position alone, which other processes share.
+/// Reads a whole file, and leaves its position alone, which other processes share.
 fn read_all(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; file.metadata()?.len() as usize];
     file.read_exact_at(&mut bytes, 0).map(|()| bytes)

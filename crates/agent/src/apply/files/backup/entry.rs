@@ -5,8 +5,6 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 
-use nix::fcntl::OFlag;
-
 use crate::apply::files::disk::{access_of, id};
 use crate::host::durability;
 use crate::host::files::directory::{Directory, replaced_meanwhile, was_allowed};
@@ -90,7 +88,7 @@ impl BackupEntry<'_> {
     }
 
     fn open(&self) -> io::Result<File> {
-        self.directory.reopen(self.name, OFlag::O_RDONLY, self.found)
+        self.directory.reopen(self.name, self.found)
     }
 }
 

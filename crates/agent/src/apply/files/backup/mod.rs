@@ -148,7 +148,7 @@ impl Backups<'_> {
         backup.restrict(&allowed).or_else(|error| self.put_away(backup, &format!("it cannot be restricted: {error}")))
     }
 
-    /// Only the directory that this run replaced is known to be a backup. Any other may be in use.
+    /// Restricts a directory only if this run replaced it, and so knows it for a backup. Any other may be in use.
     fn secure_directory(&self, backup: BackupEntry) -> io::Result<()> {
         let is_replaced = self.place.found.as_ref().is_some_and(|replaced| backup.is(replaced));
         if !is_replaced && self.site() == Site::Away(BackupReason::Exposed) {

@@ -21,7 +21,7 @@ pub enum BackupNeed {
     Any,
 }
 
-/// It borrows nothing, so that a thread that hangs on a disk can be left behind with it.
+/// What one plan needs of backups. It borrows nothing, so a thread that hangs on a disk can be left behind with it.
 pub struct BackupPolicy {
     pub layout: Layout,
     pub file_system: Arc<FileSystem>,
@@ -37,12 +37,13 @@ pub struct BackupPolicy {
 impl BackupPolicy {
     pub fn new(plan: &Plan, layout: &Layout, file_system: Arc<FileSystem>) -> Self {
         // A config may be listed thousands of times, so each action is read once.
-        let (mut files, mut commands, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
-        for action in plan.steps.iter().map(|step| &step.action).filter(|action| seen.insert(Arc::as_ptr(action))) {
+        let (mut files, mut commands) = (Vec::new(), HashMap::new());
+        for action in plan.distinct_steps().map(|step| &step.action) {
             match &**action {
                 Action::File(file) => files.push(file),
                 Action::Command(command) => _ = commands.insert(Arc::as_ptr(action), text_of(command)),
-                _ => {}
+                Action::Packages(_) | Action::Group(_) | Action::User(_) | Action::Source(_) => {}
+                Action::Service(_) | Action::WaitFor(_) | Action::Unrunnable(..) => {}
             }
         }
         // Scripts call each other, so any command may run any of them.
@@ -93,7 +94,7 @@ fn text_of(command: &Command) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// A web server's rule against `*.bak` is no script, and must not keep backups in its way.
+/// What a file needs, if it is a script. A web server's rule against `*.bak` is none, and must not keep backups there.
 fn need_of_script<'a>(file: &File, mut commands: impl Iterator<Item = &'a String>) -> BackupNeed {
     let content = if let Content::WithSecrets(template) = &file.content { &template.content } else { &file.content };
     let Content::Inline(bytes) = content else { return BackupNeed::None };
@@ -105,7 +106,7 @@ fn need_of_script<'a>(file: &File, mut commands: impl Iterator<Item = &'a String
     if need != BackupNeed::None && is_script() { need } else { BackupNeed::None }
 }
 
-/// A shell can spell a name in too many ways to tell whose backup is meant, so the word `bak` stands for all.
+/// What shell text needs. It can spell a name in too many ways to tell which, so the word `bak` stands for all backups.
 fn need_of(text: &str) -> BackupNeed {
     if !text.contains("bak") {
         return BackupNeed::None;

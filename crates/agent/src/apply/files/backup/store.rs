@@ -5,7 +5,6 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
 use nix::sys::statvfs::statvfs;
 
 use super::entry::BackupEntry;
@@ -16,7 +15,7 @@ use cfn_boot_runtime::layout::{self, Layout};
 use cfn_boot_template::plan::backup::{is_exposed_directory, path_for};
 
 const IN_STATE: &str = "backups";
-/// On the file's own file system. It is hidden, so that a pattern like `sites-enabled/*` does not match it.
+/// The store on the file's own file system. It is hidden, so that a pattern like `sites-enabled/*` does not match it.
 const NEARBY: &str = ".cfn-boot-backups";
 
 #[derive(Clone, Copy)]
@@ -94,7 +93,7 @@ fn put_in(store: &Directory, entry: BackupEntry, name: &Path, slot: Slot) -> io:
     if !has_room(&to, entry) || entry.copy_as(&to, &name, None).is_err() {
         entry.keep_as(&to, &name)?;
     }
-    durability::sync(&to.open(".", OFlag::O_DIRECTORY)?)?;
+    durability::sync(&to.open_itself()?)?;
     Ok(to.path().join(name))
 }
 
@@ -111,7 +110,7 @@ fn name_in(directory: &Directory, name: &Path, slot: Slot) -> io::Result<OsStrin
     }
 }
 
-/// A copy takes no more than half of what is free, so that it does not fill /var.
+/// Whether a copy takes no more than half of what is free, so that it does not fill /var.
 fn has_room(directory: &Directory, entry: BackupEntry) -> bool {
     statvfs(directory.path())
         .is_ok_and(|disk| entry.found.len() <= disk.blocks_available().saturating_mul(disk.fragment_size()) / 2)

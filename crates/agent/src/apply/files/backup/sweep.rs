@@ -10,7 +10,7 @@ use cfn_boot_runtime::{log, threads};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::plan::backup::path_for;
 
-/// The report of a failure waits for the sweep.
+/// How long the sweep may take, since the report of a failure waits for it.
 const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `next` is the first step that is still to run, if need be after a reboot.
