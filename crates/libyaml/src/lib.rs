@@ -5,20 +5,20 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 /// A line and a column, both counted from 1.
-pub type Mark = (usize, usize);
+pub type LineAndColumn = (usize, usize);
 
-pub struct Error {
+pub struct YamlError {
     pub message: String,
     pub place: ErrorPlace,
 }
 
 pub enum ErrorPlace {
-    Mark(Mark),
+    At(LineAndColumn),
     /// The offset of a byte that YAML does not allow.
     Byte(usize),
 }
 
-pub enum Event {
+pub enum YamlEvent {
     Scalar {
         text: String,
         is_plain: bool,
@@ -34,19 +34,20 @@ pub enum Event {
     StreamEnd,
 }
 
+#[derive(Default)]
 pub struct Labels {
     pub anchor: Option<String>,
     /// In full: `!Sub`, or `tag:yaml.org,2002:str`.
     pub tag: Option<String>,
 }
 
-pub struct Parser<'a> {
-    /// The parser points to itself, so it stays at one address and is reached only through this pointer.
+pub struct YamlParser<'a> {
+    /// libyaml's parser. It points to itself, so it stays at one address and is reached only through this pointer.
     raw: *mut unsafe_libyaml::yaml_parser_t,
     owned: PhantomData<(&'a str, unsafe_libyaml::yaml_parser_t)>,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> YamlParser<'a> {
     pub fn new(text: &'a str) -> Self {
         let raw = Box::into_raw(Box::new(MaybeUninit::<unsafe_libyaml::yaml_parser_t>::uninit())).cast();
         // SAFETY: `raw` has room for a parser, which the first call fills in. It cannot fail, since this port aborts
@@ -59,7 +60,7 @@ impl<'a> Parser<'a> {
         Self { raw, owned: PhantomData }
     }
 
-    pub fn next_event(&mut self) -> Result<(Event, Mark), Error> {
+    pub fn next_event(&mut self) -> Result<(YamlEvent, LineAndColumn), YamlError> {
         let mut event = MaybeUninit::<unsafe_libyaml::yaml_event_t>::uninit();
         // SAFETY: the parser is initialised. A call that succeeds fills in the event, which is copied and then freed.
         unsafe {
@@ -72,7 +73,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn error(&self) -> Error {
+    fn error(&self) -> YamlError {
         // SAFETY: the parser is initialised, and its messages are null or static C strings.
         let (parser, problem, context) = unsafe {
             let parser = &*self.raw;
@@ -80,15 +81,15 @@ impl<'a> Parser<'a> {
         };
         let place = match parser.error {
             unsafe_libyaml::YAML_READER_ERROR => ErrorPlace::Byte(parser.problem_offset as usize),
-            _ => ErrorPlace::Mark(mark_of(parser.problem_mark)),
+            _ => ErrorPlace::At(mark_of(parser.problem_mark)),
         };
         let (line, _) = mark_of(parser.context_mark);
         let context = context.map(|context| format!(" {context} that starts on line {line}")).unwrap_or_default();
-        Error { message: problem.unwrap_or_default() + &context, place }
+        YamlError { message: problem.unwrap_or_default() + &context, place }
     }
 }
 
-impl Drop for Parser<'_> {
+impl Drop for YamlParser<'_> {
     fn drop(&mut self) {
         // SAFETY: `raw` came from a box of this type in `new`, and is not used again.
         unsafe {
@@ -100,7 +101,7 @@ impl Drop for Parser<'_> {
 
 /// # Safety
 /// The event is one that the parser returned, and has not been freed.
-unsafe fn copy(event: &unsafe_libyaml::yaml_event_t) -> Event {
+unsafe fn copy(event: &unsafe_libyaml::yaml_event_t) -> YamlEvent {
     // SAFETY: the type says which member of the union is set. Anchors and tags are null or C strings, and a scalar's
     // value has `length` bytes.
     unsafe {
@@ -109,22 +110,22 @@ unsafe fn copy(event: &unsafe_libyaml::yaml_event_t) -> Event {
         match event.type_ {
             unsafe_libyaml::YAML_SCALAR_EVENT => {
                 let bytes = std::slice::from_raw_parts(data.scalar.value, data.scalar.length as usize);
-                Event::Scalar {
+                YamlEvent::Scalar {
                     text: String::from_utf8_lossy(bytes).into_owned(),
                     is_plain: data.scalar.style == unsafe_libyaml::YAML_PLAIN_SCALAR_STYLE,
                     labels: labels(data.scalar.anchor, data.scalar.tag),
                 }
             }
             unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {
-                Event::ListStart(labels(data.sequence_start.anchor, data.sequence_start.tag))
+                YamlEvent::ListStart(labels(data.sequence_start.anchor, data.sequence_start.tag))
             }
             unsafe_libyaml::YAML_MAPPING_START_EVENT => {
-                Event::MapStart(labels(data.mapping_start.anchor, data.mapping_start.tag))
+                YamlEvent::MapStart(labels(data.mapping_start.anchor, data.mapping_start.tag))
             }
-            unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
-            unsafe_libyaml::YAML_ALIAS_EVENT => Event::Alias(string(data.alias.anchor).unwrap_or_default()),
-            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => Event::StreamEnd,
-            _ => Event::Boundary,
+            unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => YamlEvent::End,
+            unsafe_libyaml::YAML_ALIAS_EVENT => YamlEvent::Alias(string(data.alias.anchor).unwrap_or_default()),
+            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => YamlEvent::StreamEnd,
+            _ => YamlEvent::Boundary,
         }
     }
 }
@@ -136,6 +137,6 @@ unsafe fn string(pointer: *const u8) -> Option<String> {
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer.cast()) }.to_string_lossy().into_owned())
 }
 
-fn mark_of(mark: unsafe_libyaml::yaml_mark_t) -> Mark {
+fn mark_of(mark: unsafe_libyaml::yaml_mark_t) -> LineAndColumn {
     (mark.line as usize + 1, mark.column as usize + 1)
 }

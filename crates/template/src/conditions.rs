@@ -1,9 +1,11 @@
 //! Conditions, in three-valued logic: one that lacks a value is decided only if the value cannot matter.
 
-use super::resolver::{Reading, Resolver, Truth, flag_for};
+use super::resolver::{FunctionResolver, Reading, Truth, flag_for};
 use super::{Basis, Finding, Node, Rule};
 
-impl Resolver<'_> {
+const USAGE: &str = "a condition is Fn::Equals of two values, Fn::And, Fn::Or, Fn::Not or Condition";
+
+impl FunctionResolver<'_> {
     /// Decides the condition of an `Fn::If`. An undecided one counts as true, and is reported.
     pub fn takes_first_branch(&mut self, condition: &Node) -> Result<bool, Finding> {
         // What the condition looked up is not part of the value, so it must not be reported as such.
@@ -69,15 +71,11 @@ impl Resolver<'_> {
                 undecided => Ok(undecided),
             },
             None if node.text().is_some() => Ok(Truth::Known(node.is_true())),
-            _ => Err(Finding::new(
-                Rule::Function,
-                node.position,
-                "a condition is Fn::Equals of two values, Fn::And, Fn::Or, Fn::Not or Condition",
-            )),
+            _ => Err(Finding::new(Rule::Function, node.position, USAGE)),
         })
     }
 
-    /// `Fn::And` is decided by one false operand, `Fn::Or` by one true.
+    /// Decides `Fn::And`, for which one false operand is decisive, or `Fn::Or`, for which one true is.
     fn settled_by(&mut self, decisive: bool, operands: &[Node]) -> Result<Truth, Finding> {
         let mut needed: Option<Vec<String>> = None;
         for operand in operands {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::resolver::{Reading, Resolver, Truth};
+use super::resolver::{FunctionResolver, Reading, Truth};
 use super::scope::Scope;
 use super::{
     Entry, Extent, Finding, INIT_KEY, Inputs, KeyPath, Kind, Node, Position, Rule, loops, nearest, parameters,
@@ -98,8 +98,8 @@ impl Document {
         Self { root: self.root.clone(), scope: self.scope.clone(), reading }
     }
 
-    fn resolver(&self) -> Resolver<'_> {
-        Resolver::new(&self.scope, self.reading)
+    fn resolver(&self) -> FunctionResolver<'_> {
+        FunctionResolver::new(&self.scope, self.reading)
     }
 
     pub fn parameter(&self, name: &str) -> Option<&Node> {
@@ -117,17 +117,15 @@ impl Document {
 
     /// Whether the resource's `Condition` is false.
     pub fn is_left_out(&self, resource: &Entry) -> bool {
-        resource
-            .node
-            .get("Condition")
-            .is_some_and(|name| matches!(self.resolver().named(name), Ok(Truth::Known(false))))
+        let truth = resource.node.get("Condition").map(|name| self.resolver().named(name));
+        matches!(truth, Some(Ok(Truth::Known(false))))
     }
 
     pub fn is_template(&self) -> bool {
         self.root.get(INIT_KEY).is_none() && self.root.get("Resources").is_some_and(Node::is_map)
     }
 
-    /// Empty for a bare document.
+    /// The resources of a template. A bare document has none.
     pub fn resources(&self) -> &[Entry] {
         self.root.get("Resources").filter(|_| self.is_template()).map(Node::entries).unwrap_or_default()
     }
@@ -137,9 +135,8 @@ impl Document {
     }
 
     pub fn init_resources(&self) -> impl Iterator<Item = &Entry> {
-        self.resources()
-            .iter()
-            .filter(|resource| resource.node.get("Metadata").is_some_and(|metadata| metadata.find(INIT_KEY).is_some()))
+        let has_init = |metadata: &Node| metadata.find(INIT_KEY).is_some();
+        self.resources().iter().filter(move |resource| resource.node.get("Metadata").is_some_and(has_init))
     }
 
     /// The named resource, or the only one with Init metadata. `None` for a bare document.
@@ -151,7 +148,6 @@ impl Document {
         if let Some(found) = name.and_then(|name| self.resource(name).or_else(|| by_construct(name, &candidates))) {
             return Ok(Some(found));
         }
-        let names = || candidates.iter().map(|resource| &*resource.key);
         let listed = candidates.iter().map(|resource| match construct_path(resource) {
             Some(path) => format!("{} ({path})", resource.key),
             None => resource.key.to_string(),
@@ -161,7 +157,7 @@ impl Document {
             (None, [only]) => return Ok(Some(only)),
             (_, []) => format!("no resource has {INIT_KEY} in its Metadata"),
             (None, _) => format!("several resources have {INIT_KEY}; choose one with -r: {listed}"),
-            (Some(name), _) => match nearest(name, names()) {
+            (Some(name), _) => match nearest(name, candidates.iter().map(|resource| &*resource.key)) {
                 Some(meant) => {
                     format!("there is no resource {name}; did you mean {meant}? These have {INIT_KEY}: {listed}")
                 }
@@ -212,7 +208,7 @@ impl Document {
     }
 }
 
-fn user_data_of<'a>(owner: &'a Entry, resolver: &mut Resolver) -> Option<UserData<'a>> {
+fn user_data_of<'a>(owner: &'a Entry, resolver: &mut FunctionResolver) -> Option<UserData<'a>> {
     let entry = owner.node.get("Properties")?.find("UserData")?;
     resolver.findings.clear();
     let mut written = &entry.node;
@@ -226,10 +222,8 @@ fn user_data_of<'a>(owner: &'a Entry, resolver: &mut Resolver) -> Option<UserDat
         resolver.findings.push(finding);
         Some(Node::scalar("", Kind::Unknown, written.position))
     })?;
-    let decoded = text
-        .text()
-        .filter(|_| plain.is_none())
-        .and_then(|text| BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).ok());
+    let literal = text.text().filter(|_| plain.is_none());
+    let decoded = literal.and_then(|text| BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).ok());
     let is_encoded = plain.is_some() || decoded.is_some();
     let text = match decoded.map(String::from_utf8) {
         Some(Ok(decoded)) => Node::scalar(decoded, Kind::Text, text.position),
@@ -253,7 +247,7 @@ pub fn construct_path(resource: &Entry) -> Option<&str> {
     Some(path.strip_suffix("/Resource").unwrap_or(path))
 }
 
-/// CDK ends each logical id with a hash, so the construct path, or the start of it or of the id, is enough.
+/// The one resource with this construct path, or whose path or id starts so. CDK ends each logical id with a hash.
 fn by_construct<'a>(name: &str, candidates: &[&'a Entry]) -> Option<&'a Entry> {
     let name = name.trim_start_matches('/');
     let name = name.strip_suffix("/Resource").unwrap_or(name);

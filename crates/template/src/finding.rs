@@ -96,7 +96,7 @@ impl Finding {
         }
     }
 
-    /// For a rule of errors, where this case may not fail.
+    /// A copy that is a warning at most, for a case that may not fail.
     pub fn as_warning(&self) -> Self {
         Self { severity: self.severity.min(Severity::Warning), ..self.clone() }
     }
@@ -109,7 +109,7 @@ impl Finding {
         self.severity == Severity::Error
     }
 
-    /// An error that makes a boot refuse stays. The others are only the linter's analysis of a script or a policy.
+    /// Whether it is no error, or only the linter's analysis of a script or a policy. An error that stops a boot stays.
     pub fn can_be_silenced(&self) -> bool {
         use Rule::{BadTimeout, MissingBase64, ShellSyntax, ToolFlags, WrongResource};
         !self.is_error() || matches!(self.rule, WrongResource | ShellSyntax | ToolFlags | MissingBase64 | BadTimeout)

@@ -2,12 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::node::Piece;
-use super::node::boolean_of;
-use super::resolver::{Reading, Resolution, Resolver, placeholder};
-use super::{Basis, Entry, Finding, JsonStyle, Kind, Node, Position, Rule, UNKNOWN_MARK};
+use super::node::{Piece, boolean_of};
+use super::resolver::{FunctionResolver, Reading, Resolution, placeholder};
+use super::{Basis, Entry, Finding, JsonStyle, Kind, Node, Position, Rule, TRANSFORM_KEY, UNKNOWN_MARK};
 
-impl Resolver<'_> {
+impl FunctionResolver<'_> {
     pub fn call(&mut self, call: &Entry) -> Resolution {
         let (argument, at) = (&call.node, call.position);
         let value = match (&*call.key, argument.one_or_many()) {
@@ -48,14 +47,12 @@ impl Resolver<'_> {
         let name = text_of(&export);
         Ok(match self.scope.inputs.get(name) {
             Some(value) => self.spend(value.len(), at).map(|()| Node::scalar(value.as_str(), Kind::Text, at))?,
-            None if export.is_unknown() => {
-                placeholder(&format!("export {}", name.replace(UNKNOWN_MARK, "").replace('>', "")), at)
-            }
+            None if export.is_unknown() => placeholder(&format!("export {}", without_marks(name)), at),
             None => self.unknown(name, at),
         })
     }
 
-    /// The result of a function that only a deployment computes, if an input stands for it.
+    /// The result of a function that is resolved at deploy time, if an input stands for it.
     fn given_list(&mut self, function: &str, at: Position) -> Result<Node, Finding> {
         let Some(value) = self.scope.inputs.get(function) else {
             self.needed.insert(function.to_owned(), Some(",".to_owned()));
@@ -111,7 +108,7 @@ impl Resolver<'_> {
         Ok(value)
     }
 
-    /// Each origin is a length in `text`, then the fields of its [`Piece`].
+    /// Records where the pieces of `text` come from. Each origin is a length in it, then the fields of its [`Piece`].
     fn traced<'n>(
         &mut self,
         text: Node,
@@ -135,17 +132,14 @@ impl Resolver<'_> {
 
     fn join(&mut self, separator: &Node, list: &Node, at: Position) -> Result<Node, Finding> {
         let (separator, list) = (self.string(separator)?, self.list(list)?);
-        if let Some(item) = list.one_or_many().iter().find(|item| item.kind().is_none()) {
+        let (items, gap) = (list.one_or_many(), text_of(&separator).len());
+        if let Some(item) = items.iter().find(|item| item.kind().is_none()) {
             return Err(misuse(item.position, format!("Fn::Join joins text, but this is {}", item.shape())));
         }
-        self.spend(text_of(&separator).len().saturating_mul(list.one_or_many().len()), at)?;
-        let joined = concatenate(list.one_or_many(), text_of(&separator), at);
+        self.spend(gap.saturating_mul(items.len()), at)?;
+        let joined = concatenate(items, text_of(&separator), at);
         let joined = if separator.is_unknown() { Node::scalar(text_of(&joined), Kind::Unknown, at) } else { joined };
-        let gap = text_of(&separator).len();
-        self.traced(
-            joined,
-            list.one_or_many().iter().map(|item| (text_of(item).len() + gap, item, 0, text_of(item).len())),
-        )
+        self.traced(joined, items.iter().map(|item| (text_of(item).len() + gap, item, 0, text_of(item).len())))
     }
 
     fn split(&mut self, separator: &Node, text: &Node, at: Position) -> Result<Node, Finding> {
@@ -194,20 +188,18 @@ impl Resolver<'_> {
         let keys = keys.into_iter().map(|key| self.string(key)).collect::<Result<Vec<_>, _>>()?;
         let name = concatenate(&keys, ".", at);
         if name.is_unknown() {
-            return Ok(Some(placeholder(&text_of(&name).replace(UNKNOWN_MARK, "").replace('>', ""), at)));
+            return Ok(Some(placeholder(&without_marks(text_of(&name)), at)));
         }
         let mappings = self.scope.mappings.as_ref();
         let found = mappings.and_then(|mappings| keys.iter().map(text_of).try_fold(mappings, mapped));
-        match found.or_else(|| options?.get("DefaultValue")) {
-            Some(value) => self.resolve(value),
-            None if self.scope.may_be_added("")
-                || mappings.is_some_and(|mappings| mappings.find("Fn::Transform").is_some()) =>
-            {
-                Ok(Some(self.deploy_time_only("Fn::Transform", at)))
-            }
-            None => Err(misuse(at, format!("Mappings has no {}; add it, or give a DefaultValue", text_of(&name)))
-                .based_on(Basis::Values)),
+        if let Some(value) = found.or_else(|| options?.get("DefaultValue")) {
+            return self.resolve(value);
         }
+        if self.scope.may_be_added("") || mappings.is_some_and(|mappings| mappings.find(TRANSFORM_KEY).is_some()) {
+            return Ok(Some(self.deploy_time_only(TRANSFORM_KEY, at)));
+        }
+        let message = format!("Mappings has no {}; add it, or give a DefaultValue", text_of(&name));
+        Err(misuse(at, message).based_on(Basis::Values))
     }
 
     fn base64(&mut self, text: &Node, at: Position) -> Result<Node, Finding> {
@@ -262,7 +254,7 @@ impl Resolver<'_> {
     }
 }
 
-/// A key written `True` or `yes` is the boolean that reaches the function as `true`.
+/// The value under a key of a mapping. `true` also finds a key that is written `True` or `yes`.
 fn mapped<'a>(map: &'a Node, key: &str) -> Option<&'a Node> {
     map.get(key).or_else(|| {
         let truth = key.parse().ok()?;
@@ -270,7 +262,7 @@ fn mapped<'a>(map: &'a Node, key: &str) -> Option<&'a Node> {
     })
 }
 
-/// The transform behind `Fn::ToJsonString` runs before numbers and booleans become strings.
+/// A copy with numbers and booleans restored. `Fn::ToJsonString` runs before they become strings.
 fn with_written_types(node: &Node) -> Node {
     node.map_scalars(&|text, kind| {
         (text.to_owned(), if kind == Kind::Stringified { Kind::of_plain(text) } else { kind })
@@ -280,6 +272,11 @@ fn with_written_types(node: &Node) -> Node {
 fn concatenate(parts: &[Node], separator: &str, at: Position) -> Node {
     let kind = if parts.iter().any(Node::is_unknown) { Kind::Unknown } else { Kind::Text };
     Node::scalar(parts.iter().map(text_of).collect::<Vec<_>>().join(separator), kind, at)
+}
+
+/// The text with each placeholder as its bare name.
+fn without_marks(text: &str) -> String {
+    text.replace(UNKNOWN_MARK, "").replace('>', "")
 }
 
 fn text_of(node: &Node) -> &str {

@@ -4,8 +4,8 @@ use super::limits::{Extent, check_depth};
 use super::scope::TRANSFORM_KEY;
 use super::{Entry, Finding, Node, Value, decode, yaml};
 
+/// The tree with its includes expanded, each at the position of the include.
 /// `read` gives the bytes at a location. An include that it cannot read stays as it is written.
-/// What is included takes the position of the include.
 pub fn with_includes(root: Node, read: &dyn Fn(&str) -> Option<Vec<u8>>) -> Result<Node, Finding> {
     if root.find(TRANSFORM_KEY).is_none() {
         return Ok(root);
@@ -42,7 +42,7 @@ impl Includer<'_> {
         }
     }
 
-    /// CloudFormation does not expand an include inside an included file, so neither does this.
+    /// What the entry includes, if anything. As in CloudFormation, an include inside that is not expanded.
     fn included(&mut self, entry: &Entry, depth: usize) -> Result<Option<Node>, Finding> {
         let is_include = &*entry.key == TRANSFORM_KEY && entry.node.get_text("Name") == Some("AWS::Include");
         let location = entry.node.at(&["Parameters", "Location"]).and_then(Node::text);

@@ -4,19 +4,19 @@ use super::limits::{Extent, check_depth};
 use super::{Entry, Finding, Kind, Node, Position, Rule};
 
 pub fn parse(text: &str) -> Result<Node, Finding> {
-    let mut parser = Parser { rest: text, position: Position::START, extent: Extent::default() };
+    let mut parser = JsonParser { rest: text, position: Position::START, extent: Extent::default() };
     let node = parser.value(1)?;
     parser.skip_space();
     if parser.rest.is_empty() { Ok(node) } else { Err(parser.expected("the end of the document")) }
 }
 
-struct Parser<'a> {
+struct JsonParser<'a> {
     rest: &'a str,
     position: Position,
     extent: Extent,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> JsonParser<'a> {
     fn value(&mut self, depth: usize) -> Result<Node, Finding> {
         self.skip_space();
         let position = self.position;
@@ -74,7 +74,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Takes YAML's spellings too (`True`, `0640`), so that a stored document keeps its written text.
+    /// A number, a boolean or null. YAML's spellings (`True`, `0640`) count, so that a stored document keeps its text.
     fn word(&mut self) -> Result<Node, Finding> {
         let length = self.rest.find(|c: char| c.is_ascii_whitespace() || ",]}".contains(c)).unwrap_or(self.rest.len());
         let (position, kind) = (self.position, Kind::of_plain(&self.rest[..length]));
@@ -101,12 +101,10 @@ impl<'a> Parser<'a> {
         let (taken, rest) = self.rest.split_at(length);
         self.rest = rest;
         for character in taken.chars() {
-            let Position { line, column } = self.position;
-            self.position = if character == '\n' {
-                Position { line: line + 1, column: 1 }
-            } else {
-                Position { line, column: column + 1 }
-            };
+            match character {
+                '\n' => self.position = Position { line: self.position.line + 1, column: 1 },
+                _ => self.position.column += 1,
+            }
         }
         taken
     }

@@ -4,10 +4,10 @@ use super::{Finding, Node, Position, Rule};
 
 pub const MAX_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 128;
-pub const MAX_NODES: usize = 1_000_000;
+const MAX_NODES: usize = 1_000_000;
 pub const MAX_STEPS: usize = 100_000;
-/// Aliases, functions and Mustache sections can each multiply text.
-pub const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// The most text that aliases, functions and Mustache sections may make.
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 /// The size of a tree with every alias written out, or of all that a document has expanded to so far.
 #[derive(Debug, Clone, Copy, Default)]

@@ -1,13 +1,13 @@
 //! Expands `Fn::ForEach`, as the `AWS::LanguageExtensions` transform does.
 
 use super::limits::Extent;
-use super::resolver::{Reading, Resolver};
+use super::resolver::{FunctionResolver, Reading};
 use super::scope::{LOOP_PREFIX, Scope};
 use super::{Entry, Finding, Kind, Node, Rule, Value};
 
-/// A loop whose list is not known stays as it is written.
+/// The tree with its loops written out. A loop whose list is not known stays as it is written.
 pub fn expand(root: &Node, scope: &Scope) -> Result<Node, Finding> {
-    Expander { resolver: Resolver::new(scope, Reading::default()), bound: Vec::new(), extent: Extent::default() }
+    Expander { resolver: FunctionResolver::new(scope, Reading::Plain), bound: Vec::new(), extent: Extent::default() }
         .node(root)
 }
 
@@ -16,7 +16,7 @@ pub fn is_loop(entry: &Entry) -> bool {
 }
 
 struct Expander<'a> {
-    resolver: Resolver<'a>,
+    resolver: FunctionResolver<'a>,
     /// The identifier of each open loop, with its current item.
     bound: Vec<Entry>,
     extent: Extent,
@@ -74,7 +74,7 @@ impl Expander<'_> {
         Ok(identifier.text().zip(list).map(|(identifier, list)| (identifier, list, body)))
     }
 
-    /// The identifiers become variables of the `Fn::Sub`, so that its text keeps its positions.
+    /// The argument of an `Fn::Sub` with the identifiers as its variables, so that its text keeps its positions.
     fn with_bound_variables(&mut self, argument: &Node) -> Result<Node, Finding> {
         let Some((template, rest)) = argument.one_or_many().split_first() else { return Ok(argument.clone()) };
         let template = match template.text() {
@@ -86,7 +86,7 @@ impl Expander<'_> {
         Ok(Node::list(vec![template, Node::map(variables, argument.position)], argument.position))
     }
 
-    /// `${Name}` is the item, and `&{Name}` is its letters and digits.
+    /// Replaces `${Name}` with the item, and `&{Name}` with its letters and digits.
     fn fill(&mut self, text: &str, signs: &[char]) -> Result<String, Finding> {
         let mut text = text.to_owned();
         for (bound, sign) in self.bound.iter().rev().flat_map(|bound| signs.iter().map(move |sign| (bound, *sign))) {

@@ -9,7 +9,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 /// Starts the placeholder for a value that is resolved at deploy time: `<unknown:NAME>`.
 pub const UNKNOWN_MARK: &str = "<unknown:";
 
-/// Both count from 1.
+/// A line and a column, both counted from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub line: usize,
@@ -42,11 +42,11 @@ impl Position {
 pub struct Node {
     pub value: Value,
     pub position: Position,
-    /// Kept only for the linter, and only for a text that was put together.
+    /// The parts of a text that was put together. They are kept only for the linter.
     pub(super) pieces: Option<Arc<Vec<Piece>>>,
 }
 
-/// Cheap to clone, so an alias costs no memory.
+/// What a node holds. It is cheap to clone, so an alias costs no memory.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     /// The text is as written, whatever the kind: `1.10` and `000640` keep their zeros.
@@ -90,12 +90,11 @@ impl PartialEq for Entry {
 impl Kind {
     /// What a scalar without quotes is.
     pub fn of_plain(text: &str) -> Self {
+        let is_numeric = |byte| b"0123456789+-.eE".contains(&byte);
         match text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "true" | "True" | "TRUE" | "false" | "False" | "FALSE" => Self::Boolean,
-            _ if text.bytes().all(|byte| b"0123456789+-.eE".contains(&byte)) && text.parse::<f64>().is_ok() => {
-                Self::Number
-            }
+            _ if text.bytes().all(is_numeric) && text.parse::<f64>().is_ok() => Self::Number,
             _ => Self::Text,
         }
     }
@@ -196,6 +195,11 @@ impl Node {
         self.entry(key).map(|entry| &entry.node)
     }
 
+    /// The value under this key, unless it is empty.
+    pub(crate) fn filled(&self, key: &str) -> Option<&Self> {
+        self.get(key).filter(|node| !node.is_empty())
+    }
+
     pub fn get_text(&self, key: &str) -> Option<&str> {
         self.get(key)?.text()
     }
@@ -235,29 +239,26 @@ impl Node {
     }
 
     pub fn map_scalars(&self, rewrite: &impl Fn(&str, Kind) -> (String, Kind)) -> Self {
-        let value = match &self.value {
+        let child = |node: &Self| node.map_scalars(rewrite);
+        let entry = |entry: &Entry| Entry { node: child(&entry.node), ..entry.clone() };
+        match &self.value {
             Value::Scalar(text, kind) => {
                 let (text, kind) = rewrite(text, *kind);
-                Value::Scalar(text.into(), kind)
+                Self::scalar(text, kind, self.position)
             }
-            Value::List(items) => Value::List(items.iter().map(|item| item.map_scalars(rewrite)).collect()),
-            Value::Map(entries) => Value::Map(
-                entries.iter().map(|entry| Entry { node: entry.node.map_scalars(rewrite), ..entry.clone() }).collect(),
-            ),
-        };
-        Self { value, position: self.position, pieces: None }
+            Value::List(items) => Self::list(items.iter().map(child).collect(), self.position),
+            Value::Map(entries) => Self::map(entries.iter().map(entry).collect(), self.position),
+        }
     }
 
     /// A copy with each position rewritten.
     pub fn moved(&self, to: &impl Fn(Position) -> Position) -> Self {
-        let entry =
-            |entry: &Entry| Entry { key: entry.key.clone(), position: to(entry.position), node: entry.node.moved(to) };
-        let value = match &self.value {
-            Value::Scalar(..) => self.value.clone(),
-            Value::List(items) => Value::List(items.iter().map(|item| item.moved(to)).collect()),
-            Value::Map(entries) => Value::Map(entries.iter().map(entry).collect()),
-        };
-        Self { value, position: to(self.position), pieces: None }
+        let entry = |entry: &Entry| Entry { position: to(entry.position), node: entry.node.moved(to), ..entry.clone() };
+        match &self.value {
+            Value::Scalar(text, kind) => Self::scalar(text.clone(), *kind, to(self.position)),
+            Value::List(items) => Self::list(items.iter().map(|item| item.moved(to)).collect(), to(self.position)),
+            Value::Map(entries) => Self::map(entries.iter().map(entry).collect(), to(self.position)),
+        }
     }
 
     pub fn is_unknown(&self) -> bool {

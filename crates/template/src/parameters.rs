@@ -13,10 +13,6 @@ pub const PSEUDO_PARAMETERS: [&str; 7] = [
     "AWS::URLSuffix",
 ];
 
-pub fn is_pseudo(name: &str) -> bool {
-    PSEUDO_PARAMETERS.contains(&name)
-}
-
 /// The start of the names of a partition's regions, the partition, and its URL suffix. The last one has all other regions.
 pub const PARTITIONS: [(&str, &str, &str); 8] = [
     ("cn-", "aws-cn", "amazonaws.com.cn"),
@@ -44,7 +40,7 @@ pub fn is_no_echo(declaration: &Node) -> bool {
     declaration.get("NoEcho").is_some_and(Node::is_true)
 }
 
-/// The default and the allowed values of a Systems Manager parameter are names to look up, not the value.
+/// Whether it is a Systems Manager parameter, whose default and allowed values are names to look up.
 fn is_looked_up(declaration: &Node) -> bool {
     declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"))
 }
@@ -57,7 +53,7 @@ fn comma_joined(value: &Node) -> Option<String> {
     value.one_or_many().iter().map(Node::delivered_text).collect::<Option<Vec<_>>>().map(|parts| parts.join(","))
 }
 
-/// `is_used` is asked about a name that nothing in the text accounts for.
+/// Checks that the template takes each input. `is_used` is asked about a name that the text does not account for.
 pub fn check_inputs(root: &Node, inputs: &Inputs, is_used: impl Fn(&str) -> bool) -> Result<(), Finding> {
     inputs.iter().try_for_each(|(name, value)| match root.at(&["Parameters", name]) {
         Some(declaration) => check_allowed(name, value, declaration),
@@ -65,7 +61,7 @@ pub fn check_inputs(root: &Node, inputs: &Inputs, is_used: impl Fn(&str) -> bool
     })
 }
 
-/// `-p Tls=False` means the unquoted `False` of `AllowedValues`, which is `false`.
+/// The inputs as CloudFormation passes them on: `-p Tls=False` means the unquoted `False` of `AllowedValues`, or `false`.
 pub fn as_delivered(root: &Node, mut inputs: Inputs) -> Inputs {
     for (name, value) in &mut inputs {
         let mut choices = root.at(&["Parameters", name, "AllowedValues"]).into_iter().flat_map(Node::children);
@@ -111,7 +107,7 @@ fn check_undeclared(name: &str, root: &Node) -> Result<(), Finding> {
             node.text().is_some_and(|text| text == owner || text == name || text.contains(&format!("${{{name}}}")))
         }),
     };
-    if is_known || is_pseudo(name) {
+    if is_known || PSEUDO_PARAMETERS.contains(&name) {
         return Ok(());
     }
     let section = root.entry("Parameters");

@@ -12,7 +12,7 @@ pub fn explain(mut finding: Finding, text: &str) -> Finding {
     finding
 }
 
-/// Indented comments and fences are left alone, since they may be the content of a file.
+/// What pasting left in this line. Indented comments and fences do not count: they may be the content of a file.
 fn residue(line: &str) -> Option<&'static str> {
     if line.starts_with("```") {
         Some("a Markdown fence; remove it")

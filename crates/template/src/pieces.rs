@@ -10,9 +10,13 @@ impl Node {
         Self { pieces: Some(Arc::new(pieces)), ..self }
     }
 
+    fn pieces(&self) -> &[Piece] {
+        self.pieces.as_deref().map_or(&[], Vec::as_slice)
+    }
+
     /// The written scalar that a byte of this text comes from, and the offset in it.
     pub fn origin(&self, offset: usize) -> (&Self, usize) {
-        let pieces = self.pieces.as_deref().map_or(&[][..], Vec::as_slice);
+        let pieces = self.pieces();
         match pieces[..pieces.partition_point(|piece| piece.start <= offset)].last() {
             Some(piece) => piece.from.origin(piece.offset + (offset - piece.start).min(piece.copied)),
             None => (self, offset),
@@ -21,12 +25,8 @@ impl Node {
 
     /// The offsets at which `Fn::Join` put one item after another.
     pub fn join_offsets(&self) -> Vec<usize> {
-        let pieces = self.pieces.as_deref().map_or(&[][..], Vec::as_slice);
-        pieces
-            .windows(2)
-            .filter(|pair| pair[0].from.position != pair[1].from.position)
-            .map(|pair| pair[1].start)
-            .collect()
+        let joins = self.pieces().windows(2).filter(|pair| pair[0].from.position != pair[1].from.position);
+        joins.map(|pair| pair[1].start).collect()
     }
 
     /// The texts, each on a line of its own.

@@ -9,7 +9,7 @@ use super::{
     Basis, Entry, Finding, KeyPath, Kind, MAX_DEPTH, Node, Position, Rule, UNKNOWN_MARK, Value, nearest, parameters,
 };
 
-/// `None` is `AWS::NoValue`. An error ends the innermost function, or at a limit the whole walk.
+/// A value, or `None` for `AWS::NoValue`. An error ends the innermost function, or at a limit the whole walk.
 pub type Resolution = Result<Option<Node>, Finding>;
 
 #[derive(Debug, Clone)]
@@ -19,9 +19,8 @@ pub enum Truth {
     Undecided(Vec<String>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
-    #[default]
     Plain,
     /// A computed text remembers where its pieces were written.
     Traced,
@@ -29,10 +28,10 @@ pub enum Reading {
     OtherBranches,
 }
 
-pub struct Resolver<'a> {
+pub struct FunctionResolver<'a> {
     pub scope: &'a Scope,
     pub reading: Reading,
-    /// `None` while a condition is being decided, which is how a cycle shows.
+    /// The conditions seen so far. One is `None` while it is being decided, which is how a cycle shows.
     pub decided: HashMap<&'a str, Option<Truth>>,
     path: Vec<Arc<str>>,
     depth: usize,
@@ -48,7 +47,7 @@ pub struct Resolver<'a> {
     pub secrets: BTreeSet<String>,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> FunctionResolver<'a> {
     pub fn new(scope: &'a Scope, reading: Reading) -> Self {
         Self {
             scope,
@@ -108,11 +107,8 @@ impl<'a> Resolver<'a> {
             self.spent.grow(Extent::of_text(entry.key.len()), entry.position)?;
             self.path.push(entry.key.clone());
             if !seen.insert(&entry.key) {
-                self.report(Finding::new(
-                    Rule::DuplicateKey,
-                    entry.position,
-                    "this key is written twice; rename or remove one",
-                ));
+                let message = "this key is written twice; rename or remove one";
+                self.report(Finding::new(Rule::DuplicateKey, entry.position, message));
             }
             let node = self.resolve(&entry.node);
             self.path.pop();
@@ -121,7 +117,7 @@ impl<'a> Resolver<'a> {
         Ok(Node::map(resolved, position))
     }
 
-    /// A broken function is reported and treated as unknown, so that one mistake does not hide the next.
+    /// Computes a function. A broken one is reported and counts as unknown, so that it does not hide the next mistake.
     fn call_or_report(&mut self, call: &Entry) -> Resolution {
         self.open_calls += 1;
         let resolution = self.call(call);
@@ -141,15 +137,13 @@ impl<'a> Resolver<'a> {
             return Ok(None);
         }
         let declaration = self.scope.parameters.get(name).map(|entry| &entry.node);
-        let value = self
-            .scope
-            .inputs
-            .get(name)
-            .cloned()
-            .or_else(|| declaration.map_or_else(|| self.implied(name), parameters::default_of));
+        let passed = self.scope.inputs.get(name).cloned();
+        let value = passed.or_else(|| declaration.map_or_else(|| self.implied(name), parameters::default_of));
         let is_secret = declaration.is_some_and(parameters::is_no_echo);
         if is_secret {
-            self.report(Finding::new(Rule::SecretInMetadata, position, secret_advice(name)).based_on(Basis::Name));
+            let advice = "keep it in Secrets Manager, and fetch it with the key secrets";
+            let message = format!("NoEcho does not hide {name} in metadata; {advice}");
+            self.report(Finding::new(Rule::SecretInMetadata, position, message).based_on(Basis::Name));
         }
         let Some(value) = value else {
             self.check_declared(name, position)?;
@@ -181,7 +175,7 @@ impl<'a> Resolver<'a> {
         let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric());
         // A bare document declares nothing.
         if !self.is_template()
-            || parameters::is_pseudo(name)
+            || parameters::PSEUDO_PARAMETERS.contains(&name)
             || parameters.contains_key(name)
             || resources.contains_key(owner)
             || (is_name(owner) && self.scope.may_be_added(owner))
@@ -226,7 +220,7 @@ impl<'a> Resolver<'a> {
         self.spent.grow(Extent { nodes, bytes: 0 }, position)
     }
 
-    /// Conditions and mappings lead out of the tree, so the parser's limit alone does not bound the stack.
+    /// Works one level deeper. Conditions and mappings lead out of the tree, so the parser's limit is not enough.
     pub fn nested<T>(
         &mut self,
         position: Position,
@@ -251,8 +245,4 @@ pub fn flag_for(name: &str) -> String {
         "AWS::Region" | "AWS::Partition" | "AWS::URLSuffix" => "--region".to_owned(),
         _ => format!("-p {name}=VALUE"),
     }
-}
-
-fn secret_advice(name: &str) -> String {
-    format!("NoEcho does not hide {name} in metadata; keep it in Secrets Manager, and fetch it with the key secrets")
 }

@@ -11,13 +11,13 @@ pub const TRANSFORM_KEY: &str = "Fn::Transform";
 /// By the name that the template uses: `Stage`, `AWS::Region`, `Db.Endpoint.Address`, or an export's.
 pub type Inputs = BTreeMap<String, String>;
 
-type Section = BTreeMap<Arc<str>, Entry>;
+type Declarations = BTreeMap<Arc<str>, Entry>;
 
 pub struct Scope {
     pub inputs: Inputs,
-    pub parameters: Section,
-    pub resources: Section,
-    pub conditions: Section,
+    pub parameters: Declarations,
+    pub resources: Declarations,
+    pub conditions: Declarations,
     pub mappings: Option<Node>,
     /// How the names start that a macro, a module or a loop adds at deploy time. An empty one allows any name.
     added_prefixes: Vec<String>,
@@ -36,9 +36,9 @@ impl Scope {
                 _ => added_prefixes.push(String::new()),
             }
         }
-        added_prefixes.extend(
-            [root.get(TRANSFORM_KEY), root.at(&["Parameters", TRANSFORM_KEY])].iter().flatten().map(|_| String::new()),
-        );
+        if root.get(TRANSFORM_KEY).is_some() || root.at(&["Parameters", TRANSFORM_KEY]).is_some() {
+            added_prefixes.push(String::new());
+        }
         Self {
             inputs,
             parameters: section("Parameters"),

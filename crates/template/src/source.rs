@@ -7,14 +7,14 @@ use super::{Finding, Node, Position};
 
 pub struct Source<'a> {
     pub text: &'a str,
-    lines: OnceCell<Vec<Line>>,
+    lines: OnceCell<Vec<SourceLine>>,
     /// For each scalar that was asked about: its text's offsets, and where they are in the file.
     aligned: RefCell<BTreeMap<Position, Vec<(usize, Position)>>>,
 }
 
-struct Line {
+struct SourceLine {
     start: usize,
-    /// A column counts them, and a JSON template may be one long line.
+    /// Its characters, which a column counts. They are kept, since a JSON template may be one long line.
     characters: OnceCell<Vec<char>>,
 }
 
@@ -26,16 +26,12 @@ impl<'a> Source<'a> {
     pub fn line(&self, number: usize) -> Option<&[char]> {
         let lines = self.lines.get_or_init(|| {
             let starts = [0].into_iter().chain(self.text.match_indices('\n').map(|(end, _)| end + 1));
-            starts
-                .filter(|start| *start < self.text.len())
-                .map(|start| Line { start, characters: OnceCell::new() })
-                .collect()
+            let starts = starts.filter(|start| *start < self.text.len());
+            starts.map(|start| SourceLine { start, characters: OnceCell::new() }).collect()
         });
         let line = lines.get(number.checked_sub(1)?)?;
-        Some(
-            line.characters
-                .get_or_init(|| self.text[line.start..].lines().next().unwrap_or_default().chars().collect()),
-        )
+        let split = || self.text[line.start..].lines().next().unwrap_or_default().chars().collect();
+        Some(line.characters.get_or_init(split))
     }
 
     /// Moves a finding about a part of a value from the start of the value to that part.

@@ -70,11 +70,8 @@ fn nothing_is_guessed_in_silence() {
         ("!Join [a]", "function", "[separator, list]"),
     ] {
         let resolved = resolve(value, &[]);
-        assert!(
-            rules(&resolved) == [rule] && resolved.findings[0].message.contains(words),
-            "{value}: {:?}",
-            resolved.findings
-        );
+        let findings = &resolved.findings;
+        assert!(rules(&resolved) == [rule] && findings[0].message.contains(words), "{value}: {findings:?}");
     }
 }
 
@@ -259,16 +256,12 @@ fn a_local_include_adds_its_entries() {
 #[test]
 fn a_cdk_resource_is_chosen_by_its_construct_path_or_a_unique_prefix() {
     let resource = |id, path| format!("  {id}: {{Metadata: {{'aws:cdk:path': {path}, '{INIT_KEY}': {{}}}}}}\n");
-    let template = document(&format!(
-        "Resources:\n{}{}",
-        resource("Web1F", "App/Web/Resource"),
-        resource("Web2A", "App/Web2/Resource")
-    ));
+    let resources = resource("Web1F", "App/Web/Resource") + &resource("Web2A", "App/Web2/Resource");
+    let template = document(&format!("Resources:\n{resources}"));
     let chosen = |name| template.choose(Some(name)).map(|found| found.unwrap().key.to_string());
-    assert_eq!(
-        ["App/Web", "Web", "Web2", "Web1"].map(|name| chosen(name).unwrap()),
-        ["Web1F", "Web1F", "Web2A", "Web1F"]
-    );
+    for (name, id) in [("App/Web", "Web1F"), ("Web", "Web1F"), ("Web2", "Web2A"), ("Web1", "Web1F")] {
+        assert_eq!(chosen(name).unwrap(), id);
+    }
     assert!(chosen("We").unwrap_err().message.contains("Web2A (App/Web2)"));
 }
 

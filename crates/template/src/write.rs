@@ -20,7 +20,7 @@ pub enum JsonStyle {
 
 impl Node {
     pub fn to_json(&self, style: JsonStyle) -> String {
-        let mut writer = Writer { out: String::new(), style, level: 0 };
+        let mut writer = JsonWriter { out: String::new(), style, level: 0 };
         writer.node(self);
         writer.out
     }
@@ -31,13 +31,13 @@ impl Node {
     }
 }
 
-struct Writer {
+struct JsonWriter {
     out: String,
     style: JsonStyle,
     level: usize,
 }
 
-impl Writer {
+impl JsonWriter {
     fn node(&mut self, node: &Node) {
         let is_verbatim = self.style == JsonStyle::Verbatim;
         match &node.value {

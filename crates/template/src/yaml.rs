@@ -2,15 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cfn_boot_libyaml::{self as libyaml, ErrorPlace, Event, Labels};
+use cfn_boot_libyaml::{ErrorPlace, Labels, YamlError, YamlEvent, YamlParser};
 
 use super::limits::{Extent, check_depth};
 use super::node::boolean_of;
 use super::{Entry, Finding, INIT_KEY, Kind, MAX_DEPTH, Node, Position, Rule, Value};
 
 const CORE_SCHEMA: &str = "tag:yaml.org,2002:";
+const TAB_ADVICE: &str =
+    "a tab is not allowed here; replace it with spaces, or write |2 for a block whose text starts with a tab";
 
-/// `yes`, `no`, `on` and `off` are booleans in a template, and text in any other document.
+/// Reads a whole document. `yes`, `no`, `on` and `off` are booleans in a template, and text in any other document.
 pub fn parse(text: &str) -> Result<Node, Finding> {
     let root = parse_snippet(text)?;
     let is_word = |text: &str, kind| kind == Some(Kind::Boolean) && Kind::of_plain(text) == Kind::Text;
@@ -24,12 +26,12 @@ pub fn parse(text: &str) -> Result<Node, Finding> {
 /// Reads a part of a template.
 pub fn parse_snippet(text: &str) -> Result<Node, Finding> {
     let mut builder =
-        Builder { events: Events::new(text), anchors: HashMap::new(), extent: Extent::default(), deepest: 0 };
+        NodeBuilder { events: Events::new(text), anchors: HashMap::new(), extent: Extent::default(), deepest: 0 };
     let mut root = Node::scalar("", Kind::Null, Position::START);
     loop {
         match builder.events.next()? {
-            (Event::StreamEnd, _) => return Ok(root),
-            (Event::Boundary, _) => {}
+            (YamlEvent::StreamEnd, _) => return Ok(root),
+            (YamlEvent::Boundary, _) => {}
             (event, position) => match builder.node(event, position, 1)? {
                 document if document.kind() == Some(Kind::Null) => {}
                 document if root.kind() == Some(Kind::Null) => root = document,
@@ -44,9 +46,9 @@ pub fn problem(text: &str) -> Option<Finding> {
     let (mut events, mut depth) = (Events::new(text), 0_usize);
     while depth <= MAX_DEPTH {
         match events.next() {
-            Ok((Event::StreamEnd, _)) => break,
-            Ok((Event::ListStart(_) | Event::MapStart(_), _)) => depth += 1,
-            Ok((Event::End, _)) => depth = depth.saturating_sub(1),
+            Ok((YamlEvent::StreamEnd, _)) => break,
+            Ok((YamlEvent::ListStart(_) | YamlEvent::MapStart(_), _)) => depth += 1,
+            Ok((YamlEvent::End, _)) => depth = depth.saturating_sub(1),
             Ok(_) => {}
             Err(finding) => return Some(finding),
         }
@@ -57,35 +59,28 @@ pub fn problem(text: &str) -> Option<Finding> {
 /// libyaml's events with their positions, and its errors as findings.
 struct Events<'a> {
     text: &'a str,
-    parser: libyaml::Parser<'a>,
+    parser: YamlParser<'a>,
 }
 
 impl<'a> Events<'a> {
     fn new(text: &'a str) -> Self {
-        Self { text, parser: libyaml::Parser::new(text) }
+        Self { text, parser: YamlParser::new(text) }
     }
 
-    fn next(&mut self) -> Result<(Event, Position), Finding> {
+    fn next(&mut self) -> Result<(YamlEvent, Position), Finding> {
         let (event, (line, column)) = self.parser.next_event().map_err(|error| self.finding(error))?;
         Ok((event, Position { line, column }))
     }
 
-    fn finding(&self, error: libyaml::Error) -> Finding {
+    fn finding(&self, error: YamlError) -> Finding {
         let position = match error.place {
             // The end of the text counts as a line of its own, even with no line break before it.
-            ErrorPlace::Mark((line, column)) => Position { line, column }.min(Position::after(self.text)),
+            ErrorPlace::At((line, column)) => Position { line, column }.min(Position::after(self.text)),
             ErrorPlace::Byte(offset) => Position::after(self.text.get(..offset).unwrap_or(self.text)),
         };
         // libyaml does not always say which character it refuses, and a tab cannot be seen.
         let found = self.text.lines().nth(position.line - 1).and_then(|line| line.chars().nth(position.column - 1));
-        if found == Some('\t') {
-            syntax(
-                position,
-                "a tab is not allowed here; replace it with spaces, or write |2 for a block whose text starts with a tab",
-            )
-        } else {
-            syntax(position, &error.message)
-        }
+        syntax(position, if found == Some('\t') { TAB_ADVICE } else { &error.message })
     }
 }
 
@@ -95,7 +90,7 @@ struct Anchored {
     height: usize,
 }
 
-struct Builder<'a> {
+struct NodeBuilder<'a> {
     events: Events<'a>,
     anchors: HashMap<String, Anchored>,
     extent: Extent,
@@ -103,13 +98,13 @@ struct Builder<'a> {
     deepest: usize,
 }
 
-impl Builder<'_> {
-    fn node(&mut self, event: Event, position: Position, depth: usize) -> Result<Node, Finding> {
+impl NodeBuilder<'_> {
+    fn node(&mut self, event: YamlEvent, position: Position, depth: usize) -> Result<Node, Finding> {
         let before = self.extent;
         let deepest_outside = std::mem::replace(&mut self.deepest, depth - 1);
         let (node, Labels { anchor, tag }) = match event {
-            Event::Alias(anchor) => (self.alias(&anchor, position, depth)?, Labels { anchor: None, tag: None }),
-            Event::Scalar { text, is_plain, labels } => {
+            YamlEvent::Alias(anchor) => (self.alias(&anchor, position, depth)?, Labels::default()),
+            YamlEvent::Scalar { text, is_plain, labels } => {
                 self.extent.grow(Extent::of_scalar(&text), position)?;
                 let keeps_type = |tag: &str| tag.strip_prefix(CORE_SCHEMA).is_some_and(|name| name != "str");
                 let kind = match is_plain && labels.tag.as_deref().is_none_or(keeps_type) {
@@ -119,14 +114,11 @@ impl Builder<'_> {
                 };
                 (Node::scalar(text, kind, position), labels)
             }
-            Event::ListStart(labels) => (Node::list(self.children(position, depth)?, position), labels),
-            Event::MapStart(labels) => (Node::map(pair_up(self.children(position, depth)?)?, position), labels),
+            YamlEvent::ListStart(labels) => (Node::list(self.children(position, depth)?, position), labels),
+            YamlEvent::MapStart(labels) => (Node::map(pair_up(self.children(position, depth)?)?, position), labels),
             _ => return Err(syntax(position, "the document ends in the middle of a value")),
         };
-        let node = match tag {
-            Some(tag) => with_tag(node, &tag),
-            None => node,
-        };
+        let node = with_tag(node, tag.as_deref().unwrap_or_default());
         if let Some(anchor) = anchor {
             let anchored =
                 Anchored { node: node.clone(), extent: self.extent.since(before), height: self.deepest + 1 - depth };
@@ -153,7 +145,7 @@ impl Builder<'_> {
         let mut children = Vec::new();
         loop {
             match self.events.next()? {
-                (Event::End, _) => return Ok(children),
+                (YamlEvent::End, _) => return Ok(children),
                 (event, position) => children.push(self.node(event, position, depth + 1)?),
             }
         }
@@ -185,7 +177,7 @@ fn pair_up(keys_and_values: Vec<Node>) -> Result<Vec<Entry>, Finding> {
     Ok(merged)
 }
 
-/// `!Sub x` is short for `{"Fn::Sub": x}`.
+/// Writes out a short tag: `!Sub x` is `{"Fn::Sub": x}`.
 fn with_tag(node: Node, tag: &str) -> Node {
     let key = match tag.strip_prefix('!') {
         None | Some("") => return node,

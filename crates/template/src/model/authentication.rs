@@ -14,7 +14,7 @@ pub fn read_authentication(metadata: &Node, findings: &mut Vec<Finding>) -> Vec<
     blocks.by_key().into_iter().filter_map(read).collect()
 }
 
-/// A block that cannot be used is ignored with a warning, as cfn-init does: the download may be public.
+/// Reads one block. One that cannot be used is ignored with a warning, as cfn-init does: the download may be public.
 fn read_scheme(reader: &mut ModelReader, node: &Node) -> Option<Scheme> {
     let ignored = |reader: &mut ModelReader, why: &str| {
         if !node.is_empty() && !node.any(&Node::is_unknown) {
@@ -38,10 +38,8 @@ fn read_scheme(reader: &mut ModelReader, node: &Node) -> Option<Scheme> {
             let Some(signer) = keys.or_else(|| text("roleName").map(S3Signer::Role)) else {
                 return ignored(reader, "give it roleName, or accessKeyId and secretKey");
             };
-            Some(Scheme::S3 {
-                signer,
-                buckets: reader.optional(node, "buckets", ModelReader::texts).unwrap_or_default(),
-            })
+            let buckets = reader.optional(node, "buckets", ModelReader::texts).unwrap_or_default();
+            Some(Scheme::S3 { signer, buckets })
         }
         _ => ignored(reader, "its type must be S3 or basic"),
     }

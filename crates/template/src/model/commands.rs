@@ -13,8 +13,7 @@ pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
         return reader.invalid(node, "expected a map; put this text under the key command");
     }
     let command = read_attributes(reader, node)?;
-    let is_given = |key| node.get(key).is_some_and(|value| !value.is_empty());
-    if command.program.is_none() && !is_given("command") && !is_given("defaults") {
+    if command.program.is_none() && node.filled("command").is_none() && node.filled("defaults").is_none() {
         return reader.invalid(node, "there is nothing to run; add the key command");
     }
     Some(Action::Command(command))
@@ -53,14 +52,14 @@ fn read_reboots(reader: &mut ModelReader, attributes: &Node) -> Option<bool> {
     is_forever
 }
 
-/// `Fn::If` leaves `""` where a command is optional. It runs, does nothing, and restarts the services that list it.
-/// cfn-init fails on `[]` and `{}`, unless a `test` skips the command.
+/// An empty command, as `Fn::If` leaves where one is optional. It runs, does nothing, and restarts the services that
+/// list it. cfn-init fails on `[]` and `{}`, unless a `test` skips the command.
 fn empty_script(attributes: &Node) -> Option<Program> {
     let command = attributes.get("command").filter(|command| command.is_empty())?;
     (command.text().is_some() || attributes.get("test").is_some()).then(|| Program::Shell(String::new()))
 }
 
-/// An empty test passes. That only matters where it overrides a test from `defaults`.
+/// An empty test, which passes. That only matters where it overrides a test from `defaults`.
 fn empty_test(attributes: &Node) -> Option<Program> {
     (attributes.get_text("test") == Some("") && attributes.get("defaults").is_some())
         .then(|| Program::Shell(String::new()))

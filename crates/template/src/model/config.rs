@@ -12,16 +12,18 @@ pub fn read_config(config: &Entry, findings: &mut Vec<Finding>, spent: &mut Exte
     let mut items = Vec::new();
     for section in Section::ALL {
         let Some(entry) = config.node.entry(section.key()) else { continue };
-        items.extend(reader.within(entry, |reader, node| {
-            reader.map(node);
-            if node.is_unknown() { vec![Item::new(entry, section, None)] } else { read_section(reader, section, node) }
-        }));
+        if entry.node.is_unknown() {
+            items.push(reader.item(section, entry, |_| None));
+        } else {
+            items.extend(reader.within(entry, |reader, node| read_section(reader, section, node)));
+        }
     }
     *spent = reader.spent;
     items
 }
 
 fn read_section(reader: &mut ModelReader, section: Section, node: &Node) -> Vec<Item> {
+    reader.map(node);
     let read: fn(&mut ModelReader, &Entry) -> Option<Action> = match section {
         Section::Packages => return packages::read(reader, node),
         Section::Services => return services::read(reader, node),
@@ -32,8 +34,7 @@ fn read_section(reader: &mut ModelReader, section: Section, node: &Node) -> Vec<
         Section::Commands => commands::read,
         Section::WaitFor => wait_for::read,
     };
-    let item = |entry| Item::new(entry, section, reader.within(entry, |reader, _| read(reader, entry)));
-    node.by_key().into_values().map(item).collect()
+    node.by_key().into_values().map(|entry| reader.item(section, entry, |reader| read(reader, entry))).collect()
 }
 
 /// Guesses from the shape of an unknown entry whether it is indented too much or too little.

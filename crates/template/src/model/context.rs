@@ -7,7 +7,7 @@ use super::safeguards::{is_digest, is_one_typo_from, is_validate, is_variant_of}
 use super::secrets::tag_names;
 use crate::{Entry, Node, Position};
 
-/// A context may really have such a key, so it counts only if its value has the safeguard's shape and `content` does
+/// The place of each, with a message. A key counts only if its value has the safeguard's shape and `content` does
 /// not use it. Without the content, as before a download, a digest does not count: scripts are often given one.
 pub fn safeguards_in_context(context: &Node, content: Option<&[u8]>) -> Vec<(Position, String)> {
     let tags = tag_names(content.unwrap_or_default());

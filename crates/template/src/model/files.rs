@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
+use sha2::{Digest, Sha256};
 
 use super::commands::read_program;
 use super::context::safeguards_in_context;
 use super::location::read_location;
 use super::reader::ModelReader;
 use super::{
-    Action, Backup, Content, Download, File, Location, Program, Secrets, Section, Source, WhyUnrunnable, keys,
-    mustache, safeguards, secrets,
+    Action, Backup, Content, Download, File, Location, Program, Secrets, Section, Source, keys, mustache, safeguards,
+    secrets,
 };
 use crate::{Entry, Extent, JsonStyle, Kind, Node, Refusal, Rule};
 
@@ -19,8 +20,8 @@ const TYPE_BITS: u32 = 0o170_000;
 const LINK: u32 = 0o120_000;
 
 pub fn read_source(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
-    if is_for_windows(reader, entry) {
-        return Some(Action::Unrunnable(Section::Sources, WhyUnrunnable::Windows));
+    if is_windows_path(&entry.key) {
+        return Some(reader.windows(Section::Sources, entry));
     }
     let node = &entry.node;
     if entry.key.is_empty() || entry.key.contains('\0') || node.get("source").unwrap_or(node).is_empty() {
@@ -39,8 +40,8 @@ pub fn read_source(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
 }
 
 pub fn read_file(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
-    if is_for_windows(reader, entry) {
-        return Some(Action::Unrunnable(Section::Files, WhyUnrunnable::Windows));
+    if is_windows_path(&entry.key) {
+        return Some(reader.windows(Section::Files, entry));
     }
     let (node, path) = (&entry.node, Path::new(&*entry.key));
     if !path.is_absolute() || path.file_name().is_none() || entry.key.contains('\0') {
@@ -50,8 +51,8 @@ pub fn read_file(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
         entry.key.starts_with('/').then(|| "it looks like a file, which belongs one level up".to_owned())
     })?;
     let mode = reader.optional(node, "mode", read_mode);
-    let (owner, group) =
-        (reader.optional(node, "owner", ModelReader::text), reader.optional(node, "group", ModelReader::text));
+    let owner = reader.optional(node, "owner", ModelReader::text);
+    let group = reader.optional(node, "group", ModelReader::text);
     let secrets = secrets::read(reader, node);
     let content = if mode.is_some_and(|mode| mode & TYPE_BITS == LINK) {
         read_link(reader, node)
@@ -74,17 +75,15 @@ fn read_validate(reader: &mut ModelReader, node: &Node, content: &Content) -> Op
     if matches!(content, Content::Link(_)) {
         reader.invalid(node, "a link has no content to validate; move validate to its target")
     } else if program.with_path("a") == program.with_path("b") && !node.any(&Node::is_unknown) {
-        reader.invalid(
-            node,
-            "without %s for its path, the command cannot see the new content, so the file is not validated; \
-             write it like \"nginx -t -c %s\"",
-        )
+        let message = "without %s for its path, the command cannot see the new content, so the file is not validated; \
+                       write it like \"nginx -t -c %s\"";
+        reader.invalid(node, message)
     } else {
         Some(program)
     }
 }
 
-/// Only a clear no gives up the backup.
+/// Reads `backup`. Only a clear no gives it up.
 fn read_backup(reader: &mut ModelReader, node: &Node) -> Option<Backup> {
     match reader.text(node)?.trim().to_lowercase().as_str() {
         "false" | "no" | "n" | "0" | "off" => Some(Backup::None),
@@ -94,12 +93,8 @@ fn read_backup(reader: &mut ModelReader, node: &Node) -> Option<Backup> {
     }
 }
 
-fn is_for_windows(reader: &mut ModelReader, entry: &Entry) -> bool {
-    let is_windows = matches!(entry.key.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'\\' | b'/', ..] | [b'\\', ..]);
-    if is_windows {
-        reader.windows(entry);
-    }
-    is_windows
+fn is_windows_path(path: &str) -> bool {
+    matches!(path.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'\\' | b'/', ..] | [b'\\', ..])
 }
 
 fn read_mode(reader: &mut ModelReader, node: &Node) -> Option<u32> {
@@ -111,7 +106,7 @@ fn read_mode(reader: &mut ModelReader, node: &Node) -> Option<u32> {
 }
 
 fn read_link(reader: &mut ModelReader, node: &Node) -> Option<Content> {
-    if node.get("content").is_none_or(Node::is_empty) {
+    if node.filled("content").is_none() {
         return reader.invalid(node, "mode 120xxx makes a link; give its target as content");
     }
     if let Some(digest) = node.entry("sha256").filter(|digest| !digest.node.is_empty()) {
@@ -125,7 +120,7 @@ fn read_content(reader: &mut ModelReader, node: &Node, secrets: &Secrets) -> Opt
     let context = node.get("context").filter(|context| context.kind() != Some(Kind::Null));
     let context = context.map(|context| secrets::with_placeholders(reader, context, secrets));
     check_context(reader, node);
-    let has_source = node.get("source").is_some_and(|source| !source.is_empty());
+    let has_source = node.filled("source").is_some();
     match node.entry("content").filter(|content| !(has_source && content.node.is_empty())) {
         Some(content) => {
             let content = reader.within(content, |reader, content| {
@@ -160,11 +155,8 @@ fn read_inline(
     let is_base64 = is_text && encoding == Some("base64");
     if let Some(context) = context.filter(|_| is_text && !is_base64) {
         let text = reader.expand(content.position, |spent| mustache::render_within(&text, context, spent))?;
-        return Some(if context.any(&Node::is_unknown) {
-            Content::Unresolved(text)
-        } else {
-            Content::Inline(text.into())
-        });
+        let has_unknowns = context.any(&Node::is_unknown);
+        return Some(if has_unknowns { Content::Unresolved(text) } else { Content::Inline(text.into()) });
     }
     reader.expand(content.position, |spent| spent.grow(Extent::of_text(text.len()), content.position))?;
     if content.any(&Node::is_unknown) {
@@ -176,7 +168,7 @@ fn read_inline(
     }
 }
 
-/// Accepts what Python does, and clean base64 that only lacks its padding.
+/// Decodes what Python does, and clean base64 that only lacks its padding.
 fn decode_base64(text: &str) -> Option<Vec<u8>> {
     const DECODER: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
@@ -185,7 +177,8 @@ fn decode_base64(text: &str) -> Option<Vec<u8>> {
     clean.or_else(|| DECODER.decode(base64_digits(text)?).ok().filter(|bytes| !bytes.is_empty()))
 }
 
-/// Python skips other characters and misplaced `=`, and stops at the padding. `None` if the last group is incomplete.
+/// The digits that Python decodes: it skips other characters and misplaced `=`, and stops at the padding.
+/// `None` if the last group is incomplete.
 fn base64_digits(text: &str) -> Option<Vec<u8>> {
     let mut rest = text.bytes().filter(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)).peekable();
     let mut digits = Vec::new();
@@ -219,7 +212,6 @@ fn check_context(reader: &mut ModelReader, node: &Node) {
 }
 
 fn check_inline_digest(reader: &mut ModelReader, node: &Node, content: &Content) {
-    use sha2::{Digest, Sha256};
     reader.optional(node, "sha256", |reader, written| match (read_digest(reader, written), content) {
         (Some(digest), Content::Inline(bytes)) if Sha256::digest(bytes)[..] != digest => {
             reader.invalid::<()>(written, "the content has another sha256; correct one of them")

@@ -90,17 +90,15 @@ impl<'a> SecretReference<'a> {
 
 pub(super) fn read_location(reader: &mut ModelReader, node: &Node) -> Option<Location> {
     let text = reader.text(node)?;
-    if node.is_unknown() {
-        return Some(
-            Location::parse(&text).ok().filter(Location::is_secret).unwrap_or_else(|| {
-                if text.contains("://") { Location::Web(text) } else { Location::Local(text.into()) }
-            }),
-        );
+    match Location::parse(&text) {
+        Ok(location) if location.is_secret() || !node.is_unknown() => Some(location),
+        Err(why) if !node.is_unknown() => reader.invalid(node, why),
+        _ if text.contains("://") => Some(Location::Web(text)),
+        _ => Some(Location::Local(text.into())),
     }
-    Location::parse(&text).map_or_else(|why| reader.invalid(node, why), Some)
 }
 
-/// The name goes into a host name, so this also keeps it from changing the host.
+/// Whether it has only the characters of a bucket's name. It goes into a host name, and must not change the host.
 pub fn is_bucket_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }
@@ -139,10 +137,8 @@ mod tests {
                 (":SecretString::AWSPREVIOUS", None, Some("AWSPREVIOUS"), None),
                 (":SecretString:password::v1", Some("password"), None, Some("v1")),
             ] {
-                assert_eq!(
-                    SecretReference::parse(&format!("{id}{rest}")),
-                    Ok(SecretReference { id, key, stage, version })
-                );
+                let text = format!("{id}{rest}");
+                assert_eq!(SecretReference::parse(&text), Ok(SecretReference { id, key, stage, version }));
             }
             for rest in [":password", ":SecretString:a:b:c:d"] {
                 assert!(Location::parse(&format!("secretsmanager:{id}{rest}")).is_err());

@@ -10,7 +10,7 @@ enum MustachePart<'a> {
     Inverted(&'a str, Vec<MustachePart<'a>>),
 }
 
-/// For a download, which has the whole limit to itself.
+/// Renders a download, which has the whole limit to itself.
 pub fn render(template: &str, context: &Node) -> Result<String, String> {
     render_within(template, context, &mut Extent::default()).map_err(|finding| match finding.rule {
         Rule::Limit => format!("as a Mustache template, {finding}"),
@@ -18,7 +18,7 @@ pub fn render(template: &str, context: &Node) -> Result<String, String> {
     })
 }
 
-/// `spent` is what the document has expanded to so far. A finding has no position of its own.
+/// Renders a part of a document. `spent` is what that has expanded to so far. A finding has no position of its own.
 pub fn render_within(template: &str, context: &Node, spent: &mut Extent) -> Result<String, Finding> {
     let parts = MustacheParser { source: template, offset: 0, open: "{{", close: "}}", spent }.parts(None, 0)?;
     let mut renderer = Renderer { out: String::new(), stack: vec![context.clone()], spent };
@@ -31,7 +31,7 @@ pub fn value_of(name: &str, context: &Node) -> Option<Node> {
     name.split('.').try_fold(context.clone(), |node, key| child(&node, key))
 }
 
-/// As in Python, a number picks an item of a list or a character of a text, and a negative one counts from the end.
+/// The value under a key. As in Python, a number picks an item or a character, and a negative one counts from the end.
 fn child(node: &Node, key: &str) -> Option<Node> {
     fn nth<T>(mut items: impl DoubleEndedIterator<Item = T>, index: isize) -> Option<T> {
         if index < 0 { items.nth_back(index.unsigned_abs() - 1) } else { items.nth(index.unsigned_abs()) }
@@ -105,7 +105,7 @@ impl<'a> MustacheParser<'a, '_> {
         })
     }
 
-    /// `{{}}`, as in a Python format string, is no tag.
+    /// Whether the last tag was `{{}}`, which is text, as in a Python format string.
     fn is_after_empty_tag(&self) -> bool {
         self.source[..self.offset].strip_suffix(self.close).is_some_and(|before| before.ends_with(self.open))
     }
@@ -144,7 +144,7 @@ impl<'a> MustacheParser<'a, '_> {
 struct Renderer<'s> {
     out: String,
     stack: Vec<Node>,
-    /// Work counts as text does, since nested lists multiply it even where they print nothing.
+    /// The text and the work so far. Nested lists multiply work even where they print nothing.
     spent: &'s mut Extent,
 }
 
@@ -162,11 +162,8 @@ impl Renderer<'_> {
                     let text = self.printed(name);
                     self.write(&text)?
                 }
-                MustachePart::Inverted(name, body) => {
-                    if self.truthy(name).is_none() {
-                        self.parts(body)?
-                    }
-                }
+                MustachePart::Inverted(name, body) if self.truthy(name).is_none() => self.parts(body)?,
+                MustachePart::Inverted(..) => {}
                 MustachePart::Section(name, body) => {
                     for item in self.truthy(name).iter().flat_map(Node::one_or_many) {
                         self.stack.push(item.clone());
@@ -198,7 +195,7 @@ impl Renderer<'_> {
         keys.try_fold(found, |node, key| step(&node, key))
     }
 
-    /// As in Python, any text but the empty one is true, `"false"` too.
+    /// The value, if it counts as true. As in Python, any text but the empty one does, `"false"` too.
     fn truthy(&mut self, name: &str) -> Option<Node> {
         self.lookup(name).filter(|node| match node.kind() {
             Some(Kind::Boolean) => node.is_true(),
@@ -208,10 +205,8 @@ impl Renderer<'_> {
     }
 
     fn printed(&mut self, name: &str) -> String {
-        self.lookup(name)
-            .filter(|node| node.kind() != Some(Kind::Null))
-            .map(|node| node.to_bare(JsonStyle::Python))
-            .unwrap_or_default()
+        let value = self.lookup(name).filter(|node| node.kind() != Some(Kind::Null));
+        value.map(|node| node.to_bare(JsonStyle::Python)).unwrap_or_default()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The `packages` section.
 
 use super::reader::ModelReader;
-use super::{Action, Item, PackageManager, Packages, Section, WhyUnrunnable, keys};
+use super::{Action, Item, PackageManager, Packages, Section, keys};
 use crate::{Entry, Node};
 
 pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
@@ -12,20 +12,11 @@ pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
     let filled = |key| section.entry(key).filter(|entry| !entry.node.is_empty());
     let mut items = Vec::new();
     if let Some(entry) = filled("msi") {
-        reader.within(entry, |reader, _| reader.windows(entry));
-        items.push(Item::new(
-            entry,
-            Section::Packages,
-            Some(Action::Unrunnable(Section::Packages, WhyUnrunnable::Windows)),
-        ));
+        items.push(reader.item(Section::Packages, entry, |reader| Some(reader.windows(Section::Packages, entry))));
     }
     for (key, manager) in PackageManager::by_key() {
         let Some(entry) = filled(key) else { continue };
-        items.push(Item::new(
-            entry,
-            Section::Packages,
-            reader.within(entry, |reader, node| read_manager(reader, manager, node)),
-        ));
+        items.push(reader.item(Section::Packages, entry, |reader| read_manager(reader, manager, &entry.node)));
     }
     items
 }

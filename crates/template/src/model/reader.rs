@@ -1,14 +1,13 @@
 //! Reads typed values out of nodes, and collects what is wrong with its path.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::keys::Key;
-use super::{parse_duration, safeguards};
+use super::{Action, Item, Section, WhyUnrunnable, parse_duration, safeguards};
 use crate::{AUTHENTICATION_KEY, Entry, Extent, Finding, KeyPath, Node, Position, Refusal, Rule, nearest};
 
 pub struct ModelReader<'a> {
-    path: Vec<Arc<str>>,
+    path: KeyPath,
     findings: &'a mut Vec<Finding>,
     /// What the document has expanded to so far.
     pub spent: Extent,
@@ -16,14 +15,21 @@ pub struct ModelReader<'a> {
 
 impl<'a> ModelReader<'a> {
     pub fn new(path: &[&str], findings: &'a mut Vec<Finding>) -> Self {
-        Self { path: KeyPath::of(path).0, findings, spent: Extent::default() }
+        Self { path: KeyPath::of(path), findings, spent: Extent::default() }
     }
 
     pub fn within<T>(&mut self, entry: &Entry, read: impl FnOnce(&mut Self, &Node) -> T) -> T {
-        self.path.push(entry.key.clone());
+        self.path.0.push(entry.key.clone());
         let value = read(self, &entry.node);
-        self.path.pop();
+        self.path.0.pop();
         value
+    }
+
+    /// Reads one entry of a section. One that cannot be read is still a step, so that a plan shows it.
+    pub fn item(&mut self, section: Section, entry: &Entry, read: impl FnOnce(&mut Self) -> Option<Action>) -> Item {
+        let action = self.within(entry, |reader, _| read(reader));
+        let action = action.unwrap_or(Action::Unrunnable(section, WhyUnrunnable::Unreadable));
+        Item { name: entry.key.clone(), action: action.into(), has_unknowns: entry.node.any(&Node::is_unknown) }
     }
 
     pub fn report(&mut self, rule: Rule, position: Position, message: impl Into<String>) {
@@ -31,7 +37,7 @@ impl<'a> ModelReader<'a> {
     }
 
     fn add(&mut self, finding: Finding) {
-        let finding = finding.under(KeyPath(self.path.clone()));
+        let finding = finding.under(self.path.clone());
         if self.expand(finding.position, |spent| spent.grow(Extent::of_finding(&finding), finding.position)).is_some() {
             self.findings.push(finding);
         }
@@ -44,9 +50,7 @@ impl<'a> ModelReader<'a> {
         }
         let result =
             work(&mut self.spent).and_then(|value| self.spent.grow(Extent::default(), position).map(|()| value));
-        result
-            .map_err(|finding| self.findings.push(Finding { position, ..finding }.under(KeyPath(self.path.clone()))))
-            .ok()
+        result.map_err(|finding| self.findings.push(Finding { position, ..finding }.under(self.path.clone()))).ok()
     }
 
     /// Reports something that has no effect.
@@ -62,7 +66,7 @@ impl<'a> ModelReader<'a> {
         None
     }
 
-    /// For a value that AWS's tools boot with, whatever it is: an error in it becomes a warning.
+    /// Reads a value that AWS's tools boot with, whatever it is: an error in it becomes a warning.
     pub fn leniently<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         self.errors_as_warnings(Refusal::Never, read)
     }
@@ -86,10 +90,9 @@ impl<'a> ModelReader<'a> {
     /// Accepts a map, or an empty value in its place.
     pub fn map(&mut self, node: &Node) -> Option<()> {
         if node.is_map() || node.is_empty() {
-            Some(())
-        } else {
-            self.invalid(node, format!("expected a map, but this is {}", node.shape()))
+            return Some(());
         }
+        self.invalid(node, format!("expected a map, but this is {}", node.shape()))
     }
 
     /// The same, with a warning for each key that is not listed.
@@ -124,7 +127,7 @@ impl<'a> ModelReader<'a> {
     }
 
     fn safeguard_advice(&self, entry: &Entry, map: &Node, known: &[&str]) -> Option<String> {
-        let parent = self.path.last().map_or("", |key| key);
+        let parent = self.path.0.last().map_or("", |key| key);
         let advice = safeguards::advice(entry, known).or_else(|| safeguards::advice_for_check(entry, map, parent));
         advice.filter(|_| self.is_in_config())
     }
@@ -134,7 +137,7 @@ impl<'a> ModelReader<'a> {
     }
 
     fn is_in_config(&self) -> bool {
-        self.path.first().is_none_or(|key| &**key != AUTHENTICATION_KEY)
+        self.path.key(0) != Some(AUTHENTICATION_KEY)
     }
 
     /// Reads an attribute that is present and not empty.
@@ -182,21 +185,17 @@ impl<'a> ModelReader<'a> {
     /// A key that becomes an argument of a tool, which must not treat it as an option.
     pub fn name(&mut self, entry: &Entry) -> Option<String> {
         if entry.key.is_empty() || entry.key.starts_with('-') || entry.key.contains(char::is_control) {
-            self.report(
-                Rule::Invalid,
-                entry.position,
-                "a name cannot be empty, start with a dash or contain a control character",
-            );
+            let message = "a name cannot be empty, start with a dash or contain a control character";
+            self.report(Rule::Invalid, entry.position, message);
             return None;
         }
         Some(entry.key.to_string())
     }
 
-    pub fn windows(&mut self, entry: &Entry) {
-        self.report(
-            Rule::Windows,
-            entry.position,
-            "this is for Windows and cannot run on Linux; use AWS's cfn-init.exe there",
-        );
+    /// Reports an entry that is for Windows, and returns what stands for it.
+    pub fn windows(&mut self, section: Section, entry: &Entry) -> Action {
+        let message = "this is for Windows and cannot run on Linux; use AWS's cfn-init.exe there";
+        self.report(Rule::Windows, entry.position, message);
+        Action::Unrunnable(section, WhyUnrunnable::Windows)
     }
 }

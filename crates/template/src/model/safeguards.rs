@@ -51,14 +51,14 @@ pub fn is_wait_for(entry: &Entry) -> bool {
 
 /// What to write, if an unknown key of `map`, which is named `parent`, is a `waitFor` check at the wrong level.
 pub fn advice_for_check(entry: &Entry, map: &Node, parent: &str) -> Option<String> {
-    if PROBES.contains(&&*entry.key) && entry.node.text().is_some() && map.get(WAIT_FOR).is_some_and(Node::is_empty) {
+    let is_under_indented = map.get(WAIT_FOR).is_some_and(Node::is_empty);
+    if PROBES.contains(&&*entry.key) && entry.node.text().is_some() && is_under_indented {
         Some(format!("it belongs in a named check, under {WAIT_FOR}"))
     } else if !is_check(&entry.node) {
         None
     } else if is_one_typo_from(parent, WAIT_FOR) {
         Some(format!("{WAIT_FOR} belongs {}", SAFEGUARDS[0].1))
     } else {
-        let is_under_indented = map.get(WAIT_FOR).is_some_and(Node::is_empty);
         is_under_indented.then(|| format!("it belongs one level down, under {WAIT_FOR}"))
     }
 }
@@ -76,7 +76,7 @@ fn has_check(node: &Node) -> bool {
     is_check(node) || node.children().any(is_check)
 }
 
-/// Hexadecimal digits, at least as many as an MD5 has, perhaps after a prefix such as `sha256:`.
+/// Whether it is hexadecimal digits, at least as many as an MD5 has, perhaps after a prefix such as `sha256:`.
 pub(super) fn is_digest(node: &Node) -> bool {
     let digits = node.text().and_then(|text| text.trim().rsplit(':').next());
     digits.is_some_and(|digits| digits.len() >= 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
@@ -87,8 +87,8 @@ pub(super) fn is_validate(node: &Node) -> bool {
     node.one_or_many().iter().filter_map(Node::text).any(|text| text.contains("%s"))
 }
 
-/// Where a safeguard is valid, a looser match is safe: `sha256sum`, `sha512`, `validation`, `timeoutSeconds`.
-/// Another word for it counts if the value has the right shape.
+/// Whether its name loosely matches `key`, as `sha256sum`, `validation` or `timeoutSeconds` do, which is safe to assume
+/// where that key is valid. Another word for it counts if the value has the right shape.
 pub(super) fn is_variant_of(entry: &Entry, key: &str) -> bool {
     let word = letters_and_digits(&entry.key);
     let starts_with = |starts: &[&str]| starts.iter().any(|start| word.starts_with(start));
@@ -106,7 +106,7 @@ pub(super) fn is_variant_of(entry: &Entry, key: &str) -> bool {
     is_synonym || word.starts_with(&key.to_lowercase()) || nearest(&word, [key]).is_some()
 }
 
-/// Case and punctuation do not count.
+/// Whether the two differ by one typo at most. Case and punctuation do not count.
 pub fn is_one_typo_from(word: &str, key: &str) -> bool {
     let (word, key) = (letters_and_digits(word), letters_and_digits(key));
     word.len().abs_diff(key.len()) <= 1 && strsim::osa_distance(&word, &key) <= usize::from(key.len() > 4)

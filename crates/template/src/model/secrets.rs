@@ -8,7 +8,7 @@ use super::safeguards::is_one_typo_from;
 use super::{Content, Download, Location, SecretTemplate, Secrets};
 use crate::{Entry, Extent, Kind, Node, Refusal, Rule};
 
-/// Names are compared in pairs, so only so many of each kind.
+/// The most names of each kind that are compared, since that is done in pairs.
 const MOST_COMPARED: usize = 200;
 /// Variables that a shell has without being given them.
 const USUAL_VARIABLES: [&str; 9] = ["HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "UID", "USER"];
@@ -17,23 +17,25 @@ pub fn read(reader: &mut ModelReader, attributes: &Node) -> Secrets {
     reader.optional(attributes, "secrets", read_map).unwrap_or_default()
 }
 
-/// A command gets its secrets in its environment, so a `{{NAME}}` in it stays as it is.
+/// The secrets of a command. It gets them in its environment, so a `{{NAME}}` in it is reported.
 pub fn read_for_command(reader: &mut ModelReader, attributes: &Node) -> Secrets {
     let secrets = read(reader, attributes);
-    let parts =
-        ["command", "test", "env"].into_iter().filter(|_| !secrets.is_empty()).filter_map(|key| attributes.get(key));
-    for part in parts {
+    let Some(written) = attributes.get("secrets").filter(|_| !secrets.is_empty()) else { return secrets };
+    let parts = ["command", "test", "env"].into_iter().filter_map(|key| attributes.get(key));
+    for part in parts.clone() {
         let text = text_of(part);
         // As in `sed "s/{{NAME}}/$NAME/"`.
         let is_also_read = |name: &str| text.contains(&format!("${name}")) || text.contains(&format!("${{{name}"));
-        for name in
-            tag_names(text.as_bytes()).into_iter().filter(|name| secrets.contains_key(*name) && !is_also_read(name))
-        {
+        let is_mistake = |name: &&str| secrets.contains_key(*name) && !is_also_read(name);
+        for name in tag_names(text.as_bytes()).into_iter().filter(is_mistake) {
             let message = format!("{{{{{name}}}}} is not filled in; a command reads the secret as ${name}");
             reader.ignored(Refusal::Always, part.position, message);
         }
     }
-    check_spelling(reader, attributes, &secrets);
+    let text = parts.map(text_of).collect::<Vec<_>>().join(" ");
+    for message in misspellings(&text, attributes.get("env"), &secrets) {
+        reader.ignored(Refusal::Always, written.position, message);
+    }
     secrets
 }
 
@@ -41,17 +43,13 @@ fn text_of(part: &Node) -> String {
     part.scalars().into_iter().filter_map(Node::text).collect::<Vec<_>>().join(" ")
 }
 
-/// Reports a command that never reads a secret, but reads a name like it that nothing sets.
-fn check_spelling(reader: &mut ModelReader, attributes: &Node, secrets: &Secrets) {
-    let Some(written) = attributes.get("secrets").filter(|_| !secrets.is_empty()) else { return };
-    let parts = ["command", "test", "env"].into_iter().filter_map(|key| attributes.get(key));
-    let text = parts.map(text_of).collect::<Vec<_>>().join(" ");
+/// A message for each secret that a command never reads, while it reads a name like it that nothing sets.
+fn misspellings(text: &str, env: Option<&Node>, secrets: &Secrets) -> Vec<String> {
     let (mut read, mut bare, mut start) = (BTreeSet::new(), BTreeSet::new(), 0);
     let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '_';
     for piece in text.split_inclusive(is_separator) {
         let before = &text[..start];
-        let is_read =
-            before.ends_with('$') || before.ends_with("${") || ["{{", "{{ "].iter().any(|open| before.ends_with(open));
+        let is_read = ["$", "${", "{{", "{{ "].iter().any(|open| before.ends_with(open));
         let word = piece.trim_end_matches(is_separator);
         if is_read { &mut read } else { &mut bare }.insert(word);
         start += piece.len();
@@ -61,15 +59,14 @@ fn check_spelling(reader: &mut ModelReader, attributes: &Node, secrets: &Secrets
         !bare.contains(word)
             && !secrets.contains_key(*word)
             && !USUAL_VARIABLES.contains(word)
-            && attributes.get("env").is_none_or(|env| env.get(word).is_none())
+            && env.is_none_or(|env| env.get(word).is_none())
     };
     let unset: Vec<_> = read.iter().copied().take(MOST_COMPARED).filter(is_unset).collect();
-    for name in secrets.keys().take(MOST_COMPARED).filter(|name| !read.contains(name.as_str())) {
-        if let Some(word) = unset.iter().find(|word| is_one_typo_from(word, name) || is_slip_for(word, name)) {
-            let message = format!("the command reads {word}, which is not set; did you mean ${name}?");
-            reader.ignored(Refusal::Always, written.position, message);
-        }
-    }
+    let misspelling = |name: &String| {
+        let word = unset.iter().find(|word| is_one_typo_from(word, name) || is_slip_for(word, name))?;
+        Some(format!("the command reads {word}, which is not set; did you mean ${name}?"))
+    };
+    secrets.keys().take(MOST_COMPARED).filter(|name| !read.contains(name.as_str())).filter_map(misspelling).collect()
 }
 
 /// Whether it is the name with one wrong keystroke, and not a name of its own such as `TOKEN2` beside `TOKEN1`,
@@ -90,8 +87,9 @@ fn is_slip_for(word: &str, name: &str) -> bool {
 
 fn read_map(reader: &mut ModelReader, node: &Node) -> Option<Secrets> {
     // AWS's tools do not know the key, so a template may use it for a note.
-    reader
-        .safeguard(|reader| if node.is_map() { Some(()) } else { reader.invalid(node, "expected {NAME: LOCATION}") })?;
+    if !node.is_map() {
+        return reader.safeguard(|reader| reader.invalid(node, "expected {NAME: LOCATION}"));
+    }
     let secret = |entry: &Entry| {
         reader.within(entry, |reader, value| {
             if !is_name(&entry.key) {
@@ -115,11 +113,8 @@ pub fn with_placeholders(reader: &mut ModelReader, context: &Node, secrets: &Sec
         return context.clone();
     }
     for entry in context.entries().iter().filter(|entry| secrets.contains_key(&*entry.key)) {
-        reader.report(
-            Rule::Invalid,
-            entry.position,
-            format!("{} is in both context and secrets; rename one", entry.key),
-        );
+        let message = format!("{} is in both context and secrets; rename one", entry.key);
+        reader.report(Rule::Invalid, entry.position, message);
     }
     let placeholder = |name: &String| Entry {
         key: name.as_str().into(),
@@ -132,23 +127,21 @@ pub fn with_placeholders(reader: &mut ModelReader, context: &Node, secrets: &Sec
 /// Adds a file's secrets to its content.
 pub fn attach(reader: &mut ModelReader, attributes: &Node, content: Content, secrets: Secrets) -> Content {
     let Some(written) = attributes.get("secrets").filter(|_| !secrets.is_empty()) else { return content };
-    let is_json = attributes.get("content").is_some_and(|content| content.kind().is_none() && !content.is_empty());
+    if matches!(content, Content::Link(_)) {
+        reader.ignored(Refusal::Always, written.position, "secrets is ignored, as a link has no content; remove it");
+        return content;
+    }
+    let is_json = attributes.filled("content").is_some_and(|content| content.kind().is_none());
     let mut template = SecretTemplate { content, secrets, is_json };
-    let unrendered = attributes.get_text("content").unwrap_or_default().as_bytes();
-    let (mistakes, used) = match &template.content {
-        Content::Inline(bytes) => {
-            (template.mistakes(unrendered, bytes, attributes.get("context")), template.used_in(bytes))
+    // The text of a download is known only at its step.
+    if let Content::Inline(bytes) = &template.content {
+        let unrendered = attributes.get_text("content").unwrap_or_default().as_bytes();
+        for (refusal, message) in template.mistakes(unrendered, bytes, attributes.get("context")) {
+            reader.ignored(refusal, written.position, message);
         }
-        Content::Link(_) => (
-            vec![(Refusal::Always, "secrets is ignored, as a link has no content; remove it".to_owned())],
-            Secrets::new(),
-        ),
-        // The text of a download is known only at its step.
-        _ => (Vec::new(), template.secrets.clone()),
-    };
-    mistakes.into_iter().for_each(|(refusal, message)| reader.ignored(refusal, written.position, message));
-    template.secrets = used;
-    if matches!(template.content, Content::Link(_)) { template.content } else { Content::WithSecrets(template.into()) }
+        template.secrets = template.used_in(bytes);
+    }
+    Content::WithSecrets(template.into())
 }
 
 fn is_name(text: &str) -> bool {
@@ -183,10 +176,8 @@ impl SecretTemplate {
                 let is_meant =
                     |tag: &str| is_slip_for(tag, name) || (context.is_some() && tag.eq_ignore_ascii_case(name));
                 let tag = unknown.iter().find(|tag| is_meant(tag))?;
-                return Some((
-                    Refusal::Always,
-                    format!("{{{{{tag}}}}} is not filled in; did you mean {{{{{name}}}}}?"),
-                ));
+                let message = format!("{{{{{tag}}}}} is not filled in; did you mean {{{{{name}}}}}?");
+                return Some((Refusal::Always, message));
             }
             // Files can share one list of secrets, so one that is left over is a mistake only if it seems to be wanted.
             let is_wanted = !uses_any || !unknown.is_empty() || text.contains(name.as_str());

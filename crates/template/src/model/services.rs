@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::reader::ModelReader;
-use super::{Action, Item, PackageManager, Section, Service, ServiceManager, Trigger, WhyUnrunnable, keys};
+use super::{Action, Item, PackageManager, Section, Service, ServiceManager, Trigger, keys};
 use crate::{Entry, Node};
 
 pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
@@ -19,8 +19,7 @@ pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
         reader.within(block, |reader, services| {
             reader.map(services);
             for entry in services.by_key().into_values() {
-                let action = reader.within(entry, |reader, _| read_service(reader, manager, entry));
-                items.push(Item::new(entry, Section::Services, action));
+                items.push(reader.item(Section::Services, entry, |reader| read_service(reader, manager, entry)));
             }
         });
     }
@@ -28,10 +27,7 @@ pub fn read(reader: &mut ModelReader, section: &Node) -> Vec<Item> {
 }
 
 fn read_service(reader: &mut ModelReader, manager: Option<ServiceManager>, entry: &Entry) -> Option<Action> {
-    let Some(manager) = manager else {
-        reader.windows(entry);
-        return Some(Action::Unrunnable(Section::Services, WhyUnrunnable::Windows));
-    };
+    let Some(manager) = manager else { return Some(reader.windows(Section::Services, entry)) };
     let node = &entry.node;
     // cfn-init only looks for the keys that it knows, so it boots with a value of any other shape.
     let restart_on = reader.leniently(|reader| {
@@ -49,23 +45,18 @@ fn read_service(reader: &mut ModelReader, manager: Option<ServiceManager>, entry
 
 fn triggers(reader: &mut ModelReader, service: &Node) -> BTreeSet<Trigger> {
     let mut triggers = reader.optional(service, "packages", package_triggers).unwrap_or_default();
-    for section in
-        Section::ALL.into_iter().filter(|each| *each != Section::Packages && each.restart_description().is_some())
-    {
+    let has_names = |section: &Section| *section != Section::Packages && section.restart_description().is_some();
+    for section in Section::ALL.into_iter().filter(has_names) {
         let names = reader.optional(service, section.key(), usable_names).unwrap_or_default();
         triggers.extend(names.into_iter().map(|name| Trigger::Entry(section, name)));
     }
     triggers
 }
 
-/// One bad item must not lose the restarts for the others.
+/// The names in a list. A bad one is left out, so that the others still restart the service.
 fn usable_names(reader: &mut ModelReader, list: &Node) -> Option<Vec<String>> {
-    match list.items() {
-        Some(items) => {
-            Some(items.iter().filter(|item| !item.is_empty()).filter_map(|item| reader.text(item)).collect())
-        }
-        None => reader.texts(list),
-    }
+    let Some(items) = list.items() else { return reader.texts(list) };
+    Some(items.iter().filter(|item| !item.is_empty()).filter_map(|item| reader.text(item)).collect())
 }
 
 fn package_triggers(reader: &mut ModelReader, managers: &Node) -> Option<BTreeSet<Trigger>> {

@@ -2,10 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Location, Section};
 use crate::Node;
+
+/// One entry of a config, which becomes one step.
+#[derive(Debug, Clone)]
+pub struct Item {
+    /// The entry's key as written; for packages, the manager's.
+    pub name: Arc<str>,
+    pub action: Arc<Action>,
+    /// Whether it contains a value that is resolved at deploy time.
+    pub has_unknowns: bool,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
@@ -167,7 +178,7 @@ pub enum Content {
     WithSecrets(Box<SecretTemplate>),
 }
 
-/// By name.
+/// Where each secret is, by name.
 pub type Secrets = BTreeMap<String, Location>;
 
 /// The content of a file that has `secrets`.
@@ -197,19 +208,18 @@ impl Program {
 
     /// Replaces `%s` with the path, as one word, and `%%` with `%`.
     pub fn with_path(&self, path: &str) -> Self {
-        let fill =
-            |text: &str, replace: &dyn Fn(&str) -> String| text.split("%%").map(replace).collect::<Vec<_>>().join("%");
         let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-~@+".contains(&byte));
-        match self {
-            Self::Shell(script) if is_plain => Self::Shell(fill(script, &|part| part.replace("%s", path))),
-            Self::Shell(script) => {
+        let insert = |part: &str| match self {
+            Self::Shell(_) if !is_plain => {
                 let quoted = shlex::try_quote(path).unwrap_or_default();
-                let replace = |part: &str| part.replace("'%s'", "%s").replace("\"%s\"", "%s").replace("%s", &quoted);
-                Self::Shell(fill(script, &replace))
+                part.replace("'%s'", "%s").replace("\"%s\"", "%s").replace("%s", &quoted)
             }
-            Self::Argv(words) => {
-                Self::Argv(words.iter().map(|word| fill(word, &|part| part.replace("%s", path))).collect())
-            }
+            _ => part.replace("%s", path),
+        };
+        let fill = |text: &String| text.split("%%").map(insert).collect::<Vec<_>>().join("%");
+        match self {
+            Self::Shell(script) => Self::Shell(fill(script)),
+            Self::Argv(words) => Self::Argv(words.iter().map(fill).collect()),
         }
     }
 
@@ -222,7 +232,7 @@ impl Program {
     }
 }
 
-/// An attribute is `None` where the template leaves it out, so that `defaults` can fill it in.
+/// An entry of `commands`. An attribute is `None` where the template leaves it out, so that `defaults` can fill it in.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Command {
     pub program: Option<Program>,

@@ -16,7 +16,7 @@ pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     let timeout =
         reader.safeguard(|reader| reader.optional(node, "timeout", ModelReader::duration)).unwrap_or(DEFAULT_TIMEOUT);
     let contains = reader.safeguard(|reader| reader.optional(node, "contains", ModelReader::text));
-    let given: Vec<_> = PROBES.into_iter().filter(|key| node.get(key).is_some_and(|value| !value.is_empty())).collect();
+    let given: Vec<_> = PROBES.into_iter().filter(|key| node.filled(key).is_some()).collect();
     let [kind] = given[..] else {
         return reader.invalid(node, format!("a waitFor check takes exactly one of {}", PROBES.join(", ")));
     };

@@ -12,7 +12,7 @@ const LOADED_DIRECTORIES: &str =
     "cron crontabs periodic plugins vhosts certs manifests anchors per-boot per-instance per-once";
 const SERVED_DIRECTORIES: &str =
     "www wwwroot webroot docroot html htdocs httpdocs public public_html cgi-bin webapps WEB-INF";
-/// A web server runs or guards these by their extension, and hands out the source once that is `.bak`.
+/// The extensions of files that a web server runs or guards. It hands out their source once they end in `.bak`.
 const SERVED_EXTENSIONS: &str = "php phtml inc jsp jspx asp aspx cfm cgi";
 
 /// Where a backup is kept.

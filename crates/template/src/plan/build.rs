@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::config_sets::{ConfigSets, Flattened};
-use super::misplaced::{mentions, misplaced_keys, stray_in_init};
-use super::{DEFAULT_CONFIG, DEFAULT_SET, Label, Plan, SETS_KEY, Step};
+use super::misplaced::{is_in_a_set, misplaced_keys, stray_in_init};
+use super::{DEFAULT_CONFIG, Label, Plan, SETS_KEY, Step};
 use crate::model::{Item, read_authentication, read_config};
 use crate::{AUTHENTICATION_KEY, Entry, Extent, Finding, INIT_KEY, KeyPath, Node, Refusal, Resolved, Rule, Severity};
 
@@ -63,7 +63,7 @@ impl Built {
         }
     }
 
-    /// A config is read once, and its turns share its actions.
+    /// Adds the steps of each turn. A config is read once, and its turns share its actions.
     fn add_steps(&mut self, sets: &ConfigSets, flattened: &Flattened) {
         let mut spent = Extent::default();
         flattened.configs.iter().for_each(|(_, config)| self.read(config, &mut spent));
@@ -88,18 +88,16 @@ impl Built {
 pub fn build(resolved: &Resolved, chosen: &[String]) -> Built {
     let mut built = Built::start(&resolved.metadata);
     let mut used_sets = BTreeSet::new();
-    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
-        let already_found = built.findings.len();
-        let sets = ConfigSets::read(init, &mut built.findings);
-        let default = [DEFAULT_SET.to_owned()];
-        if built.findings.len() == already_found && !init.node.get(SETS_KEY).is_some_and(Node::is_unknown) {
-            match sets.flatten(if chosen.is_empty() { &default } else { chosen }) {
-                Ok(flattened) => {
-                    built.add_steps(&sets, &flattened);
-                    used_sets = flattened.sets;
-                }
-                Err(finding) => built.findings.push(finding),
+    if let Some(init) = init_of(&resolved.metadata, &mut built.findings)
+        && let Some(sets) = ConfigSets::read(init, &mut built.findings)
+        && !init.node.get(SETS_KEY).is_some_and(Node::is_unknown)
+    {
+        match sets.flatten(chosen) {
+            Ok(flattened) => {
+                built.add_steps(&sets, &flattened);
+                used_sets = flattened.sets;
             }
+            Err(finding) => built.findings.push(finding),
         }
     }
     let affects_plan = |path: &KeyPath| match (path.key(0), path.key(1)) {
@@ -124,28 +122,16 @@ pub fn build_all_within(resolved: &Resolved, spent: &mut Extent) -> Built {
     let mut built = Built::start(&resolved.metadata);
     let is_ours = |finding: &&Finding| matches!(finding.path.key(0), None | Some(INIT_KEY | AUTHENTICATION_KEY));
     built.findings.extend(resolved.findings.iter().filter(is_ours).cloned());
-    if let Some(init) = init_of(&resolved.metadata, &mut built.findings) {
-        let already_found = built.findings.len();
-        let sets = ConfigSets::read(init, &mut built.findings);
-        let are_sets_valid = built.findings.len() == already_found;
-        let is_config = |entry: &&Entry| &*entry.key != SETS_KEY && stray_in_init(&init.node, entry).is_none();
-        for config in init.node.by_key().into_values().filter(is_config) {
-            // Text beside the configs is a comment, unless a set runs it.
-            if config.node.is_map()
-                || init.node.get(SETS_KEY).is_some_and(|sets| mentions(sets, &config.key))
-                || &*config.key == DEFAULT_CONFIG
-            {
-                built.read(config, spent);
-            }
-        }
-        if are_sets_valid {
-            let checked = sets.flatten(&sets.names()).and_then(|all| {
-                let mut runs = all.configs.chunk_by(|(one, _), (next, _)| one == next);
-                runs.try_for_each(|run| sets.check_size(run, &built.configs))
-            });
-            built.findings.extend(checked.err());
+    let Some(init) = init_of(&resolved.metadata, &mut built.findings) else { return built };
+    let sets = ConfigSets::read(init, &mut built.findings);
+    let is_config = |entry: &&Entry| &*entry.key != SETS_KEY && stray_in_init(&init.node, entry).is_none();
+    for config in init.node.by_key().into_values().filter(is_config) {
+        // Text beside the configs is a comment, unless a set runs it.
+        if config.node.is_map() || is_in_a_set(&init.node, &config.key) || &*config.key == DEFAULT_CONFIG {
+            built.read(config, spent);
         }
     }
+    built.findings.extend(sets.and_then(|sets| sets.check_sizes(&built.configs).err()));
     built
 }
 
@@ -158,7 +144,7 @@ pub struct Order<'a> {
     pub work: usize,
 }
 
-/// `read` has the items of the configs. It fails only at a limit.
+/// The order of the chosen sets. `read` has the items of the configs. It fails only at a limit.
 pub fn order<'a>(
     metadata: &'a Node,
     chosen: &[String],
@@ -166,19 +152,17 @@ pub fn order<'a>(
 ) -> Result<Order<'a>, Finding> {
     let mut findings = Vec::new();
     let Some(init) = init_of(metadata, &mut findings) else { return Ok(Order::default()) };
-    let sets = ConfigSets::read(init, &mut findings);
+    let sets = ConfigSets::read(init, &mut findings).filter(|_| init.node.is_map());
     let work = init.node.entries().len() + init.node.get(SETS_KEY).map_or(0, |sets| Extent::of(sets).nodes);
-    let default = [DEFAULT_SET.to_owned()];
-    match findings.is_empty().then(|| sets.flatten(if chosen.is_empty() { &default } else { chosen })) {
-        Some(Ok(flattened)) => {
+    let Some(sets) = sets else { return Ok(Order { configs: Vec::new(), work }) };
+    match sets.flatten(chosen) {
+        Ok(flattened) => {
             sets.check_size(&flattened.configs, read)?;
-            Ok(Order {
-                configs: flattened.configs.iter().map(|(_, config)| *config).collect(),
-                work: work + flattened.visits,
-            })
+            let configs = flattened.configs.iter().map(|(_, config)| *config).collect();
+            Ok(Order { configs, work: work + flattened.visits })
         }
-        Some(Err(finding)) if finding.rule == Rule::Limit => Err(finding),
-        _ => Ok(Order { configs: Vec::new(), work }),
+        Err(finding) if finding.rule == Rule::Limit => Err(finding),
+        Err(_) => Ok(Order { configs: Vec::new(), work }),
     }
 }
 

@@ -60,7 +60,7 @@ pub enum Restart {
     NotTriggered,
 }
 
-/// A field is `None` if it is unknown. The operation is then performed.
+/// What is known of a service. Where a field is `None`, the operation is performed.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ServiceState {
     pub enabled: Option<bool>,
@@ -71,16 +71,10 @@ pub fn operations(service: &Service, state: ServiceState, restart: Restart) -> V
     let towards = |wanted: Option<bool>, found, on, off| {
         wanted.filter(|_| wanted != found).map(|wanted| if wanted { on } else { off })
     };
-    let running = match restart {
-        Restart::Triggered => Some(ServiceOperation::Restart),
-        Restart::NotTriggered => {
-            towards(service.running, state.running, ServiceOperation::Start, ServiceOperation::Stop)
-        }
-    };
-    towards(service.enabled, state.enabled, ServiceOperation::Enable, ServiceOperation::Disable)
-        .into_iter()
-        .chain(running)
-        .collect()
+    let at_boot = towards(service.enabled, state.enabled, ServiceOperation::Enable, ServiceOperation::Disable);
+    let now = towards(service.running, state.running, ServiceOperation::Start, ServiceOperation::Stop);
+    let now = if restart == Restart::Triggered { Some(ServiceOperation::Restart) } else { now };
+    at_boot.into_iter().chain(now).collect()
 }
 
 /// Whether the service has all changes so far, once `operations` are done.

@@ -8,7 +8,7 @@ use crate::{Entry, Finding, INIT_KEY, KeyPath, MAX_BYTES, MAX_DEPTH, MAX_STEPS, 
 pub const SETS_KEY: &str = "configSets";
 pub const DEFAULT_SET: &str = "default";
 pub const DEFAULT_CONFIG: &str = "config";
-/// Each is compared with the names of all configs, and one is enough to refuse a boot.
+/// The most that are reported. Each is compared with the names of all configs, and one is enough to refuse a boot.
 const MOST_MISTAKES: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ enum Member<'a> {
     Set(&'a str, Position),
 }
 
+/// Config sets that have been checked: each member exists, and there is no cycle.
 pub struct ConfigSets<'a> {
     members: BTreeMap<&'a str, Vec<Member<'a>>>,
     position: Position,
@@ -33,16 +34,15 @@ pub struct Flattened<'a> {
 }
 
 impl<'a> ConfigSets<'a> {
-    /// Checks every set, chosen or not, as cfn-init does.
-    pub fn read(init: &'a Entry, findings: &mut Vec<Finding>) -> Self {
+    /// Reads and checks every set, chosen or not, as cfn-init does. `None` if one is broken.
+    pub fn read(init: &'a Entry, findings: &mut Vec<Finding>) -> Option<Self> {
         let mut configs = init.node.by_key();
         let Some(sets) = configs.remove(SETS_KEY).filter(|sets| !sets.node.is_empty()) else {
             let only = configs.get(DEFAULT_CONFIG).map(|config| Member::Config(config));
-            return Self {
-                members: BTreeMap::from([(DEFAULT_SET, only.into_iter().collect())]),
-                position: init.position,
-            };
+            let members = BTreeMap::from([(DEFAULT_SET, only.into_iter().collect())]);
+            return Some(Self { members, position: init.position });
         };
+        let already_found = findings.len();
         if !sets.node.is_map() && !sets.node.is_unknown() {
             findings.push(broken(sets.node.position, None, "expected a map of names to lists of configs".to_owned()));
         }
@@ -58,7 +58,7 @@ impl<'a> ConfigSets<'a> {
         let read = Self { members, position: sets.position };
         let mut heights = HashMap::new();
         findings.extend(read.members.keys().find_map(|name| read.height(name, &mut Vec::new(), &mut heights).err()));
-        read
+        (findings.len() == already_found).then_some(read)
     }
 
     /// How deep a set nests. Each is walked once, so that checking stays linear.
@@ -72,11 +72,8 @@ impl<'a> ConfigSets<'a> {
             return Ok(*height);
         }
         let too_deep = || {
-            Finding::new(
-                Rule::Limit,
-                self.position,
-                format!("config sets exceed the limit of {MAX_DEPTH} levels of nesting"),
-            )
+            let message = format!("config sets exceed the limit of {MAX_DEPTH} levels of nesting");
+            Finding::new(Rule::Limit, self.position, message)
         };
         trail.push(name);
         let mut height = 1;
@@ -98,17 +95,23 @@ impl<'a> ConfigSets<'a> {
         if height > MAX_DEPTH { Err(too_deep()) } else { Ok(height) }
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.members.keys().map(|&name| name.to_owned()).collect()
+    /// Expands the chosen sets, or the default one.
+    pub fn flatten(&self, chosen: &[String]) -> Result<Flattened<'a>, Finding> {
+        self.flatten_each(chosen.iter().map(String::as_str).chain(chosen.is_empty().then_some(DEFAULT_SET)))
     }
 
-    /// Call it only if `read` found no error: it relies on there being no cycle.
-    pub fn flatten(&self, chosen: &[String]) -> Result<Flattened<'a>, Finding> {
+    /// Checks that each set is within the limits. `read` has the items of the configs.
+    pub fn check_sizes(&self, read: &BTreeMap<String, Vec<Item>>) -> Result<(), Finding> {
+        let all = self.flatten_each(self.members.keys().copied())?;
+        all.configs.chunk_by(|(one, _), (next, _)| one == next).try_for_each(|run| self.check_size(run, read))
+    }
+
+    fn flatten_each<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Flattened<'a>, Finding> {
         let mut flattened = Flattened::default();
-        for name in chosen {
-            let found = self.members.get_key_value(name.as_str());
-            let (name, _) =
-                found.ok_or_else(|| Finding::new(Rule::ConfigSet, self.position, self.no_such_set(name)))?;
+        for name in names {
+            let Some((name, _)) = self.members.get_key_value(name) else {
+                return Err(Finding::new(Rule::ConfigSet, self.position, self.no_such_set(name)));
+            };
             self.visit(name, name, &mut flattened)?;
         }
         Ok(flattened)

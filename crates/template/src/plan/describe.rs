@@ -3,25 +3,31 @@
 use super::change::{self, Restart, ServiceState};
 use super::restarts::RestartCause;
 use crate::format::format_duration;
-use crate::model::{Action, ImageVersion, Location, Probe, WaitFor};
+use crate::model::{Action, ImageVersion, Location, Probe, Service, WaitFor};
 
-/// For the steps that a rehearsal does not perform: services and `waitFor` checks.
+/// What a step asks for, if it is one that a rehearsal does not perform: a service or a `waitFor` check.
 pub fn describe_request(action: &Action) -> String {
     match action {
-        Action::Service(service) => {
-            let verbs = change::operations(service, ServiceState::default(), Restart::NotTriggered)
-                .into_iter()
-                .map(|operation| operation.verb().to_owned());
-            let causes: Vec<_> =
-                service.restart_on.iter().map(|trigger| RestartCause::from(trigger).to_string()).collect();
-            verbs
-                .chain((!causes.is_empty()).then(|| format!("restart if {} changes", causes.join(" or "))))
-                .collect::<Vec<_>>()
-                .join(", ")
-        }
+        Action::Service(service) => service_request(service),
         Action::WaitFor(check) => wait_for(check),
-        _ => String::new(),
+        Action::Packages(_)
+        | Action::Group(_)
+        | Action::User(_)
+        | Action::Source(_)
+        | Action::File(_)
+        | Action::Command(_)
+        | Action::Unrunnable(..) => String::new(),
     }
+}
+
+fn service_request(service: &Service) -> String {
+    let operations = change::operations(service, ServiceState::default(), Restart::NotTriggered);
+    let mut parts: Vec<_> = operations.iter().map(|operation| operation.verb().to_owned()).collect();
+    let causes: Vec<_> = service.restart_on.iter().map(|trigger| RestartCause::from(trigger).to_string()).collect();
+    if !causes.is_empty() {
+        parts.push(format!("restart if {} changes", causes.join(" or ")));
+    }
+    parts.join(", ")
 }
 
 pub fn wait_for(check: &WaitFor) -> String {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::link_mode::LinkTarget;
 use crate::model::File;
 
-pub const SET_USER_ID: u32 = 0o4000;
+const SET_USER_ID: u32 = 0o4000;
 pub const SET_GROUP_ID: u32 = 0o2000;
 
 /// The files and accounts of a machine. Nothing here changes it.
@@ -196,7 +196,7 @@ pub fn inspect(file: &File, owner: &NamedOwner, content: &NewContent, place: &dy
     FileChange { operation, existing, wanted }
 }
 
-/// Without a mode, a replaced file keeps its own. Without an owner, it goes back to the running user.
+/// The access that a file gets. Without a mode, a replaced file keeps its own. Without an owner, the running user owns it.
 fn wanted_access(file: &File, owner: &NamedOwner, existing: &Existing, place: &dyn FilePlace) -> FileAccess {
     let default = place.default_access();
     let user = owner.user.clone().unwrap_or(default.user);
@@ -210,8 +210,8 @@ fn wanted_access(file: &File, owner: &NamedOwner, existing: &Existing, place: &d
     FileAccess { mode, user, group }
 }
 
-/// A set-id bit stays only with the account that it was set for. Otherwise any user could set it on a file of their
-/// own, and have the new file run as root.
+/// The mode that a replaced file keeps. A set-id bit stays only with the account that it was set for. Otherwise any
+/// user could set it on a file of their own, and have the new file run as root.
 fn kept_mode(old: &FileAccess, user: &Account, group: &Account) -> u32 {
     let keeps_user_bit = old.user == *user;
     let keeps_group_bit = old.group == *group && (keeps_user_bit || old.user == Account::Id(0));

@@ -8,7 +8,7 @@ pub fn misplaced_keys(metadata: &Node) -> Vec<Finding> {
     let ignored = |entry: &Entry, (advice, refusal): (String, Refusal)| {
         Finding::new(Rule::UnknownKey, entry.position, format!("{} is ignored; {advice}", entry.key)).refused(refusal)
     };
-    let init = metadata.get(INIT_KEY).filter(|init| !init.is_empty());
+    let init = metadata.filled(INIT_KEY);
     let at_top = metadata.entries().iter().filter_map(|entry| Some(ignored(entry, stray_at_top(entry, init)?)));
     let mut findings: Vec<_> = at_top.collect();
     let Some(init) = init else { return findings };
@@ -32,7 +32,7 @@ pub const ADVICE_WITHOUT_SETS: &str = "without configSets only config runs, so r
 
 /// Whether it has neither config sets nor the config that runs without them.
 pub fn runs_no_config(init: &Node) -> bool {
-    [SETS_KEY, DEFAULT_CONFIG].iter().all(|key| init.get(key).is_none_or(Node::is_empty))
+    [SETS_KEY, DEFAULT_CONFIG].iter().all(|key| init.filled(key).is_none())
 }
 
 /// Advice, if this key of the metadata was meant for a boot. Other tools keep their own data here too.
@@ -65,7 +65,7 @@ fn stray_at_top(entry: &Entry, init: Option<&Node>) -> Option<(String, Refusal)>
 /// Advice, if this key beside the configs is not a config.
 pub fn stray_in_init(init: &Node, entry: &Entry) -> Option<(String, Refusal)> {
     let key = &*entry.key;
-    let is_run = || init.get(SETS_KEY).is_some_and(|sets| mentions(sets, key));
+    let is_run = || is_in_a_set(init, key);
     if key == AUTHENTICATION_KEY {
         Some((format!("it belongs one level up, beside {INIT_KEY}"), Refusal::Never))
     } else if let Some(advice) = safeguards::advice_outside_config(entry) {
@@ -98,8 +98,8 @@ fn is_set_beside_configs(init: &Node, entry: &Entry) -> bool {
         && entry.node.one_or_many().first().is_some_and(is_config)
 }
 
-pub fn mentions(sets: &Node, config: &str) -> bool {
-    sets.any(&|node| node.text() == Some(config))
+pub fn is_in_a_set(init: &Node, config: &str) -> bool {
+    init.get(SETS_KEY).is_some_and(|sets| sets.any(&|node| node.text() == Some(config)))
 }
 
 fn is_section(key: &str) -> bool {
@@ -114,7 +114,7 @@ fn has_steps(node: &Node) -> bool {
     node.one_or_many().iter().flat_map(Node::entries).any(is_filled_section)
 }
 
-/// By its shape as well as its name, since `files` or `users` can be any tool's key.
+/// Whether it is a section by its shape as well as its name, since `files` or `users` can be any tool's key.
 fn is_filled_section(entry: &Entry) -> bool {
     let has_shape = |inner: &Entry| inner.node.is_map() || inner.key.starts_with('/');
     is_section(&entry.key) && entry.node.entries().iter().any(has_shape)

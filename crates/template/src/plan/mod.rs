@@ -13,7 +13,9 @@ pub mod restarts;
 pub mod versions;
 
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ pub use build::{Built, build, build_all, build_all_within, order};
 pub use config_sets::{DEFAULT_CONFIG, DEFAULT_SET, SETS_KEY};
 pub use misplaced::{ADVICE_WITHOUT_SETS, misplaced_keys, runs_no_config, stray_in_init};
 
+use crate::format::{format_duration, one_line};
 use crate::model::{Action, Authentication, Command, Program, Section, Service, Streams, Trigger};
 
 #[derive(Debug, Clone, Default)]
@@ -53,21 +56,14 @@ pub struct Label {
 impl Label {
     /// A finished step, as a run, a rehearsal and `status` all show it.
     pub fn line(&self, result: &str, seconds: Option<f64>) -> String {
-        let time = seconds
-            .and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok())
-            .map(crate::format::format_duration)
-            .unwrap_or_default();
-        crate::format::one_line(&format!(
-            "{result:<9} {time:>7}  {}: {} {}",
-            self.config,
-            self.section.noun(),
-            self.name
-        ))
+        let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let time = time.map(format_duration).unwrap_or_default();
+        one_line(&format!("{result:<9} {time:>7}  {}: {} {}", self.config, self.section.noun(), self.name))
     }
 }
 
-impl std::fmt::Display for Label {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if &*self.config != COMMAND_LINE {
             write!(f, "config {:?}, ", self.config)?;
         }
@@ -108,14 +104,15 @@ impl Plan {
         // Services and `waitFor` checks end a turn, and turns only go up.
         let end = self.steps.partition_point(|step| step.turn <= self.steps[index].turn);
         let last_steps = self.steps[index + 1..end].iter().rev().take_while(|step| step.label.section.ends_config());
-        last_steps.filter_map(|step| match &*step.action {
-            Action::Service(service) => Some(service),
-            _ => None,
-        })
+        last_steps.filter_map(Step::service)
     }
 }
 
 impl Step {
+    fn service(&self) -> Option<&Service> {
+        if let Action::Service(service) = &*self.action { Some(service) } else { None }
+    }
+
     /// Whether it is the command after `--`.
     pub fn is_command_line(&self) -> bool {
         &*self.label.config == COMMAND_LINE

@@ -5,17 +5,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::{Plan, Step};
 use crate::model::{Action, Section, Service, ServiceManager, Trigger};
 
-/// By `key` of the service.
+/// The pending restart of each service, by its [`key`].
 pub type PendingRestarts = BTreeMap<String, PendingRestart>;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PendingRestart {
     /// The listed entries that have changed. Without one, no restart is due.
     pub causes: BTreeSet<RestartCause>,
-    /// A reload would leave the old `ExecStart` running, so the next restart must be a full one.
+    /// Whether its unit file has changed. A reload would leave the old `ExecStart` running, so it needs a full restart.
     pub unit_changed: bool,
 }
 
@@ -72,17 +72,14 @@ impl PendingRestart {
     }
 }
 
-/// `app` and `app.service` are one service.
+/// The name that identifies a service: `app` and `app.service` are the same one.
 pub fn key(service: &Service) -> &str {
     service.name.strip_suffix(".service").unwrap_or(&service.name)
 }
 
 impl Plan {
     pub fn services_from(&self, index: usize) -> impl Iterator<Item = &Service> {
-        self.steps.iter().skip(index).filter_map(|step| match &*step.action {
-            Action::Service(service) => Some(service),
-            _ => None,
-        })
+        self.steps.iter().skip(index).filter_map(Step::service)
     }
 
     /// The restarts that are pending, and that no step here can make.
@@ -103,7 +100,7 @@ impl Plan {
     }
 }
 
-/// By the name alone, since a unit may be kept anywhere and linked into place.
+/// The unit that a file defines, by its name alone, since a unit may be kept anywhere and linked into place.
 fn unit_defined_by(path: &Path) -> Option<&str> {
     let own = path.file_name()?.to_str()?;
     let extended = path.parent()?.file_name().and_then(|directory| directory.to_str()?.strip_suffix(".d"));

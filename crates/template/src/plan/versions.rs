@@ -20,15 +20,12 @@ pub fn requested(wanted: &Packages) -> Vec<Package<'_>> {
 pub fn every_version(wanted: &Packages) -> impl Iterator<Item = Package<'_>> {
     wanted.wanted.iter().flat_map(|(name, versions)| {
         let unpinned = versions.is_empty().then_some(None);
-        versions
-            .iter()
-            .map(|version| Some(version.as_str()))
-            .chain(unpinned)
-            .map(move |version| Package { name, version })
+        let listed = versions.iter().map(|version| Some(version.as_str()));
+        listed.chain(unpinned).map(move |version| Package { name, version })
     })
 }
 
-/// For managers that hold one version at a time.
+/// The highest listed version of each package, for managers that hold one version at a time.
 pub fn highest_version(wanted: &Packages) -> impl Iterator<Item = Package<'_>> {
     wanted.wanted.iter().map(|(name, versions)| Package {
         name,

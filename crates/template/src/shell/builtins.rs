@@ -2,10 +2,10 @@
 
 use super::invocation::{Argument, Invocation, is_known};
 use super::parser::is_name;
-use super::trace::{Context, Tracer};
+use super::trace::{TraceContext, Tracer};
 
 impl Tracer {
-    pub fn builtin(&mut self, invocation: &Invocation, context: Context) {
+    pub fn builtin(&mut self, invocation: &Invocation, context: TraceContext) {
         match invocation.program() {
             "set" => {
                 self.set_options(&invocation.arguments().iter().map(|word| word.text.as_str()).collect::<Vec<_>>())
@@ -15,12 +15,9 @@ impl Tracer {
             "cd" | "pushd" | "popd" => {
                 self.trace.first_cd.get_or_insert(self.trace.invocations.len() - 1);
                 let target = invocation.operand(0);
-                let target = match &self.settings.directory {
-                    Some(current) if !target.starts_with(['/', '~']) && !target.is_empty() => {
-                        format!("{current}/{target}")
-                    }
-                    _ => target.to_owned(),
-                };
+                let is_relative = !target.starts_with(['/', '~']) && !target.is_empty();
+                let current = self.settings.directory.as_ref().filter(|_| is_relative);
+                let target = current.map_or_else(|| target.to_owned(), |current| format!("{current}/{target}"));
                 let is_sure = target.starts_with('/') && is_known(&target) && target.len() < 256;
                 self.settings.directory = is_sure.then_some(target);
             }

@@ -1,22 +1,22 @@
 //! The commands that hold other commands.
 
-use super::parser::{Parsed, Parser, error};
-use super::syntax::{Form, List, Word};
+use super::parser::{Parsed, ShellParser, error};
+use super::syntax::{List, ShellForm, Word};
 
-impl Parser<'_> {
-    pub fn compound(&mut self) -> Parsed<Option<Form>> {
+impl ShellParser<'_> {
+    pub fn compound(&mut self) -> Parsed<Option<ShellForm>> {
         let start = self.offset;
         let form = if self.arithmetic() {
             self.bash_only(start, "(( ))");
-            Form::Test(Vec::new())
+            ShellForm::Test(Vec::new())
         } else if self.eat("(") {
-            Form::Subshell(self.body(")", start, "(")?)
+            ShellForm::Subshell(self.body(")", start, "(")?)
         } else if self.keyword("{") {
-            Form::Group(self.body("}", start, "{")?)
+            ShellForm::Group(self.body("}", start, "{")?)
         } else if self.keyword("if") {
             self.branches(start)?
         } else if let Some(opener) = ["while", "until"].into_iter().find(|word| self.keyword(word)) {
-            Form::Loop {
+            ShellForm::Loop {
                 is_until: opener == "until",
                 condition: self.body("do", start, opener)?,
                 body: self.body("done", start, opener)?,
@@ -38,7 +38,7 @@ impl Parser<'_> {
         Ok(Some(form))
     }
 
-    /// At the end of the script, the place to look is where the construct opened.
+    /// Reads what closes a construct. At the end of the script, the error points to where it opened.
     pub fn close(&mut self, closer: &str, start: usize, opener: &str) -> Parsed<()> {
         if (closer == ")" && self.eat(closer)) || self.keyword(closer) {
             Ok(())
@@ -67,7 +67,7 @@ impl Parser<'_> {
         Ok(word)
     }
 
-    fn branches(&mut self, start: usize) -> Parsed<Form> {
+    fn branches(&mut self, start: usize) -> Parsed<ShellForm> {
         let mut branches = Vec::new();
         while branches.is_empty() || self.keyword("elif") {
             branches.push((self.body("then", start, "if")?, self.filled_list()?));
@@ -76,10 +76,10 @@ impl Parser<'_> {
             branches.push((List::new(), self.filled_list()?));
         }
         self.close("fi", start, "if")?;
-        Ok(Form::If(branches))
+        Ok(ShellForm::If(branches))
     }
 
-    fn for_loop(&mut self, start: usize) -> Parsed<Form> {
+    fn for_loop(&mut self, start: usize) -> Parsed<ShellForm> {
         let (mut variable, mut words) = (String::new(), Vec::new());
         self.skip_blanks();
         if self.arithmetic() {
@@ -99,10 +99,10 @@ impl Parser<'_> {
         self.eat(";");
         self.skip_lines();
         let closer = if self.keyword("{") { "}" } else { self.close("do", start, "for").map(|()| "done")? };
-        Ok(Form::For { variable, words, body: self.body(closer, start, "for")? })
+        Ok(ShellForm::For { variable, words, body: self.body(closer, start, "for")? })
     }
 
-    fn case(&mut self, start: usize) -> Parsed<Form> {
+    fn case(&mut self, start: usize) -> Parsed<ShellForm> {
         let (word, mut arms) = (self.required_word()?, Vec::new());
         self.skip_lines();
         self.close("in", start, "case")?;
@@ -123,16 +123,16 @@ impl Parser<'_> {
             }
         }
         self.close("esac", start, "case")?;
-        Ok(Form::Case { word, arms })
+        Ok(ShellForm::Case { word, arms })
     }
 
-    /// The operators are skipped, since a regular expression may hold any of them.
-    fn test(&mut self, start: usize) -> Parsed<Form> {
+    /// Reads the words of `[[ ]]`. The operators are skipped, since a regular expression may hold any of them.
+    fn test(&mut self, start: usize) -> Parsed<ShellForm> {
         let (mut words, mut parentheses) = (Vec::new(), 0_usize);
         loop {
             while self.eat(" ") || self.eat("\t") || self.eat("\n") || self.eat("\\\n") {}
             if self.keyword("]]") {
-                return Ok(Form::Test(words));
+                return Ok(ShellForm::Test(words));
             }
             match (self.word()?, self.rest().chars().next()) {
                 (Some(word), _) => words.push(word),
@@ -146,8 +146,8 @@ impl Parser<'_> {
         }
     }
 
-    /// From just after the name.
-    pub fn function(&mut self, name: &Word) -> Parsed<Form> {
+    /// Reads a function, from just after its name.
+    pub fn function(&mut self, name: &Word) -> Parsed<ShellForm> {
         let before = self.offset;
         if self.eat("(") {
             self.skip_blanks();
@@ -159,10 +159,10 @@ impl Parser<'_> {
         self.skip_lines();
         let start = self.offset;
         let body = self.nested(Self::command)?;
-        if matches!(body.form, Form::Simple { .. } | Form::Function { .. }) {
+        if matches!(body.form, ShellForm::Simple { .. } | ShellForm::Function { .. }) {
             return error(start, "the body of a function goes between `{ ` and `; }`, with these spaces");
         }
-        Ok(Form::Function { name: name.literal().unwrap_or_default().to_owned(), body: body.into() })
+        Ok(ShellForm::Function { name: name.literal().unwrap_or_default().to_owned(), body: body.into() })
     }
 
     /// Skips `(( ... ))`. Two subshells start the same way, and do not end together.

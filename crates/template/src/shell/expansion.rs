@@ -2,15 +2,15 @@
 
 use super::invocation::{Argument, COMPUTED_MARK, Status, When, file_name};
 use super::parser::is_name;
-use super::syntax::{Part, Word};
-use super::trace::{BYTES_IN_A_UNIT, Context, Tracer};
+use super::syntax::{Word, WordPart};
+use super::trace::{BYTES_IN_A_UNIT, TraceContext, Tracer};
 use crate::UNKNOWN_MARK;
 
-/// A longer value counts as unknown, so that `a=$a$a` cannot fill the memory.
+/// The longest value that is followed. A longer one counts as unknown, so that `a=$a$a` cannot fill the memory.
 const LONGEST_VALUE: usize = 1024;
 
 impl Tracer {
-    pub fn expand(&mut self, word: &Word, context: Context) -> Argument {
+    pub fn expand(&mut self, word: &Word, context: TraceContext) -> Argument {
         let mut argument =
             Argument { offset: context.place(word.span.start), has_quotes: word.has_quotes, ..Argument::default() };
         for part in &word.parts {
@@ -21,13 +21,13 @@ impl Tracer {
             let length = argument.text.len();
             argument.status = None;
             match part {
-                Part::Text(text) => argument.text.push_str(text),
-                Part::Variable { name, offset } => {
+                WordPart::Text(text) => argument.text.push_str(text),
+                WordPart::Variable { name, offset } => {
                     let value = self.value_of(name, *offset, context);
                     argument.text.push_str(&value.text);
                     argument.status = value.status;
                 }
-                Part::Substitution(list) => {
+                WordPart::Substitution(list) => {
                     let (first, status) = (self.trace.invocations.len(), self.status);
                     self.subshell(|tracer| tracer.list(list, context));
                     self.substituted = Some(std::mem::replace(&mut self.status, status));
@@ -38,7 +38,7 @@ impl Tracer {
                         argument.text.extend(["/", only.operand(0)]);
                     }
                 }
-                Part::Computed => argument.text.push_str(&computed("...")),
+                WordPart::Computed => argument.text.push_str(&computed("...")),
             }
             self.spend(1 + (argument.text.len() - length) / BYTES_IN_A_UNIT);
         }
@@ -47,18 +47,18 @@ impl Tracer {
     }
 
     /// The arguments that a word becomes. An unquoted variable may hold several, or none.
-    pub fn fields(&mut self, word: &Word, context: Context) -> Vec<Argument> {
+    pub fn fields(&mut self, word: &Word, context: TraceContext) -> Vec<Argument> {
         if self.is_exhausted() {
             return Vec::new();
         }
-        if matches!(&word.parts[..], [Part::Variable { name, .. }] if name == "@" || name == "*")
+        if matches!(&word.parts[..], [WordPart::Variable { name, .. }] if name == "@" || name == "*")
             && let Some(arguments) = self.arguments.clone()
         {
             self.spend(1 + arguments.iter().map(|argument| 1 + argument.text.len() / BYTES_IN_A_UNIT).sum::<usize>());
             return arguments;
         }
         let argument = self.expand(word, context);
-        let splits = !word.has_quotes && matches!(&word.parts[..], [Part::Variable { .. }]);
+        let splits = !word.has_quotes && matches!(&word.parts[..], [WordPart::Variable { .. }]);
         if !splits {
             return vec![argument];
         }
@@ -76,7 +76,7 @@ impl Tracer {
         fields
     }
 
-    fn value_of(&mut self, name: &str, offset: usize, context: Context) -> Argument {
+    fn value_of(&mut self, name: &str, offset: usize, context: TraceContext) -> Argument {
         let unknown = Argument { text: computed(name), ..Argument::default() };
         if name == "?" {
             if let Status::Of(index) = self.status {
@@ -93,8 +93,8 @@ impl Tracer {
         value.unwrap_or(unknown)
     }
 
-    /// After an assignment that may not happen, only what both values share is known.
-    pub fn assign(&mut self, name: &str, mut value: Argument, context: Context) {
+    /// Sets a variable. After an assignment that may not happen, only what both values share is known.
+    pub fn assign(&mut self, name: &str, mut value: Argument, context: TraceContext) {
         // Only the trap itself reads the exit code that it sets.
         let is_trap_status = context.when == When::InTrap && value.text == "0" && !self.variables.contains_key(name);
         if context.when != When::Always && !is_trap_status {

@@ -1,4 +1,4 @@
-//! One command that a script runs, with what is known about its words and its surroundings.
+//! One command that a script runs, with what is known about its words and its environment.
 
 use std::ops::Range;
 
@@ -19,11 +19,12 @@ pub struct Argument {
 }
 
 /// Whose exit status `$?` holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Status {
     /// By its index in the trace.
     Of(usize),
     /// After an assignment, or at the start.
+    #[default]
     Zero,
     Unknown,
 }
@@ -40,7 +41,7 @@ pub enum When {
 }
 
 #[derive(Debug, Clone)]
-pub struct Output {
+pub struct OutputFile {
     pub path: Argument,
     pub appends: bool,
     pub is_stdout: bool,
@@ -61,7 +62,7 @@ pub struct Invocation {
     pub wrappers: Vec<String>,
     /// As `sudo -u` or `su` names it.
     pub user: Option<Argument>,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<OutputFile>,
     /// A here-document, or what `echo` or `cat` pipes into it.
     pub input_text: Option<Argument>,
     /// After `<`.
@@ -113,7 +114,7 @@ impl Invocation {
         self.words[0].offset
     }
 
-    /// Without its directory.
+    /// The program's name, without its directory.
     pub fn program(&self) -> &str {
         file_name(&self.words[0].text)
     }
@@ -127,7 +128,7 @@ impl Invocation {
         self.arguments().iter().filter(|word| !word.text.starts_with('-'))
     }
 
-    /// Empty if there is none.
+    /// The text of one operand. Empty if there is none.
     pub fn operand(&self, index: usize) -> &str {
         self.operands().nth(index).map_or("", |word| &word.text)
     }
@@ -137,7 +138,7 @@ impl Invocation {
         self.arguments().iter().any(|word| words.contains(&word.text.split('=').next().unwrap_or_default()))
     }
 
-    /// Alone, or in a cluster such as `-qy`.
+    /// Whether it has this short flag, alone or in a cluster such as `-qy`.
     pub fn has_short(&self, letter: char) -> bool {
         let mut clusters = self.arguments().iter().filter_map(|word| word.text.strip_prefix('-'));
         clusters.any(|cluster| !cluster.starts_with('-') && cluster.contains(letter))

@@ -3,18 +3,23 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use super::syntax::{Chain, Command, Form, Join, List, Notes, Part, Pipeline, Problem, Redirect, Remark, Word};
+use super::syntax::{
+    Chain, Join, List, Notes, Pipeline, Problem, Redirect, Remark, ShellCommand, ShellForm, Word, WordPart,
+};
 use crate::UNKNOWN_MARK;
 
 const MAX_DEPTH: usize = 40;
-/// Each word, command and variable takes some hundred bytes in the tree.
+/// The most words, commands and variables of one script. Each takes some hundred bytes in the tree.
 const MAX_TOKENS: usize = 200_000;
 const CLOSERS: [&str; 8] = ["then", "else", "elif", "fi", "do", "done", "esac", "}"];
+/// The commands whose arguments can assign arrays.
+const DECLARERS: [&str; 7] = ["declare", "local", "export", "readonly", "typeset", "eval", "let"];
 
 pub type Parsed<T> = Result<T, Problem>;
 
-pub struct Parser<'a> {
-    /// Cut short while the inside of backticks or of a here-document is read.
+#[derive(Default)]
+pub struct ShellParser<'a> {
+    /// The script, cut short while the inside of backticks or of a here-document is read.
     pub text: &'a str,
     pub offset: usize,
     pub remarks: Vec<(usize, Remark)>,
@@ -34,20 +39,12 @@ pub struct HereDocument {
     body: Rc<OnceCell<Word>>,
 }
 
-/// After a syntax error the list has the commands before it, which a shell would still run.
+/// Reads a script. After a syntax error the list has the commands before it, which a shell would still run.
 /// Each token uses up one of `work_left`.
 pub fn parse(text: &str, work_left: &mut usize) -> (List, Notes) {
-    let (allows_extglob, most) = (text.contains("extglob"), MAX_TOKENS.min(*work_left));
-    let mut parser = Parser {
-        text,
-        offset: 0,
-        remarks: Vec::new(),
-        allows_extglob,
-        here_documents: Vec::new(),
-        depth: 0,
-        tokens_left: most,
-        has_skipped: false,
-    };
+    let most = MAX_TOKENS.min(*work_left);
+    let mut parser =
+        ShellParser { text, allows_extglob: text.contains("extglob"), tokens_left: most, ..ShellParser::default() };
     let mut list = List::new();
     let problem = parser.list_into(&mut list).and_then(|()| parser.end()).err();
     *work_left -= most - parser.tokens_left;
@@ -70,7 +67,7 @@ pub fn error<T>(offset: usize, message: impl Into<String>) -> Parsed<T> {
     Err(Problem::Syntax { offset, message: message.into() })
 }
 
-impl<'a> Parser<'a> {
+impl<'a> ShellParser<'a> {
     pub fn rest(&self) -> &'a str {
         self.text.get(self.offset..).unwrap_or_default()
     }
@@ -220,7 +217,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn command(&mut self) -> Parsed<Command> {
+    pub fn command(&mut self) -> Parsed<ShellCommand> {
         self.count_token()?;
         if self.is_at_closer() || self.is_at_keyword("in") || self.is_at_keyword("]]") {
             return self.unexpected();
@@ -235,10 +232,10 @@ impl<'a> Parser<'a> {
         if !redirects.is_empty() && self.is_at_closer() {
             return self.unexpected();
         }
-        Ok(Command { form, redirects })
+        Ok(ShellCommand { form, redirects })
     }
 
-    fn simple(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<Form> {
+    fn simple(&mut self, redirects: &mut Vec<Redirect>) -> Parsed<ShellForm> {
         let (mut assignments, mut words) = (Vec::new(), Vec::<Word>::new());
         loop {
             self.redirects(redirects)?;
@@ -249,13 +246,8 @@ impl<'a> Parser<'a> {
                 continue;
             }
             let Some(mut word) = self.word()? else { break };
-            let declares = |first: &Word| {
-                matches!(
-                    first.literal(),
-                    Some("declare" | "local" | "export" | "readonly" | "typeset" | "eval" | "let")
-                )
-            };
-            if words.first().is_some_and(declares) && self.text[..self.offset].ends_with('=') {
+            let declares = words.first().and_then(Word::literal).is_some_and(|first| DECLARERS.contains(&first));
+            if declares && self.text[..self.offset].ends_with('=') {
                 self.array(&mut word)?;
             }
             words.push(word);
@@ -263,7 +255,7 @@ impl<'a> Parser<'a> {
         match &words[..] {
             [] if assignments.is_empty() && redirects.is_empty() => self.unexpected(),
             [name] if assignments.is_empty() && self.rest().starts_with('(') => self.function(name),
-            _ => Ok(Form::Simple { assignments, words }),
+            _ => Ok(ShellForm::Simple { assignments, words }),
         }
     }
 
@@ -283,7 +275,7 @@ impl<'a> Parser<'a> {
         }
         if index.is_some() || operator == "+=" {
             self.bash_only(start, if index.is_some() { "an array" } else { "+=" });
-            value.parts.push(Part::Computed);
+            value.parts.push(WordPart::Computed);
         }
         Ok(Some((name.to_owned(), value)))
     }
@@ -298,7 +290,7 @@ impl<'a> Parser<'a> {
                 self.skip_lines();
             }
             self.close(")", start, "(")?;
-            word.parts.push(Part::Computed);
+            word.parts.push(WordPart::Computed);
             word.span.end = self.offset;
         }
         Ok(())
@@ -345,33 +337,32 @@ impl<'a> Parser<'a> {
         let delimiter =
             word.literal().map_or_else(|| self.text[word.span.clone()].replace(['"', '\'', '\\'], ""), str::to_owned);
         let body = Rc::new(OnceCell::new());
-        self.here_documents.push(HereDocument {
-            offset,
-            delimiter,
-            strips_tabs,
-            is_literal: word.has_quotes,
-            body: body.clone(),
-        });
+        let is_literal = word.has_quotes;
+        self.here_documents.push(HereDocument { offset, delimiter, strips_tabs, is_literal, body: body.clone() });
         Redirect::Text(body)
+    }
+
+    /// Where the text of a here-document ends, and where the script goes on if its delimiter is found.
+    fn end_of(&self, document: &HereDocument) -> (usize, Option<usize>) {
+        let mut end = self.offset;
+        for line in self.rest().split_inclusive('\n') {
+            let content = if document.strips_tabs { line.trim_start_matches('\t') } else { line };
+            match content.strip_prefix(&document.delimiter) {
+                Some("" | "\n") => return (end, Some(end + line.len())),
+                // bash also ends it at the `EOF)` of a substitution.
+                Some(rest) if rest.starts_with(')') && self.depth > 0 => {
+                    return (end, Some(end + line.len() - rest.len()));
+                }
+                _ => end += line.len(),
+            }
+        }
+        (end, None)
     }
 
     fn read_here_documents(&mut self) {
         for document in std::mem::take(&mut self.here_documents) {
-            let (start, mut end, mut after) = (self.offset, self.offset, None);
-            for line in self.rest().split_inclusive('\n') {
-                let content = if document.strips_tabs { line.trim_start_matches('\t') } else { line };
-                match content.strip_prefix(&document.delimiter) {
-                    Some("" | "\n") => after = Some(end + line.len()),
-                    // bash also ends it at the `EOF)` of a substitution.
-                    Some(rest) if rest.starts_with(')') && self.depth > 0 => {
-                        after = Some(end + line.len() - rest.len())
-                    }
-                    _ => end += line.len(),
-                }
-                if after.is_some() {
-                    break;
-                }
-            }
+            let start = self.offset;
+            let (end, after) = self.end_of(&document);
             if after.is_none() {
                 self.remarks.push((document.offset, Remark::UnendedHereDocument(document.delimiter)));
             } else {
@@ -385,7 +376,7 @@ impl<'a> Parser<'a> {
             if document.is_literal {
                 body.push_text(&self.text[start..end]);
             } else if self.within(end, |parser| parser.expanding_text(&mut body, None)).is_none() {
-                body.parts.push(Part::Computed);
+                body.parts.push(WordPart::Computed);
             }
             _ = document.body.set(body);
             self.offset = after.unwrap_or(end);

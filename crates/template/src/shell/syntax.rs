@@ -23,19 +23,19 @@ pub enum Join {
 pub struct Pipeline {
     /// Without a comment after it, and without the lines of its here-documents.
     pub span: Range<usize>,
-    pub commands: Vec<Command>,
+    pub commands: Vec<ShellCommand>,
     pub is_negated: bool,
     pub followed_by: Option<Join>,
 }
 
 #[derive(Debug)]
-pub struct Command {
-    pub form: Form,
+pub struct ShellCommand {
+    pub form: ShellForm,
     pub redirects: Vec<Redirect>,
 }
 
 #[derive(Debug)]
-pub enum Form {
+pub enum ShellForm {
     Simple {
         assignments: Vec<(String, Word)>,
         words: Vec<Word>,
@@ -60,7 +60,7 @@ pub enum Form {
     },
     Function {
         name: String,
-        body: Rc<Command>,
+        body: Rc<ShellCommand>,
     },
     /// `[[ ... ]]` or `(( ... ))`.
     Test(Vec<Word>),
@@ -82,12 +82,12 @@ pub enum Redirect {
 #[derive(Debug, Default)]
 pub struct Word {
     pub span: Range<usize>,
-    pub parts: Vec<Part>,
+    pub parts: Vec<WordPart>,
     pub has_quotes: bool,
 }
 
 #[derive(Debug)]
-pub enum Part {
+pub enum WordPart {
     /// Without its quotes. It may hold placeholders of deploy-time values.
     Text(String),
     Variable {
@@ -102,15 +102,15 @@ pub enum Part {
 impl Word {
     pub fn literal(&self) -> Option<&str> {
         match &self.parts[..] {
-            [Part::Text(text)] => Some(text),
+            [WordPart::Text(text)] => Some(text),
             _ => None,
         }
     }
 
     pub fn push_text(&mut self, more: &str) {
         match self.parts.last_mut() {
-            Some(Part::Text(text)) => text.push_str(more),
-            _ => self.parts.push(Part::Text(more.to_owned())),
+            Some(WordPart::Text(text)) => text.push_str(more),
+            _ => self.parts.push(WordPart::Text(more.to_owned())),
         }
     }
 }

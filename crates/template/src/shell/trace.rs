@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::invocation::{Argument, Invocation, Loop, Output, Status, When};
+use super::invocation::{Argument, Invocation, Loop, OutputFile, Status, When};
 use super::parser::parse;
-use super::syntax::{Command, Form, Join, List, Notes, Problem, Redirect, Remark, Word};
+use super::syntax::{Join, List, Notes, Problem, Redirect, Remark, ShellCommand, ShellForm, Word};
 use super::wrappers;
 
 const MAX_DEPTH: usize = 60;
-/// For all scripts of a document together. A unit is a command, a word, or `BYTES_IN_A_UNIT` of text.
+/// The most work for all scripts of a document. A unit is a command, a word, or `BYTES_IN_A_UNIT` of text.
 pub const MAX_WORK: usize = 1_000_000;
 pub const BYTES_IN_A_UNIT: usize = 64;
 
@@ -28,8 +28,9 @@ pub struct Trace {
     pub first_cd: Option<usize>,
 }
 
+/// How the script reaches a command.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Context {
+pub(super) struct TraceContext {
     pub when: When,
     /// Where the text being followed starts in the script.
     base: usize,
@@ -42,7 +43,7 @@ pub(super) struct Context {
     is_background: bool,
 }
 
-impl Context {
+impl TraceContext {
     pub fn place(self, offset: usize) -> usize {
         self.base + offset
     }
@@ -54,7 +55,7 @@ impl Context {
 
 /// What a subshell cannot change for its parent.
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(super) struct ShellSettings {
     pub exits_on_error: bool,
     pub has_pipefail: bool,
     pub is_trapped: bool,
@@ -62,6 +63,7 @@ pub(super) struct Settings {
     pub directory: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct Tracer {
     pub trace: Trace,
     pub variables: BTreeMap<String, Argument>,
@@ -70,8 +72,8 @@ pub(super) struct Tracer {
     pub status: Status,
     /// The status of the last `$(...)` of the current command.
     pub substituted: Option<Status>,
-    pub settings: Settings,
-    functions: BTreeMap<String, (Rc<Command>, usize)>,
+    pub settings: ShellSettings,
+    functions: BTreeMap<String, (Rc<ShellCommand>, usize)>,
     called: BTreeSet<String>,
     pub running: Vec<String>,
     /// The function being followed may have returned by now.
@@ -84,7 +86,7 @@ pub(super) struct Tracer {
     work_left: usize,
 }
 
-/// The options of a `#!` line count.
+/// Lists the commands that a script runs. The options of its `#!` line count.
 pub fn trace(text: &str) -> Trace {
     trace_within(text, &mut { MAX_WORK })
 }
@@ -94,35 +96,20 @@ pub fn trace_within(text: &str, work_left: &mut usize) -> Trace {
     let (list, notes) = parse(text, work_left);
     // Functions and variables can multiply the work, so it is also limited to a multiple of the script's length.
     let own_work = (4000 + 2 * text.len()).min(*work_left);
-    let mut tracer = Tracer {
-        trace: Trace { notes, ..Trace::default() },
-        variables: BTreeMap::new(),
-        arguments: None,
-        status: Status::Zero,
-        substituted: None,
-        settings: Settings::default(),
-        functions: BTreeMap::new(),
-        called: BTreeSet::new(),
-        running: Vec::new(),
-        may_have_returned: false,
-        traps: Vec::new(),
-        piped_text: None,
-        depth: 0,
-        work_left: own_work,
-    };
+    let mut tracer = Tracer { trace: Trace { notes, ..Trace::default() }, work_left: own_work, ..Tracer::default() };
     let shebang = text.trim_start().lines().next().filter(|line| line.starts_with("#!"));
     tracer.set_options(&shebang.unwrap_or_default().split_whitespace().collect::<Vec<_>>());
-    tracer.list(&list, Context::default());
+    tracer.list(&list, TraceContext::default());
     for (index, action) in std::mem::take(&mut tracer.traps) {
         let first = tracer.trace.invocations.len();
         tracer.status = Status::Unknown;
-        tracer.inline(&action, Context::default().at_most(When::InTrap));
+        tracer.inline(&action, TraceContext::default().at_most(When::InTrap));
         tracer.trace.invocations[index].action = first..tracer.trace.invocations.len();
     }
     for name in tracer.functions.keys().cloned().collect::<Vec<_>>() {
         if !tracer.called.contains(&name) {
             tracer.status = Status::Unknown;
-            tracer.call(&name, None, Context::default().at_most(When::Never));
+            tracer.call(&name, None, TraceContext::default().at_most(When::Never));
         }
     }
     *work_left -= own_work - tracer.work_left;
@@ -152,14 +139,14 @@ impl Tracer {
         self.settings = settings;
     }
 
-    pub fn list(&mut self, list: &List, outer: Context) {
+    pub fn list(&mut self, list: &List, outer: TraceContext) {
         for chain in list {
             let mut follows = None;
             for pipeline in &chain.pipelines {
                 for (index, command) in pipeline.commands.iter().enumerate() {
                     let is_last = index + 1 == pipeline.commands.len();
                     let is_sure = follows.is_none() && !self.may_have_returned;
-                    let context = Context {
+                    let context = TraceContext {
                         follows,
                         is_negated: outer.is_negated != pipeline.is_negated,
                         followed_by: pipeline.followed_by,
@@ -180,7 +167,7 @@ impl Tracer {
         }
     }
 
-    fn command(&mut self, command: &Command, mut context: Context) {
+    fn command(&mut self, command: &ShellCommand, mut context: TraceContext) {
         if self.is_exhausted() || self.depth >= MAX_DEPTH {
             self.trace.notes.problem.get_or_insert(Problem::Limit);
             return;
@@ -189,76 +176,70 @@ impl Tracer {
         self.depth += 1;
         context.has_input |=
             command.redirects.iter().any(|redirect| matches!(redirect, Redirect::Read(_) | Redirect::Text(_)));
-        let (maybe, tested) = (context.at_most(When::Sometimes), Context { is_tested: true, ..context });
+        let (maybe, tested) = (context.at_most(When::Sometimes), TraceContext { is_tested: true, ..context });
         match &command.form {
-            Form::Simple { assignments, words } => self.simple(assignments, words, &command.redirects, context),
-            Form::Group(list) => self.list(list, context),
-            Form::Subshell(list) => self.subshell(|tracer| tracer.list(list, context)),
-            Form::Function { name, body } => _ = self.functions.insert(name.clone(), (body.clone(), context.base)),
-            Form::If(branches) => {
+            ShellForm::Simple { assignments, words } => self.simple(assignments, words, &command.redirects, context),
+            ShellForm::Group(list) => self.list(list, context),
+            ShellForm::Subshell(list) => self.subshell(|tracer| tracer.list(list, context)),
+            ShellForm::Function { name, body } => _ = self.functions.insert(name.clone(), (body.clone(), context.base)),
+            ShellForm::If(branches) => {
                 for (index, (condition, body)) in branches.iter().enumerate() {
                     self.list(condition, if index == 0 { tested } else { tested.at_most(When::Sometimes) });
                     self.list(body, maybe);
                 }
             }
-            Form::Loop { is_until, condition, body } => {
-                let first = self.trace.invocations.len();
-                self.list(condition, tested);
-                let is_alone = self.trace.invocations.len() == first + 1 && !is_until;
-                let start = self.trace.invocations.len();
-                self.list(body, maybe);
-                if let [chain] = &condition[..]
-                    && let [only] = &chain.pipelines[..]
-                {
-                    let own = Loop {
-                        ends_on_success: *is_until != only.is_negated,
-                        body: start..self.trace.invocations.len(),
-                    };
-                    self.trace.invocations[first..start]
-                        .iter_mut()
-                        .for_each(|each| each.condition_of = Some(own.clone()));
-                }
-                let may_leave =
-                    |each: &Invocation| ["break", "exit", "return", "exec", "kill"].contains(&each.program());
-                if let Some((head, rest)) = self.trace.invocations[first..].split_first_mut() {
-                    head.is_endless = is_alone && matches!(head.program(), "true" | ":") && !rest.iter().any(may_leave);
-                }
-            }
-            Form::For { variable, words, body } => {
+            ShellForm::Loop { is_until, condition, body } => self.conditional_loop(*is_until, condition, body, context),
+            ShellForm::For { variable, words, body } => {
                 words.iter().for_each(|word| _ = self.expand(word, context));
                 self.forget(variable);
                 self.list(body, maybe);
             }
-            Form::Case { word, arms } => {
+            ShellForm::Case { word, arms } => {
                 self.expand(word, context);
                 arms.iter().for_each(|arm| self.list(arm, maybe));
             }
-            Form::Test(words) => words.iter().for_each(|word| _ = self.expand(word, context)),
+            ShellForm::Test(words) => words.iter().for_each(|word| _ = self.expand(word, context)),
         }
-        if !matches!(command.form, Form::Simple { .. }) {
+        if !matches!(command.form, ShellForm::Simple { .. }) {
             let outputs = self.redirected(&command.redirects, context).outputs;
             if let Some(first) = outputs.first() {
                 // `:` stands for the whole command, so that the files that it writes are recorded.
                 let words = vec![Argument { text: ":".to_owned(), ..first.path.clone() }];
                 self.trace.invocations.push(Invocation { words, outputs, when: context.when, ..Invocation::default() });
             }
-            if !matches!(command.form, Form::Group(_) | Form::Subshell(_)) {
+            if !matches!(command.form, ShellForm::Group(_) | ShellForm::Subshell(_)) {
                 self.status = Status::Unknown;
             }
         }
         self.depth -= 1;
     }
 
-    fn redirected(&mut self, redirects: &[Redirect], context: Context) -> Invocation {
+    fn conditional_loop(&mut self, is_until: bool, condition: &List, body: &List, context: TraceContext) {
+        let first = self.trace.invocations.len();
+        self.list(condition, TraceContext { is_tested: true, ..context });
+        let start = self.trace.invocations.len();
+        self.list(body, context.at_most(When::Sometimes));
+        let invocations = &mut self.trace.invocations;
+        if let [chain] = &condition[..]
+            && let [only] = &chain.pipelines[..]
+        {
+            let own = Loop { ends_on_success: is_until != only.is_negated, body: start..invocations.len() };
+            invocations[first..start].iter_mut().for_each(|each| each.condition_of = Some(own.clone()));
+        }
+        let is_alone = start == first + 1 && !is_until;
+        let may_leave = |each: &Invocation| ["break", "exit", "return", "exec", "kill"].contains(&each.program());
+        if let Some((head, rest)) = invocations[first..].split_first_mut() {
+            head.is_endless = is_alone && matches!(head.program(), "true" | ":") && !rest.iter().any(may_leave);
+        }
+    }
+
+    fn redirected(&mut self, redirects: &[Redirect], context: TraceContext) -> Invocation {
         let mut invocation = Invocation::default();
         for redirect in redirects {
             match redirect {
                 Redirect::Write { target, appends, is_stdout } => {
-                    invocation.outputs.push(Output {
-                        path: self.expand(target, context),
-                        appends: *appends,
-                        is_stdout: *is_stdout,
-                    });
+                    let path = self.expand(target, context);
+                    invocation.outputs.push(OutputFile { path, appends: *appends, is_stdout: *is_stdout });
                 }
                 Redirect::Text(body) => invocation.input_text = body.get().map(|body| self.expand(body, context)),
                 Redirect::Read(source) => invocation.input_file = Some(self.expand(source, context)),
@@ -268,7 +249,13 @@ impl Tracer {
         invocation
     }
 
-    fn simple(&mut self, assignments: &[(String, Word)], words: &[Word], redirects: &[Redirect], context: Context) {
+    fn simple(
+        &mut self,
+        assignments: &[(String, Word)],
+        words: &[Word],
+        redirects: &[Redirect],
+        context: TraceContext,
+    ) {
         let piped_text = self.piped_text.take();
         self.substituted = None;
         let mut fields: Vec<_> = words.iter().flat_map(|word| self.fields(word, context)).collect();
@@ -323,7 +310,7 @@ impl Tracer {
         }
     }
 
-    fn call(&mut self, name: &str, arguments: Option<Vec<Argument>>, context: Context) {
+    fn call(&mut self, name: &str, arguments: Option<Vec<Argument>>, context: TraceContext) {
         let Some((body, base)) = self.functions.get(name).cloned() else { return };
         if self.running.iter().any(|running| running == name) {
             return;
@@ -332,13 +319,13 @@ impl Tracer {
         self.running.push(name.to_owned());
         let outer = std::mem::replace(&mut self.arguments, arguments);
         let had_returned = std::mem::take(&mut self.may_have_returned);
-        self.command(&body, Context { base, ..context });
+        self.command(&body, TraceContext { base, ..context });
         self.may_have_returned = had_returned;
         self.arguments = outer;
         self.running.pop();
     }
 
-    fn other_shell(&mut self, shell: &Invocation, script: &Argument, context: Context) {
+    fn other_shell(&mut self, shell: &Invocation, script: &Argument, context: TraceContext) {
         let first_remark = self.trace.notes.remarks.len();
         self.subshell(|tracer| {
             tracer.settings.exits_on_error = shell.has_short('e');
@@ -352,7 +339,7 @@ impl Tracer {
     }
 
     /// Follows a script that is an argument.
-    fn inline(&mut self, script: &Argument, context: Context) {
+    fn inline(&mut self, script: &Argument, context: TraceContext) {
         let base = script.offset + usize::from(script.has_quotes);
         let (list, notes) = parse(&script.text, &mut self.work_left);
         self.spend(script.text.len() / 8);
@@ -363,6 +350,6 @@ impl Tracer {
             });
         }
         self.trace.notes.remarks.extend(notes.remarks.into_iter().map(|(offset, remark)| (base + offset, remark)));
-        self.list(&list, Context { base, ..context });
+        self.list(&list, TraceContext { base, ..context });
     }
 }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::invocation::Invocation;
 use super::parser::parse;
-use super::syntax::{Chain, Command, Form, Word};
+use super::syntax::{Chain, ShellCommand, ShellForm, Word};
 use super::trace::{MAX_WORK, Trace, trace};
 
-/// Their exit code is an answer, or belongs to other commands.
+/// The commands whose exit code is an answer, or belongs to other commands.
 const EXEMPT: [&str; 12] =
     ["exit", "return", "exec", ".", "source", "eval", "[", "test", "read", "let", "grep", "diff"];
 
@@ -14,8 +15,8 @@ const EXEMPT: [&str; 12] =
 pub fn unchecked_commands(text: &str) -> Vec<Range<usize>> {
     let (list, trace) = (parse(text, &mut { MAX_WORK }).0, trace(text));
     let strict = trace.invocations.iter().filter(|each| each.exits_on_error);
-    let strict_from = strict.map(|each| each.words[0].offset).min();
-    let mut search = Search { text, trace: &trace, strict_from, found: Vec::new() };
+    let strict_from = strict.map(Invocation::offset).min();
+    let mut search = UncheckedSearch { text, trace: &trace, strict_from, found: Vec::new() };
     if trace.notes.problem.is_none() {
         // The last status is the script's own.
         search.list(&list, true);
@@ -23,7 +24,7 @@ pub fn unchecked_commands(text: &str) -> Vec<Range<usize>> {
     search.found
 }
 
-struct Search<'a> {
+struct UncheckedSearch<'a> {
     text: &'a str,
     trace: &'a Trace,
     /// The offset of the first command under `set -e`.
@@ -31,7 +32,7 @@ struct Search<'a> {
     found: Vec<Range<usize>>,
 }
 
-impl Search<'_> {
+impl UncheckedSearch<'_> {
     fn list(&mut self, list: &[Chain], is_last_checked: bool) {
         for (index, chain) in list.iter().enumerate() {
             let is_read = list.get(index + 1).map_or(is_last_checked, |next| self.reads_status(next));
@@ -49,30 +50,30 @@ impl Search<'_> {
         }
     }
 
-    fn inside(&mut self, command: &Command, is_checked: bool) {
+    fn inside(&mut self, command: &ShellCommand, is_checked: bool) {
         match &command.form {
-            Form::Group(list) | Form::Subshell(list) => self.list(list, is_checked),
-            Form::Loop { body, .. } | Form::For { body, .. } => self.list(body, is_checked),
-            Form::If(branches) => branches.iter().for_each(|(_, body)| self.list(body, is_checked)),
-            Form::Case { arms, .. } => arms.iter().for_each(|arm| self.list(arm, is_checked)),
+            ShellForm::Group(list) | ShellForm::Subshell(list) => self.list(list, is_checked),
+            ShellForm::Loop { body, .. } | ShellForm::For { body, .. } => self.list(body, is_checked),
+            ShellForm::If(branches) => branches.iter().for_each(|(_, body)| self.list(body, is_checked)),
+            ShellForm::Case { arms, .. } => arms.iter().for_each(|arm| self.list(arm, is_checked)),
             // Its last status goes to the caller.
-            Form::Function { body, .. } => self.inside(body, true),
-            Form::Simple { .. } | Form::Test(_) => {}
+            ShellForm::Function { body, .. } => self.inside(body, true),
+            ShellForm::Simple { .. } | ShellForm::Test(_) => {}
         }
     }
 
-    fn can_fail(&self, command: &Command, span: &Range<usize>) -> bool {
-        let Form::Simple { words, .. } = &command.form else { return false };
+    fn can_fail(&self, command: &ShellCommand, span: &Range<usize>) -> bool {
+        let ShellForm::Simple { words, .. } = &command.form else { return false };
         let Some(program) = words.first().map(Word::literal).map(Option::unwrap_or_default) else { return false };
         let is_function = self.trace.functions.iter().any(|name| name == program);
         !EXEMPT.contains(&program) && self.strict_from.is_none_or(|from| span.end <= from && !is_function)
     }
 
-    /// A `return` or an `exit` with no number passes the status on.
+    /// Whether it reads `$?`, or passes it on, as `return` or `exit` with no number do.
     fn reads_status(&self, chain: &Chain) -> bool {
         let Some(pipeline) = chain.pipelines.first() else { return false };
         let text = self.text.get(pipeline.span.clone()).unwrap_or_default();
-        let is_simple = matches!(pipeline.commands[..], [Command { form: Form::Simple { .. }, .. }, ..]);
+        let is_simple = matches!(pipeline.commands[..], [ShellCommand { form: ShellForm::Simple { .. }, .. }, ..]);
         let start = if is_simple { text } else { text.lines().next().unwrap_or_default() };
         let start = if start.starts_with("trap ") { "" } else { start };
         ["$?", "${?}", "PIPESTATUS"].iter().any(|status| start.contains(status))

@@ -1,12 +1,12 @@
 //! Words: quotes, variables and substitutions.
 
-use super::parser::{Parsed, Parser, ends_word, error, name_length};
-use super::syntax::{Part, Remark, Word};
+use super::parser::{Parsed, ShellParser, ends_word, error, name_length};
+use super::syntax::{Remark, Word, WordPart};
 use crate::UNKNOWN_MARK;
 
 const PASTED: [char; 9] = ['‘', '’', '“', '”', '–', '—', '−', '\u{a0}', '\u{200b}'];
 
-impl Parser<'_> {
+impl ShellParser<'_> {
     fn next_char(&mut self) -> Option<char> {
         self.rest().chars().next().inspect(|c| self.offset += c.len_utf8())
     }
@@ -20,7 +20,7 @@ impl Parser<'_> {
         word.push_text(&self.text[start..self.offset]);
     }
 
-    /// `None` at an operator or the end.
+    /// The next word, or `None` at an operator or the end.
     pub fn word(&mut self) -> Parsed<Option<Word>> {
         self.count_token()?;
         let (start, mut word) = (self.offset, Word::default());
@@ -38,7 +38,7 @@ impl Parser<'_> {
                 }
                 '(' if self.allows_extglob && at > start && self.text[..at].ends_with(['?', '*', '+', '@', '!']) => {
                     self.skip_pattern();
-                    word.parts.push(Part::Computed);
+                    word.parts.push(WordPart::Computed);
                 }
                 _ if ends_word(next) => break,
                 '\\' => self.escape(&mut word),
@@ -96,7 +96,7 @@ impl Parser<'_> {
         let start = self.offset;
         self.bash_only(start, "$'...'");
         self.offset += 2;
-        word.parts.push(Part::Computed);
+        word.parts.push(WordPart::Computed);
         loop {
             match self.next_char() {
                 Some('\'') => return Ok(()),
@@ -139,7 +139,7 @@ impl Parser<'_> {
         let rest = self.rest();
         let length = match rest.chars().next() {
             Some('(') if self.arithmetic() => {
-                word.parts.push(Part::Computed);
+                word.parts.push(WordPart::Computed);
                 return Ok(());
             }
             Some('(') => return self.substitution(word, start),
@@ -150,19 +150,19 @@ impl Parser<'_> {
         self.offset += length;
         match &rest[..length] {
             "" => word.push_text("$"),
-            name => word.parts.push(Part::Variable { name: name.to_owned(), offset: start }),
+            name => word.parts.push(WordPart::Variable { name: name.to_owned(), offset: start }),
         }
         Ok(())
     }
 
-    /// From the opening parenthesis.
+    /// Reads `$(...)` or `<(...)`, from the opening parenthesis.
     fn substitution(&mut self, word: &mut Word, start: usize) -> Parsed<()> {
         self.offset += 1;
         let outer = std::mem::take(&mut self.here_documents);
         let list = self.list()?;
         self.here_documents.splice(0..0, outer);
         self.close(")", start, "(")?;
-        word.parts.push(Part::Substitution(list));
+        word.parts.push(WordPart::Substitution(list));
         Ok(())
     }
 
@@ -172,7 +172,7 @@ impl Parser<'_> {
         let (name, after) = rest.split_at(if rest.starts_with("?}") { 1 } else { name_length(rest) });
         if !name.is_empty() && after.starts_with('}') {
             self.offset += name.len() + 1;
-            word.parts.push(Part::Variable { name: name.to_owned(), offset: start });
+            word.parts.push(WordPart::Variable { name: name.to_owned(), offset: start });
             return Ok(());
         }
         match after.as_bytes() {
@@ -197,7 +197,7 @@ impl Parser<'_> {
                 None => return never_closed(start, "${"),
             }
         }
-        word.parts.push(Part::Computed);
+        word.parts.push(WordPart::Computed);
         Ok(())
     }
 
@@ -215,7 +215,7 @@ impl Parser<'_> {
         let list =
             self.within(self.offset + length, |parser| parser.list().and_then(|list| parser.end().map(|()| list)));
         self.offset += 1;
-        word.parts.push(list.map_or(Part::Computed, Part::Substitution));
+        word.parts.push(list.map_or(WordPart::Computed, WordPart::Substitution));
         Ok(())
     }
 }

@@ -26,13 +26,12 @@ pub fn unwrap(invocation: &mut Invocation) {
         while let Some(word) = words.get(index).filter(|word| word.text.starts_with('-') || word.text.contains('=')) {
             if *name == "command" && word.text != "-p" {
                 return;
-            } else if *name == "sudo"
-                && word.text.starts_with('-')
-                && (word.text.ends_with('u') || word.text == "--user")
-            {
-                invocation.user = words.get(index + 1).cloned();
+            } else if *name == "sudo" {
+                if word.text.starts_with('-') && (word.text.ends_with('u') || word.text == "--user") {
+                    invocation.user = words.get(index + 1).cloned();
+                }
+                invocation.is_background |= word.text == "-b";
             }
-            invocation.is_background |= *name == "sudo" && word.text == "-b";
             index += 1 + usize::from(with_value.contains(&word.text.as_str()));
         }
         if index + operands >= words.len() {
