@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// What shows that the command has asked.
 #[derive(Debug, PartialEq)]
-enum Evidence {
+enum RebootEvidence {
     /// The shell pauses just before it asks, since it runs this in place of the command's text.
     Pause(Program),
     /// A shutdown begins while it runs. The request is where no pause can be put, as in a script file.
@@ -43,7 +43,7 @@ enum RebootRequest {
 /// Keeps the journal's record of the request up to date while the command runs.
 pub struct RebootWatch {
     step: usize,
-    evidence: Evidence,
+    evidence: RebootEvidence,
     has_asked: bool,
     looked_at: Instant,
 }
@@ -55,7 +55,7 @@ impl RebootWatch {
 
     /// What to run in place of `written`.
     pub fn program<'a>(&'a self, written: &'a Program) -> &'a Program {
-        if let Evidence::Pause(program) = &self.evidence { program } else { written }
+        if let RebootEvidence::Pause(program) = &self.evidence { program } else { written }
     }
 
     /// One try of the command.
@@ -67,9 +67,9 @@ impl RebootWatch {
         context: &mut StepContext,
     ) -> Result<Finished> {
         match self.evidence {
-            Evidence::NextBoot => self.record_request(context.listener),
-            Evidence::Shutdown => context.listener.record(Record::MayReboot { step: self.step }),
-            Evidence::Pause(_) | Evidence::None => {}
+            RebootEvidence::NextBoot => self.record_request(context.listener),
+            RebootEvidence::Shutdown => context.listener.record(Record::MayReboot { step: self.step }),
+            RebootEvidence::Pause(_) | RebootEvidence::None => {}
         }
         let mut observer = |sign| self.observe(sign, &context.shutdown, context.listener);
         let options = Options { observer: Some(&mut observer), ..options };
@@ -82,9 +82,9 @@ impl RebootWatch {
 
     fn observe(&mut self, sign: Sign, shutdown: &ShutdownWatch, listener: &mut dyn Listener) {
         match (&self.evidence, sign) {
-            (Evidence::Pause(_), Sign::Paused) => self.record_request(listener),
+            (RebootEvidence::Pause(_), Sign::Paused) => self.record_request(listener),
             // Under cloud-init, the shutdown sends no signal until its very end.
-            (Evidence::Shutdown, Sign::Running) if !self.has_asked && self.looked_at.elapsed() >= POLL => {
+            (RebootEvidence::Shutdown, Sign::Running) if !self.has_asked && self.looked_at.elapsed() >= POLL => {
                 if shutdown.has_begun() {
                     self.record_request(listener);
                 }
@@ -113,18 +113,18 @@ pub fn asks_for_power_off(command: &Command) -> bool {
     scripts::of(command).iter().flat_map(requests_in).any(|(_, request)| request == RebootRequest::PowerOff)
 }
 
-fn evidence_for(command: &Command) -> Evidence {
+fn evidence_for(command: &Command) -> RebootEvidence {
     let scripts = scripts::of(command);
     // Under `runas`, the shell is not this process's child.
     let is_own_shell = matches!(command.program, Some(Program::Shell(_))) && command.run_as.is_none();
     if let Some(text) = scripts.first().filter(|_| is_own_shell).and_then(with_pauses) {
-        Evidence::Pause(Program::Shell(text))
+        RebootEvidence::Pause(Program::Shell(text))
     } else if scripts.iter().flat_map(requests_in).any(|(_, request)| request == RebootRequest::ForcedReboot) {
-        Evidence::NextBoot
+        RebootEvidence::NextBoot
     } else if scripts.iter().any(may_ask) {
-        Evidence::Shutdown
+        RebootEvidence::Shutdown
     } else {
-        Evidence::None
+        RebootEvidence::None
     }
 }
 
@@ -187,7 +187,7 @@ fn request_of(invocation: &Invocation) -> Option<RebootRequest> {
 mod tests {
     use super::*;
 
-    fn evidence(script: &str) -> Evidence {
+    fn evidence(script: &str) -> RebootEvidence {
         evidence_for(&Command { program: Some(Program::Shell(script.to_owned())), ..Command::default() })
     }
 
@@ -200,21 +200,24 @@ mod tests {
             "again() { ^reboot; }; again; again",
             "echo s >/proc/sysrq-trigger; ^echo b >/proc/sysrq-trigger",
         ] {
-            assert_eq!(evidence(&marked.replace('^', "")), Evidence::Pause(Program::Shell(marked.replace('^', PAUSE))));
+            assert_eq!(
+                evidence(&marked.replace('^', "")),
+                RebootEvidence::Pause(Program::Shell(marked.replace('^', PAUSE)))
+            );
         }
     }
 
     #[test]
     fn other_requests_are_known_by_what_follows_them() {
         for (script, expected) in [
-            ("(sleep 1; reboot) & sleep 60", Evidence::Shutdown),
-            ("bash -c 'true; reboot'", Evidence::Shutdown),
-            ("shutdown -r +1; sleep 90", Evidence::Shutdown),
-            ("python3 -c 'import os; os.system(\"reboot\")'", Evidence::Shutdown),
-            ("bash -c 'sync; reboot -f'", Evidence::NextBoot),
-            ("echo b | tee /proc/sysrq-trigger", Evidence::NextBoot),
-            ("# reboot\necho a reboot follows; test -e /run/reboot-required; upgrade", Evidence::None),
-            ("rm -f /tmp/a; yum -y update", Evidence::None),
+            ("(sleep 1; reboot) & sleep 60", RebootEvidence::Shutdown),
+            ("bash -c 'true; reboot'", RebootEvidence::Shutdown),
+            ("shutdown -r +1; sleep 90", RebootEvidence::Shutdown),
+            ("python3 -c 'import os; os.system(\"reboot\")'", RebootEvidence::Shutdown),
+            ("bash -c 'sync; reboot -f'", RebootEvidence::NextBoot),
+            ("echo b | tee /proc/sysrq-trigger", RebootEvidence::NextBoot),
+            ("# reboot\necho a reboot follows; test -e /run/reboot-required; upgrade", RebootEvidence::None),
+            ("rm -f /tmp/a; yum -y update", RebootEvidence::None),
         ] {
             assert_eq!(evidence(script), expected, "{script}");
         }
