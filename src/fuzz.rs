@@ -25,15 +25,14 @@ use cfn_boot_tools::update::{Update, Version};
 
 /// Runs the parser that has the name of this directory of seeds. None runs a command or opens a connection.
 pub fn feed(parser: &str, bytes: &[u8]) {
+    let text = &String::from_utf8_lossy(bytes);
     match parser {
         "template" => template(bytes),
         "intrinsics" => intrinsics(bytes),
         "metadata" => metadata(bytes),
-        "ini" => {
-            _ = [Dialect::Python, Dialect::Systemd].map(|dialect| Ini::new(&String::from_utf8_lossy(bytes), dialect))
-        }
+        "ini" => _ = [Dialect::Python, Dialect::Systemd].map(|dialect| Ini::new(text, dialect)),
         "user-data" => user_data(bytes),
-        "shell" => _ = template::shell::trace(&String::from_utf8_lossy(bytes)),
+        "shell" => _ = template::shell::trace(text),
         "boot" => boot(bytes),
         "update" => _ = update(bytes),
         "evidence" => evidence(bytes),
@@ -48,9 +47,9 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "request" => request(bytes),
         "dns" => _ = rehearse::answer_dns_query(bytes, |_| vec![[192, 0, 2, 1].into()]),
         "cloud-init" => cloud_init(bytes),
-        "project" => project(&String::from_utf8_lossy(bytes)),
-        "answer" => answer(&String::from_utf8_lossy(bytes)),
-        "location" => location(&String::from_utf8_lossy(bytes)),
+        "project" => project(text),
+        "answer" => answer(text),
+        "location" => location(text),
         "output" => output(bytes),
         "records" => records(bytes),
         _ => panic!("there is no parser {parser}"),
@@ -192,7 +191,7 @@ fn cloud_init(bytes: &[u8]) {
 fn project(text: &str) {
     // Text in place of the parameters names a file, which could be any on this machine.
     if !template::parse_text(text).is_ok_and(|root| root.get_text("parameters").is_some()) {
-        _ = cli::project::Settings::read(text, Path::new(""));
+        _ = cli::project::ProjectSettings::read(text, Path::new(""));
     }
 }
 

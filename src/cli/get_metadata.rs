@@ -15,24 +15,17 @@ pub fn main(flags: Flags) -> Result<u8> {
     let source = SourceFlags { file, stack, resource, values, aws, ..SourceFlags::default() };
     let found = source.find(&Aws::for_query_or_boot(source.aws.access()))?;
     let resolved = &found.loaded.resolved;
-    resolved
-        .findings
-        .iter()
-        .filter(|finding| finding.rule != Rule::SecretInMetadata)
-        .for_each(|finding| log::say(found.describe(finding)));
+    for finding in resolved.findings.iter().filter(|finding| finding.rule != Rule::SecretInMetadata) {
+        log::say(found.describe(finding));
+    }
     if resolved.findings.iter().any(|finding| finding.is_error()) {
         return Ok(exit::FAILURE);
     }
-    let value = match given(&key) {
-        Some(key) => resolved
-            .metadata
-            .at_dotted(&key)
-            .filter(|value| !value.is_empty())
-            .ok_or_else(|| format!("the metadata has no value at {key}")),
-        None if resolved.metadata.is_empty() => Err("the resource does not specify any metadata".to_owned()),
-        None => Ok(&resolved.metadata),
+    let (value, missing) = match given(&key) {
+        Some(key) => (resolved.metadata.at_dotted(&key), format!("the metadata has no value at {key}")),
+        None => (Some(&resolved.metadata), "the resource does not specify any metadata".to_owned()),
     };
-    let value = value.map_err(Failure::new)?;
+    let value = value.filter(|value| !value.is_empty()).ok_or_else(|| Failure::new(missing))?;
     log::print(if yaml {
         serde_yaml::to_string(value).or_fail(|| "cannot write YAML")?
     } else {

@@ -11,12 +11,12 @@ use cfn_boot_runtime::failure::{OrFail, Result};
 
 /// Write man pages and shell completions, laid out as in /usr/share
 #[derive(Args)]
-pub struct Flags {
+pub struct ManualsFlags {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
 }
 
-pub fn main(flags: &Flags, mut command: clap::Command) -> Result<u8> {
+pub fn main(flags: &ManualsFlags, mut command: clap::Command) -> Result<u8> {
     let completions = [
         (Shell::Bash, "bash-completion/completions/cfn-boot"),
         (Shell::Zsh, "zsh/site-functions/_cfn-boot"),

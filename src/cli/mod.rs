@@ -21,6 +21,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use cfn_boot_runtime::failure::{Result, exit};
 use cfn_boot_runtime::layout::{Layout, OLD_NAMES};
 use cfn_boot_runtime::log;
+use flags::{AgentCommand, StatusFlags};
 
 const VERSION: &str = if cfg!(target_feature = "crt-static") {
     concat!(env!("CARGO_PKG_VERSION"), " (statically linked)")
@@ -31,17 +32,17 @@ const VERSION: &str = if cfg!(target_feature = "crt-static") {
 /// Configures an instance from its CloudFormation metadata, and signals the result
 #[derive(Parser)]
 #[command(name = "cfn-boot", version = VERSION, infer_long_args = true, args_override_self = true, max_term_width = 100)]
-enum Command {
-    Plan(plan::Flags),
-    Check(check::Flags),
-    Why(why::Flags),
+enum CliCommand {
+    Plan(plan::PlanFlags),
+    Check(check::CheckFlags),
+    Why(why::WhyFlags),
     GetMetadata(get_metadata::Flags),
     /// Print a JSON Schema of the metadata, for editors
     Schema,
     #[command(flatten)]
-    Agent(Box<flags::AgentCommand>),
+    Agent(Box<AgentCommand>),
     #[command(hide = true)]
-    Manuals(manuals::Flags),
+    Manuals(manuals::ManualsFlags),
 }
 
 pub fn main(arguments: Vec<OsString>) -> u8 {
@@ -64,53 +65,44 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
     })
 }
 
-fn dispatch(command: Command, layout: &Layout) -> Result<u8> {
-    if matches!(command, Command::Plan(_) | Command::Check(_) | Command::GetMetadata(_)) {
+fn dispatch(command: CliCommand, layout: &Layout) -> Result<u8> {
+    if matches!(command, CliCommand::Plan(_) | CliCommand::Check(_) | CliCommand::GetMetadata(_)) {
         log::wait_for_readers();
     }
     match command {
-        Command::Plan(flags) => plan::main(&flags),
-        Command::Check(flags) => check::main(&flags),
-        Command::Manuals(flags) => manuals::main(&flags, Command::command()),
-        Command::GetMetadata(flags) => get_metadata::main(flags),
-        Command::Schema => schema::main(),
-        Command::Why(flags) => why::main(flags),
-        Command::Agent(command) => match *command {
-            flags::AgentCommand::Status(flags::status::Flags { file: Some(file), json, .. }) => {
-                report::show(&file, json)
-            }
+        CliCommand::Plan(flags) => plan::main(&flags),
+        CliCommand::Check(flags) => check::main(&flags),
+        CliCommand::Manuals(flags) => manuals::main(&flags, CliCommand::command()),
+        CliCommand::GetMetadata(flags) => get_metadata::main(flags),
+        CliCommand::Schema => schema::main(),
+        CliCommand::Why(flags) => why::main(flags),
+        CliCommand::Agent(command) => match *command {
+            AgentCommand::Status(StatusFlags { file: Some(file), json, .. }) => report::show(&file, json),
             command => agent::dispatch(command, layout),
         },
     }
 }
 
-fn parse(arguments: &[OsString]) -> std::result::Result<Command, clap::Error> {
+fn parse(arguments: &[OsString]) -> std::result::Result<CliCommand, clap::Error> {
     let program = arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default();
     let Some(name) = program.strip_prefix("cfn-").filter(|_| OLD_NAMES.contains(&program)) else {
-        return Command::try_parse_from(split_shebang(arguments));
+        return CliCommand::try_parse_from(split_shebang(arguments));
     };
     // AWS's tools have no `--version`. As a flag of their subcommands it would make `--ver` ambiguous.
     let wants_version = arguments.len() == 2 && arguments[1] == "--version";
-    let words = ["cfn-boot"]
-        .into_iter()
-        .chain((!wants_version).then_some(name))
-        .map(OsString::from)
-        .chain(arguments[1..].iter().cloned());
-    let command = Command::command().mut_subcommand(name, |command| command.bin_name(program));
-    Command::from_arg_matches(&command.try_get_matches_from(words)?)
+    let start: &[&str] = if wants_version { &["cfn-boot"] } else { &["cfn-boot", name] };
+    let words = start.iter().map(OsString::from).chain(arguments[1..].iter().cloned());
+    let command = CliCommand::command().mut_subcommand(name, |command| command.bin_name(program));
+    CliCommand::from_arg_matches(&command.try_get_matches_from(words)?)
 }
 
-/// The kernel passes everything that follows the program on a `#!` line as one argument.
+/// Splits the words of a `#!` line, which the kernel passes as one argument.
 fn split_shebang(arguments: &[OsString]) -> Vec<OsString> {
-    let joined = arguments
-        .get(1)
-        .and_then(|word| word.to_str())
-        .filter(|word| word.starts_with("run") && word.contains(char::is_whitespace));
-    let Some(words) = joined.and_then(|joined| shlex::split(joined.trim())) else { return arguments.to_vec() };
-    arguments[..1]
-        .iter()
-        .cloned()
-        .chain(words.into_iter().map(OsString::from))
-        .chain(arguments[2..].iter().cloned())
-        .collect()
+    let mut arguments = arguments.to_vec();
+    let is_joined = |word: &&str| word.starts_with("run") && word.contains(char::is_whitespace);
+    let joined = arguments.get(1).and_then(|word| word.to_str()).filter(is_joined);
+    if let Some(words) = joined.and_then(|joined| shlex::split(joined.trim())) {
+        arguments.splice(1..2, words.into_iter().map(OsString::from));
+    }
+    arguments
 }

@@ -17,7 +17,7 @@ pub fn default_machine() -> impl Machine {
 pub fn prepare_process() {}
 
 pub fn dispatch(_command: AgentCommand, _layout: &Layout) -> Result<u8> {
-    let all = super::Command::command();
+    let all = super::CliCommand::command();
     let names = all.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name);
     let portable: Vec<_> = names.filter(|name| !AgentCommand::has_subcommand(name)).collect();
     let feature = if cfg!(target_os = "linux") { " and a build with the agent feature" } else { "" };

@@ -19,11 +19,11 @@ pub struct Project {
     pub text: Text,
     /// Relative to the working directory, like the paths in `settings`.
     directory: PathBuf,
-    pub settings: Settings,
+    pub settings: ProjectSettings,
 }
 
 #[derive(Default)]
-pub struct Settings {
+pub struct ProjectSettings {
     paths: Vec<(PathBuf, Position)>,
     pub parameters: Inputs,
     /// The value of the key `parameters`, for positions.
@@ -82,7 +82,7 @@ impl ProjectFlag {
     }
 }
 
-/// Parameters end up in the commands of a rehearsal, so a file that another user left in /tmp must not count.
+/// Whether it exists, and is not one that another user left in /tmp: parameters end up in the commands of a rehearsal.
 fn is_usable(path: &Path) -> bool {
     const STICKY_AND_WORLD_WRITABLE: u32 = 0o1002;
     let Ok(file) = path.symlink_metadata() else { return false };
@@ -106,7 +106,7 @@ impl Project {
             }
             let bytes = read_bytes(&text.name).map_err(|failure| invalid(Position::START, failure.to_string()))?;
             text.source = template::decode(&bytes)?;
-            Settings::read(&text.source, &directory)
+            ProjectSettings::read(&text.source, &directory)
         };
         match read() {
             Ok(settings) => Ok(Self { text, directory, settings }),
@@ -121,10 +121,8 @@ impl Project {
             paths.push(&self.directory);
         }
         paths.retain(|path| path.as_os_str().is_empty() || path.exists());
-        paths
-            .iter()
-            .map(|path| if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() })
-            .collect()
+        let name = |path: &PathBuf| if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() };
+        paths.into_iter().map(name).collect()
     }
 
     /// These are mistakes only for a check of the whole project: cdk.out, for one, is not always there.
@@ -152,16 +150,12 @@ impl Project {
             let position = written.entry(name).map_or(written.position, |entry| entry.position);
             Finding::new(Rule::Parameter, position, format!("no template has a parameter or resource {name}; {advice}"))
         };
-        self.settings
-            .parameters
-            .keys()
-            .filter(|name| !roots.iter().any(|root| takes_input(root, name)))
-            .map(finding)
-            .collect()
+        let is_unused = |name: &&String| !roots.iter().any(|root| takes_input(root, name));
+        self.settings.parameters.keys().filter(is_unused).map(finding).collect()
     }
 }
 
-impl Settings {
+impl ProjectSettings {
     pub fn read(source: &str, directory: &Path) -> Result<Self, Finding> {
         if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---") {
             return Ok(Self::default());
@@ -199,10 +193,8 @@ impl Settings {
 /// The values themselves, or the name of a file as for `--parameters`.
 fn parameters(written: &Node, directory: &Path) -> Result<Inputs, Finding> {
     if let Some(empty) = written.entries().iter().find(|entry| entry.node.kind() == Some(Kind::Null)) {
-        return Err(invalid(
-            empty.position,
-            format!("{} has no value; remove it, or write \"\" for empty text", empty.key),
-        ));
+        let message = format!("{} has no value; remove it, or write \"\" for empty text", empty.key);
+        return Err(invalid(empty.position, message));
     }
     let Some(path) = written.text() else { return parameters_from_file(written) };
     let read = || {
@@ -213,7 +205,7 @@ fn parameters(written: &Node, directory: &Path) -> Result<Inputs, Finding> {
     read().map_err(|failure: Failure| invalid(written.position, failure.to_string()))
 }
 
-fn rule_named(name: &str) -> Result<Rule, String> {
+pub fn rule_named(name: &str) -> Result<Rule, String> {
     let names = || Rule::ALL.iter().map(|rule| rule.name());
     Rule::named(name).ok_or_else(|| match nearest(name, names()) {
         Some(meant) => format!("there is no rule {name}; did you mean {meant}?"),

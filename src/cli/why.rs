@@ -18,7 +18,7 @@ const IDS_IN_A_LINE: usize = 4;
 ///
 /// It only reads. It exits with 0 if it could read the stack or the group, whatever it found there.
 #[derive(Args)]
-pub struct Flags {
+pub struct WhyFlags {
     /// The stack's name or id; it may have been deleted
     #[arg(required_unless_present = "group")]
     stack: Option<String>,
@@ -42,8 +42,8 @@ pub struct Flags {
     json: bool,
 }
 
-pub fn main(flags: Flags) -> Result<u8> {
-    let Flags { stack, group, report, log_group, region, profile, json } = flags;
+pub fn main(flags: WhyFlags) -> Result<u8> {
+    let WhyFlags { stack, group, report, log_group, region, profile, json } = flags;
     let in_id = stack.as_deref().and_then(|stack| stack.strip_prefix("arn:")?.split(':').nth(2)).map(str::to_owned);
     let answer = http::block_on(async {
         let aws = Aws::for_person(given(&region).or(in_id), given(&profile)).await?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::cli::flags::doctor::Flags;
 use crate::cli::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::endpoint::Service;
 use cfn_boot_runtime::aws::{Aws, cloudformation, s3};
@@ -38,8 +37,7 @@ impl Examination {
     }
 }
 
-pub fn main(flags: Flags) -> Result<u8> {
-    let source = flags.source;
+pub fn main(source: &SourceFlags) -> Result<u8> {
     let (aws, origin) = (Aws::for_query(None, source.aws.access()), source.origin()?);
     let mut examination = Examination::default();
     let has_imds = examination.show(diagnosis::imds(&aws));
@@ -55,36 +53,29 @@ pub fn main(flags: Flags) -> Result<u8> {
         Ok(url) => diagnosis::reach(&aws, &url),
         Err(error) => vec![Check::broken("CloudFormation", error, "pass --region")],
     });
-    if matches!(origin, Origin::Document(_) | Origin::Stdin)
-        || (can_sign && (reaches_stack || origin == Origin::UserData))
-    {
-        examine_metadata(&source, &aws, &mut examination);
+    let is_document = matches!(origin, Origin::Document(_) | Origin::Stdin);
+    if is_document || (can_sign && (reaches_stack || origin == Origin::UserData)) {
+        if let Err(failure) = examine_metadata(source, &aws, &mut examination) {
+            let advice = "check --stack, --resource and --region, or the FILE";
+            examination.show([Check::broken("metadata", failure, advice)]);
+        }
     } else {
         log::print("      the metadata and its download hosts cannot be checked until that is fixed\n");
     }
     Ok(u8::from(examination.broken > 0))
 }
 
-fn examine_metadata(source: &SourceFlags, aws: &Arc<Aws>, examination: &mut Examination) {
-    match source.find(aws).and_then(|found| found.require_metadata().map(|()| found)) {
-        Ok(found) => {
-            let built = plan::build_all(&found.loaded.resolved);
-            examination.show([judge(&found)]);
-            let actions = built.configs.values().flatten().filter(|item| !item.has_unknowns).map(|item| &*item.action);
-            for url in
-                actions.flat_map(locations).filter_map(|location| host_of(aws, &location)).collect::<BTreeSet<_>>()
-            {
-                examination.show(diagnosis::reach(aws, &url));
-            }
-        }
-        Err(failure) => {
-            _ = examination.show([Check::broken(
-                "metadata",
-                failure,
-                "check --stack, --resource and --region, or the FILE",
-            )])
-        }
+fn examine_metadata(source: &SourceFlags, aws: &Arc<Aws>, examination: &mut Examination) -> Result<()> {
+    let found = source.find(aws)?;
+    found.require_metadata()?;
+    let built = plan::build_all(&found.loaded.resolved);
+    examination.show([judge(&found)]);
+    let actions = built.configs.values().flatten().filter(|item| !item.has_unknowns).map(|item| &*item.action);
+    let hosts: BTreeSet<_> = actions.flat_map(locations).filter_map(|location| host_of(aws, &location)).collect();
+    for url in hosts {
+        examination.show(diagnosis::reach(aws, &url));
     }
+    Ok(())
 }
 
 fn judge(found: &Found) -> Check {

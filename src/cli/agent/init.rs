@@ -48,7 +48,7 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
         (Planned::of(&plan, found.loaded), plan)
     });
     let planned = prepared.as_ref().ok().map(|(planned, _)| planned);
-    let record = source_of(&flags).map(|source| InitRecord::begin(source, &sets, planned, &aws, layout));
+    let record = source_of(&flags).and_then(|source| InitRecord::begin(source, &sets, planned, &aws, layout));
     let built = prepared.and_then(|(planned, plan)| {
         let _keeper = Keeper::new(layout);
         perform(&plan, applied, &aws, wiring).map(|()| (planned, plan))

@@ -2,21 +2,20 @@
 
 use std::path::Path;
 
-use crate::cli::flags::install::{Flags, RootFlag};
+use crate::cli::flags::{InstallFlags, RootFlag};
 use cfn_boot_agent::host::{programs, systemd};
 use cfn_boot_agent::install::{self, FirstBoot};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::log;
 
-pub fn install(flags: &Flags) -> Result<u8> {
+pub fn install(flags: &InstallFlags) -> Result<u8> {
     if !cfg!(target_feature = "crt-static") {
         log::warn(
             "this binary is dynamically linked, and may not start on another system; build it in a checkout to get a static one",
         );
     }
-    flags
-        .root
-        .change(|root| install::install(root, if flags.first_boot { FirstBoot::Enabled } else { FirstBoot::AsItIs }))
+    let first_boot = if flags.first_boot { FirstBoot::Enabled } else { FirstBoot::AsItIs };
+    flags.root.change(|root| install::install(root, first_boot))
 }
 
 pub fn uninstall(root: &RootFlag) -> Result<u8> {

@@ -4,7 +4,7 @@
 mod doctor;
 mod hup;
 mod init;
-pub mod inspect;
+mod inspect;
 mod install;
 mod rehearse;
 mod run;
@@ -14,7 +14,6 @@ mod status;
 use std::ffi::OsString;
 
 use super::flags::AgentCommand;
-use crate::cli::agent::inspect::LocalMachine;
 use cfn_boot_agent::host::{machine, process, signals};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
@@ -24,7 +23,7 @@ use cfn_boot_tools::predict::Machine;
 
 /// What `plan` compares with.
 pub fn default_machine() -> impl Machine {
-    LocalMachine::default()
+    inspect::LocalMachine::default()
 }
 
 /// Call it before any thread starts.
@@ -34,7 +33,7 @@ pub fn prepare_process() {
     cfn_boot_rehearse::join();
 }
 
-/// A sandbox puts its own parts between the agent and the world.
+/// The agent's wiring. A sandbox puts its own parts between the agent and the world.
 fn wiring(layout: &Layout, region: Option<&str>) -> Wiring {
     cfn_boot_rehearse::sandbox_wiring(layout, region).unwrap_or_else(|| Wiring::direct(layout.clone()))
 }
@@ -69,7 +68,7 @@ pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
         AgentCommand::Rehearse(flags) => rehearse::main(flags),
         AgentCommand::Status(flags) => status::main(&flags, layout),
         AgentCommand::Resume => cfn_boot_agent::run::resume(wiring),
-        AgentCommand::Doctor(flags) => doctor::main(flags),
+        AgentCommand::Doctor(flags) => doctor::main(&flags),
         AgentCommand::Init(flags) => init::main(flags, wiring),
         AgentCommand::Signal(flags) => signal::main(flags, wiring),
         AgentCommand::Hup(flags) => hup::main(&flags, wiring),

@@ -27,11 +27,9 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
     let default_reason = if status == Status::Failure { "Configuration failed." } else { "" };
     let reason = given(&flags.reason).unwrap_or_else(|| default_reason.to_owned());
     let message = SignalMessage { status, id: given(&flags.id), reason, data: flags.data.unwrap_or_default() };
-    if message.data.len() > LONGEST_DATA {
-        log::warn(format!(
-            "the data has {} bytes, and CloudFormation takes {LONGEST_DATA} at most",
-            message.data.len()
-        ));
+    let length = message.data.len();
+    if length > LONGEST_DATA {
+        log::warn(format!("the data has {length} bytes, and CloudFormation takes {LONGEST_DATA} at most"));
     }
     let aws = Aws::through(wiring.signal_sink.clone(), flags.aws.access());
     let _heartbeat = Heartbeat::start("the delivery of the signal");

@@ -4,20 +4,20 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::cli::flags::status::Flags;
+use crate::cli::flags::StatusFlags;
 use cfn_boot_agent::apply::step_line;
 use cfn_boot_agent::host::machine::MachineId;
 use cfn_boot_agent::journal::pending::{self, PendingUpdate, PendingWork};
-use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult};
+use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult, StepStatus};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
 const SLOWEST_SHOWN: usize = 3;
-/// After a reboot, the resume unit may not have started yet.
+/// How long `--wait` gives the resume unit to start, as after a reboot.
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn main(flags: &Flags, layout: &Layout) -> Result<u8> {
+pub fn main(flags: &StatusFlags, layout: &Layout) -> Result<u8> {
     if flags.wait {
         await_end(layout)?;
     }
@@ -117,16 +117,13 @@ fn describe(run: &Run, status: &RunStatus, is_alive: bool) -> Vec<String> {
     let mut slowest: Vec<_> = status.steps.iter().filter(|step| step.result != StepResult::NotRun).collect();
     slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     if !slowest.is_empty() {
-        let listed: Vec<_> = slowest
-            .iter()
-            .take(SLOWEST_SHOWN)
-            .map(|step| format!("{} ({})", step.label.name, format_duration(step.seconds)))
-            .collect();
+        let with_time = |step: &StepStatus| format!("{} ({})", step.label.name, format_duration(step.seconds));
+        let listed: Vec<_> = slowest.into_iter().take(SLOWEST_SHOWN).map(with_time).collect();
         lines.push(format!("\nslowest: {}", log::one_line(&listed.join(", "))));
     }
-    lines
-        .extend(run.suspension.iter().filter(|_| run.outcome.is_none()).map(|failure| format!("suspended: {failure}")));
-    lines.extend(run.outcome.iter().filter_map(|outcome| Some(format!("error: {}", outcome.failure.as_ref()?))));
+    let suspension = run.suspension.as_ref().filter(|_| run.outcome.is_none());
+    lines.extend(suspension.map(|failure| format!("suspended: {failure}")));
+    lines.extend(run.failure().map(|failure| format!("error: {failure}")));
     lines.extend(status.signals.iter().map(|signal| match signal.receipt {
         Receipt::Delivered => format!("signal: delivered to {}", signal.detail),
         Receipt::NobodyWaiting => format!("signal: {} was not waiting ({})", signal.target, signal.detail),

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::files::{OtherFiles, ReadFile, inputs_of};
 use super::flags::{ProjectFlag, ValueFlags, given};
-use super::project::{self, Project};
+use super::project::{self, Project, rule_named};
 use super::style::{self, finding_as_json};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log::{self, counted};
@@ -28,7 +28,7 @@ const JSON_VERSION: u32 = 1;
 ///
 /// Exits with 1 on an error, and with --strict on a warning too.
 #[derive(Args)]
-pub struct Flags {
+pub struct CheckFlags {
     /// Templates, metadata documents, user data, or directories such as cdk.out; - is standard input
     /// [default: the paths in .cfn-boot.yaml]
     #[arg(value_name = "FILE")]
@@ -40,13 +40,13 @@ pub struct Flags {
     #[arg(long)]
     strict: bool,
     /// How to print the findings
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = FindingFormat::Text)]
+    format: FindingFormat,
     /// Silence these rules, besides those that .cfn-boot.yaml ignores
-    #[arg(long, value_name = "RULE,RULE", value_delimiter = ',', value_parser = rule)]
+    #[arg(long, value_name = "RULE,RULE", value_delimiter = ',', value_parser = rule_named)]
     ignore: Vec<Rule>,
     /// Print the reason for a rule, with a bad and a good example
-    #[arg(long, value_name = "RULE", value_parser = rule, conflicts_with = "files")]
+    #[arg(long, value_name = "RULE", value_parser = rule_named, conflicts_with = "files")]
     explain: Option<Rule>,
     /// The region, for AWS::Region and what follows from it
     #[arg(long)]
@@ -75,20 +75,14 @@ impl<'a> Checked<'a> {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum FindingFormat {
     Text,
     Json,
     Sarif,
     Github,
 }
 
-fn rule(name: &str) -> Result<Rule, String> {
-    Rule::named(name).ok_or_else(|| {
-        format!("the rules are {}", Rule::ALL.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", "))
-    })
-}
-
-pub fn main(flags: &Flags) -> Result<u8> {
+pub fn main(flags: &CheckFlags) -> Result<u8> {
     if let Some(rule) = flags.explain {
         log::print(check::explain(rule));
         return Ok(0);
@@ -96,12 +90,8 @@ pub fn main(flags: &Flags) -> Result<u8> {
     let project = match flags.project.find() {
         Ok(project) => project,
         Err(mistake) => {
-            return Ok(report(
-                flags,
-                &[Checked::other_file(&mistake.text, vec![mistake.finding])],
-                Examined::default(),
-                None,
-            ));
+            let file = Checked::other_file(&mistake.text, vec![mistake.finding]);
+            return Ok(report(flags, &[file], Examined::default(), None));
         }
     };
     let whole_project = project.as_ref().filter(|_| flags.files.is_empty());
@@ -142,20 +132,20 @@ pub fn main(flags: &Flags) -> Result<u8> {
 }
 
 /// Prints the findings, and returns the exit code.
-fn report(flags: &Flags, files: &[Checked], examined: Examined, project: Option<&Project>) -> u8 {
+fn report(flags: &CheckFlags, files: &[Checked], examined: Examined, project: Option<&Project>) -> u8 {
     let all = || files.iter().flat_map(|file| file.findings.iter().map(|finding| (file.text, finding)));
     let count = |severity| all().filter(|(_, finding)| finding.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
     match flags.format {
-        Format::Text => files.iter().for_each(|file| style::print(&as_text(file))),
-        Format::Github => all().for_each(|(text, finding)| log::print(github::annotation(text, finding))),
-        Format::Json => {
+        FindingFormat::Text => files.iter().for_each(|file| style::print(&as_text(file))),
+        FindingFormat::Github => all().for_each(|(text, finding)| log::print(github::annotation(text, finding))),
+        FindingFormat::Json => {
             let findings: Vec<_> = all().map(|(text, finding)| finding_as_json(finding, Some(&text.name))).collect();
             log::print(format!("{:#}\n", json!({"version": JSON_VERSION, "findings": findings, "examined": examined})));
         }
-        Format::Sarif => log::print(format!("{:#}\n", sarif::report(all()))),
+        FindingFormat::Sarif => log::print(format!("{:#}\n", sarif::report(all()))),
     }
-    if matches!(flags.format, Format::Text | Format::Github) {
+    if matches!(flags.format, FindingFormat::Text | FindingFormat::Github) {
         let skipped = all().filter(|(_, finding)| finding.rule == Rule::NotExamined).count();
         let settings = project.map(|project| format!("; settings from {}", project.text.name)).unwrap_or_default();
         log::say(summary(errors, warnings, files.len(), examined, skipped) + &settings);
@@ -209,8 +199,8 @@ fn as_text(Checked { text, findings, secrets }: &Checked) -> String {
                 Some(line) => line.excerpt(finding.position),
                 None => cautious_excerpt(&text.source, finding.position),
             };
-            shown +=
-                &(style::finding(finding, Some(text)) + &excerpt.map(|excerpt| excerpt + "\n").unwrap_or_default());
+            shown += &style::finding(finding, Some(text));
+            shown.extend(excerpt.map(|excerpt| excerpt + "\n"));
         }
     }
     shown

@@ -2,7 +2,7 @@
 
 use cfn_boot_template::plan;
 use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text};
-use cfn_boot_tools::check::{self, Examined, Example, definition, explain};
+use cfn_boot_tools::check::{self, Examined, Example, Frame, definition, explain};
 
 const START_OF_REFERENCE: &str =
     "<!-- The rest of this page is made from src/check/rules: UPDATE_DOCS=1 cargo test --lib manual -->\n";
@@ -24,30 +24,30 @@ fn server(init: &str, script: &str) -> String {
     )
 }
 
-fn template(example: &Example, inputs: &mut Inputs) -> String {
+fn template(frame: Frame, text: &str, inputs: &mut Inputs) -> String {
     const RUN: &str = "#!/bin/sh\ncfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m";
-    match example {
-        Example::Config(text) => server(&format!("config:\n{}", indented(text, 2)), RUN),
-        Example::Init(text) => server(text, RUN),
-        Example::Script(text) if text.contains("cfn-init") || text.contains("cfn-boot run") => {
+    match frame {
+        Frame::Config => server(&format!("config:\n{}", indented(text, 2)), RUN),
+        Frame::Init => server(text, RUN),
+        Frame::Script if text.contains("cfn-init") || text.contains("cfn-boot run") => {
             server("config: {commands: {a: {command: date}}}", text)
         }
-        Example::Script(text) => server("", text),
-        Example::Server(text) => format!("Resources:\n  Server:\n    Type: AWS::EC2::Instance\n{}", indented(text, 4)),
-        Example::Template(text) => (*text).to_owned(),
-        Example::OnImage(path, inner) => {
-            template(inner, inputs).replace("IMAGE", &format!("'{{{{resolve:ssm:{path}}}}}'"))
+        Frame::Script => server("", text),
+        Frame::Server => format!("Resources:\n  Server:\n    Type: AWS::EC2::Instance\n{}", indented(text, 4)),
+        Frame::Template => text.to_owned(),
+        Frame::OnImage(path, inner) => {
+            template(*inner, text, inputs).replace("IMAGE", &format!("'{{{{resolve:ssm:{path}}}}}'"))
         }
-        Example::WithValue(name, value, inner) => {
-            inputs.insert((*name).to_owned(), (*value).to_owned());
-            template(inner, inputs)
+        Frame::WithValue(name, value, inner) => {
+            inputs.insert(name.to_owned(), value.to_owned());
+            template(*inner, text, inputs)
         }
     }
 }
 
 fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
     let mut inputs = Inputs::new();
-    let source = template(example, &mut inputs);
+    let source = template(example.frame, &example.text, &mut inputs);
     match parse_text(&source).and_then(|root| Document::new(root, inputs)) {
         // Only a plan shows this one.
         Ok(document) if rule == Rule::UnknownValue => {
@@ -62,7 +62,7 @@ fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
 fn each_rule_reports_its_bad_example_and_not_its_good_one() {
     let mut failures = Vec::new();
     for rule in Rule::ALL.iter().copied() {
-        let (bad, good) = (findings(rule, &definition(rule).bad), findings(rule, &definition(rule).good));
+        let [bad, good] = definition(rule).examples().map(|example| findings(rule, &example));
         if !bad.iter().any(|finding| finding.rule == rule)
             || good.iter().any(|finding| finding.rule == rule || finding.is_error())
         {
@@ -105,7 +105,7 @@ fn no_damaged_example_causes_a_panic() {
         ["é", "\"", "'", "$", "${", "<unknown:", ">", "\\", "/", "#", " ", "=", "{{", "--", "\\r", "."];
     let mut random = fastrand::Rng::with_seed(2026);
     for rule in Rule::ALL.iter().copied().filter(|rule| ![Rule::Limit, Rule::UserDataSize].contains(rule)) {
-        let whole = template(&definition(rule).bad, &mut Inputs::new());
+        let whole = template(definition(rule).frame, definition(rule).bad, &mut Inputs::new());
         for _ in 0..15 {
             let mut source = whole.clone();
             let start = source.floor_char_boundary(random.usize(source.len() / 3..source.len()));

@@ -1,11 +1,8 @@
-//! A file of flags for each command that needs the agent. These are in every build, so that the help is the same on any
+//! The flags of the commands that need the agent. They are in every build, so that the help is the same on any
 //! system. The flags of the commands that user data calls are in `cfn_boot_runtime::flags`.
 
-pub mod doctor;
 pub mod from;
-pub mod install;
 pub mod rehearse;
-pub mod status;
 
 use std::path::PathBuf;
 
@@ -19,18 +16,19 @@ pub enum AgentCommand {
     #[command(display_order = 0)]
     Run(run::Flags),
     Rehearse(rehearse::Flags),
-    Status(status::Flags),
+    Status(StatusFlags),
     /// Continue a run that a reboot or a crash interrupted, deliver pending signals, or complete a warm pool's hook
     ///
     /// Exits with the run's code, or with 0 if nothing is pending. cfn-boot-resume.service calls this at boot.
     Resume,
-    Doctor(doctor::Flags),
+    /// Check that this instance can reach everything that a boot needs, and suggest fixes; changes nothing
+    Doctor(SourceFlags),
     Init(init::Flags),
     Signal(signal::Flags),
     Hup(hup::Flags),
-    Install(install::Flags),
+    Install(InstallFlags),
     /// Undo `cfn-boot install`, and restore the files that it replaced
-    Uninstall(install::RootFlag),
+    Uninstall(RootFlag),
     /// Log the output of a daemon that a step has started. Only cfn-boot itself runs this
     #[command(hide = true)]
     Relay {
@@ -43,4 +41,39 @@ pub struct ProjectFlag {
     /// Do not read the project file, .cfn-boot.yaml
     #[arg(long)]
     pub no_project: bool,
+}
+
+/// Show the last or current run, and exit with its code (3 while it is unfinished)
+///
+/// It also shows a cfn-init outside the run that has failed, and then exits with 1 in place of 0.
+#[derive(Args)]
+pub struct StatusFlags {
+    /// Show this downloaded report instead; - is standard input
+    #[arg(conflicts_with = "wait")]
+    pub file: Option<String>,
+    /// Wait until the run has ended and has tried to signal
+    #[arg(long)]
+    pub wait: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct RootFlag {
+    /// The root directory of a mounted image to change instead of this machine
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    pub root: PathBuf,
+}
+
+/// Put cfn-boot in /usr/bin, take over the names of AWS's tools, and install the systemd units
+///
+/// Existing files are renamed to NAME.before-cfn-boot. It is safe to run again.
+#[derive(Args)]
+pub struct InstallFlags {
+    /// Also run once on each new instance, without a command in user data
+    #[arg(long)]
+    pub first_boot: bool,
+    #[command(flatten)]
+    pub root: RootFlag,
 }

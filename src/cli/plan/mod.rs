@@ -30,7 +30,7 @@ use cfn_boot_tools::predict::{self, EmptyMachine, Machine, Secrecy};
 /// and runs nothing from the template. With a local FILE it uses the network only to compare an
 /// existing file with its secrets. With no arguments on an instance, it plans what the instance's user data applies.
 #[derive(Args)]
-pub struct Flags {
+pub struct PlanFlags {
     /// Compare with an empty machine instead of this one
     #[arg(long, conflicts_with = "from")]
     fresh: bool,
@@ -47,7 +47,7 @@ pub struct Flags {
     from: FromFlags,
 }
 
-pub fn main(flags: &Flags) -> Result<u8> {
+pub fn main(flags: &PlanFlags) -> Result<u8> {
     let aws = Aws::for_query(None, flags.source.aws.access());
     let on_drift = flags.exit_code.then_some(exit::HAS_CHANGES);
     if let Some(old) = flags.from.read(&flags.source, &aws)? {
@@ -140,11 +140,10 @@ fn command_in_user_data(found: &Found) -> Vec<String> {
     let command = match found.loaded.document.as_ref().filter(|document| document.is_template()) {
         Some(template) => trailing_command(text, template, found.loaded.resource.as_deref()),
         // The document may have come from a template's user data.
-        None => text
-            .root()
-            .and_then(|root| Document::new(root, Inputs::new()))
-            .ok()
-            .and_then(|outer| trailing_command(text, &outer, None)),
+        None => {
+            let outer = text.root().and_then(|root| Document::new(root, Inputs::new()));
+            outer.ok().and_then(|outer| trailing_command(text, &outer, None))
+        }
     };
     if command == Some(TrailingCommand::NeedsShell) {
         log::say("note: the command after -- in user data is not shown, as it is known only when the script runs");

@@ -17,7 +17,8 @@ const JSON_VERSION: u32 = 1;
 
 pub fn findings_of(found: &Found, built: Built, ignored: &[Rule], secrecy: &Secrecy) -> Vec<Finding> {
     let loaded = &found.loaded;
-    let mut findings = match loaded.document.as_ref().zip(found.text.as_ref()) {
+    let written = loaded.document.as_ref().zip(found.text.as_ref());
+    let mut findings = match written {
         Some((document, text)) => {
             check::plan(document, &text.source, loaded.resource.as_deref(), &loaded.resolved, built)
         }
@@ -25,7 +26,6 @@ pub fn findings_of(found: &Found, built: Built, ignored: &[Rule], secrecy: &Secr
     };
     findings.retain(|finding| !(finding.can_be_silenced() && ignored.contains(&finding.rule)));
     findings.iter_mut().for_each(|finding| finding.message = secrecy.apply(&finding.message));
-    let written = loaded.document.as_ref().zip(found.text.as_ref());
     if let Some((document, text)) = written.filter(|_| !findings.is_empty() && !secrecy.is_open()) {
         let secrets = WrittenSecrets::of(document, &text.source);
         findings.iter_mut().for_each(|finding| finding.message = secrets.masked(&finding.message));
@@ -63,12 +63,8 @@ impl View<'_> {
     }
 
     pub fn heading(&self, sets: &[String], baseline: &str) -> String {
-        let loaded = &self.found.loaded;
-        let subject = loaded
-            .resource
-            .as_ref()
-            .or(self.found.text.as_ref().map(|text| &text.name))
-            .map_or("the command", String::as_str);
+        let file = self.found.text.as_ref().map(|text| text.name.as_str());
+        let subject = self.found.loaded.resource.as_deref().or(file).unwrap_or("the command");
         let sets = if sets.is_empty() { plan::DEFAULT_SET.to_owned() } else { sets.join(", ") };
         paint(style::BOLD, &format!("Plan for {subject}, config set {sets}{baseline}")) + "\n"
     }
@@ -80,11 +76,8 @@ impl View<'_> {
                 _ = writeln!(out, "\n{}", paint(style::BOLD, &step.label.config));
             }
             let (symbol, colour, _) = legend(prediction.change);
-            _ = writeln!(
-                out,
-                "  {}",
-                paint(colour, &format!("{symbol} {} {}", step.label.section.noun(), step.label.name))
-            );
+            let title = format!("{symbol} {} {}", step.label.section.noun(), step.label.name);
+            _ = writeln!(out, "  {}", paint(colour, &title));
             for line in &prediction.lines {
                 let (Line::Fact(text) | Line::Diff(text)) = line;
                 let colour = match (line, text.chars().next()) {
@@ -93,10 +86,9 @@ impl View<'_> {
                     (Line::Diff(_), _) => style::FAINT,
                     (Line::Fact(_), _) => style::PLAIN,
                 };
-                self.secrecy
-                    .apply(text)
-                    .split('\n')
-                    .for_each(|part| _ = writeln!(out, "      {}", paint(colour, part)));
+                for part in self.secrecy.apply(text).split('\n') {
+                    _ = writeln!(out, "      {}", paint(colour, part));
+                }
             }
         }
         out

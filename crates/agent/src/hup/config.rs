@@ -11,7 +11,7 @@ use cfn_boot_template::Position;
 use cfn_boot_template::hup::{self, Trigger, Watched};
 use cfn_boot_template::ini::{Dialect, Ini};
 
-pub struct Config {
+pub struct HupConfig {
     directory: PathBuf,
     pub stack: String,
     pub access: Access,
@@ -20,7 +20,7 @@ pub struct Config {
     pub umask: u32,
 }
 
-pub struct Hook {
+pub struct HupHook {
     pub name: String,
     pub path: String,
     pub resource: String,
@@ -30,7 +30,7 @@ pub struct Hook {
     pub run_as: Option<String>,
 }
 
-impl Config {
+impl HupConfig {
     pub fn read(directory: &Path) -> Result<Self> {
         let directory = std::path::absolute(directory).or_fail(|| "--config")?;
         let path = directory.join("cfn-hup.conf");
@@ -56,8 +56,8 @@ impl Config {
         })
     }
 
-    /// Read for each poll, so that a hook which cfn-init has just written takes effect.
-    pub fn hooks(&self) -> Result<Vec<Hook>> {
+    /// The hooks, which are read for each poll so that a hook which cfn-init has just written takes effect.
+    pub fn hooks(&self) -> Result<Vec<HupHook>> {
         let listed = fs::read_dir(self.directory.join("hooks.d")).into_iter().flatten().flatten();
         let mut files: Vec<_> = listed
             .filter(|entry| hup::is_hook_file_name(&entry.file_name().to_string_lossy()))
@@ -94,7 +94,7 @@ fn read_files(paths: &[PathBuf]) -> Result<Ini> {
     Ok(ini)
 }
 
-fn hook(ini: &Ini, name: &str) -> Result<Hook, String> {
+fn hook(ini: &Ini, name: &str) -> Result<HupHook, String> {
     let required = |key| ini.get(name, key).ok_or_else(|| format!("it has no {key}"));
     let path = required("path")?;
     let (resource, watched) = Watched::by(path).ok_or_else(|| format!("its path must be {}", hup::PATH_FORM))?;
@@ -106,7 +106,7 @@ fn hook(ini: &Ini, name: &str) -> Result<Hook, String> {
         }
         trigger
     });
-    Ok(Hook {
+    Ok(HupHook {
         name: name.to_owned(),
         path: path.to_owned(),
         resource: resource.to_owned(),

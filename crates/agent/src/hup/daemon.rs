@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, Pid};
 
-use super::{Config, poll};
+use super::{HupConfig, poll};
 use crate::host::signals::{self, Inbox};
 use crate::host::{fork, programs, systemd};
 use crate::wiring::Wiring;
@@ -23,7 +23,7 @@ pub enum Attachment {
     Background,
 }
 
-pub fn serve(config: &Config, attachment: Attachment, wiring: &Wiring) -> Result<()> {
+pub fn serve(config: &HupConfig, attachment: Attachment, wiring: &Wiring) -> Result<()> {
     let layout = &wiring.layout;
     let path = layout.hup_pid_file();
     let cannot_write = || format!("cannot write {}", path.display());
@@ -66,7 +66,7 @@ fn claim(path: &Path, waits: bool) -> io::Result<Option<File>> {
     }
 }
 
-/// Many templates start cfn-hup from a unit of Type=simple, which would treat a fork as the end of the service.
+/// Whether this process is a unit of Type=simple, as many templates write it. A fork would end such a service.
 fn is_main_process_of_unit() -> bool {
     let answer = || {
         let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
@@ -88,12 +88,9 @@ fn detach() {
     }
 }
 
-fn keep_polling(config: &Config, inbox: &Inbox, pid_file: File, wiring: &Wiring) {
-    log::info(format!(
-        "cfn-hup is watching the stack {} every {}",
-        config.stack,
-        log::format_duration(config.interval)
-    ));
+fn keep_polling(config: &HupConfig, inbox: &Inbox, pid_file: File, wiring: &Wiring) {
+    let interval = log::format_duration(config.interval);
+    log::info(format!("cfn-hup is watching the stack {} every {interval}", config.stack));
     let (mut pid_file, mut polling, mut due) = (Some(pid_file), None, Instant::now());
     loop {
         match inbox.next(polling.is_none().then(|| due.saturating_duration_since(Instant::now()))) {

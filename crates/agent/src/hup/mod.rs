@@ -7,6 +7,6 @@ mod poll;
 mod state;
 mod value;
 
-pub use config::Config;
+pub use config::HupConfig;
 pub use daemon::{Attachment, serve};
 pub use poll::poll;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::config::{Config, Hook};
+use super::config::{HupConfig, HupHook};
 use super::initial::Initial;
 use super::state::{Failing, HupState, Prior, SeenByHook};
 use super::value::{bare, value_of};
@@ -33,7 +33,7 @@ const MAX_VARIABLE_BYTES: usize = 120 << 10;
 const REPEATED_INTERRUPTIONS: u32 = 2;
 
 /// A hook that cannot be checked or run is logged, and tried again at the next poll.
-pub fn poll(config: &Config, wiring: &Wiring) -> Result<()> {
+pub fn poll(config: &HupConfig, wiring: &Wiring) -> Result<()> {
     let layout = &wiring.layout;
     let (is_in_action, is_stopping) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     handle_signals(is_in_action.clone(), is_stopping.clone()).or_fail(|| "cannot handle signals")?;
@@ -73,7 +73,7 @@ fn handle_signals(is_in_action: Arc<AtomicBool>, is_stopping: Arc<AtomicBool>) -
 }
 
 struct Poll<'a> {
-    config: &'a Config,
+    config: &'a HupConfig,
     layout: &'a Layout,
     listener: Box<dyn Listener>,
     state: HupState,
@@ -85,7 +85,7 @@ struct Poll<'a> {
 }
 
 impl Poll<'_> {
-    fn key(&self, hook: &Hook) -> String {
+    fn key(&self, hook: &HupHook) -> String {
         format!("{}|{}|{}", self.config.stack, hook.name, hook.path)
     }
 
@@ -97,8 +97,8 @@ impl Poll<'_> {
         })
     }
 
-    /// For a new hook: the resource as it was applied, or else as this poll finds it.
-    fn set_initial_value(&mut self, hook: &Hook) {
+    /// Stores what a new hook compares with: the resource as it was applied, or else as this poll finds it.
+    fn set_initial_value(&mut self, hook: &HupHook) {
         let key = self.key(hook);
         if self.state.has(&key) {
             return;
@@ -114,13 +114,11 @@ impl Poll<'_> {
             snapshots.push(Snapshot::of(&now));
         }
         let initial = Initial::choose(&snapshots, &now, &hook.watched, self.layout).unwrap_or_else(Initial::lost);
-        _ = self
-            .state
-            .set(&key, SeenByHook { initial: Some(initial), ..SeenByHook::default() })
-            .inspect_err(|why| log::error(why));
+        let seen = SeenByHook { initial: Some(initial), ..SeenByHook::default() };
+        self.state.set(&key, seen).unwrap_or_else(log::error);
     }
 
-    fn consider(&mut self, hook: &Hook) -> Result<()> {
+    fn consider(&mut self, hook: &HupHook) -> Result<()> {
         let detail = self.describe(&hook.resource)?.unwrap_or_else(|| {
             log::warn(format!(
                 "hook {}: the stack {} has no resource {}; check the logical id in the hook's path",
@@ -176,7 +174,7 @@ impl Poll<'_> {
     }
 
     /// The action is stored as interrupted before it starts, and stays so unless it ends by itself.
-    fn attempt(&mut self, hook: &Hook, old: SeenByHook, new: &Value) -> Result<()> {
+    fn attempt(&mut self, hook: &HupHook, old: SeenByHook, new: &Value) -> Result<()> {
         self.is_in_action.store(true, Ordering::SeqCst);
         let (key, failing) = (self.key(hook), Failing::after(old.failing.as_ref(), new, &hook.action));
         let interruptions = old.interruptions.saturating_add(1);
@@ -205,7 +203,7 @@ impl Poll<'_> {
         };
         let failure = failure.during(next_try(&failing));
         let failed = SeenByHook { value: old.value, failing: Some(failing), ..SeenByHook::default() };
-        _ = self.state.set(&key, failed).inspect_err(|failure| log::error(failure));
+        self.state.set(&key, failed).unwrap_or_else(log::error);
         Err(failure)
     }
 
@@ -230,27 +228,26 @@ impl Poll<'_> {
         self.details.entry(name.to_owned()).or_insert_with(ask).clone()
     }
 
-    fn act(&self, hook: &Hook, old: &Value, new: &Value) -> Result<()> {
+    fn act(&self, hook: &HupHook, old: &Value, new: &Value) -> Result<()> {
         log::notice(format!("Running action for {}", hook.name));
-        let mut command = hook.run_as.as_ref().map_or_else(
-            || Ok(programs::command("/bin/sh", ["-c", &hook.action])),
-            |user| accounts::shell_as(user, &hook.action),
-        )?;
+        let mut command = match &hook.run_as {
+            Some(user) => accounts::shell_as(user, &hook.action)?,
+            None => programs::command("/bin/sh", ["-c", &hook.action]),
+        };
         let suffix = match hook.watched {
             Watched::LastUpdated => "LAST_UPDATED",
             Watched::PhysicalId => "PHYSICAL_RESOURCE_ID",
             Watched::Metadata(_) => "METADATA",
         };
         for (age, value) in [("OLD", old), ("NEW", new)] {
-            let (name, text) = (format!("CFN_{age}_{suffix}"), bare(value));
+            let (name, mut text) = (format!("CFN_{age}_{suffix}"), bare(value));
             if text.len() > MAX_VARIABLE_BYTES || text.contains('\0') {
                 log::warn(format!(
                     "{name} is left empty, as the value does not fit in the environment; use cfn-get-metadata"
                 ));
-                command.env(name, "");
-            } else {
-                command.env(name, text);
+                text.clear();
             }
+            command.env(name, text);
         }
         let (mut runner, title) = (Runner::new(self.layout, Box::new(drop)), format!("Hook {}", hook.name));
         self.listener.action_started(&title);

@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::initial::Initial;
 use crate::host::files;
+use crate::journal;
 use crate::journal::versioned::{self, Stored};
 use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::layout::{Layout, make_private_directory};
+use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
 const FORMAT: u32 = 1;
@@ -75,18 +76,17 @@ pub struct HupState {
     path: PathBuf,
     stored: HupRecord,
     pub prior: Prior,
-    /// A restarted daemon waits here for the hook that restarted it.
+    /// The lock on its directory, which a restarted daemon waits for until the hook that restarted it has ended.
     _lock: File,
 }
 
 impl HupState {
     pub fn open(layout: &Layout) -> Result<Self> {
         let directory = layout.hup_state();
-        let lock =
-            layout.prepare().and_then(|()| make_private_directory(&directory)).and_then(|()| File::open(&directory));
-        let lock = lock
-            .and_then(|lock| lock.lock().map(|()| lock))
-            .or_fail(|| format!("cannot use {}", directory.display()))?;
+        let cannot_use = || format!("cannot use {}", directory.display());
+        layout.prepare().or_fail(cannot_use)?;
+        let lock = journal::open_directory(&directory).or_fail(cannot_use)?;
+        lock.lock().or_fail(cannot_use)?;
         let path = directory.join("state.json");
         let (hooks, prior) = match versioned::read(&path, FORMAT, layout)? {
             Stored::Found(HupRecord { hooks, .. }) => (hooks, Prior::Hooks),

@@ -14,7 +14,7 @@ use cfn_boot_runtime::layout::OLD_NAMES;
 use cfn_boot_runtime::log;
 use record::{Before, InstallRecord, InstalledPath};
 
-/// Not /etc, where a unit would override the one that a template writes.
+/// The directory for our units. In /etc, a unit would override the one that a template writes.
 const UNITS: &str = "/usr/lib/systemd/system";
 /// Every version of each of our units has this.
 const UNIT_MARK: &str = "\nDocumentation=man:cfn-boot-";
@@ -50,26 +50,21 @@ pub fn install(root: &Path, first_boot: FirstBoot) -> Result<()> {
 }
 
 fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Installable)>> {
-    let mut pieces = vec![(
-        INSTALLED_BINARY.into(),
-        Installable::File(units::own_binary().or_fail(|| "cannot read this program")?, 0o755),
-    )];
+    let binary = units::own_binary().or_fail(|| "cannot read this program")?;
+    let mut pieces = vec![(INSTALLED_BINARY.into(), Installable::File(binary, 0o755))];
     for name in OLD_NAMES {
+        let mut paths = vec![Path::new("/opt/aws/bin").join(name), Path::new("/usr/bin").join(name)];
         // pip puts AWS's tools in /usr/local/bin, which comes first on PATH.
-        let shadow = Some(Path::new("/usr/local/bin").join(name))
-            .filter(|path| root::place(root, path).symlink_metadata().is_ok());
-        let paths =
-            ["/opt/aws/bin", "/usr/bin"].map(|directory| Path::new(directory).join(name)).into_iter().chain(shadow);
-        pieces.extend(paths.map(|path| (path, Installable::Link(INSTALLED_BINARY.into()))));
+        paths.extend(Some(Path::new("/usr/local/bin").join(name)).filter(|path| exists(&root::place(root, path))));
+        pieces.extend(paths.into_iter().map(|path| (path, Installable::Link(INSTALLED_BINARY.into()))));
     }
     let file_of = |unit: &Unit| Path::new(UNITS).join(unit.name);
-    pieces.extend(
-        [units::RESUME, units::FIRST_BOOT, units::HUP]
-            .map(|unit| (file_of(&unit), Installable::File(unit.text.into(), 0o644))),
-    );
-    let enabled =
-        [Some(units::RESUME), (first_boot == FirstBoot::Enabled).then_some(units::FIRST_BOOT)].into_iter().flatten();
-    pieces.extend(enabled.map(|unit| (Path::new(WANTED_UNITS).join(unit.name), Installable::Link(file_of(&unit)))));
+    for unit in [units::RESUME, units::FIRST_BOOT, units::HUP] {
+        pieces.push((file_of(&unit), Installable::File(unit.text.into(), 0o644)));
+    }
+    let enabling = |unit: Unit| (Path::new(WANTED_UNITS).join(unit.name), Installable::Link(file_of(&unit)));
+    pieces.push(enabling(units::RESUME));
+    pieces.extend((first_boot == FirstBoot::Enabled).then(|| enabling(units::FIRST_BOOT)));
     Ok(pieces)
 }
 
@@ -85,7 +80,7 @@ fn is_directory(place: &Path) -> bool {
     place.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-/// The record is written before each change, so that an install that is killed can still be undone.
+/// Installs one piece. The record is written before each change, so that an install that is killed can still be undone.
 fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord) -> io::Result<()> {
     let place = root::place(root, path);
     if piece.is_at(&place) {
@@ -121,14 +116,11 @@ fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord
 
 /// Whether what is at `place` was put there by `install`.
 fn is_ours(place: &Path, entry: &InstalledPath) -> bool {
+    let has_mark = || fs::read_to_string(place).is_ok_and(|unit| unit.contains(UNIT_MARK));
     match &entry.link {
         Some(target) => Installable::Link(target.clone()).is_at(place),
         // A template may have written its own cfn-hup.service there.
-        None if entry.path.starts_with(UNITS)
-            && !fs::read_to_string(place).is_ok_and(|unit| unit.contains(UNIT_MARK)) =>
-        {
-            false
-        }
+        None if entry.path.starts_with(UNITS) && !has_mark() => false,
         // Without its backup, the original has not been moved yet, or has been restored.
         None => exists(place) && !is_directory(place) && (entry.before == Before::Nothing || exists(&backup_of(place))),
     }
@@ -137,10 +129,10 @@ fn is_ours(place: &Path, entry: &InstalledPath) -> bool {
 /// Only removes and renames, so it works on a full disk. Each step can be repeated, so the record needs no update.
 pub fn uninstall(root: &Path) -> Result<()> {
     let record = InstallRecord::open(root)?;
-    if record.entries().is_empty() {
+    if record.entries.is_empty() {
         log::say("there is nothing to remove: cfn-boot install has not been run here");
     }
-    for entry in record.entries().iter().rev() {
+    for entry in record.entries.iter().rev() {
         let place = root::place(root, &entry.path);
         undo(&place, entry).or_fail(|| format!("cannot remove {}", place.display()))?;
     }

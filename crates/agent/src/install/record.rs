@@ -34,7 +34,8 @@ pub struct InstalledPath {
 #[derive(Serialize, Deserialize)]
 pub struct InstallRecord {
     format: u32,
-    entries: Vec<InstalledPath>,
+    /// In the order in which they were installed.
+    pub(super) entries: Vec<InstalledPath>,
     /// Those that were made, or were about to be, outermost first.
     #[serde(rename = "folders")] // Its name in format 1.
     directories: Vec<PathBuf>,
@@ -57,11 +58,6 @@ impl InstallRecord {
         let empty = || Self { format: FORMAT, entries: Vec::new(), directories: Vec::new(), root: PathBuf::new() };
         let stored = stored.require_whole()?.unwrap_or_else(empty);
         Ok(Self { root: root.to_owned(), ..stored })
-    }
-
-    /// In the order in which they were installed.
-    pub fn entries(&self) -> &[InstalledPath] {
-        &self.entries
     }
 
     pub fn entry(&self, path: &Path) -> Option<&InstalledPath> {

@@ -15,11 +15,11 @@ pub mod versioned;
 mod writer;
 
 pub use lock::Lock;
-pub use read::parse;
-pub use read::{is_only_in_memory, read};
+pub(crate) use lock::open_directory;
+pub use read::{is_only_in_memory, parse, read};
 pub use record::{Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, StepResult, now};
 pub use request::{OtherTargets, Request, StackSignal, StepEnvironment};
 pub use state::{Run, StartingPoint};
-pub use status::{RunStatus, timestamp};
+pub use status::{RunStatus, StepStatus, timestamp};
 pub use target::StackTarget;
 pub use writer::Journal;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::versioned::{self, Stored, read_own};
-use super::{FORMAT, Record, Run};
+use super::{FORMAT, Run};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::Layout;
 
@@ -40,8 +40,7 @@ pub(super) fn newest(layout: &Layout, name: &str) -> Result<Option<(PathBuf, Vec
 pub fn parse(bytes: &[u8], path: &Path) -> Result<Option<Run>> {
     let mut lines = bytes.split(|byte| *byte == b'\n');
     let first = versioned::parse(lines.next().unwrap_or_default(), path, FORMAT)?;
-    let Stored::Found(Record::Started(header)) = first else { return Ok(None) };
-    let mut run = Run::new(*header);
-    lines.filter_map(|line| serde_json::from_slice(line).ok()).for_each(|record| run.take(record));
-    Ok(Some(run))
+    let Stored::Found(first) = first else { return Ok(None) };
+    let rest = lines.filter_map(|line| serde_json::from_slice(line).ok());
+    Ok(Run::from_records([first].into_iter().chain(rest)))
 }

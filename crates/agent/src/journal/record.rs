@@ -68,7 +68,7 @@ pub enum Record {
     Delivery(Delivery),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
     /// Seconds since 1970, as are all times here.

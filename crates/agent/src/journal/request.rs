@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::signal::{SignalTarget, TargetKind, WaitHandle};
 use cfn_boot_runtime::aws::Access;
+use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::origin::{Origin, Selection};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,19 +73,25 @@ pub struct StepEnvironment {
     pub umask: u32,
 }
 
-/// Heartbeats would keep an instance with a hung step waiting for 48 hours. This is the hook's own default timeout.
+/// A lifecycle hook's own default timeout. Without it, heartbeats would keep an instance with a hung step for 48 hours.
 const HOOK_TIMEOUT: Duration = Duration::from_hours(1);
 
 impl Request {
     /// `--timeout`, or its default.
     pub fn timeout(&self) -> Option<Duration> {
-        let given =
-            self.timeout_seconds.map(|seconds| Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default());
-        given.or(self.other_targets.lifecycle_hook.as_ref().map(|_| HOOK_TIMEOUT))
+        self.timeout_seconds.map(bounded_duration).or(self.has_hook().then_some(HOOK_TIMEOUT))
+    }
+
+    pub fn has_hook(&self) -> bool {
+        self.other_targets.lifecycle_hook.is_some()
+    }
+
+    pub fn uses_console(&self, layout: &Layout) -> bool {
+        self.console && *layout == Layout::System
     }
 
     pub fn signal_timeout(&self) -> Duration {
-        Duration::try_from_secs_f64(self.signal_timeout_seconds.min(1e9)).unwrap_or_default()
+        bounded_duration(self.signal_timeout_seconds)
     }
 
     /// How long AWS gets to catch up: with a new IAM policy, a new instance, or a wait condition that is yet to begin.
@@ -108,4 +115,8 @@ impl Request {
         });
         request
     }
+}
+
+fn bounded_duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default()
 }

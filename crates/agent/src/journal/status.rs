@@ -58,22 +58,19 @@ impl<'a> RunStatus<'a> {
             message: &failure.message,
             output: &failure.output,
         };
+        let seconds = (outcome.map_or_else(now, |outcome| outcome.at) - run.header.at).max(0.0);
+        let suspension = run.suspension.as_ref().filter(|_| outcome.is_none());
         Self {
             version: VERSION,
             outcome: outcome.map_or("RUNNING", |outcome| Status::of(outcome.exit_code()).word()),
             exit_code: run.exit_code(),
             instance_id: run.instance_id.as_deref(),
             started: timestamp(run.header.at),
-            seconds: ((outcome.map_or_else(now, |outcome| outcome.at) - run.header.at).max(0.0) * 1000.0).round()
-                / 1000.0,
+            seconds: (seconds * 1000.0).round() / 1000.0,
             steps: steps.collect(),
             running: run.current.filter(|_| outcome.is_none()).and_then(|step| run.label(step)),
             failure: outcome.and_then(|outcome| Some(describe(outcome.failure.as_ref()?, outcome.step))),
-            suspended: run
-                .suspension
-                .as_ref()
-                .filter(|_| outcome.is_none())
-                .map(|failure| describe(failure, run.current)),
+            suspended: suspension.map(|failure| describe(failure, run.current)),
             signals: run.deliveries.values().cloned().chain(untried).collect(),
         }
     }

@@ -60,7 +60,7 @@ impl Store {
         }
     }
 
-    /// Also the moment to go back to the usual place, if that works again.
+    /// Syncs each file, and goes back to the usual place if that works again.
     pub fn sync(&mut self) {
         self.covered.iter().for_each(|file| _ = file.sync_data());
         let lacks_spare = matches!(self.files.get(SPARE), Some(None)) && self.needs_spare();
@@ -70,7 +70,7 @@ impl Store {
         }
     }
 
-    /// A step may have copied /var to a volume that is mounted only on the next boot.
+    /// Keeps a second copy from now on. A step may have copied /var to a volume that is mounted only on the next boot.
     pub fn keep_spare(&mut self) {
         if !std::mem::replace(&mut self.wants_spare, true) {
             self.write_all();
@@ -95,9 +95,9 @@ impl Store {
         if error.is_some() && self.remove_from(USUAL) {
             error = self.write_wanted();
         }
-        (0..self.places.len())
-            .filter(|place| self.files[*place].is_none())
-            .for_each(|place| _ = self.remove_from(place));
+        for place in (0..self.places.len()).filter(|place| self.files[*place].is_none()) {
+            self.remove_from(place);
+        }
         for file in &mut self.covered {
             let written = file.set_len(0).and_then(|()| file.write_all(&self.bytes)).and_then(|()| file.sync_data());
             _ = written.or_else(|_| file.set_len(0));
@@ -143,7 +143,7 @@ impl Store {
         was_there
     }
 
-    /// Also for a run that has ended: the next boot would otherwise find an old copy of its journal, and go on with it.
+    /// Whether a second copy is needed. That holds for a run that has ended too, or the next boot would resume an old copy.
     fn needs_spare(&self) -> bool {
         self.wants_spare || fstab::will_cover(&self.places[USUAL])
     }

@@ -58,10 +58,8 @@ impl Planned {
         }
         let metadata = self.parsed_metadata()?;
         let section = |name: &str| metadata.get(INIT_KEY)?.get(name)?.get(Section::WaitFor.key());
-        Ok(names
-            .into_iter()
-            .filter_map(|name| Some((name.clone(), section(&name)?.to_json(JsonStyle::Verbatim))))
-            .collect())
+        let check = |name: Arc<str>| Some((name.clone(), section(&name)?.to_json(JsonStyle::Verbatim)));
+        Ok(names.into_iter().filter_map(check).collect())
     }
 
     /// The configs with steps that these sets have in its metadata. `None` once the metadata has been removed.
@@ -79,10 +77,9 @@ impl Planned {
         self.secrets.iter().for_each(|secret| log::hide(secret));
         let mut plan = plan::build(&Resolved::as_delivered(self.parsed_metadata()?), &self.config_sets).plan;
         plan.add_command_line(command);
-        if plan.labels() == self.steps {
-            Ok(plan)
-        } else {
-            Err(Failure::new("the journal's steps do not match its metadata, so the run cannot continue"))
+        if plan.labels() != self.steps {
+            return Err(Failure::new("the journal's steps do not match its metadata, so the run cannot continue"));
         }
+        Ok(plan)
     }
 }

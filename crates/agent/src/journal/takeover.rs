@@ -30,7 +30,7 @@ impl Run {
             }
             (TargetKind::Stack, _, theirs) => theirs != StackTarget::Nobody,
             (TargetKind::WaitHandle, ..) => own.other_targets.wait_handle == new.other_targets.wait_handle,
-            (TargetKind::LifecycleHook, ..) => new.other_targets.lifecycle_hook.is_some(),
+            (TargetKind::LifecycleHook, ..) => new.has_hook(),
         };
         self.undelivered().into_iter().filter(is_shared).collect()
     }

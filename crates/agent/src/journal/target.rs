@@ -6,9 +6,10 @@ use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::http;
 use cfn_boot_runtime::origin::{Finder, Origin};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum StackTarget {
     /// The instance has yet to say. A failure to ask leaves it so, and the signal pending.
+    #[default]
     Unknown,
     /// The flags or the user data show that there is none.
     Nobody,

@@ -72,15 +72,11 @@ impl Journal {
     }
 
     fn unwritten(places: Vec<PathBuf>, bytes: Vec<u8>) -> Self {
-        Self {
-            store: Arc::new(Mutex::new(Store::new("the journal", places, bytes))),
-            thread: None,
-            unfinished_jobs: 0,
-            is_stuck: false,
-        }
+        let store = Arc::new(Mutex::new(Store::new("the journal", places, bytes)));
+        Self { store, thread: None, unfinished_jobs: 0, is_stuck: false }
     }
 
-    /// A child writes, since there may be no thread before the worker is forked.
+    /// Does the first write in a child, since there may be no thread before the worker is forked.
     fn write_first(self) -> Self {
         let mut store = threads::lock(&self.store);
         let write = || {
@@ -194,7 +190,5 @@ fn lines(records: &[Record]) -> Vec<u8> {
 }
 
 fn line(record: &Record) -> Vec<u8> {
-    let mut line = serde_json::to_vec(record).unwrap_or_default();
-    line.push(b'\n');
-    line
+    (serde_json::to_string(record).unwrap_or_default() + "\n").into_bytes()
 }

@@ -69,8 +69,8 @@ impl<'a> SignalAttempt<'a> {
             other => self.request.other_targets.get(other),
         };
         let Some(target) = target else { return Ok(Some(Sent::NobodyWaiting("there is no stack".to_owned()))) };
-        if let Some(resource) =
-            self.takes_no_signal.filter(|resource| target == SignalTarget::Stack((*resource).clone()))
+        if let SignalTarget::Stack(resource) = &target
+            && self.takes_no_signal == Some(resource)
         {
             return self.turn_to_own_resource(resource, on_retry).await.map(|()| None);
         }
@@ -115,7 +115,7 @@ impl<'a> SignalAttempt<'a> {
         })
     }
 
-    /// A launch template holds the metadata, but it is the instance's group that waits.
+    /// Makes the instance's own resource the target. A launch template holds the metadata, but it is the group that waits.
     async fn turn_to_own_resource(&mut self, refused: &Resource, on_retry: &impl Fn(Error)) -> http::Result<()> {
         let refusal = Error::permanent(format!("{refused} is of a type that cannot be signaled"))
             .advise("name the Auto Scaling group or the instance with --signal-resource");
@@ -141,25 +141,19 @@ impl<'a> SignalAttempt<'a> {
     }
 }
 
-/// The reason shows in the stack's events, so it never contains a step's output.
+/// What a run signals. The reason shows in the stack's events, so it never contains a step's output.
 pub fn message_of(run: &Run) -> SignalMessage {
     let outcome = run.outcome.as_ref();
-    let reason = match (
-        outcome.and_then(|outcome| outcome.failure.as_ref()),
-        outcome.and_then(|outcome| run.label(outcome.step?)),
-    ) {
+    let reason = match (run.failure(), outcome.and_then(|outcome| run.label(outcome.step?))) {
         (None, _) => "Configuration complete.".to_owned(),
         (Some(failure), Some(step)) => {
             format!("{} failed with exit code {}", step.to_string().replace('"', ""), failure.exit_code)
         }
         (Some(failure), None) => {
-            let cause: String =
-                failure.message.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(LONGEST_REASON).collect();
-            format!(
-                "cfn-boot failed with exit code {}: {}",
-                failure.exit_code,
-                cause.split(" | ").next().unwrap_or_default()
-            )
+            let one_line = Vec::from_iter(failure.message.split_whitespace()).join(" ");
+            let start: String = one_line.chars().take(LONGEST_REASON).collect();
+            let cause = start.split(" | ").next().unwrap_or_default();
+            format!("cfn-boot failed with exit code {}: {cause}", failure.exit_code)
         }
     };
     let status = Status::of(outcome.map_or(1, |outcome| outcome.exit_code()));

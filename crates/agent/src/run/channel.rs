@@ -29,7 +29,7 @@ const TURN_INTERVAL: Duration = Duration::from_millis(200);
 pub enum WorkerEvent {
     /// Already in the journal.
     Recorded(Record),
-    /// A step may cut the supervisor off from IMDS, so it gets what the worker has learned.
+    /// What the worker has learned from IMDS, since a step may cut the supervisor off from it.
     Identity(Identity),
     /// The resource that the metadata came from is of a type that takes no signal.
     TakesNoSignal(Resource),
@@ -60,9 +60,8 @@ impl EventSender {
 
     /// If the supervisor is gone, a signal is on its way to end this process.
     pub fn send(&self, event: &WorkerEvent) {
-        let mut line = serde_json::to_vec(event).unwrap_or_default();
-        line.push(b'\n');
-        _ = threads::lock(&self.0).write_all(&line);
+        let line = serde_json::to_string(event).unwrap_or_default() + "\n";
+        _ = threads::lock(&self.0).write_all(line.as_bytes());
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::ran::Ran;
+use super::resume_unit::systemctl;
 use super::start::{begin, complete, fail, refuse_to_replace, start, take_lock};
+use super::supervisor::Ran;
 use crate::host::units::{self, RESUME};
-use crate::host::{fork, machine, programs};
+use crate::host::{fork, machine};
 use crate::journal::{self, Journal, Lock, Record, Request, Run};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -23,7 +24,7 @@ enum Handover {
     Queued,
 }
 
-/// Where the run cannot be handed over, it runs here: the signal matters more.
+/// Hands the run over. Where that fails, it runs in this process, so that the signal is still sent.
 pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
     let layout = &wiring.layout;
     if !units::can_resume(layout) || request.command_has_input {
@@ -32,7 +33,7 @@ pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
     }
     if request.origin == Origin::Stdin {
         match Text::from_stdin() {
-            Ok(text) => request.origin = Origin::Inline(text.source),
+            Ok(text) => request.origin = Origin::Inline(text_to_store(text)),
             Err(failure) => return fail(request, failure, wiring),
         }
     }
@@ -45,17 +46,16 @@ pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
     let handover = match hand_over(&run, layout) {
         Ok(handover) => handover,
         Err(failure) => {
-            match Lock::acquire(layout, Duration::from_millis(300)).filter(|_| !is_taken_over(&run, layout)) {
-                // The unit was only slow.
-                None => Handover::Confirmed,
-                Some(lock) => {
-                    log::warn(format!("cannot detach, so running in the foreground: {failure}"));
-                    let resumed = Record::Resumed { boot_id: machine::boot_id() };
-                    let journal = Journal::reopen(layout, std::slice::from_ref(&resumed));
-                    run.take(resumed);
-                    return Ok(complete(run, journal, lock, wiring));
-                }
+            let lock = Lock::acquire(layout, Duration::from_millis(300));
+            if let Some(lock) = lock.filter(|_| !is_taken_over(&run, layout)) {
+                log::warn(format!("cannot detach, so running in the foreground: {failure}"));
+                let resumed = Record::Resumed { boot_id: machine::boot_id() };
+                let journal = Journal::reopen(layout, std::slice::from_ref(&resumed));
+                run.take(resumed);
+                return Ok(complete(run, journal, lock, wiring));
             }
+            // The unit was only slow.
+            Handover::Confirmed
         }
     };
     let state = match handover {
@@ -66,13 +66,22 @@ pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
     Ok(Ran { exit_code: 0, run: Some(run) })
 }
 
+/// What the unit reads in place of standard input. Of a MIME message it gets all, since a script may name config sets.
+fn text_to_store(text: Text) -> String {
+    let message = text.user_data.as_deref().map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    // The journal holds UTF-8, and replacing other bytes must not change the document.
+    let has_same_document =
+        |message: &String| Text::new(&text.name, message.as_bytes()).is_ok_and(|again| again.source == text.source);
+    message.filter(has_same_document).unwrap_or(text.source)
+}
+
 fn hand_over(run: &Run, layout: &Layout) -> Result<Handover> {
     stored(run, layout).ok_or_else(|| Failure::new("the journal cannot be written"))?;
-    systemctl(&["restart", "--no-block"])?;
+    systemctl(SYSTEMCTL_TIMEOUT, &["restart", "--no-block"])?;
     let started = Instant::now();
     let look = || {
         // The unit's state is read first, since a short run can be over before the journal is read.
-        let state = systemctl(&["show", "--property=ActiveState,Job"]).unwrap_or_default();
+        let state = systemctl(SYSTEMCTL_TIMEOUT, &["show", "--property=ActiveState,Job"]).unwrap_or_default();
         let has = |line: &str| state.lines().any(|each| each == line);
         let has_job = state.lines().any(|line| line.strip_prefix("Job=").is_some_and(|id| !["", "0"].contains(&id)));
         if is_taken_over(run, layout) {
@@ -91,19 +100,18 @@ fn hand_over(run: &Run, layout: &Layout) -> Result<Handover> {
         .map_err(|failure| failure.during(RESUME.name))
 }
 
-fn systemctl(arguments: &[&str]) -> Result<String> {
-    let answer = programs::ask_within(
-        SYSTEMCTL_TIMEOUT,
-        &programs::require(&["systemctl"])?,
-        arguments.iter().chain([&RESUME.name]),
-    )?;
-    if answer.succeeded() { Ok(answer.text) } else { Err(Failure::new(answer.stderr)) }
-}
-
 fn stored(run: &Run, layout: &Layout) -> Option<Run> {
     journal::read(layout).ok().flatten().filter(|stored| stored.header.at == run.header.at)
 }
 
 fn is_taken_over(run: &Run, layout: &Layout) -> bool {
     stored(run, layout).is_some_and(|stored| !stored.is_detached)
+}
+
+#[test]
+fn a_detached_mime_message_keeps_its_script() {
+    let message = "Content-Type: multipart/mixed; boundary=B\n\n\
+                   --B\nContent-Type: text/x-shellscript\n\n#!/bin/sh\ncfn-boot run -c web\n\
+                   --B\nContent-Type: text/x-cfn-init\n\nAWS::CloudFormation::Init: {}\n--B--\n";
+    assert_eq!(text_to_store(Text::new("<stdin>", message.as_bytes()).unwrap()), message);
 }

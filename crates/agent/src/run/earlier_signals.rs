@@ -18,7 +18,7 @@ use cfn_boot_runtime::log;
 
 /// How long they may delay a new run.
 const SHORT_TRY: Duration = Duration::from_secs(10);
-/// Nothing waits longer: a stack gives up after 12 hours, and a lifecycle hook after 48.
+/// How long they are kept. A stack gives up after 12 hours, and a lifecycle hook after 48.
 const LIFETIME: Duration = Duration::from_hours(48);
 
 /// Stores the signals of the run whose journal is about to be replaced, and tries all earlier ones briefly.
@@ -52,7 +52,7 @@ pub fn start_senders(work: &PendingWork, wiring: &Wiring) -> Vec<Background> {
     work.unsignalled_runs().into_iter().filter_map(|run| start_sender(run, None, wiring)).collect()
 }
 
-/// In a child, since the run that follows must fork.
+/// Sends them in a child, since the run that follows must fork.
 fn start_sender(run: Run, timeout: Option<Duration>, wiring: &Wiring) -> Option<Background> {
     Background::start(|| send(run, timeout, wiring)).inspect_err(|failure| log::warn(failure)).ok()
 }

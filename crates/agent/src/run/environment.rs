@@ -7,8 +7,8 @@ use nix::sys::stat::{Mode, umask};
 use crate::host::files;
 use crate::journal::StepEnvironment;
 
-/// These describe one start of one systemd unit.
-const FLEETING: [&str; 7] = [
+/// Variables that describe one start of one systemd unit.
+const PER_START: [&str; 7] = [
     "INVOCATION_ID",
     "JOURNAL_STREAM",
     "NOTIFY_SOCKET",
@@ -19,14 +19,12 @@ const FLEETING: [&str; 7] = [
 ];
 
 pub fn current() -> StepEnvironment {
+    let directory = env::current_dir().ok().filter(|directory| directory.to_str().is_some());
     let variables =
         env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     StepEnvironment {
-        variables: variables.filter(|(name, _)| !FLEETING.contains(&name.as_str())).collect(),
-        directory: env::current_dir()
-            .ok()
-            .filter(|directory| directory.to_str().is_some())
-            .unwrap_or_else(|| "/".into()),
+        variables: variables.filter(|(name, _)| !PER_START.contains(&name.as_str())).collect(),
+        directory: directory.unwrap_or_else(|| "/".into()),
         umask: files::umask(),
     }
 }

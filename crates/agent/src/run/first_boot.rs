@@ -6,8 +6,8 @@ use nix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::ownership::{instance_id, is_from_another_instance};
-use super::ran::Ran;
 use super::start::{begin, complete, take_lock};
+use super::supervisor::Ran;
 use crate::host::files;
 use crate::host::machine::MachineId;
 use crate::journal::pending::{self, ProcessId, RunSite};
@@ -21,7 +21,7 @@ use cfn_boot_runtime::log;
 const MARKER: &str = "first-boot.json";
 const FORMAT: u32 = 1;
 
-/// Outlives the journal, which the next run replaces.
+/// Names the instance that has had its run. It outlives the journal, which the next run replaces.
 #[derive(Serialize, Deserialize)]
 struct FirstBootMarker {
     format: u32,
@@ -43,9 +43,8 @@ pub fn start_once(request: Request, wiring: &Wiring) -> Result<Ran> {
     };
     // After the journal, so that a crash in between leaves a run to resume.
     let bytes = serde_json::to_vec(&FirstBootMarker { format: FORMAT, instance_id }).unwrap_or_default();
-    if let Err(error) =
-        make_private_directory(&layout.state()).and_then(|()| files::write_durably(&path, &bytes, 0o600))
-    {
+    let written = make_private_directory(&layout.state()).and_then(|()| files::write_durably(&path, &bytes, 0o600));
+    if let Err(error) = written {
         log::warn(format!("cannot write {}: {error}", path.display()));
     }
     Ok(match begun {
@@ -57,7 +56,7 @@ pub fn start_once(request: Request, wiring: &Wiring) -> Result<Ran> {
     })
 }
 
-/// A template that was written for AWS's tools configures and signals for itself.
+/// The program that has already run on this instance. A template for AWS's tools configures and signals for itself.
 fn what_has_run(here: &RunSite, layout: &Layout) -> Option<&'static str> {
     let (run, init) = (journal::read(layout).ok().flatten(), pending::read_or_warn(layout).last_init);
     let is_ours = |run: &journal::Run| {

@@ -13,36 +13,34 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Plan;
 
-pub struct InitRecord {
-    /// `None` for a cfn-init inside a step of another update, whose outcome speaks for it.
-    entry: Option<UpdateEntry>,
-}
+/// The entry of one cfn-init among the pending updates.
+pub struct InitRecord(UpdateEntry);
 
 impl InitRecord {
     /// Call it before the first step, or with no plan after a failure that came before one.
+    /// `None` for a cfn-init inside a step of another update, whose outcome speaks for it.
     pub fn begin(
         source: UpdateSource,
         config_sets: &[String],
         planned: Option<&Planned>,
         aws: &Aws,
         layout: &Layout,
-    ) -> Self {
+    ) -> Option<Self> {
         let updates = pending::read(layout).map(|work| work.updates).unwrap_or_default();
         if updates.iter().any(|update| update.by.is_alive(layout) && tree::ancestors().contains(&update.pid)) {
-            return Self { entry: None };
+            return None;
         }
         let scope = UpdateScope::new(source, config_sets, planned.map_or(&[], |planned| &planned.steps));
         let place = RunSite::here(MachineId::own(aws));
-        Self { entry: Some(UpdateEntry::begin(scope, planned, Some(place), layout)) }
+        Some(Self(UpdateEntry::begin(scope, planned, Some(place), layout)))
     }
 
     pub fn succeed(self, plan: &Plan, planned: &Planned, layout: &Layout) {
-        let Some(entry) = self.entry else { return };
         let (masks, environment) = (&Vec::from_iter(log::unsaved_masks()), &environment::current());
-        entry.succeed(Checks { planned, services: services::left_running(plan), masks, environment }, layout);
+        self.0.succeed(Checks { planned, services: services::left_running(plan), masks, environment }, layout);
     }
 
     pub fn fail(self, failure: &Failure, layout: &Layout) {
-        self.entry.into_iter().for_each(|entry| entry.fail(log::masked_failure(failure.clone()), layout));
+        self.0.fail(log::masked_failure(failure.clone()), layout);
     }
 }

@@ -17,7 +17,7 @@ use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::{http, log};
 
-/// `interrupted` is an update that the pool's stop cut off, and `finish` continues it in a child.
+/// Performs that run. `interrupted` is an update that the pool's stop cut off, and `finish` continues it in a child.
 pub fn leave(
     seen: &NextLaunch,
     interrupted: Option<Run>,
@@ -53,7 +53,8 @@ pub fn leave(
     let (run, journal) = begin(next.request, wiring, &Vec::from_iter(records.into_iter().flatten().chain(masks)));
     drop(heartbeats);
     let ran = Supervisor::new(run, journal, wiring).run_to_completion();
-    Ok(warm_pool::watch_after(ran, lock, Watcher::Replace, layout).exit_code)
+    warm_pool::watch_after(ran.run.as_ref(), lock, Watcher::Replace, layout);
+    Ok(ran.exit_code)
 }
 
 /// Takes the lock once no run or cfn-init is under way. `None` if the hook's `--timeout` passes first.
@@ -71,11 +72,11 @@ fn await_updates(next: &NextLaunch, layout: &Layout) -> Option<Lock> {
     })
 }
 
-/// The hook may have waited through a whole boot already, so the first heartbeat comes early.
+/// Sends heartbeats. The first comes early, since the hook may have waited through a whole boot already.
 fn keep_hook_alive(next: &NextLaunch) -> u8 {
     environment::restore(&next.request.environment);
-    let (aws, hook) =
-        (Aws::new(next.request.access.clone()), next.request.other_targets.lifecycle_hook.clone().unwrap_or_default());
+    let aws = Aws::new(next.request.access.clone());
+    let hook = next.request.other_targets.lifecycle_hook.clone().unwrap_or_default();
     let beat = async {
         signal::keep_alive(&aws, &hook, Duration::from_secs(1)).await;
         Ok(())

@@ -2,7 +2,6 @@
 
 mod attempt;
 mod channel;
-mod delivery;
 mod detach;
 mod earlier_signals;
 pub mod environment;
@@ -10,10 +9,10 @@ mod first_boot;
 mod init_record;
 mod leaving;
 mod ownership;
-mod ran;
 mod remote_log;
 mod report;
 mod resume;
+mod resume_unit;
 mod start;
 mod supervisor;
 mod warm_pool;
@@ -22,6 +21,6 @@ mod worker;
 pub use detach::detach;
 pub use first_boot::start_once;
 pub use init_record::InitRecord;
-pub use ran::Ran;
 pub use resume::resume;
 pub use start::{fail, start};
+pub use supervisor::Ran;

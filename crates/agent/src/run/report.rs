@@ -15,7 +15,7 @@ use cfn_boot_runtime::evidence::report::Context;
 use cfn_boot_runtime::http::{self, Error, RetryLimit};
 use cfn_boot_runtime::log;
 
-/// The report is worth more than the facts about the instance in it.
+/// How long to wait for IMDS. After that, the report is uploaded without the instance's details.
 const IMDS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
@@ -35,8 +35,7 @@ pub fn upload(aws: &Aws, run: &Run, remote_log: &RemoteLog, timeout: Duration) {
     let id = run.instance_id.clone().or(instance.map(|instance| instance.id.clone()));
     let status = RunStatus::of(run);
     let stem = format!("{prefix}{}/{}", id.unwrap_or_else(machine::host_name), status.started.replace(':', ""));
-    let has_failed = run.outcome.as_ref().is_none_or(|outcome| outcome.failure.is_some());
-    let log_key = has_failed.then(|| log_key(&stem, run));
+    let log_key = (!run.has_succeeded()).then(|| log_key(&stem, run));
     let log = log_key.as_ref().map(|key| format!("s3://{bucket}/{key}"));
     let report = RunReport { status, context: Context { log, ..context(run, request, instance) } };
 
@@ -62,7 +61,7 @@ fn within<T>(deadline: Instant, work: impl Future<Output = http::Result<T>>) -> 
     })
 }
 
-/// A process has only the log of its own boot, which must not replace that of an earlier one.
+/// The key of the log. A process has only the log of its own boot, which must not replace that of an earlier one.
 fn log_key(stem: &str, run: &Run) -> String {
     match run.boot_id.as_ref().filter(|_| run.boot_id != run.header.boot_id) {
         Some(boot) => format!("{stem}.{}.log", boot.get(..8).unwrap_or(boot)),

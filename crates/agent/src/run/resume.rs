@@ -4,9 +4,8 @@
 use std::time::Duration;
 
 use super::ownership::is_from_another_instance;
-use super::ran::Ran;
 use super::start::{already_running, start_log};
-use super::supervisor::Supervisor;
+use super::supervisor::{Ran, Supervisor};
 use super::warm_pool::Watcher;
 use super::warm_pool::watch::{self, Seen};
 use super::{earlier_signals, environment, leaving, warm_pool};
@@ -57,12 +56,12 @@ fn continue_all(run: Option<Run>, work: &PendingWork, records: &[Record], wiring
     let senders = earlier_signals::start_senders(work, wiring);
     let Some(run) = run else { return Ok(first_failure(senders)) };
     let Some((ran, lock)) = continue_run(&run, records, wiring)? else { return Ok(first_failure(senders)) };
-    let exit_code = warm_pool::watch_after(ran, lock, Watcher::Replace, &wiring.layout).exit_code;
+    warm_pool::watch_after(ran.run.as_ref(), lock, Watcher::Replace, &wiring.layout);
     if !senders.is_empty() {
         signals::release();
         first_failure(senders);
     }
-    Ok(exit_code)
+    Ok(ran.exit_code)
 }
 
 /// Signals are retried in the background, so that an outage of CloudFormation does not hide the hook.
@@ -119,9 +118,8 @@ fn continue_run(seen: &Run, records: &[Record], wiring: &Wiring) -> Result<Optio
     let supervisor = Supervisor::new(run, journal, wiring);
     if is_stuck {
         let advice = "if it reboots on purpose, give it waitAfterCompletion: forever and end it with reboot";
-        let failure =
-            Failure::new(format!("{} was interrupted on {MOST_BOOTS} boots; {advice}", supervisor.activity()));
-        return Ok(Some((supervisor.fail(failure), lock)));
+        let message = format!("{} was interrupted on {MOST_BOOTS} boots; {advice}", supervisor.activity());
+        return Ok(Some((supervisor.fail(Failure::new(message)), lock)));
     }
     Ok(Some((supervisor.run_to_completion(), lock)))
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::earlier_signals;
 use super::ownership::is_from_another_instance;
-use super::ran::Ran;
-use super::supervisor::Supervisor;
+use super::supervisor::{Ran, Supervisor};
 use super::warm_pool::{self, Watcher};
-use crate::host::{fork, machine, signals, units};
+use super::{earlier_signals, resume_unit};
+use crate::host::{machine, signals, units};
 use crate::journal::{self, FORMAT, Header, Journal, Lock, Record, Request, Run, now};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -15,9 +14,8 @@ use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 
 const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
-const UNIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// An error means that the run did not begin, and that nothing was signalled.
+/// Performs a new run. An error means that the run did not begin, and that nothing was signalled.
 pub fn start(request: Request, wiring: &Wiring) -> Result<Ran> {
     let (lock, earlier) = take_lock(&request, &wiring.layout)?;
     if let Some(refused) = refuse_to_replace(earlier, &request, wiring) {
@@ -29,9 +27,11 @@ pub fn start(request: Request, wiring: &Wiring) -> Result<Ran> {
 
 /// Runs it in this process, which is not the resume unit.
 pub fn complete(run: Run, journal: Journal, lock: Lock, wiring: &Wiring) -> Ran {
-    let has_hook = run.request().is_some_and(|request| request.other_targets.lifecycle_hook.is_some());
+    let has_hook = run.request().is_some_and(Request::has_hook);
     let ran = Supervisor::new(run, journal, wiring).run_to_completion();
-    warm_pool::watch_after(ran, lock, if has_hook { Watcher::Replace } else { Watcher::Keep }, &wiring.layout)
+    let watcher = if has_hook { Watcher::Replace } else { Watcher::Keep };
+    warm_pool::watch_after(ran.run.as_ref(), lock, watcher, &wiring.layout);
+    ran
 }
 
 /// Signals a failure that came before a run could start, such as a mistyped flag.
@@ -56,8 +56,7 @@ pub fn refuse_to_replace(earlier: Option<Run>, request: &Request, wiring: &Wirin
 
 /// Leaves the earlier run's journal alone. Whoever waits for that run must get its outcome, and no other.
 fn fail_beside(earlier: &Run, request: &Request, failure: Failure, wiring: &Wiring) -> Ran {
-    let has_failed = earlier.outcome.iter().any(|outcome| outcome.failure.is_some());
-    let theirs = if has_failed { Vec::new() } else { earlier.targets_shared_with(request) };
+    let theirs = if earlier.failure().is_some() { Vec::new() } else { earlier.targets_shared_with(request) };
     fail_unrecorded(request.without(&theirs), failure, wiring)
 }
 
@@ -80,12 +79,12 @@ pub fn take_lock(request: &Request, layout: &Layout) -> Result<(Lock, Option<Run
 
 pub fn start_log(request: &Request, layout: &Layout) {
     log::start(layout, log::INIT_LOG, request.verbose);
-    if request.console && *layout == Layout::System {
+    if request.uses_console(layout) {
         log::Heartbeat::copy_to_console();
     }
 }
 
-/// Call it with the lock. `next` goes into the journal in the same write as the header.
+/// Starts the journal, under the lock. `next` goes into the journal in the same write as the header.
 pub fn begin(request: Request, wiring: &Wiring, next: &[Record]) -> (Run, Journal) {
     let layout = &wiring.layout;
     let earlier = journal::read(layout).ok().flatten().filter(Run::is_pending);
@@ -98,33 +97,14 @@ pub fn begin(request: Request, wiring: &Wiring, next: &[Record]) -> (Run, Journa
     next.iter().for_each(|record| run.take(record.clone()));
     let journal = Journal::create(layout, &records);
     if units::can_resume(layout) {
-        enable_resume_unit();
+        resume_unit::enable();
     }
     (run, journal)
 }
 
 fn header(request: Request) -> Header {
-    Header {
-        format: FORMAT,
-        at: now(),
-        boot_id: machine::boot_id(),
-        hardware_id: machine::hardware_id(),
-        request: Some(request),
-    }
-}
-
-/// In a child, which is left to finish by itself if the disk is slow.
-fn enable_resume_unit() {
-    let enable = || {
-        if let Err(error) = units::RESUME.enable() {
-            log::warn(format!("cannot install {} ({error}); a reboot would fail this run", units::RESUME.name));
-        }
-        0
-    };
-    match fork::child(enable) {
-        Ok(child) => _ = fork::exit_code_within(UNIT_TIMEOUT, child),
-        Err(_) => _ = enable(),
-    }
+    let (boot_id, hardware_id) = (machine::boot_id(), machine::hardware_id());
+    Header { format: FORMAT, at: now(), boot_id, hardware_id, request: Some(request) }
 }
 
 pub fn already_running() -> Failure {

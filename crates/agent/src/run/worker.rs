@@ -93,9 +93,8 @@ pub fn work(run: &Run, journal: &mut Journal, wiring: &Wiring, parent: Parent) -
     }
     let on_panic = supervisor.clone();
     std::panic::set_hook(Box::new(move |panic| {
-        on_panic.send(&WorkerEvent::Ended(Err(Failure::new(log::masked(&format!(
-            "cfn-boot has a bug; please report it: {panic}"
-        ))))));
+        let message = log::masked(&format!("cfn-boot has a bug; please report it: {panic}"));
+        on_panic.send(&WorkerEvent::Ended(Err(Failure::new(message))));
         std::process::exit(exit::FAILURE.into());
     }));
     let on_waiting = supervisor.clone();
@@ -104,8 +103,8 @@ pub fn work(run: &Run, journal: &mut Journal, wiring: &Wiring, parent: Parent) -
     let mut recorder = JournalListener { journal, supervisor: supervisor.clone(), run: run.clone() };
     let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, wiring, &mut recorder, ready));
     journal.flush();
-    supervisor
-        .send(&WorkerEvent::Ended(ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)))));
+    let ended = ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)));
+    supervisor.send(&WorkerEvent::Ended(ended));
     0
 }
 
@@ -158,19 +157,18 @@ fn new_plan(
         // While IMDS is asked. Without the thread, the first connection reads the certificates.
         _ = cfn_boot_runtime::threads::spawn(http::trust::preload);
     }
-    let mut identify = |need| {
-        http::block_on(aws.imds.instance(need))
-            .map(|instance| recorder.record(Record::Identified { instance_id: instance.id.clone() }))
-    };
-    let is_identified = uses_instance && identify(Need::Optional).is_ok();
+    let instance = uses_instance.then(|| http::block_on(aws.imds.instance(Need::Optional)).ok()).flatten();
+    if let Some(instance) = instance {
+        recorder.record(Record::Identified { instance_id: instance.id.clone() });
+    }
     // A command alone needs no stack, unless the stack is to be signalled.
     let is_stack_optional =
         request.origin == Origin::Automatic && !request.command.is_empty() && !targets.contains(&TargetKind::Stack);
     let finder = Finder::new(aws, request.stack.as_deref(), &request.selection);
     let finder = if is_stack_optional { finder } else { finder.waiting(request.lag_timeout()) };
     let found = finder.find(&request.origin);
-    if !is_identified && let Some(instance) = aws.imds.identity().instance {
-        recorder.record(Record::Identified { instance_id: instance.id });
+    if let Some(found_later) = aws.imds.identity().instance.filter(|_| instance.is_none()) {
+        recorder.record(Record::Identified { instance_id: found_later.id });
     }
     recorder.supervisor.send(&WorkerEvent::Identity(aws.imds.identity()));
     if let Some(resource) = finder.takes_no_signal() {
@@ -212,7 +210,7 @@ fn new_plan(
     Ok(plan)
 }
 
-/// The metadata is not fetched again: it may have changed since the finished steps ran.
+/// The plan in the journal. The metadata is not fetched again: it may have changed since the finished steps ran.
 fn stored_plan(planned: &Planned, request: &Request) -> Result<Plan> {
     if request.command_has_input {
         // It would read nothing, and a shell would call that success.

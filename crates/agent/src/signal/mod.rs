@@ -93,16 +93,13 @@ impl SignalTarget {
         }
     }
 
-    /// The failure to report may be that the named credentials do not work, so the instance's identity is tried too.
+    /// Like `send`, but it also tries the instance's identity: the failure to report may be that the named credentials fail.
     pub async fn send_by_any_means(&self, aws: &Aws, message: &SignalMessage, facts: &HookFacts) -> Result<()> {
+        let has_other_means = matches!(self, Self::Stack(_)) && aws.access.names_credentials();
         match self.send(aws, message, facts).await {
-            Err(error)
-                if matches!(self, Self::Stack(_)) && aws.access.names_credentials() && is_about_credentials(&error) =>
-            {
-                let unnamed = aws.without_named_credentials();
-                self.send(&unnamed, message, facts)
-                    .await
-                    .map_err(|other| if is_about_credentials(&other) { error } else { other })
+            Err(error) if has_other_means && is_about_credentials(&error) => {
+                let sent = self.send(&aws.without_named_credentials(), message, facts).await;
+                sent.map_err(|other| if is_about_credentials(&other) { error } else { other })
             }
             sent => sent,
         }
@@ -145,12 +142,13 @@ impl SignalRefusal {
 async fn unique_id(aws: &Aws, message: &SignalMessage) -> String {
     match &message.id {
         Some(id) => id.clone(),
-        None => aws
-            .imds
-            .instance(Need::Optional)
-            .await
-            .map_or_else(|_| machine::host_name(), |instance| instance.id.clone()),
+        None => sender_name(aws).await,
     }
+}
+
+/// The instance's id, or the host name where IMDS does not give one.
+pub(crate) async fn sender_name(aws: &Aws) -> String {
+    aws.imds.instance(Need::Optional).await.map_or_else(|_| machine::host_name(), |instance| instance.id.clone())
 }
 
 #[test]

@@ -19,10 +19,8 @@ impl FromStr for WaitHandle {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let decoded = BASE64_STANDARD
-            .decode(text.split_whitespace().collect::<String>())
-            .ok()
-            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+        let decoded = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
         let url = decoded.as_deref().unwrap_or(text).trim();
         parse_url(url)
             .map(|_| Self(url.to_owned()))

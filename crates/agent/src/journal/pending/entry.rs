@@ -23,13 +23,11 @@ impl UpdateEntry {
         let mut update = PendingUpdate::under_way(&presence, scope);
         update.stands_alone = init.is_some() && !Lock::is_held(layout);
         store(layout, |work| {
-            if let Some(here) = init
-                && work
-                    .last_init
-                    .replace(here.clone())
-                    .is_some_and(|earlier| earlier.machine.surely_differs_from(&here.machine))
-            {
-                work.updates.clear();
+            if let Some(here) = init {
+                if work.last_init.as_ref().is_some_and(|earlier| earlier.machine.surely_differs_from(&here.machine)) {
+                    work.updates.clear();
+                }
+                work.last_init = Some(here);
             }
             update.clone().add_to(&mut work.updates, planned, layout);
         });

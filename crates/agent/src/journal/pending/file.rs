@@ -27,9 +27,11 @@ pub fn read(layout: &Layout) -> Result<PendingWork> {
     Ok(released::added_to(stored.require_whole()?.unwrap_or_default(), layout))
 }
 
-/// For a caller that goes on without it.
+/// The same, for a caller that continues without it.
 pub fn read_or_warn(layout: &Layout) -> PendingWork {
-    read(layout).inspect_err(warn_of_loss).unwrap_or_default()
+    let warn =
+        |failure: &Failure| log::warn(format!("the work that earlier runs left pending is not known: {failure}"));
+    read(layout).inspect_err(warn).unwrap_or_default()
 }
 
 /// Changes the content under a lock, since a step or cfn-hup may do so at the same time. A damaged file is replaced.
@@ -50,10 +52,6 @@ pub fn update(layout: &Layout, change: impl FnOnce(&mut PendingWork)) -> Result<
     }
     released::remove_restarts(layout);
     Ok(())
-}
-
-fn warn_of_loss(failure: &Failure) {
-    log::warn(format!("the work that earlier runs left pending is not known: {failure}"));
 }
 
 fn load(layout: &Layout) -> Result<(Stored<PendingWork>, Vec<u8>)> {
@@ -90,7 +88,7 @@ fn write(work: &PendingWork, earlier: Vec<u8>, layout: &Layout) -> Result<()> {
     if store.is_written() { Ok(()) } else { Err(Failure::new(format!("there is no room for {NAME}"))) }
 }
 
-/// The directory's own lock is the run's. Without a lock, the change is still better made.
+/// Locks a file, since the directory's own lock is the run's. Without a lock, the change is still better made.
 fn lock(layout: &Layout) -> Option<Lock> {
     make_private_directory(&layout.runtime()).ok()?;
     let file = File::options().create(true).append(true).mode(0o600).open(layout.runtime().join("pending.lock"));

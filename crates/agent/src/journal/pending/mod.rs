@@ -6,16 +6,13 @@ mod keeper;
 mod next_launch;
 mod presence;
 mod released;
-mod restarts;
 mod updates;
 mod work;
 
 pub use entry::UpdateEntry;
-pub use file::parse;
-pub use file::{read, read_or_warn, update};
+pub use file::{parse, read, read_or_warn, update};
 pub use keeper::Keeper;
 pub use next_launch::{Checks, NextLaunch, RunningService};
 pub use presence::{Presence, ProcessId};
-pub use restarts::RestartsOf;
 pub use updates::{PendingUpdate, UpdateScope, UpdateSource};
-pub use work::{PendingWork, RunSite};
+pub use work::{PendingWork, RestartsOf, RunSite};

@@ -9,7 +9,8 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
-use cfn_boot_runtime::layout::{Layout, make_private_directory};
+use crate::journal::open_directory;
+use cfn_boot_runtime::layout::Layout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId(u32);
@@ -27,8 +28,7 @@ impl Presence {
 
     /// Several processes can share an id. It is alive while any of them is.
     pub fn under(id: ProcessId, layout: &Layout) -> Self {
-        let runtime = layout.runtime();
-        let directory = make_private_directory(&runtime).and_then(|()| File::open(&runtime)).ok();
+        let directory = open_directory(&layout.runtime()).ok();
         _ = directory.as_ref().map(|directory| fcntl(directory, FcntlArg::F_OFD_SETLK(&id.byte(libc::F_RDLCK))));
         Self { id, _directory: directory }
     }

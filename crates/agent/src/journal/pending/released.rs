@@ -7,9 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::super::versioned::{self, Stored};
 use super::presence::ProcessId;
-use super::restarts::RestartsOf;
 use super::updates::{PendingUpdate, UpdateScope, UpdateSource};
-use super::work::PendingWork;
+use super::work::{PendingWork, RestartsOf};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::restarts::PendingRestarts;
@@ -34,18 +33,15 @@ pub fn added_to(mut work: PendingWork, layout: &Layout) -> PendingWork {
     work
 }
 
-/// Those releases recorded a failed update in the journal alone.
+/// The last run, if it failed. Those releases recorded a failed update in the journal alone.
 fn failed_update(layout: &Layout) -> Option<PendingUpdate> {
     let run = super::super::read(layout).ok()??;
     let (outcome, planned) = (run.outcome?, run.planned.unwrap_or_default());
-    Some(PendingUpdate::failed(
-        UpdateScope::new(UpdateSource::Own, &planned.config_sets, &planned.steps),
-        outcome.at,
-        outcome.failure?,
-    ))
+    let scope = UpdateScope::new(UpdateSource::Own, &planned.config_sets, &planned.steps);
+    Some(PendingUpdate::failed(scope, outcome.at, outcome.failure?))
 }
 
-/// Call it once the store has them.
+/// Removes restarts.json. Call it once the store has its content.
 pub fn remove_restarts(layout: &Layout) {
     if fs::remove_file(layout.state().join(RESTARTS)).is_ok() {
         _ = fs::remove_file(layout.state().join("restarts.lock"));

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::super::{Record, Run, now};
 use super::next_launch::NextLaunch;
-use super::restarts::RestartsOf;
+use super::presence::ProcessId;
 use super::updates::PendingUpdate;
 use crate::host::machine::{self, MachineId};
 use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::layout::Layout;
+use cfn_boot_template::plan::restarts::PendingRestarts;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PendingWork {
@@ -44,14 +45,11 @@ impl RunSite {
 
     /// `at` is the run's end, if it has ended.
     pub fn of(run: &Run) -> Self {
-        Self {
-            at: run.outcome.as_ref().map_or(run.header.at, |outcome| outcome.at),
-            boot_id: run.boot_id.clone(),
-            machine: run.machine(),
-        }
+        let at = run.outcome.as_ref().map_or(run.header.at, |outcome| outcome.at);
+        Self { at, boot_id: run.boot_id.clone(), machine: run.machine() }
     }
 
-    /// What applies a file never asks for the instance's id, so other signs must do.
+    /// Whether both are on one instance. A run that applies a file never asks for the instance's id, so the boot counts too.
     pub fn is_on_instance_of(&self, other: &Self) -> bool {
         let lacks_id = self.machine.instance_id.is_none() || other.machine.instance_id.is_none();
         self.machine.matches(&other.machine) == Some(true)
@@ -59,10 +57,31 @@ impl RunSite {
     }
 }
 
+/// The restarts that one process has made necessary. If a run fails between a change and its restart, only this says
+/// that the service still has the old settings. Each process has its own, so that a restart clears only what it has seen.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RestartsOf {
+    pub by: ProcessId,
+    pub boot_id: Option<String>,
+    pub services: PendingRestarts,
+}
+
+impl RestartsOf {
+    pub fn merged<'a>(all: impl IntoIterator<Item = &'a Self>) -> PendingRestarts {
+        let mut merged = PendingRestarts::new();
+        for (name, pending) in all.into_iter().flat_map(|each| &each.services) {
+            let sum = merged.entry(name.clone()).or_default();
+            sum.causes.extend(pending.causes.iter().cloned());
+            sum.unit_changed |= pending.unit_changed;
+        }
+        merged
+    }
+}
+
 impl PendingWork {
     /// The earlier runs that have a signal pending, oldest first.
     pub fn unsignalled_runs(&self) -> Vec<Run> {
-        self.signals.iter().filter_map(|records| run_of(records)).collect()
+        self.signals.iter().filter_map(|records| Run::from_records(records.iter().cloned())).collect()
     }
 
     /// Adds a decided run or brings it up to date, or removes it if no signal of it is pending.
@@ -93,11 +112,4 @@ impl PendingWork {
         request(before).is_some_and(|earlier| Some(earlier) != request(self))
             || before.signals.iter().any(|earlier| !self.signals.contains(earlier))
     }
-}
-
-fn run_of(records: &[Record]) -> Option<Run> {
-    let (Record::Started(header), rest) = records.split_first()? else { return None };
-    let mut run = Run::new((**header).clone());
-    rest.iter().for_each(|record| run.take(record.clone()));
-    Some(run)
 }

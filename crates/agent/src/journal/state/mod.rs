@@ -10,7 +10,7 @@ use cfn_boot_runtime::failure::{Failure, exit};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Label;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Run {
     pub header: Header,
     pub instance_id: Option<String>,
@@ -38,7 +38,7 @@ pub struct Run {
     pub is_detached: bool,
 }
 
-/// Where a worker takes a run up.
+/// Where a worker starts or resumes a run.
 #[derive(Debug, Clone, Default)]
 pub struct StartingPoint {
     pub step: usize,
@@ -53,32 +53,23 @@ impl Run {
     }
 
     pub fn new(header: Header) -> Self {
-        Self {
-            boot_id: header.boot_id.clone(),
-            stack_target: header.request.as_ref().map_or(StackTarget::Unknown, StackTarget::of),
-            header,
-            instance_id: None,
-            left_pool_at: None,
-            suspension: None,
-            planned: None,
-            masks: Vec::new(),
-            finished: BTreeMap::new(),
-            current: None,
-            outcome: None,
-            deliveries: BTreeMap::new(),
-            rebooting: None,
-            may_reboot: None,
-            changing: BTreeMap::new(),
-            interruptions: BTreeMap::new(),
-            is_detached: false,
-        }
+        let stack_target = header.request.as_ref().map_or(StackTarget::Unknown, StackTarget::of);
+        Self { boot_id: header.boot_id.clone(), stack_target, header, ..Self::default() }
+    }
+
+    /// `None` unless the first record is a header.
+    pub(super) fn from_records(mut records: impl Iterator<Item = Record>) -> Option<Self> {
+        let Record::Started(header) = records.next()? else { return None };
+        let mut run = Self::new(*header);
+        records.for_each(|record| run.take(record));
+        Some(run)
     }
 
     pub fn take(&mut self, record: Record) {
         match record {
             Record::Started(_) => {}
             Record::Detached => self.is_detached = true,
-            Record::Resumed { boot_id } => self.take_up(boot_id),
+            Record::Resumed { boot_id } => self.resume_in(boot_id),
             Record::LeftPool { at } => self.left_pool_at = Some(at),
             Record::Identified { instance_id } => self.instance_id = Some(instance_id),
             Record::Located { resource } => {
@@ -107,7 +98,7 @@ impl Run {
         }
     }
 
-    fn take_up(&mut self, boot_id: Option<String>) {
+    fn resume_in(&mut self, boot_id: Option<String>) {
         let has_rebooted = std::mem::replace(&mut self.boot_id, boot_id) != self.boot_id;
         (self.suspension, self.may_reboot) = (None, None);
         if let Some(step) = self.rebooting.take().filter(|_| has_rebooted) {
@@ -162,7 +153,15 @@ impl Run {
         self.header.request.as_ref()
     }
 
-    /// Counted by the wall clock, so that it carries across reboots.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.outcome.as_ref()?.failure.as_ref()
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.outcome.is_some() && self.failure().is_none()
+    }
+
+    /// The time until `--timeout`, by the wall clock so that it carries across reboots.
     pub fn time_left(&self) -> Option<Duration> {
         let timeout = self.request()?.timeout()?.as_secs_f64();
         let started = self.left_pool_at.unwrap_or(self.header.at);
@@ -171,9 +170,9 @@ impl Run {
 
     pub fn undelivered(&self) -> Vec<TargetKind> {
         let mut targets = self.request().map(Request::targets).unwrap_or_default();
+        let is_pending = |target| self.deliveries.get(&target).is_none_or(|sent| sent.receipt == Receipt::Pending);
         targets.retain(|target| *target != TargetKind::Stack || self.stack_target != StackTarget::Nobody);
-        targets
-            .retain(|target| self.deliveries.get(target).is_none_or(|delivery| delivery.receipt == Receipt::Pending));
+        targets.retain(|target| is_pending(*target));
         targets
     }
 
@@ -197,18 +196,13 @@ impl Run {
         records.extend(self.instance_id.clone().map(|instance_id| Record::Identified { instance_id }));
         records.extend(self.left_pool_at.map(|at| Record::LeftPool { at }));
         records.extend(self.stack_target.to_record());
-        records.extend(self.planned.as_ref().map(|planned| {
-            Record::Planned(Planned {
-                steps: planned.steps.clone(),
-                config_sets: planned.config_sets.clone(),
-                ..Planned::default()
-            })
-        }));
-        records.extend(self.finished.iter().map(|(&step, &(result, seconds))| Record::StepFinished {
-            step,
-            result,
-            seconds,
-        }));
+        if let Some(Planned { steps, config_sets, .. }) = &self.planned {
+            let (steps, config_sets) = (steps.clone(), config_sets.clone());
+            records.push(Record::Planned(Planned { steps, config_sets, ..Planned::default() }));
+        }
+        for (&step, &(result, seconds)) in &self.finished {
+            records.push(Record::StepFinished { step, result, seconds });
+        }
         records.extend(self.outcome.clone().map(Record::Decided));
         records.extend(self.deliveries.values().cloned().map(Record::Delivery));
         records

@@ -15,10 +15,8 @@ const SECTIONS: [Section; 6] =
 fn planned() -> Run {
     let fixture = include_str!("../../../../../tests/fixtures/journal-1.jsonl").lines().next().unwrap();
     let mut header = parse(fixture.as_bytes(), Path::new("fixture")).unwrap().unwrap().header;
-    header
-        .request
-        .iter_mut()
-        .for_each(|request| (request.stack, request.origin) = (None, cfn_boot_runtime::origin::Origin::Automatic));
+    let request = header.request.as_mut().unwrap();
+    (request.stack, request.origin) = (None, cfn_boot_runtime::origin::Origin::Automatic);
     let mut run = Run::new(header);
     let steps = SECTIONS.map(|section| Label { config: "c".into(), section, name: "n".into() }).into();
     run.take(Record::Planned(Planned { steps, metadata: Some("private".into()), ..Planned::default() }));
@@ -51,12 +49,14 @@ fn receipt(receipt: Receipt) -> Record {
     Record::Delivery(Delivery { target: TargetKind::Stack, receipt, detail: String::new() })
 }
 
+/// The step that comes next, after the command at step 1 has recorded `reboot`.
+fn step_after_command(reboot: Record, ending: &[Record]) -> usize {
+    after([&[started(0), finished(0), started(1), reboot], ending].concat()).starting_point().step
+}
+
 #[test]
 fn a_command_that_reboots_is_done_only_if_it_ended_well_or_a_boot_followed() {
-    let next = |ending: &[Record]| {
-        let before = [started(0), finished(0), started(1), Record::Rebooting { step: 1 }];
-        after(before.into_iter().chain(ending.to_vec())).starting_point().step
-    };
+    let next = |ending: &[Record]| step_after_command(Record::Rebooting { step: 1 }, ending);
     assert_eq!(next(&[resumed("first")]), 1);
     assert_eq!(next(&[resumed("first"), resumed("second")]), 1, "that boot did not follow the command");
     assert_eq!(next(&[resumed("second")]), 2);
@@ -65,10 +65,7 @@ fn a_command_that_reboots_is_done_only_if_it_ended_well_or_a_boot_followed() {
 
 #[test]
 fn a_command_that_may_reboot_is_done_only_if_a_shutdown_was_seen() {
-    let next = |ending: &[Record]| {
-        let before = [started(0), finished(0), started(1), Record::MayReboot { step: 1 }];
-        after(before.into_iter().chain(ending.to_vec())).starting_point().step
-    };
+    let next = |ending: &[Record]| step_after_command(Record::MayReboot { step: 1 }, ending);
     let suspended = || Record::Suspended { interruption: Some(Failure::new("cut")) };
     assert_eq!(next(&[resumed("second")]), 1, "a power loss");
     assert_eq!(next(&[suspended(), resumed("second")]), 2);

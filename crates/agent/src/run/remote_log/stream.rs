@@ -7,8 +7,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Notify;
 
 use super::buffer::{Buffer, LogLine};
-use crate::host::machine;
-use cfn_boot_runtime::aws::imds::Need;
+use crate::signal;
 use cfn_boot_runtime::aws::{Access, Aws, logs};
 use cfn_boot_runtime::http::{self, Cause, Error, Result, Task};
 use cfn_boot_runtime::log;
@@ -18,7 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 /// Between tries while the signal waits.
 const HURRIED_PAUSE: Duration = Duration::from_millis(400);
-/// Lines come faster than one batch for each `INTERVAL` can carry.
+/// With this much waiting, lines come faster than one batch for each `INTERVAL` can carry.
 const URGENT_BYTES: usize = 256 << 10;
 
 pub struct Streamer {
@@ -177,8 +176,7 @@ impl LogUploader<'_> {
     }
 
     async fn create_stream(&self) -> Result<String> {
-        let instance = self.aws.imds.instance(Need::Optional).await;
-        let name = instance.map_or_else(|_| machine::host_name(), |instance| instance.id.clone());
+        let name = signal::sender_name(&self.aws).await;
         logs::Stream { group: self.group, name: &name }.create(&self.aws).await.map(|()| name)
     }
 

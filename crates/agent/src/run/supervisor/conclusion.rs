@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use super::Supervisor;
+use super::{Ran, Supervisor};
 use crate::apply;
 use crate::journal::{Outcome, Record, Run, StepResult, now};
-use crate::run::delivery::SignalSender;
-use crate::run::ran::Ran;
 use crate::run::warm_pool;
 use crate::signal::{HookFacts, Status, TargetKind};
 use cfn_boot_runtime::evidence::cause::Cause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
 use cfn_boot_runtime::failure::{Failure, exit};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::{log, threads};
 
 /// How long the log stream may delay the signal, and then the exit.
@@ -64,7 +61,7 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn to_console(&self, text: &str) {
-        if self.wiring.layout == Layout::System && self.run.request().is_some_and(|request| request.console) {
+        if self.run.request().is_some_and(|request| request.uses_console(&self.wiring.layout)) {
             log::console(text);
         }
     }
@@ -78,19 +75,11 @@ impl Supervisor<'_> {
         }
         let is_streaming = self.remote_log.flush(STREAM_TIMEOUT);
         let hook = HookFacts::default();
-        let sender = SignalSender {
-            hook: &hook,
-            remote_log: &self.remote_log,
-            aws: &self.aws,
-            layout: &self.wiring.layout,
-            unresolvable: self.unresolvable.as_deref(),
-            takes_no_signal: self.takes_no_signal.as_ref(),
-        };
-        sender.deliver(&mut self.run, &mut self.journal, &mut self.wakes, self.hook_heartbeats.take());
+        self.send_signals(&hook);
         let (code, outcome) = (self.run.exit_code().unwrap_or(exit::FAILURE), self.run.outcome.as_ref());
         let status = Status::of(outcome.map_or(exit::FAILURE, Outcome::exit_code)).word();
-        let time = Duration::try_from_secs_f64(outcome.map_or(0.0, |outcome| outcome.at - self.run.header.at))
-            .unwrap_or_default();
+        let seconds = outcome.map_or(0.0, |outcome| outcome.at - self.run.header.at);
+        let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
         log::outcome(&format!("{status} after {}, exit code {code}", log::format_duration(time)), status, code);
         self.journal.close();
         if is_streaming {

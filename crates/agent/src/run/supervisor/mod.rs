@@ -2,6 +2,7 @@
 //! and once the first step has started it needs no new thread or process.
 
 mod conclusion;
+mod delivery;
 mod suspension;
 
 use std::io::PipeWriter;
@@ -13,7 +14,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::channel::{EventReceiver, EventSender, Wake, WorkerEvent};
-use super::ran::Ran;
 use super::remote_log::RemoteLog;
 use super::worker::{self, Parent};
 use crate::apply::End;
@@ -35,6 +35,13 @@ const WORKER_TIMEOUT: Duration = tree::GRACE.saturating_add(Duration::from_milli
 /// How long reading the CA certificates may delay the first step.
 const PRELOAD_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The result of a command that starts, resumes or refuses a run.
+pub struct Ran {
+    pub exit_code: u8,
+    /// `None` if there was nothing to do.
+    pub run: Option<Run>,
+}
+
 enum RunEnding {
     Succeeded,
     /// The run stays open for `resume`, with what the shutdown interrupted.
@@ -49,6 +56,7 @@ pub struct Supervisor<'a> {
     wakes: EventReceiver,
     deadline: Option<Instant>,
     step: StepWatch,
+    /// Why the worker could not find the stack's resource, if asking again now would not help.
     unresolvable: Option<String>,
     takes_no_signal: Option<Resource>,
     remote_log: RemoteLog,
@@ -171,9 +179,8 @@ impl<'a> Supervisor<'a> {
                         Ok(End::Completed) => return Ok(self.succeed_unless_rebooting()),
                         Ok(End::AwaitingReboot) => return self.await_reboot(),
                         Ok(End::ShuttingDown) => {
-                            return Ok(RunEnding::Suspended(Some(
-                                self.cut_short(exit::FAILURE, "was interrupted by a shutdown"),
-                            )));
+                            let interruption = self.cut_short(exit::FAILURE, "was interrupted by a shutdown");
+                            return Ok(RunEnding::Suspended(Some(interruption)));
                         }
                         Err(failure) => break failure,
                     }
@@ -237,10 +244,9 @@ impl<'a> Supervisor<'a> {
         let asked = Instant::now();
         self.await_worker(WORKER_TIMEOUT);
         _ = kill(worker, Signal::SIGKILL);
-        self.step
-            .mark
-            .into_iter()
-            .for_each(|mark| mark.end_later_processes(tree::GRACE.saturating_sub(asked.elapsed())));
+        if let Some(mark) = self.step.mark {
+            mark.end_later_processes(tree::GRACE.saturating_sub(asked.elapsed()));
+        }
     }
 
     fn await_worker(&mut self, timeout: Duration) {
@@ -266,22 +272,14 @@ impl<'a> Supervisor<'a> {
     }
 
     fn out_of_time(&self) -> Failure {
-        let timeout = self.run.request().and_then(Request::timeout);
-        self.cut_short(
-            exit::TIMED_OUT,
-            &format!(
-                "had not finished at the deadline (--timeout {})",
-                log::format_duration(timeout.unwrap_or_default())
-            ),
-        )
+        let timeout = log::format_duration(self.run.request().and_then(Request::timeout).unwrap_or_default());
+        self.cut_short(exit::TIMED_OUT, &format!("had not finished at the deadline (--timeout {timeout})"))
     }
 
     fn cut_short(&self, exit_code: u8, predicate: &str) -> Failure {
         let waiting_for = self.step.waiting_for.as_ref().filter(|_| self.step.output.is_empty());
         let cause = waiting_for.map(|what| format!("; it was last waiting for {what}")).unwrap_or_default();
-        Failure {
-            output: self.step.output.clone(),
-            ..Failure::with_code(exit_code, format!("{} {predicate}{cause}", self.activity()))
-        }
+        let message = format!("{} {predicate}{cause}", self.activity());
+        Failure { output: self.step.output.clone(), ..Failure::with_code(exit_code, message) }
     }
 }

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{RunEnding, Supervisor};
+use super::{Ran, RunEnding, Supervisor};
 use crate::host::{shutdown, systemd, units};
 use crate::journal::{self, Journal, Record};
 use crate::run::channel::Wake;
-use crate::run::ran::Ran;
 use crate::run::report;
 use cfn_boot_runtime::evidence::cause::Cause;
 use cfn_boot_runtime::evidence::console;
@@ -17,17 +16,17 @@ use cfn_boot_runtime::threads;
 
 pub const POLL: Duration = Duration::from_secs(1);
 const REBOOT_TIMEOUT: Duration = Duration::from_mins(10);
-/// Once the reboot has begun, returning early would let the caller's script continue as if the run were over.
+/// How long to stay once the reboot has begun. Returning would let the caller's script continue as if the run were over.
 const STAY_DURING_SHUTDOWN: Duration = Duration::from_secs(30);
-/// The network is about to go, and the shutdown waits for us.
+/// Limits on the work of suspending. They are short, since the network is about to go and the shutdown waits for us.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 const STREAM_TIMEOUT: Duration = Duration::from_secs(2);
 const DISK_TIMEOUT: Duration = Duration::from_secs(2);
-/// A wrong FAILURE costs more than a late one, so systemd gets longer than usual to answer.
+/// How long systemd gets to say whether a shutdown has begun. A wrong FAILURE costs more than a late one.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Supervisor<'_> {
-    /// A step that fails while the machine goes down has not had a fair try.
+    /// Suspends the run instead if the machine is going down, since the step has then not had a fair try.
     pub(super) fn fail_unless_shutting_down(&self, failure: Failure) -> Result<RunEnding> {
         let may_be_shutdown = failure.exit_code > 128 || systemd::is_running();
         if may_be_shutdown && self.is_shutting_down(ANSWER_TIMEOUT) {
@@ -37,7 +36,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// SUCCESS waits for a machine that is coming back. After a power-off it would never go out.
+    /// Holds SUCCESS back until after a reboot that has begun. Not for a power-off, after which it would never be sent.
     pub(super) fn succeed_unless_rebooting(&self) -> RunEnding {
         let is_rebooting =
             systemd::is_running() && self.is_shutting_down(shutdown::TIMEOUT) && !shutdown::is_power_off();
@@ -49,31 +48,30 @@ impl Supervisor<'_> {
         shutdown::has_begun_within(time_left.clamp(POLL, timeout))
     }
 
+    fn rebooting_step(&self) -> Option<String> {
+        self.run.label(self.run.rebooting?).map(ToString::to_string)
+    }
+
     /// Waits until the machine goes down, so that a reboot that never happens is detected.
     pub(super) fn await_reboot(&mut self) -> Result<RunEnding> {
         if !units::can_resume(&self.wiring.layout) {
             return Ok(RunEnding::Suspended(None));
         }
         let _heartbeat = Heartbeat::start("the wait for the reboot");
-        let step =
-            self.run.rebooting.and_then(|step| self.run.label(step)).map_or("a step".to_owned(), ToString::to_string);
+        let step = self.rebooting_step().unwrap_or_else(|| "a step".to_owned());
         let latest = Instant::now() + REBOOT_TIMEOUT;
         let until = self.deadline.map_or(latest, |deadline| deadline.min(latest));
         let mut shutting_down_since = None;
         loop {
             let failure = match self.wakes.next(Some(until.min(Instant::now() + POLL))) {
-                Some(Wake::Signal(signal)) => Some(Failure::with_code(
-                    exit::for_signal(signal as i32),
-                    format!(
-                        "the wait for the reboot after {step} was interrupted by {signal}, with no shutdown under way"
-                    ),
-                )),
-                None if Instant::now() >= until => Some(Failure::with_code(
-                    exit::TIMED_OUT,
-                    format!(
-                        "{step} has waitAfterCompletion: forever, but no reboot came; remove that, or make it reboot"
-                    ),
-                )),
+                Some(Wake::Signal(signal)) => {
+                    let what = format!("the wait for the reboot after {step} was interrupted by {signal}");
+                    Some(Failure::with_code(exit::for_signal(signal as i32), what + ", with no shutdown under way"))
+                }
+                None if Instant::now() >= until => {
+                    let what = format!("{step} has waitAfterCompletion: forever, but no reboot came");
+                    Some(Failure::with_code(exit::TIMED_OUT, what + "; remove that, or make it reboot"))
+                }
                 None => None,
                 Some(_) => continue,
             };
@@ -89,16 +87,15 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Under cloud-init, TERM comes only after the network has gone, which is too late for the report.
+    /// Uploads the report once a shutdown has begun. Under cloud-init, TERM comes only after the network has gone.
     /// Returns whether it is still worth looking.
     pub(super) fn report_if_shutting_down(&self) -> bool {
         if !self.is_shutting_down(POLL) {
             return true;
         }
         let mut run = self.run.clone();
-        run.take(Record::Suspended {
-            interruption: Some(self.cut_short(exit::FAILURE, "was running when a shutdown began")),
-        });
+        let interruption = Some(self.cut_short(exit::FAILURE, "was running when a shutdown began"));
+        run.take(Record::Suspended { interruption });
         report::upload(&self.aws, &run, &self.remote_log, REPORT_TIMEOUT);
         false
     }
@@ -116,7 +113,7 @@ impl Supervisor<'_> {
         threads::within(DISK_TIMEOUT, look)?
     }
 
-    /// A rollback ends instances this way, so what was going on must leave the machine now.
+    /// Leaves the run open. A rollback ends instances this way, so what was going on must leave the machine now.
     pub(super) fn suspend(mut self, interruption: Option<Failure>) -> Ran {
         // The worker records masks between steps, so not those that an interrupted step has shown.
         if let Some(fingerprints) = interruption.as_ref().and_then(|_| log::unsaved_masks()) {
@@ -137,8 +134,7 @@ impl Supervisor<'_> {
             interruption.as_ref().map(|failure| Cause { exit_code: None, ..self.cause(failure, self.run.current) });
         self.to_console(&format!("{text}{}", cause.as_ref().map(console::trailer).unwrap_or_default()));
         log::notice(text);
-        let step = self.run.rebooting.and_then(|step| self.run.label(step)).map(ToString::to_string);
-        self.remote_log.mark(&cause.map_or_else(|| Marker::planned_reboot(step), Marker::Suspended));
+        self.remote_log.mark(&cause.map_or_else(|| Marker::planned_reboot(self.rebooting_step()), Marker::Suspended));
         if interruption.is_some() {
             report::upload(&self.aws, &self.run, &self.remote_log, REPORT_TIMEOUT);
         }

@@ -6,8 +6,8 @@ pub mod watch;
 
 use std::time::Duration;
 
-use super::ran::Ran;
-use crate::host::{machine, programs, units};
+use super::resume_unit;
+use crate::host::{machine, units};
 use crate::journal::pending::{self, NextLaunch};
 use crate::journal::{Lock, Receipt, Request, Run};
 use crate::signal::{HookFacts, TargetKind};
@@ -19,9 +19,9 @@ use cfn_boot_runtime::log;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Called once the run's hook has had its answer. The next launch stays stored only if the hook can fire again.
+/// Keeps the next launch stored only if the hook can fire again. Call it once the run's hook has had its answer.
 pub fn settle(aws: &Aws, run: &Run, request: &Request, hook: &HookFacts, layout: &Layout) {
-    let has_failed = run.outcome.as_ref().is_none_or(|outcome| outcome.failure.is_some());
+    let has_failed = !run.has_succeeded();
     let has_arrived =
         run.deliveries.get(&TargetKind::LifecycleHook).is_some_and(|hook| hook.receipt == Receipt::Delivered);
     let Ok(stored) = pending::read(layout).map(|work| work.next_launch) else { return };
@@ -55,8 +55,7 @@ pub fn settle(aws: &Aws, run: &Run, request: &Request, hook: &HookFacts, layout:
 /// Whether the hook is this run's to complete, so that nothing else needs to watch the pool.
 /// A success from before a stay in the pool is not: the checks must be repeated first.
 pub fn must_be_continued(run: &Run, next: &NextLaunch) -> bool {
-    let has_succeeded = run.outcome.as_ref().is_some_and(|outcome| outcome.failure.is_none());
-    let is_outdated = has_succeeded && next.is_entering_pool && run.left_pool_at.is_none();
+    let is_outdated = run.has_succeeded() && next.is_entering_pool && run.left_pool_at.is_none();
     run.undelivered().contains(&TargetKind::LifecycleHook) && !is_outdated
 }
 
@@ -70,26 +69,16 @@ pub enum Watcher {
 }
 
 /// Starts the unit that watches the pool, if a hook is still to come: a running or hibernated pool has no next boot.
-pub fn watch_after(ran: Ran, lock: Lock, watcher: Watcher, layout: &Layout) -> Ran {
+pub fn watch_after(run: Option<&Run>, lock: Lock, watcher: Watcher, layout: &Layout) {
     drop(lock);
-    let Some(run) = ran.run.as_ref().filter(|run| run.outcome.is_some() && units::can_resume(layout)) else {
-        return ran;
-    };
-    if !pending::read(layout).is_ok_and(|work| work.next_launch.is_some_and(|next| !must_be_continued(run, &next))) {
-        return ran;
-    }
+    let Some(run) = run.filter(|run| run.outcome.is_some() && units::can_resume(layout)) else { return };
     let verb = if watcher == Watcher::Replace { "restart" } else { "start" };
-    let answer = programs::require(&["systemctl"])
-        .and_then(|systemctl| programs::ask_within(TIMEOUT, &systemctl, [verb, "--no-block", units::RESUME.name]));
-    if let Some(why) =
-        answer.map_or_else(|failure| Some(failure.message), |answer| (!answer.succeeded()).then_some(answer.stderr))
+    if pending::read(layout).is_ok_and(|work| work.next_launch.is_some_and(|next| !must_be_continued(run, &next)))
+        && let Err(why) = resume_unit::systemctl(TIMEOUT, &[verb, "--no-block"])
     {
-        log::warn(format!(
-            "cannot start {} ({why}); the hook is completed again only after a boot",
-            units::RESUME.name
-        ));
+        let unit = units::RESUME.name;
+        log::warn(format!("cannot start {unit} ({why}); the hook is completed again only after a boot"));
     }
-    ran
 }
 
 enum Outlook {

@@ -2,7 +2,7 @@
 
 use crate::apply::services;
 use crate::journal::pending::{self, Checks, NextLaunch, PendingUpdate, UpdateEntry, UpdateScope};
-use crate::journal::{OtherTargets, Planned, Request, Run};
+use crate::journal::{Planned, Request, Run};
 use cfn_boot_runtime::aws::{Aws, autoscaling};
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::Layout;
@@ -12,11 +12,10 @@ use cfn_boot_template::plan::Plan;
 /// Called before the first step. It returns an entry if this run updates an instance that may leave a pool or has a
 /// failed update. It fails if the instance is leaving a pool after a failed update.
 pub fn begin(aws: &Aws, run: &Run, request: &Request, plan: &Plan, layout: &Layout) -> Result<Option<UpdateEntry>> {
-    if request.other_targets.lifecycle_hook.is_none() {
+    if !request.has_hook() {
         let matters = pending::read(layout).is_ok_and(|work| work.next_launch.is_some() || !work.updates.is_empty());
-        return Ok(
-            matters.then(|| UpdateEntry::begin(UpdateScope::of(run, request), run.planned.as_ref(), None, layout))
-        );
+        let scope = UpdateScope::of(run, request);
+        return Ok(matters.then(|| UpdateEntry::begin(scope, run.planned.as_ref(), None, layout)));
     }
     if run.left_pool_at.is_some() {
         if let Some(failure) = pending::read(layout)?.updates.iter().rev().find_map(|update| update.failure(layout)) {
@@ -29,11 +28,11 @@ pub fn begin(aws: &Aws, run: &Run, request: &Request, plan: &Plan, layout: &Layo
     Ok(None)
 }
 
-/// Called before the hook is completed, since a pool stops the instance right afterwards.
+/// Stores a success. Call it before the hook is completed, since a pool stops the instance right afterwards.
 pub fn succeeded(aws: &Aws, run: &Run, request: &Request, plan: &Plan, update: Option<UpdateEntry>, layout: &Layout) {
     if let (Some(update), Some(planned)) = (update, &run.planned) {
         update.succeed(checks_of(run, request, planned, plan), layout);
-    } else if request.other_targets.lifecycle_hook.is_some() && run.left_pool_at.is_none() {
+    } else if request.has_hook() && run.left_pool_at.is_none() {
         arm(run, request, Some(plan), is_entering_pool(aws), layout);
     }
 }
@@ -50,20 +49,15 @@ pub fn failed(run: &Run, request: &Request, layout: &Layout) {
 
 /// Stores the next launch. This run answers for all that came before it, so earlier failures no longer count.
 pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering_pool: bool, layout: &Layout) {
+    let mut request_to_store = Request { command_has_input: false, ..request.for_delivery() };
+    request_to_store.other_targets.wait_handle = None;
     let store = || {
         let mut next = NextLaunch {
             instance_id: run.instance_id.clone(),
             in_service_in: None,
             has_left_pool: false,
             is_entering_pool,
-            request: Request {
-                other_targets: OtherTargets {
-                    wait_handle: None,
-                    lifecycle_hook: request.other_targets.lifecycle_hook.clone(),
-                },
-                command_has_input: false,
-                ..request.for_delivery()
-            },
+            request: request_to_store,
             located: run.stack_target.to_record(),
             scope: UpdateScope::of(run, request),
             checks: Planned::default().checks_only()?,

@@ -57,7 +57,7 @@ pub fn is_leaving(next: &NextLaunch, layout: &Layout) -> bool {
     seen == Ok(Seen::Leaving)
 }
 
-/// The resume unit waits for ever. Anyone else waits only in a pool that no boot will end.
+/// Waits for the launch. The resume unit waits for ever, and anyone else only in a pool that no boot will end.
 pub fn until_launch(next: &NextLaunch, layout: &Layout) -> Result<Seen> {
     let is_unit = units::can_resume(layout) && std::env::var_os("INVOCATION_ID").is_some();
     loop {
@@ -69,7 +69,7 @@ pub fn until_launch(next: &NextLaunch, layout: &Layout) -> Result<Seen> {
     }
 }
 
-/// In a child, since the run that follows must fork.
+/// Watches in a child, since the run that follows must fork.
 fn in_child(next: &NextLaunch, watch: impl FnOnce(&Aws) -> Result<Seen>) -> Result<Seen> {
     fork::ask(|| {
         _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);

@@ -82,7 +82,7 @@ fn request_of(flags: &Flags) -> (Request, Option<Failure>) {
     (request, mistake)
 }
 
-/// As from a here-document.
+/// Whether standard input has data waiting, as from a here-document.
 fn is_input_waiting() -> bool {
     let stdin = std::io::stdin();
     let is_device =
@@ -94,7 +94,7 @@ fn is_input_waiting() -> bool {
         && watched[0].revents().is_some_and(|ready| ready.contains(PollFlags::POLLIN))
 }
 
-/// A mistyped flag must fail the stack at once, not after an hour, so the rest of the command line is still read.
+/// Signals FAILURE for a mistyped flag, by what can be read of the other flags, so that the stack does not wait an hour.
 pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, wiring: &Wiring) -> Result<u8> {
     let flags = salvage::run_flags(arguments);
     let (request, _) = request_of(&flags);
