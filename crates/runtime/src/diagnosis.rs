@@ -82,12 +82,10 @@ pub fn credentials(aws: &Aws) -> Check {
         Err(error) if aws.access.names_credentials() => {
             Check::broken("credentials", error, "correct the flag, or remove it to use the instance's identity")
         }
-        Err(error) => Check::broken(
-            "credentials",
-            error,
-            "none are needed for metadata and signals; S3, SSM and lifecycle hooks need a role",
-        )
-        .doubtful(),
+        Err(error) => {
+            let fix = "none are needed for metadata and signals; S3, SSM and lifecycle hooks need a role";
+            Check::broken("credentials", error, fix).doubtful()
+        }
     }
 }
 
@@ -96,11 +94,8 @@ pub fn reach(aws: &Aws, url: &Url) -> Vec<Check> {
     let mut checks = Vec::new();
     let is_api = url.host_str().is_some_and(|host| host.starts_with("cloudformation")) || aws.access.url.is_some();
     let client = if is_api { &aws.api } else { &aws.web };
-    if let Err(broken) =
-        connect(url, client.proxy_for(url), &mut checks).and_then(|()| send_request(client, url, &mut checks))
-    {
-        checks.push(broken);
-    }
+    let sent = connect(url, client.proxy_for(url), &mut checks).and_then(|()| send_request(client, url, &mut checks));
+    checks.extend(sent.err());
     checks
 }
 
@@ -123,12 +118,9 @@ fn connect(url: &Url, proxy: Option<Url>, checks: &mut Vec<Check>) -> Result<(),
     let lookup = within(http::addresses_of(host.trim_matches(['[', ']']), port));
     let dns_fix =
         "check the name, and turn on EnableDnsSupport in the VPC; an interface endpoint also needs PrivateDnsEnabled";
-    let addresses = lookup
-        .map_err(|error| Check::broken(format!("DNS for {name}"), error, format!("{dns_fix}. {}", route_fix(url))))?;
-    checks.push(Check::good(
-        format!("DNS for {name}"),
-        addresses.first().map(|address| address.ip().to_string()).unwrap_or_default(),
-    ));
+    let subject = format!("DNS for {name}");
+    let addresses = lookup.map_err(|error| Check::broken(&subject, error, format!("{dns_fix}. {}", route_fix(url))))?;
+    checks.push(Check::good(subject, addresses.first().map(|address| address.ip().to_string()).unwrap_or_default()));
     let subject = format!("TCP to {name} port {port}");
     let fix =
         if proxy.is_some() { "check the proxy's address and its security group".to_owned() } else { route_fix(url) };
@@ -168,18 +160,14 @@ fn send_request(client: &Client, url: &Url, checks: &mut Vec<Check>) -> Result<(
 }
 
 fn route_fix(url: &Url) -> String {
+    const SERVICES: [&str; 5] = ["cloudformation", "autoscaling", "ssm", "secretsmanager", "api.ecr"];
     let region = endpoint::region_in(url.as_str()).unwrap_or_else(|| "REGION".to_owned());
     let host = url.host_str().unwrap_or_default();
-    let service = ["cloudformation", "autoscaling", "ssm", "secretsmanager", "api.ecr"]
-        .into_iter()
-        .find(|name| host.starts_with(name));
-    let service = if s3::Object::at(url).is_some() { Some("s3") } else { service };
-    let endpoint = service
-        .map(|name| format!(" or the VPC endpoint com.amazonaws.{region}.{}", name.replace("api.ecr", "ecr.api")));
-    format!(
-        "A private subnet needs a NAT gateway{}, and the security group must allow the traffic out",
-        endpoint.unwrap_or_default()
-    )
+    let by_host = SERVICES.into_iter().find(|name| host.starts_with(name));
+    let service = s3::Object::at(url).map(|_| "s3").or(by_host).map(|name| name.replace("api.ecr", "ecr.api"));
+    let endpoint =
+        service.map(|name| format!(" or the VPC endpoint com.amazonaws.{region}.{name}")).unwrap_or_default();
+    format!("A private subnet needs a NAT gateway{endpoint}, and the security group must allow the traffic out")
 }
 
 fn within<T>(work: impl Future<Output = http::Result<T>>) -> http::Result<T> {

@@ -69,7 +69,7 @@ fn hide_in_command(command: &Command) {
     program.iter().chain(test).for_each(|program| hide_assigned(program.script().as_bytes()));
 }
 
-/// CloudFormation puts `NoEcho` values into any text, and nothing but the name before them tells.
+/// Masks what a text assigns to secret names. CloudFormation puts `NoEcho` values into any text, and only a name tells.
 fn hide_assigned(text: &[u8]) {
     let text = String::from_utf8_lossy(text);
     if text.contains(UNKNOWN_MARK) {

@@ -3,10 +3,11 @@
 use super::Aws;
 use super::endpoint::Service;
 use super::imds::Need;
+use super::protocol::QueryApi;
 use super::xml::xml_text;
 use crate::http::Result;
 
-pub(super) const VERSION: &str = "2011-01-01";
+pub(super) const API: QueryApi = QueryApi { service: Service::AutoScaling, version: "2011-01-01" };
 
 pub struct Membership {
     pub instance: String,
@@ -56,14 +57,7 @@ pub async fn target_state(aws: &Aws) -> Result<Option<LifecycleState>> {
 /// `None` if Auto Scaling does not know this instance.
 pub async fn membership(aws: &Aws) -> Result<Option<Membership>> {
     let instance = aws.imds.instance(Need::Essential).await?.id.clone();
-    let xml = aws
-        .call_query(
-            Service::AutoScaling,
-            VERSION,
-            "DescribeAutoScalingInstances",
-            &[("InstanceIds.member.1", &instance)],
-        )
-        .await?;
+    let xml = API.call(aws, "DescribeAutoScalingInstances", &[("InstanceIds.member.1", &instance)]).await?;
     let state = LifecycleState(xml_text(&xml, "LifecycleState").unwrap_or_default());
     Ok(xml_text(&xml, "AutoScalingGroupName").map(|group| Membership { instance, group, state }))
 }
@@ -82,12 +76,12 @@ impl Membership {
     /// Whether a scale-in sends instances back to a warm pool.
     pub async fn reuses_instances(&self, aws: &Aws) -> Result<bool> {
         let parameters = [("AutoScalingGroupName", self.group.as_str()), ("MaxRecords", "1")];
-        let xml = aws.call_query(Service::AutoScaling, VERSION, "DescribeWarmPool", &parameters).await?;
+        let xml = API.call(aws, "DescribeWarmPool", &parameters).await?;
         Ok(xml_text(&xml, "ReuseOnScaleIn").is_some_and(|reuses| reuses == "true"))
     }
 
     async fn call(&self, aws: &Aws, action: &str, parameters: &[(&str, &str)]) -> Result<()> {
         let own = [("AutoScalingGroupName", self.group.as_str()), ("InstanceId", self.instance.as_str())];
-        aws.call_query(Service::AutoScaling, VERSION, action, &[&own, parameters].concat()).await.map(drop)
+        API.call(aws, action, &[&own, parameters].concat()).await.map(drop)
     }
 }

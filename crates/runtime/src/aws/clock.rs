@@ -5,10 +5,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use aws_smithy_types::date_time::{DateTime, Format};
 
-use crate::http::{Cause, Error};
+use crate::http::Error;
 use crate::{log, threads};
 
-/// AWS allows five minutes at least.
+/// The most that a clock may be off. AWS allows five minutes at least.
 pub const GREATEST_SKEW: Duration = Duration::from_mins(4);
 const ABOUT_TIME: [&str; 3] = ["RequestExpired", "RequestInTheFuture", "RequestTimeTooSkewed"];
 /// These also stand for a wrong key, so their message decides.
@@ -36,11 +36,11 @@ impl Clock {
             let skew = log::format_duration(distance(time, SystemTime::now()));
             log::warn(format!("this machine's clock differs from AWS's by {skew}; calls are signed with AWS's time"));
         }
-        Error { cause: Cause::Transient, ..error }
+        error.transient()
     }
 }
 
-/// A call made in parallel may have corrected the clock already, so AWS's words count as well as `is_off`.
+/// Whether AWS refused a call for its time. Its words count too, since a parallel call may have corrected the clock.
 fn is_about_time(error: &Error, is_off: bool) -> bool {
     let names_time = ["Signature expired", "Signature not yet current"].iter().any(|text| error.message.contains(text));
     ABOUT_TIME.contains(&&*error.code) || names_time || (is_off && ABOUT_SIGNATURE.contains(&&*error.code))

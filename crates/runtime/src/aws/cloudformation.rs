@@ -14,11 +14,11 @@ use url::Url;
 
 use super::endpoint::{Service, variable};
 use super::imds::Need;
-use super::protocol::{query_string, refusal, unreadable};
+use super::protocol::{QueryApi, query_string, refusal, unreadable};
 use super::{Aws, RoleWait, connector};
 use crate::http::{Error, Result, parse_url, root_cause};
 
-pub(super) const VERSION: &str = "2010-05-15";
+pub(super) const API: QueryApi = QueryApi { service: Service::CloudFormation, version: "2010-05-15" };
 /// The code of the error from `owner_of` when the stack's list lacks the resource.
 pub const NOT_LISTED: &str = "ResourceNotListed";
 
@@ -42,7 +42,7 @@ pub struct Detail {
 }
 
 impl Detail {
-    /// Only the types that can have a `CreationPolicy` wait for a signal.
+    /// Whether its type cannot have a `CreationPolicy`, and so waits for no signal.
     pub fn takes_no_signal(&self) -> bool {
         const WAITING: [&str; 4] = [
             "AWS::AppStream::Fleet",
@@ -69,10 +69,9 @@ pub async fn describe(aws: &Aws, resource: &Resource) -> Result<Detail> {
                 reply.pointer("/DescribeStackResourceResponse/DescribeStackResourceResult/StackResourceDetail");
             let detail = detail.ok_or_else(|| unreadable(Service::CloudFormation))?;
             let text = |key| detail[key].as_str().map(str::to_owned);
-            let status = text("ResourceStatus").unwrap_or_default();
             return Ok(Detail {
                 metadata: text("Metadata"),
-                status,
+                status: text("ResourceStatus").unwrap_or_default(),
                 resource_type: text("ResourceType"),
                 physical_id: text("PhysicalResourceId"),
                 last_updated: detail["LastUpdatedTimestamp"].as_f64(),
@@ -99,13 +98,8 @@ pub async fn signal(aws: &Aws, resource: &Resource, id: &str, status: &str) -> R
         Attempt::Answered(_) => return Ok(()),
         Attempt::UseCredentials(client) => client,
     };
-    let call = client
-        .signal_resource()
-        .stack_name(&resource.stack)
-        .logical_resource_id(&resource.name)
-        .unique_id(id)
-        .status(status.into());
-    call.send().await.map(drop).map_err(|error| from_sdk(aws, &error, ACTION))
+    let call = client.signal_resource().stack_name(&resource.stack).logical_resource_id(&resource.name);
+    call.unique_id(id).status(status.into()).send().await.map(drop).map_err(|error| from_sdk(aws, &error, ACTION))
 }
 
 /// The resource that this instance or Auto Scaling group is.
@@ -137,7 +131,7 @@ enum Attempt {
     UseCredentials(Client),
 }
 
-/// Most templates grant no IAM permissions, so unless credentials are named the instance's identity goes first.
+/// Tries the call with the instance's identity, unless credentials are named. Most templates grant no IAM permissions.
 async fn as_instance(aws: &Aws, resource: &Resource, action: &str, parameters: &[(&str, &str)]) -> Result<Attempt> {
     if aws.access.names_credentials() {
         return sdk(aws, &resource.stack, RoleWait::Briefly).await.map(Attempt::UseCredentials);
@@ -156,7 +150,7 @@ async fn as_instance(aws: &Aws, resource: &Resource, action: &str, parameters: &
     sdk(aws, &resource.stack, RoleWait::No).await.map(Attempt::UseCredentials).map_err(|_| identity_error)
 }
 
-/// AWS does not document this form, so it is exactly what AWS's own tools send.
+/// Sends exactly what AWS's own tools send, since AWS does not document this form.
 async fn send_as_instance(
     aws: &Aws,
     authorization: &str,
@@ -167,7 +161,7 @@ async fn send_as_instance(
     let mut url = endpoint(aws, &resource.stack).await?;
     let named = [("Action", action), ("StackName", &resource.stack), ("LogicalResourceId", &resource.name)];
     url.set_query(Some(&query_string(
-        named.iter().chain(parameters).chain(&[("Version", VERSION), ("ContentType", "JSON")]),
+        named.iter().chain(parameters).chain(&[("Version", API.version), ("ContentType", "JSON")]),
     )));
     let mut request = Request::new(Method::GET, url);
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -200,14 +194,11 @@ async fn sdk(aws: &Aws, stack: &str, wait: RoleWait) -> Result<Client> {
 fn from_sdk<E: std::error::Error + 'static>(aws: &Aws, error: &SdkError<E, HttpResponse>, action: &str) -> Error {
     match error.raw_response() {
         Some(response) if response.status().is_success() => unreadable(Service::CloudFormation),
-        Some(response) => aws.naming_permission(
-            aws.clock.correct(
-                refusal(response.status().as_u16(), response.body().bytes().unwrap_or_default())
-                    .with_retry_after(|name| response.headers().get(name)),
-                response.headers().get("date"),
-            ),
-            &format!("cloudformation:{action}"),
-        ),
+        Some(response) => {
+            let (status, body) = (response.status().as_u16(), response.body().bytes().unwrap_or_default());
+            let error = aws.refusal(status, body, |name| response.headers().get(name));
+            aws.naming_permission(error, &format!("cloudformation:{action}"))
+        }
         None => connector::original(error).unwrap_or_else(|| Error::permanent(root_cause(error))),
     }
 }

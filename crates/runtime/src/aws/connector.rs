@@ -13,13 +13,13 @@ use super::Aws;
 use crate::http::{Client, Error, Result};
 
 #[derive(Debug, Clone)]
-struct Connector {
+struct SdkConnector {
     api: Client,
     direct: Client,
 }
 
 pub fn over(aws: &Aws) -> SharedHttpClient {
-    let connector = SharedHttpConnector::new(Connector { api: aws.api.clone(), direct: aws.direct.clone() });
+    let connector = SharedHttpConnector::new(SdkConnector { api: aws.api.clone(), direct: aws.direct.clone() });
     http_client_fn(move |_, _| connector.clone())
 }
 
@@ -28,7 +28,7 @@ pub fn original(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
     std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<Error>().cloned())
 }
 
-impl HttpConnector for Connector {
+impl HttpConnector for SdkConnector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let connector = self.clone();
         HttpConnectorFuture::new(async move {
@@ -37,7 +37,7 @@ impl HttpConnector for Connector {
     }
 }
 
-impl Connector {
+impl SdkConnector {
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse> {
         let request =
             request.try_into_http1x().map_err(Error::permanent)?.map(|body| body.bytes().unwrap_or_default().to_vec());

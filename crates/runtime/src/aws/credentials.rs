@@ -12,7 +12,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use serde::{Deserialize, Serialize};
 
 use super::imds::{Instance, Need};
-use super::{Aws, Caller, clock, connector, endpoint, imds};
+use super::{Aws, Principal, clock, connector, endpoint, imds};
 use crate::http::{Cause, Error, Obstacle, ROLE_WAIT, Result, root_cause};
 use crate::log;
 
@@ -33,8 +33,8 @@ impl Keys {
     }
 }
 
-/// A role's credentials reach IMDS a few seconds into a boot, and sometimes a minute. One call waits only for
-/// the seconds; its error then has `Obstacle::NoRoleYet`, and the caller's retries do the rest.
+/// Whether to wait for a role's credentials, which reach IMDS a few seconds into a boot, and sometimes a minute. One
+/// call waits only for the seconds; its error then has `Obstacle::NoRoleYet`, and the caller's retries do the rest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RoleWait {
     Briefly,
@@ -69,15 +69,11 @@ impl Aws {
         Ok(credentials)
     }
 
-    /// The chain's last provider is IMDS, which our own client handles.
+    /// The SDK's chain of providers, with our own IMDS client as the last one.
     async fn standard_chain(&self, wait: RoleWait) -> Result<Credentials> {
         use aws_config::{ecs, environment, profile, web_identity_token};
-        let region = self
-            .access
-            .region
-            .clone()
-            .or_else(|| endpoint::variable("AWS_REGION"))
-            .or_else(|| self.region.get().cloned());
+        let region = self.access.region.clone().or_else(|| endpoint::variable("AWS_REGION"));
+        let region = region.or_else(|| self.region.get().cloned());
         let config = ProviderConfig::without_region()
             .with_region(region.map(aws_config::Region::new))
             .with_http_client(connector::over(self));
@@ -86,7 +82,7 @@ impl Aws {
             Error::permanent(format!("the configured AWS credentials cannot be used: {}", root_cause(&error)))
         };
         // As with the AWS CLI, a profile on the command line wins over keys in the environment.
-        if let Caller::Person { profile: Some(name) } = &self.caller {
+        if let Principal::Person { profile: Some(name) } = &self.caller {
             return profile.profile_name(name).build().provide_credentials().await.map_err(unusable);
         }
         let chain = CredentialsProviderChain::first_try(
@@ -102,7 +98,7 @@ impl Aws {
         match chain.provide_credentials().await {
             Ok(credentials) => Ok(credentials),
             Err(CredentialsError::CredentialsNotLoaded(_))
-                if self.caller == Caller::Instance || imds::is_expected() =>
+                if self.caller == Principal::Instance || imds::is_expected() =>
             {
                 self.attached_role(wait).await
             }

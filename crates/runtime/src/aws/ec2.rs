@@ -4,9 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Aws;
 use super::endpoint::Service;
-use super::protocol::unreadable;
+use super::protocol::{QueryApi, unreadable};
 use crate::http::Result;
 
+const API: QueryApi = QueryApi { service: Service::Ec2, version: "2016-11-15" };
 pub const NO_SUCH_INSTANCE: &str = "InvalidInstanceID.NotFound";
 
 /// EC2 has two copies of the last 64 KB.
@@ -22,8 +23,7 @@ pub enum ConsoleCopy {
 pub async fn console_output(aws: &Aws, instance: &str, copy: ConsoleCopy) -> Result<String> {
     let mut parameters = vec![("InstanceId", instance)];
     parameters.extend((copy == ConsoleCopy::Latest).then_some(("Latest", "true")));
-    let output =
-        aws.call_xml(Service::Ec2, "2016-11-15", "GetConsoleOutput", &parameters, |result| result.text_of("output"));
+    let output = API.read(aws, "GetConsoleOutput", &parameters, |result| result.text_of("output"));
     let encoded: String = output.await?.split_whitespace().collect();
     let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| unreadable(Service::Ec2))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -46,9 +46,11 @@ impl Service {
     }
 
     pub async fn url(self, region: &str) -> Result<Url> {
+        let variant =
+            Variant { fips: is_set("AWS_USE_FIPS_ENDPOINT"), dual_stack: is_set("AWS_USE_DUALSTACK_ENDPOINT") };
         match self.overridden() {
             Some(url) => parse_url(&url).map_err(|error| error.during("AWS_ENDPOINT_URL")),
-            None => parse_url(&self.standard_url(region, Variant::from_environment()).await?),
+            None => parse_url(&self.standard_url(region, variant).await?),
         }
     }
 
@@ -57,12 +59,8 @@ impl Service {
             return Err(Error::permanent(format!("{region:?} is not a region; pass one like us-west-2")));
         }
         // The SDK knows each partition's suffixes, and the other services share CloudFormation's.
-        let params = Params::builder()
-            .region(region)
-            .use_fips(variant.fips)
-            .use_dual_stack(variant.dual_stack)
-            .build()
-            .map_err(Error::permanent)?;
+        let params = Params::builder().region(region).use_fips(variant.fips).use_dual_stack(variant.dual_stack);
+        let params = params.build().map_err(Error::permanent)?;
         let resolver = DefaultResolver::new();
         let resolved = resolver.resolve_endpoint(&params).await.map_err(Error::permanent)?;
         let (_, place) = resolved.url().split_once('.').unwrap_or_default();
@@ -86,12 +84,6 @@ impl Service {
 struct Variant {
     fips: bool,
     dual_stack: bool,
-}
-
-impl Variant {
-    fn from_environment() -> Self {
-        Self { fips: is_set("AWS_USE_FIPS_ENDPOINT"), dual_stack: is_set("AWS_USE_DUALSTACK_ENDPOINT") }
-    }
 }
 
 pub fn variable(name: &str) -> Option<String> {

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-use super::endpoint::Service;
 use super::xml::Element;
 use super::{Aws, autoscaling, cloudformation};
 use crate::http::Result;
@@ -32,7 +31,7 @@ impl StackEvent {
         self.resource_type == STACK && self.physical_id == self.stack_id
     }
 
-    /// A deletion is not counted: the question is why the deployment before it failed.
+    /// Whether it starts a deployment. A deletion is none: the question is why the deployment before it failed.
     pub fn starts_operation(&self) -> bool {
         self.is_own() && ["CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "IMPORT_IN_PROGRESS"].contains(&&*self.status)
     }
@@ -106,7 +105,7 @@ pub async fn stack_events(aws: &Aws, stack: &str, token: Option<String>) -> Resu
         reason: event.text_of("ResourceStatusReason"),
         time: event.time_of("Timestamp"),
     });
-    aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "DescribeStackEvents", &parameters, read).await
+    cloudformation::API.read(aws, "DescribeStackEvents", &parameters, read).await
 }
 
 pub struct DeletedStack {
@@ -123,7 +122,7 @@ pub async fn deleted_stacks(aws: &Aws, token: Option<String>) -> Result<Page<Del
         id: stack.text_of("StackId"),
         created: stack.time_of("CreationTime"),
     });
-    aws.call_xml(Service::CloudFormation, cloudformation::VERSION, "ListStacks", &parameters, read).await
+    cloudformation::API.read(aws, "ListStacks", &parameters, read).await
 }
 
 /// Also for a group that a rollback has deleted.
@@ -136,7 +135,7 @@ pub async fn activities(aws: &Aws, group: &str, token: Option<String>) -> Result
         message: activity.text_of("StatusMessage"),
         time: activity.time_of("StartTime"),
     });
-    aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeScalingActivities", &parameters, read).await
+    autoscaling::API.read(aws, "DescribeScalingActivities", &parameters, read).await
 }
 
 /// The instances that a group has now. `None` if there is no such group.
@@ -146,7 +145,7 @@ pub async fn members(aws: &Aws, group: &str) -> Result<Option<Vec<String>>> {
         let group = result.members("AutoScalingGroups").next()?;
         Some(group.members("Instances").map(|instance| instance.text_of("InstanceId")).collect())
     };
-    aws.call_xml(Service::AutoScaling, autoscaling::VERSION, "DescribeAutoScalingGroups", &parameters, read).await
+    autoscaling::API.read(aws, "DescribeAutoScalingGroups", &parameters, read).await
 }
 
 fn with_token<'a>(parameters: &[(&'a str, &'a str)], token: &'a Option<String>) -> Vec<(&'a str, &'a str)> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::HeaderValue;
+use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Method, Request};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -19,7 +19,8 @@ const IPV6: &str = "http://[fd00:ec2::254]";
 const TOKEN_SECONDS: &str = "21600";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Sets how long to wait. IMDS may not answer in the first seconds of a boot, and never does on a laptop.
+/// How much a caller needs an answer, which sets how long to wait.
+/// IMDS may not answer in the first seconds of a boot, and never does on a laptop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
     Essential,
@@ -43,9 +44,12 @@ impl Instance {
 
     /// Such as `imageId`.
     pub fn field(&self, name: &str) -> Option<String> {
-        let fields: serde_json::Value = serde_json::from_str(&self.document).ok()?;
-        fields[name].as_str().map(str::to_owned)
+        field_in(&self.document, name)
     }
+}
+
+fn field_in(document: &str, name: &str) -> Option<String> {
+    serde_json::from_str::<serde_json::Value>(document).ok()?[name].as_str().map(str::to_owned)
 }
 
 #[derive(Clone)]
@@ -55,6 +59,7 @@ struct Session {
     token: Option<HeaderValue>,
 }
 
+#[derive(Default)]
 pub struct Imds {
     client: Client,
     session: Mutex<Option<Session>>,
@@ -74,14 +79,7 @@ pub struct Identity {
 
 impl Imds {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            session: Mutex::default(),
-            has_answered: Arc::default(),
-            absence: Mutex::default(),
-            instance: OnceCell::new(),
-            authorization: OnceCell::new(),
-        }
+        Self { client, ..Self::default() }
     }
 
     pub fn identity(&self) -> Identity {
@@ -94,19 +92,15 @@ impl Imds {
     }
 
     pub async fn instance(&self, need: Need) -> Result<&Instance> {
-        self.instance
-            .get_or_try_init(|| async {
-                let document = self.required("dynamic/instance-identity/document", need).await?;
-                let fields: serde_json::Value = serde_json::from_str(&document).unwrap_or_default();
-                let field = |name| {
-                    fields[name]
-                        .as_str()
-                        .map(str::to_owned)
-                        .ok_or_else(|| Error::permanent(format!("IMDS gave an identity without {name}")))
-                };
-                Ok(Instance { id: field("instanceId")?, region: field("region")?, document })
-            })
-            .await
+        let read = || async {
+            let document = self.required("dynamic/instance-identity/document", need).await?;
+            let field = |name| {
+                field_in(&document, name)
+                    .ok_or_else(|| Error::permanent(format!("IMDS gave an identity without {name}")))
+            };
+            Ok(Instance { id: field("instanceId")?, region: field("region")?, document })
+        };
+        self.instance.get_or_try_init(read).await
     }
 
     /// The `Authorization` header for an instance's calls about its own stack.
@@ -183,13 +177,12 @@ impl Imds {
                 *threads::lock(&self.session) = Some(session);
                 Ok((reply.status == 200).then_some(reply.body))
             }
-            401 if session.token.is_none() => Err(Error {
-                cause: Cause::Transient,
-                ..error.advise(
-                    "IMDSv2 is required, and no token arrived; in a container, set HttpPutResponseHopLimit to 2",
-                )
-            }),
-            401 => Err(Error { cause: Cause::Transient, ..error }),
+            401 if session.token.is_none() => {
+                let advice =
+                    "IMDSv2 is required, and no token arrived; in a container, set HttpPutResponseHopLimit to 2";
+                Err(error.advise(advice).transient())
+            }
+            401 => Err(error.transient()),
             403 => Err(error.during("IMDS").advise("set HttpEndpoint to enabled in the instance's MetadataOptions")),
             _ => Err(error.during("IMDS")),
         }
@@ -217,9 +210,7 @@ impl Imds {
         if request.method() == Method::PUT {
             request.headers_mut().insert("content-length", HeaderValue::from(0));
         }
-        if let Some((name, value)) = header {
-            request.headers_mut().insert(name, value);
-        }
+        request.headers_mut().extend(header.map(|(name, value)| (HeaderName::from_static(name), value)));
         let silent = || Error::new(Cause::Unreachable, "the request timed out").with_obstacle(Obstacle::Silence);
         tokio::time::timeout(ANSWER_TIMEOUT, self.client.send(request)).await.map_err(|_| silent())?
     }
@@ -243,7 +234,7 @@ pub fn is_expected() -> bool {
     !is_set("AWS_EC2_METADATA_DISABLED") && (is_ec2() || variable("AWS_EC2_METADATA_SERVICE_ENDPOINT").is_some())
 }
 
-/// Asks the hardware, and not IMDS.
+/// Whether this is an EC2 instance, by its hardware and without asking IMDS.
 pub fn is_ec2() -> bool {
     let starts_with =
         |path, start| std::fs::read_to_string(path).is_ok_and(|text| text.to_lowercase().starts_with(start));

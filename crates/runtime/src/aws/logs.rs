@@ -7,7 +7,7 @@ use super::Aws;
 use super::endpoint::Service;
 use super::history::Page;
 use super::protocol::unreadable;
-use crate::http::{Error, Result};
+use crate::http::Result;
 
 /// The limits of one PutLogEvents call. An event counts as its message and `EVENT_OVERHEAD`.
 pub const BATCH_EVENTS: usize = 10_000;
@@ -72,12 +72,10 @@ impl Stream<'_> {
     }
 }
 
-/// A whole fleet may try to create the group at once.
+/// Takes a group or a stream that exists as created. A whole fleet may try to create the group at once.
 fn unless_existing(result: Result<Value>) -> Result<()> {
     match result {
-        Err(error) if error.code == "OperationAbortedException" => {
-            Err(Error { cause: crate::http::Cause::Transient, ..error })
-        }
+        Err(error) if error.code == "OperationAbortedException" => Err(error.transient()),
         Err(error) if error.code != "ResourceAlreadyExistsException" => Err(error),
         _ => Ok(()),
     }

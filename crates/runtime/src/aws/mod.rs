@@ -30,7 +30,7 @@ use tokio::sync::{Mutex, OnceCell};
 pub use credentials::{Keys, RoleWait};
 pub use xml::read_xml;
 
-use crate::http::{Client, Error, Proxies, Result, RetryLimit, Route, Transport};
+use crate::http::{Client, Proxies, Result, RetryLimit, Transport};
 use crate::log;
 use clock::Clock;
 use imds::{Imds, Need};
@@ -54,14 +54,14 @@ impl Access {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Caller {
+enum Principal {
     Instance,
     Person { profile: Option<String> },
 }
 
 pub struct Aws {
     pub access: Access,
-    caller: Caller,
+    caller: Principal,
     pub imds: Imds,
     /// For AWS's APIs. As with AWS's tools, the proxy flags apply to these alone.
     pub api: Client,
@@ -85,35 +85,33 @@ impl Aws {
     }
 
     pub fn through(transport: Option<Arc<dyn Transport>>, access: Access) -> Arc<Self> {
-        Self::for_caller(access, Caller::Instance, transport).into()
+        Self::for_caller(access, Principal::Instance, transport).into()
     }
 
     /// For a command that is no part of a boot, and so gives up sooner.
     pub fn for_query(transport: Option<Arc<dyn Transport>>, access: Access) -> Arc<Self> {
-        Self { retry_limit: RetryLimit::Short, ..Self::for_caller(access, Caller::Instance, transport) }.into()
+        Self { retry_limit: RetryLimit::Short, ..Self::for_caller(access, Principal::Instance, transport) }.into()
     }
 
     /// For a command that counts as part of a boot once IMDS has answered.
     pub fn for_query_or_boot(access: Access) -> Arc<Self> {
-        let aws = Self::for_caller(access, Caller::Instance, None);
+        let aws = Self::for_caller(access, Principal::Instance, None);
         Self { retry_limit: RetryLimit::ShortUntil(aws.imds.has_answered.clone()), ..aws }.into()
     }
 
     /// The same way to AWS, as the instance itself.
     pub fn without_named_credentials(&self) -> Self {
         let access = Access { credential_file: None, role: None, keys: None, ..self.access.clone() };
-        Self { clock: self.clock.clone(), ..Self::for_caller(access, Caller::Instance, self.transport.clone()) }
+        Self { clock: self.clock.clone(), ..Self::for_caller(access, Principal::Instance, self.transport.clone()) }
     }
 
-    fn for_caller(access: Access, caller: Caller, transport: Option<Arc<dyn Transport>>) -> Self {
+    fn for_caller(access: Access, caller: Principal, transport: Option<Arc<dyn Transport>>) -> Self {
         if let Some(keys) = &access.keys {
             log::hide(&keys.secret);
         }
-        let client = |route| Client::new(route).through(transport.clone());
-        let api = client(Route::Proxied(access.proxies.clone()));
-        let web =
-            if access.proxies == Proxies::default() { api.clone() } else { client(Route::Proxied(Proxies::default())) };
-        let direct = client(Route::Direct);
+        let client = |proxies| Client::new(proxies, transport.clone());
+        let (api, direct) = (client(Some(access.proxies.clone())), client(None));
+        let web = if access.proxies == Proxies::default() { api.clone() } else { client(Some(Proxies::default())) };
         Self {
             access,
             caller,
@@ -142,13 +140,11 @@ impl Aws {
         let inherited = endpoint::variable("AWS_REGION").or_else(|| endpoint::variable("AWS_DEFAULT_REGION"));
         match self.imds.instance(if inherited.is_some() { Need::Optional } else { Need::Essential }).await {
             Ok(instance) => Ok(instance.region.clone()),
-            Err(error) => {
-                inherited.ok_or_else(|| Error::during(error, "the region is not known").advise("pass --region"))
-            }
+            Err(error) => inherited.ok_or_else(|| error.during("the region is not known").advise("pass --region")),
         }
     }
 
-    /// An ARN names its own region; anything else is in ours.
+    /// The region that an ARN names, or ours for any other name.
     pub async fn region_of(&self, name: &str) -> Result<String> {
         match name.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)).filter(|region| !region.is_empty()) {
             Some(region) => Ok(region.to_owned()),

@@ -6,7 +6,7 @@ use aws_config::meta::region::ProvideRegion;
 use aws_config::profile::ProfileFileRegionProvider;
 
 use super::endpoint::variable;
-use super::{Access, Aws, Caller, RoleWait, imds};
+use super::{Access, Aws, Principal, RoleWait, imds};
 use crate::http::{Error, Result, RetryLimit};
 
 impl Aws {
@@ -22,7 +22,7 @@ impl Aws {
         }
         let aws = Self {
             retry_limit: RetryLimit::Short,
-            ..Self::for_caller(Access { region, ..Access::default() }, Caller::Person { profile }, None)
+            ..Self::for_caller(Access { region, ..Access::default() }, Principal::Person { profile }, None)
         };
         aws.region().await?;
         aws.credentials(RoleWait::No).await.map_err(|error| {

@@ -1,13 +1,13 @@
 //! The two protocols of AWS's APIs, and the errors that they share.
 
-use reqwest::header::{CONTENT_TYPE, DATE, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request};
 use serde_json::Value;
 
 use super::endpoint::Service;
 use super::signing::sign;
 use super::xml::{Element, read_xml, xml_text};
-use super::{Aws, Caller, RoleWait};
+use super::{Aws, Principal, RoleWait};
 use crate::http::{Cause, Error, Reply, Result};
 
 const THROTTLED: [&str; 6] = [
@@ -18,7 +18,7 @@ const THROTTLED: [&str; 6] = [
     "TooManyRequestsException",
     "SlowDown",
 ];
-/// The first three are given for new keys, which take time to reach every server.
+/// The codes that are worth another try. The first three are given for new keys, until every server knows them.
 const TRANSIENT: [&str; 5] = [
     "InvalidAccessKeyId",
     "InvalidClientTokenId",
@@ -26,6 +26,34 @@ const TRANSIENT: [&str; 5] = [
     "RequestTimeout",
     "ResourceContention",
 ];
+
+/// A service that speaks the query protocol, and so answers in XML.
+#[derive(Clone, Copy)]
+pub struct QueryApi {
+    pub service: Service,
+    pub version: &'static str,
+}
+
+impl QueryApi {
+    pub async fn call(self, aws: &Aws, action: &str, parameters: &[(&str, &str)]) -> Result<String> {
+        let region = aws.region().await?;
+        let form = query_string([("Action", action), ("Version", self.version)].iter().chain(parameters));
+        let request = post(self.service, region, "application/x-www-form-urlencoded; charset=utf-8", form).await?;
+        Ok(aws.send_signed(request, self.service, region, action).await?.text())
+    }
+
+    /// The same, with what `read` makes of the result.
+    pub async fn read<T>(
+        self,
+        aws: &Aws,
+        action: &str,
+        parameters: &[(&str, &str)],
+        read: impl FnOnce(Element) -> T,
+    ) -> Result<T> {
+        let xml = self.call(aws, action, parameters).await?;
+        read_xml(&xml, |root| root.result_of(action).map(read)).ok_or_else(|| unreadable(self.service))
+    }
+}
 
 impl Aws {
     /// A call in the JSON 1.1 protocol. `target` is `Prefix.Action`.
@@ -44,41 +72,25 @@ impl Aws {
         serde_json::from_slice(body).map_err(|_| unreadable(service))
     }
 
-    /// A call in the query protocol, which answers in XML.
-    pub(super) async fn call_query(
+    /// The error in the answer to a signed request, which may correct the clock. `header` looks one up by name.
+    pub(super) fn refusal<'a>(
         &self,
-        service: Service,
-        version: &str,
-        action: &str,
-        parameters: &[(&str, &str)],
-    ) -> Result<String> {
-        let region = self.region().await?;
-        let form = query_string([("Action", action), ("Version", version)].iter().chain(parameters));
-        let request = post(service, region, "application/x-www-form-urlencoded; charset=utf-8", form).await?;
-        Ok(self.send_signed(request, service, region, action).await?.text())
+        status: u16,
+        body: &[u8],
+        header: impl Fn(&'static str) -> Option<&'a str>,
+    ) -> Error {
+        self.clock.correct(refusal(status, body).with_retry_after(&header), header("date"))
     }
 
-    /// The same, with what `read` makes of the result.
-    pub(super) async fn call_xml<T>(
-        &self,
-        service: Service,
-        version: &str,
-        action: &str,
-        parameters: &[(&str, &str)],
-        read: impl FnOnce(Element) -> T,
-    ) -> Result<T> {
-        let xml = self.call_query(service, version, action, parameters).await?;
-        read_xml(&xml, |root| root.result_of(action).map(read)).ok_or_else(|| unreadable(service))
-    }
-
+    /// Adds the IAM permission to an error that says that access is denied.
     pub(super) fn naming_permission(&self, error: Error, permission: &str) -> Error {
         let is_denied = error.code.starts_with("AccessDenied")
             || error.code == "UnauthorizedOperation"
             || (error.code.is_empty() && error.status == Some(403));
         match self.caller {
             _ if !is_denied => error,
-            Caller::Instance => error.advise(format!("allow {permission} in the instance's role")),
-            Caller::Person { .. } => error.advise(format!("you need the IAM permission {permission}")),
+            Principal::Instance => error.advise(format!("allow {permission} in the instance's role")),
+            Principal::Person { .. } => error.advise(format!("you need the IAM permission {permission}")),
         }
     }
 
@@ -93,8 +105,7 @@ impl Aws {
         if reply.is_success() {
             return Ok(reply);
         }
-        let error = refusal(reply.status, &reply.body).with_retry_after(|name| reply.header(name));
-        Err(self.naming_permission(self.clock.correct(error, reply.header(DATE)), &permission))
+        Err(self.naming_permission(self.refusal(reply.status, &reply.body, |name| reply.header(name)), &permission))
     }
 }
 
@@ -126,15 +137,11 @@ pub fn refusal(status: u16, body: &[u8]) -> Error {
         code if TRANSIENT.contains(&code) => Cause::Transient,
         _ => by_status.cause,
     };
-    Error {
-        cause,
-        message: message.map_or_else(|| code.clone(), |message| format!("{code}: {message}")),
-        code,
-        ..by_status
-    }
+    let message = message.map_or_else(|| code.clone(), |message| format!("{code}: {message}"));
+    Error { cause, message, code, ..by_status }
 }
 
-/// A captive proxy or a broken connection can give a 200 that is not AWS's.
+/// The error for a 200 that is not AWS's, as a captive proxy or a broken connection can give.
 pub fn unreadable(service: Service) -> Error {
     Error::new(Cause::Transient, format!("the answer from {} cannot be read", service.name()))
 }
@@ -159,6 +166,7 @@ mod tests {
                 Cause::Transient,
                 "InvalidAccessKeyId: a & b",
             ),
+            (400, "<Error><Code>Throttling</Code>\x1b</Error>", Cause::Throttled, "Throttling"),
             (502, "<html>oops", Cause::Transient, "HTTP 502 Bad Gateway"),
         ] {
             let error = refusal(status, body.as_bytes());

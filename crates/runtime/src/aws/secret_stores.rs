@@ -60,7 +60,7 @@ impl SecretStores {
     }
 }
 
-/// No error shows any part of the secret, not even its other keys.
+/// The value of one key of a secret in JSON. No error shows any part of the secret, not even its other keys.
 fn value_of(secret: &[u8], key: &str) -> std::result::Result<Vec<u8>, String> {
     let Ok(Value::Object(fields)) = serde_json::from_slice(secret) else {
         return Err(format!(

@@ -2,12 +2,33 @@
 
 use roxmltree::{Document, Node};
 
+const REPLACEMENT: &str = "\u{fffd}";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Element<'a>(Node<'a, 'a>);
 
 /// What `read` makes of the root element. `None` if the text is cut off, or is not XML.
 pub fn read_xml<T>(xml: &str, read: impl FnOnce(Element) -> Option<T>) -> Option<T> {
-    read(Element(Document::parse(xml).ok()?.root_element()))
+    read(Element(Document::parse(&with_allowed_characters(xml)).ok()?.root_element()))
+}
+
+/// The text with a replacement for each character that XML 1.0 forbids, whether it is written out or as `&#x1b;`.
+/// An answer can repeat text that users chose, such as a signal's reason, and the parser would refuse all of it.
+fn with_allowed_characters(xml: &str) -> String {
+    let is_allowed = |c: char| matches!(c, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+    let is_forbidden = |number: &str| {
+        let code = number.strip_prefix('x').map_or_else(|| number.parse(), |hex| u32::from_str_radix(hex, 16));
+        code.is_ok_and(|code| !char::from_u32(code).is_some_and(is_allowed))
+    };
+    let mut pieces = xml.split("&#");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once(';') {
+            Some((number, rest)) if is_forbidden(number) => text.extend([REPLACEMENT, rest]),
+            _ => text.extend(["&#", piece]),
+        }
+    }
+    text.replace(|c| !is_allowed(c), REPLACEMENT)
 }
 
 /// The text of the first element with this name, at any depth.
@@ -60,6 +81,14 @@ mod tests {
         assert_eq!(texts(xml, "A").unwrap(), ["a\n&lt;'", ""]);
         assert_eq!(xml_text(xml, "T").unwrap(), "a\n&lt;'");
         assert!(texts(&xml[..xml.len() - 5], "A").is_none() && texts(xml, "B").is_none());
+    }
+
+    #[test]
+    fn a_forbidden_character_leaves_the_rest_readable() {
+        for forbidden in ["\x1b", "\0", "\u{ffff}", "&#x1B;", "&#27;", "&#0;", "&#xd83d;"] {
+            let text = xml_text(&format!("<a>b{forbidden}; &amp;#27;&#x1F600;</a>"), "a");
+            assert_eq!(text.as_deref(), Some("b\u{fffd}; &#27;😀"), "{forbidden:?}");
+        }
     }
 
     #[test]

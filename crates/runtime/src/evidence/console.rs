@@ -69,8 +69,7 @@ fn read_from(all: &[String], start: usize) -> Reading {
     if let Some(cause) = cfn_init_error(&output).or_else(|| script_error(&output)) {
         return Reading::Failure(with_memory_kill(cause, lines));
     }
-    let system =
-        lines.iter().rev().find_map(|line| SYSTEM_ERRORS.iter().find_map(|words| Some(&line[line.find(words)?..])));
+    let system = lines.iter().rev().find_map(|line| starting_at(&SYSTEM_ERRORS, line));
     let waiting = lines.iter().rev().find_map(|line| line.split_once(PREFIX)?.1.strip_prefix(Heartbeat::WAITING));
     match (system, waiting) {
         (Some(message), _) => Reading::Failure(Cause { message: message.to_owned(), ..Cause::default() }),
@@ -87,7 +86,7 @@ fn read_from(all: &[String], start: usize) -> Reading {
     }
 }
 
-/// A run that succeeds writes nothing to the console, so the script may have gone on and failed for another reason.
+/// The last line of a script that went on after `cause` and failed. A later run that succeeds writes nothing here.
 fn later_script_error(cause: &Cause, lines: &[String]) -> Option<String> {
     let output = user_data_output(&lines[lines.iter().rposition(|line| line.contains(PREFIX))? + 1..]);
     let last = output[..output.iter().position(|line| is_script_error(line))?].last()?;
@@ -100,7 +99,7 @@ fn later_script_error(cause: &Cause, lines: &[String]) -> Option<String> {
 /// Adds the kernel's line to a failure that looks like a kill.
 fn with_memory_kill(mut cause: Cause, lines: &[String]) -> Cause {
     let was_killed = cause.exit_code == Some(137) || cause.output.iter().any(|line| line.contains("Killed"));
-    let kill = lines.iter().rev().find_map(|line| Some(&line[line.find(OUT_OF_MEMORY)?..]));
+    let kill = lines.iter().rev().find_map(|line| starting_at(&[OUT_OF_MEMORY], line));
     if let Some(kill) = kill.filter(|_| was_killed) {
         cause.message += &format!("\nthe kernel also reported: {kill}");
     }
@@ -157,13 +156,11 @@ fn user_data_output(lines: &[String]) -> Vec<String> {
     let start = lines.iter().position(|line| line.contains("running 'modules:final'"));
     // After a reboot that stage runs again, without the scripts.
     let lines = &lines[start.unwrap_or(0)..];
-    let output = lines.iter().filter_map(|line| {
-        let tagged = ["cloud-init[", "user-data: ", "user-data["].iter().find_map(|tag| Some(&line[line.find(tag)?..]));
-        match tagged {
+    let output =
+        lines.iter().filter_map(|line| match starting_at(&["cloud-init[", "user-data: ", "user-data["], line) {
             Some(tagged) => tagged.split_once(": ").map(|(_, text)| text),
             None => Some(line.as_str()).filter(|line| !is_from_system(line)),
-        }
-    });
+        });
     let is_cloud_inits_own =
         |line: &str| ["Cloud-init v. ", "ci-info:", "ec2: "].iter().any(|own| line.starts_with(own));
     output.filter(|line| !line.trim().is_empty() && !is_cloud_inits_own(line)).map(str::to_owned).collect()
@@ -195,19 +192,24 @@ fn cfn_init_error(output: &[String]) -> Option<Cause> {
 
 fn script_error(output: &[String]) -> Option<Cause> {
     let index = output.iter().position(|line| is_script_error(line))?;
-    let complaint = SCRIPT_ERRORS.iter().find_map(|words| Some(&output[index][output[index].find(words)?..]))?;
+    let error = starting_at(&SCRIPT_ERRORS, &output[index])?;
     // As in `Failed running /var/lib/cloud/instance/scripts/part-001 [127]`.
-    let script = complaint.strip_prefix("Failed running ").and_then(|rest| rest.split_once(" ["));
+    let script = error.strip_prefix("Failed running ").and_then(|rest| rest.split_once(" ["));
     Some(Cause {
         step: Some(script.map_or("user data", |(path, _)| path).to_owned()),
         exit_code: script.and_then(|(_, code)| leading_number(code)),
-        message: format!("cloud-init: {complaint}"),
+        message: format!("cloud-init: {error}"),
         output: log::excerpt(&output[..index]),
     })
 }
 
 fn is_script_error(line: &str) -> bool {
     SCRIPT_ERRORS.iter().any(|words| line.contains(words))
+}
+
+/// The line from the first of `phrases` that it has.
+fn starting_at<'a>(phrases: &[&str], line: &'a str) -> Option<&'a str> {
+    phrases.iter().find_map(|phrase| Some(&line[line.find(phrase)?..]))
 }
 
 fn leading_number(text: &str) -> Option<u8> {
@@ -252,15 +254,9 @@ mod tests {
         };
         let failed =
             "Jan 01 cloud-init[901]: util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [127]";
-        assert_eq!(
-            read(&console(&["+ cfn-init -s web", "Error occurred during build: Command 01_db failed", failed])),
-            Reading::Failure(cause(
-                "command \"01_db\"",
-                None,
-                "cfn-init: Command 01_db failed",
-                &["+ cfn-init -s web"]
-            ))
-        );
+        let lines = ["+ cfn-init -s web", "Error occurred during build: Command 01_db failed", failed];
+        let expected = cause("command \"01_db\"", None, "cfn-init: Command 01_db failed", &lines[..1]);
+        assert_eq!(read(&console(&lines)), Reading::Failure(expected));
         let Reading::Failure(found) = read(&console(&["line 3: yun: command not found", failed])) else { panic!() };
         assert_eq!((found.exit_code, found.output), (Some(127), vec!["line 3: yun: command not found".to_owned()]));
         assert!(matches!(read(&console(&["cfn-signal: No such file or directory", "done"])), Reading::Hint(_)));

@@ -17,7 +17,7 @@ pub enum Marker {
 }
 
 impl Marker {
-    /// `why` shows the message only while this is the stream's last marker.
+    /// The marker of a step that asked for a reboot. `why` shows its message only while it is the stream's last.
     pub fn planned_reboot(step: Option<String>) -> Self {
         let message = "the run was suspended for a reboot, and had not been resumed when the log ended".to_owned();
         Self::Suspended(Cause { step, message, ..Cause::default() })

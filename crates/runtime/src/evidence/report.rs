@@ -14,7 +14,7 @@ pub struct Report {
     pub instance_id: Option<String>,
     pub started: String,
     pub seconds: f64,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ReportedStep>,
     pub failure: Option<Stop>,
     pub suspended: Option<Stop>,
     #[serde(flatten)]
@@ -35,7 +35,7 @@ pub struct Context {
 }
 
 #[derive(Debug, Deserialize)]
-pub struct Step {
+pub struct ReportedStep {
     #[serde(flatten)]
     pub label: Label,
     pub seconds: f64,

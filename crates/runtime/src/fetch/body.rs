@@ -9,8 +9,8 @@ use tempfile::SpooledTempFile;
 use tokio::sync::mpsc;
 
 use super::parts::{Connections, Parts};
-use super::progress::{Progress, Transfer};
-use super::range::{RangeReader, Version, is_partial};
+use super::progress::{ProgressDisplay, Transfer};
+use super::range::{FileVersion, RangeReader, is_partial};
 use super::{Fetcher, hex};
 use crate::aws::s3;
 use crate::http::{self, Cause, Error, Response, Result, Task};
@@ -26,13 +26,13 @@ pub enum Encoding {
 }
 
 pub struct Body {
-    source: Source,
+    source: BodySource,
     md5: Option<(String, Md5)>,
     encoding: Encoding,
     pub length: Option<u64>,
 }
 
-enum Source {
+enum BodySource {
     Memory(Option<Bytes>),
     /// A broken connection ends it.
     Response(Box<Response>),
@@ -49,7 +49,7 @@ impl Body {
             _ => return Self::request(fetcher, download).await,
         };
         let length = Some(secret.len() as u64);
-        Ok(Self { source: Source::Memory(Some(secret.into())), md5: None, encoding: Encoding::Plain, length })
+        Ok(Self { source: BodySource::Memory(Some(secret.into())), md5: None, encoding: Encoding::Plain, length })
     }
 
     async fn request(fetcher: &Fetcher, download: &Download) -> Result<Self> {
@@ -57,27 +57,27 @@ impl Body {
         if is_partial(&opened.response) {
             return Err(Error::new(Cause::Transient, "the server sent only a part of the file"));
         }
-        let (version, is_s3) = (Version::of(&opened, fetcher, download), opened.address.is_s3());
+        let (version, is_s3) = (FileVersion::of(&opened, fetcher, download), opened.address.is_s3());
         let (length, response) = (opened.response.length(), opened.response);
         let is_gzip = response.header(CONTENT_ENCODING).is_some_and(|name| name.to_lowercase().ends_with("gzip"));
         let md5 = s3::md5_of(response.headers()).filter(|_| is_s3).map(|wanted| (wanted, Md5::new()));
         let source = match (version, Parts::length_to_split(&response)) {
             // Another server may count requests or connections, or answer ranges wrongly.
             (Some(version), Some(length)) if is_s3 => {
-                Source::Parts(Parts::new(RangeReader::whole(version, response), length).into())
+                BodySource::Parts(Parts::new(RangeReader::whole(version, response), length).into())
             }
-            (Some(version), _) => Source::Resumable(RangeReader::whole(version, response).into()),
-            (None, _) => Source::Response(response.into()),
+            (Some(version), _) => BodySource::Resumable(RangeReader::whole(version, response).into()),
+            (None, _) => BodySource::Response(response.into()),
         };
         Ok(Self { source, md5, encoding: if is_gzip { Encoding::Gzip } else { Encoding::Plain }, length })
     }
 
     pub async fn next(&mut self, connections: Connections) -> Result<Option<Bytes>> {
         let chunk = match &mut self.source {
-            Source::Memory(whole) => whole.take(),
-            Source::Response(response) => response.chunk().await?,
-            Source::Resumable(reader) => reader.next().await?,
-            Source::Parts(parts) => parts.next(connections).await?,
+            BodySource::Memory(whole) => whole.take(),
+            BodySource::Response(response) => response.chunk().await?,
+            BodySource::Resumable(reader) => reader.next().await?,
+            BodySource::Parts(parts) => parts.next(connections).await?,
         };
         match (&chunk, &mut self.md5) {
             (Some(chunk), Some((_, hash))) => hash.update(chunk),
@@ -109,14 +109,14 @@ impl Started {
     }
 }
 
-pub struct Stream {
+pub struct BodyReader {
     spool: Option<io::Take<SpooledTempFile>>,
     rest: Option<Feed>,
     current: Bytes,
     /// Set at the end, so that a task that died is not taken for a complete download.
     end: Option<Result<()>>,
     transfer: Transfer,
-    progress: Progress,
+    progress: ProgressDisplay,
 }
 
 /// A body that the network thread is reading.
@@ -148,8 +148,8 @@ impl Feed {
     }
 }
 
-impl Stream {
-    pub fn new(started: Started, connections: Connections, progress: Progress) -> Self {
+impl BodyReader {
+    pub fn new(started: Started, connections: Connections, progress: ProgressDisplay) -> Self {
         let Started { spool, unsaved, rest, transfer, .. } = started;
         let rest = rest.map(|body| Feed::start(body, connections));
         Self { spool, rest, current: unsaved, end: None, transfer, progress }
@@ -165,7 +165,7 @@ impl Stream {
     }
 }
 
-impl Read for Stream {
+impl Read for BodyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if let Some(spool) = &mut self.spool {
             match spool.read(buffer)? {

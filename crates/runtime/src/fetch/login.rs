@@ -52,14 +52,9 @@ impl Fetcher {
             (Scheme::S3 { buckets, .. }, Some(object)) => buckets.contains(&object.bucket),
             _ => false,
         });
-        let by_host = || {
-            schemes().rfind(|scheme| match scheme {
-                Scheme::Basic { uris, .. } => any_covers(uris, url, hop),
-                Scheme::S3 { .. } => false,
-            })
-        };
-        let is_withheld = |scheme: &&Scheme| matches!(scheme, Scheme::Basic { uris, .. } if needs_https(uris, url));
-        let is_for_host = |scheme: &&Scheme| matches!(scheme, Scheme::Basic { uris, .. } if uris.iter().any(|uri| https_entry(uri).is_some_and(|named| named.host() == url.host())));
+        let by_host = || schemes().rfind(|scheme| any_covers(uris_of(scheme), url, hop));
+        let is_withheld = |scheme: &&Scheme| needs_https(uris_of(scheme), url);
+        let is_for_host = |scheme: &&Scheme| https_entries(uris_of(scheme)).any(|named| named.host() == url.host());
         let chosen = named.filter(|scheme| !is_withheld(scheme)).or(by_bucket).or_else(by_host);
         if chosen.is_none()
             && hop == Hop::First
@@ -95,18 +90,22 @@ fn is_same_server(from: &Url, to: &Url) -> bool {
     from.origin() == to.origin() || (from.host() == to.host() && is_upgrade)
 }
 
-fn https_entry(uri: &str) -> Option<Url> {
-    Url::parse(uri).ok().filter(|named| named.scheme() == "https")
+fn uris_of(scheme: &Scheme) -> &[String] {
+    if let Scheme::Basic { uris, .. } = scheme { uris } else { &[] }
+}
+
+fn https_entries(uris: &[String]) -> impl Iterator<Item = Url> {
+    uris.iter().filter_map(|uri| Url::parse(uri).ok()).filter(|named| named.scheme() == "https")
 }
 
 /// Whether `url` is plain HTTP, and a block with these `uris` asks for HTTPS and makes no exception for it.
 fn needs_https(uris: &[String], url: &Url) -> bool {
-    url.scheme() == "http" && uris.iter().any(|uri| https_entry(uri).is_some()) && !any_covers(uris, url, Hop::First)
+    url.scheme() == "http" && https_entries(uris).next().is_some() && !any_covers(uris, url, Hop::First)
 }
 
-/// In a block that asks for HTTPS, an entry for plain HTTP is an exception, which holds only below its path.
+/// Whether a block's `uris` cover `url`. If they ask for HTTPS, an entry for plain HTTP holds only below its path.
 fn any_covers(uris: &[String], url: &Url, hop: Hop) -> bool {
-    let is_exception = url.scheme() == "http" && uris.iter().any(|uri| https_entry(uri).is_some());
+    let is_exception = url.scheme() == "http" && https_entries(uris).next().is_some();
     let is_below = |uri: &str| {
         let named = Url::parse(&if uri.contains("://") { uri.to_owned() } else { format!("http://{uri}") });
         let rest = named.ok().and_then(|named| url.path().strip_prefix(named.path().trim_end_matches('/')));

@@ -2,10 +2,10 @@
 
 mod body;
 mod cookies;
-mod early;
 mod login;
 mod open;
 mod parts;
+mod prefetch;
 mod progress;
 mod range;
 mod secrets;
@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-pub use early::Early;
+pub use prefetch::Early;
 pub use range::parse_content_range;
 
 use crate::aws::Aws;
@@ -27,12 +27,13 @@ use crate::aws::secret_stores::SecretStores;
 use crate::failure::{OrFail, Result};
 use crate::http::{self, Backoff, Cause};
 use crate::log;
-use body::{Body, Encoding, Started, Stream};
+use body::{Body, BodyReader, Encoding, Started};
+use cfn_boot_template::MAX_BYTES;
 use cfn_boot_template::model::{Authentication, Download, Location};
-use early::Slots;
 use parts::Connections;
-use progress::Progress;
-use server::{Server, Servers};
+use prefetch::Slots;
+use progress::ProgressDisplay;
+use server::{DownloadServer, Servers};
 
 #[derive(Clone)]
 pub struct Fetcher {
@@ -50,27 +51,20 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn new(aws: Arc<Aws>, authentication: &[Authentication]) -> Self {
         let (stores, servers, slots, named) = Default::default();
-        Self {
-            aws,
-            authentication: authentication.into(),
-            stores,
-            servers,
-            slots,
-            window: Semaphore::new(1).into(),
-            named,
-        }
+        let window = Semaphore::new(1).into();
+        Self { aws, authentication: authentication.into(), stores, servers, slots, window, named }
     }
 
-    fn server_of(&self, download: &Download) -> Arc<Server> {
+    fn server_of(&self, download: &Download) -> Arc<DownloadServer> {
         self.servers.of(&download.location, &self.aws.web)
     }
 
-    /// `consume` may be called again, and what it made counts only once this returns it. `purpose` is
-    /// the verb for its errors, such as "unpack".
+    /// Passes the download to `consume`. That may be called again, and what it made counts only once this returns it.
+    /// `purpose` is the verb for its errors, such as "unpack".
     pub fn read<T>(
         &self,
         download: &Download,
-        early: Option<Early>,
+        prefetch: Option<Early>,
         purpose: &str,
         mut consume: impl FnMut(&mut dyn Read) -> io::Result<T>,
     ) -> Result<T> {
@@ -81,18 +75,18 @@ impl Fetcher {
             return verified(download, &mut file, Encoding::Plain, consume).or_fail(action);
         }
         log::waiting_for(place.to_string());
-        let mut early = early.and_then(Early::take_over);
+        let mut prefetch = prefetch.and_then(Early::take_over);
         let (mut backoff, mut connections) = (Backoff::new(self.aws.retry_limit.clone()), Connections::Several);
         loop {
             let open = || http::block_on(Body::open(self, download)).map(Started::new);
-            let mut error = match early.take().unwrap_or_else(open) {
+            let mut error = match prefetch.take().unwrap_or_else(open) {
                 Ok(started) => {
                     let encoding = started.encoding;
                     let has_copy_on_disk = started.spool.as_ref().is_some_and(|spool| spool.get_ref().is_rolled());
-                    let mut stream = Stream::new(started, connections, Progress::new(place.to_string()));
+                    let mut stream = BodyReader::new(started, connections, ProgressDisplay::new(place.to_string()));
                     let consumed = verified(download, &mut stream, encoding, &mut consume);
                     let transfer_error = match &consumed {
-                        // The room that the early copy took may be enough.
+                        // The room that the prefetched copy took may be enough.
                         Err(error) if is_from_disk(error) && has_copy_on_disk => continue,
                         Err(error) if is_from_disk(error) => None,
                         _ => stream.transfer_error(),
@@ -116,19 +110,15 @@ impl Fetcher {
     }
 
     /// For what must be held whole: a document, or a Mustache template.
-    pub fn read_all(&self, download: &Download, early: Option<Early>) -> Result<Vec<u8>> {
-        self.read(download, early, "read", read_bounded)
+    pub fn read_all(&self, download: &Download, prefetch: Option<Early>) -> Result<Vec<u8>> {
+        self.read(download, prefetch, "read", read_bounded)
     }
 }
 
 pub fn read_bounded(source: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    source.take(cfn_boot_template::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > cfn_boot_template::MAX_BYTES {
-        Err(io::Error::other("it exceeds the limit of 16 MiB"))
-    } else {
-        Ok(bytes)
-    }
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_BYTES { Err(io::Error::other("it exceeds the limit of 16 MiB")) } else { Ok(bytes) }
 }
 
 fn verified<T>(
@@ -156,7 +146,7 @@ fn verified<T>(
     }
 }
 
-/// The rest of the download would not explain such an error.
+/// Whether an error is about the local disk, so that the rest of the download would not explain it.
 fn is_from_disk(error: &io::Error) -> bool {
     use io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | ReadOnlyFilesystem | PermissionDenied)

@@ -8,10 +8,9 @@ use url::Url;
 use super::Fetcher;
 use super::cookies::Cookies;
 use super::login::{Hop, Login};
-use crate::aws::Aws;
-use crate::aws::RoleWait;
-use crate::aws::s3::{self, Call, Object};
-use crate::http::{Cause, Error, Reply, Response, Result, parse_url};
+use crate::aws::s3::{self, Object, ObjectRequest};
+use crate::aws::{Aws, RoleWait};
+use crate::http::{Error, Reply, Response, Result, parse_url};
 use cfn_boot_template::model::{Download, Location, Scheme};
 
 const MOST_REDIRECTS: usize = 20;
@@ -19,20 +18,20 @@ const MOST_REDIRECTS: usize = 20;
 /// A successful answer.
 pub struct Opened {
     pub response: Response,
-    pub address: Address,
+    pub address: Destination,
 }
 
 /// Where a request goes, and with which credentials.
 #[derive(Clone)]
-pub struct Address {
+pub struct Destination {
     url: Url,
     object: Option<Object>,
     login: Login,
     cookie: Option<HeaderValue>,
-    is_redirected: bool,
+    pub is_redirected: bool,
 }
 
-impl Address {
+impl Destination {
     fn new(url: Url, login: Login) -> Self {
         let mut bare = url.clone();
         _ = (bare.set_username(""), bare.set_password(None));
@@ -42,25 +41,18 @@ impl Address {
     pub fn is_s3(&self) -> bool {
         self.object.is_some()
     }
-
-    pub fn is_redirected(&self) -> bool {
-        self.is_redirected
-    }
 }
 
 impl Fetcher {
     /// Skips the redirects and the search for the bucket's region. The address may have expired.
-    pub(super) async fn request_again(&self, address: Address, headers: &HeaderMap) -> Result<Opened> {
+    pub(super) async fn request_again(&self, address: Destination, headers: &HeaderMap) -> Result<Opened> {
         accepted(&self.aws, self.get(address, headers).await?).await
     }
 
     /// Starts at the download's own URL, with fresh credentials.
     pub(super) async fn request(&self, download: &Download, headers: &HeaderMap) -> Result<Opened> {
-        let named = self
-            .authentication
-            .iter()
-            .find(|block| Some(&block.name) == download.authentication.as_ref())
-            .map(|block| &block.scheme);
+        let block = self.authentication.iter().find(|block| Some(&block.name) == download.authentication.as_ref());
+        let named = block.map(|block| &block.scheme);
         match &download.location {
             Location::Web(url) => {
                 let url = parse_url(url)?;
@@ -73,7 +65,7 @@ impl Fetcher {
         }
     }
 
-    /// An `s3://` location is signed even if no block names its bucket.
+    /// Requests an `s3://` location, which is signed even if no block names its bucket.
     async fn request_object(&self, url: Url, named: Option<&Scheme>, headers: &HeaderMap) -> Result<Opened> {
         let login = match self.login(&url, named, Hop::First).await? {
             Login::Anonymous => self.aws.credentials(RoleWait::No).await.map_or(Login::Anonymous, Login::S3),
@@ -95,7 +87,7 @@ impl Fetcher {
         let (mut was_encrypted, mut cookies) = (false, Cookies::default());
         for redirects in 0..MOST_REDIRECTS {
             let (cookie, is_redirected) = (cookies.header_for(&url), redirects > 0);
-            let address = Address { cookie, is_redirected, ..Address::new(url.clone(), login.clone()) };
+            let address = Destination { cookie, is_redirected, ..Destination::new(url.clone(), login.clone()) };
             let (response, address) = self.get(address, headers).await?;
             cookies.store(&url, response.headers());
             let target = response.headers().get(LOCATION).filter(|_| (300..400).contains(&response.status()));
@@ -114,11 +106,11 @@ impl Fetcher {
         Err(Error::permanent(format!("it is redirected more than {MOST_REDIRECTS} times")))
     }
 
-    async fn get(&self, address: Address, headers: &HeaderMap) -> Result<(Response, Address)> {
+    async fn get(&self, address: Destination, headers: &HeaderMap) -> Result<(Response, Destination)> {
         let mut request = Request::new(Method::GET, address.url.clone());
         *request.headers_mut() = headers.clone();
         request.headers_mut().extend(address.cookie.clone().map(|cookie| (COOKIE, cookie)));
-        let call = |credentials| Call { credentials, headers, upload: None };
+        let call = |credentials| ObjectRequest { credentials, headers, upload: None };
         let (response, object) = match (&address.object, &address.login) {
             (Some(object), Login::S3(credentials)) => self.get_object(object, call(Some(credentials))).await?,
             (Some(object), Login::Anonymous) => self.get_object(object, call(None)).await?,
@@ -131,11 +123,11 @@ impl Fetcher {
                 return Ok((self.aws.web.open_patiently(request).await?, address));
             }
         };
-        Ok((response, Address { object: Some(object), ..address }))
+        Ok((response, Destination { object: Some(object), ..address }))
     }
 
-    /// Without s3:ListBucket, S3 answers 403 for a key that does not exist.
-    async fn get_object(&self, object: &Object, call: Call<'_>) -> Result<(Response, Object)> {
+    /// Tries both meanings of a `+` in the key. Without s3:ListBucket, S3 answers 403 for a key that does not exist.
+    async fn get_object(&self, object: &Object, call: ObjectRequest<'_>) -> Result<(Response, Object)> {
         let is_missing = |(response, _): &(Response, _)| [403, 404].contains(&response.status());
         let first = object.open(&self.aws, call).await?;
         let other = object.with_other_plus(call.credentials.is_some()).filter(|_| is_missing(&first));
@@ -145,11 +137,11 @@ impl Fetcher {
     }
 }
 
-async fn accepted(aws: &Aws, (response, address): (Response, Address)) -> Result<Opened> {
+async fn accepted(aws: &Aws, (response, address): (Response, Destination)) -> Result<Opened> {
     if response.is_success() {
         return Ok(Opened { response, address });
     }
-    let Address { object, login, .. } = address;
+    let Destination { object, login, .. } = address;
     let status = response.status();
     let error = match object {
         Some(_) => s3::error_of(aws, &Reply::read(response).await?),
@@ -157,7 +149,7 @@ async fn accepted(aws: &Aws, (response, address): (Response, Address)) -> Result
     };
     Err(match (status, object, login) {
         // Another resource of the stack may still be uploading it.
-        (404, ..) => Error { cause: Cause::Transient, ..error },
+        (404, ..) => error.transient(),
         (403, Some(object), _) if object.is_presigned() => error.advise("the signed URL may have expired"),
         (403, Some(_), Login::S3(_)) => error
             .advise("allow s3:GetObject on it, and check the key: without s3:ListBucket a missing one is a 403 too"),

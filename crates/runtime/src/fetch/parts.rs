@@ -13,20 +13,19 @@ use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::range::{RangeReader, Version};
+use super::range::{FileVersion, RangeReader};
 use crate::http::{Cause, Error, Response, Result, Task};
 use crate::log;
 
-/// Less than this is not worth a second request.
+/// The length above which a file is worth a second request.
 pub const LARGE: u64 = 8 << 20;
 const PART: u64 = 1536 << 10;
 /// With `PART`, this is the window: the memory that holds what has arrived early.
 const MOST_PARTS: usize = 14;
-/// Small enough that the allocator does not call mmap for each.
+/// How much is returned at a time: so little that the allocator does not call mmap for each.
 const CHUNK: usize = 96 << 10;
-/// A part that stalls holds up all the others.
+/// How long a part may stall, and how long it may trickle. Either holds up all the others.
 const SILENCE: Duration = Duration::from_secs(3);
-/// And so does one that trickles.
 const LONGEST_TRY: Duration = Duration::from_secs(20);
 /// How often to look whether a part has fallen behind most others. A new connection is then likely to be faster.
 const LAG: Duration = Duration::from_secs(1);
@@ -34,7 +33,7 @@ const LAG: Duration = Duration::from_secs(1);
 /// ones close together.
 const MOST_FAILURES: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// A server closes a connection that is not read, so the first one reads a byte for so many that the parts bring.
+/// The first request reads one byte for so many that the parts bring. A server closes a connection that is not read.
 const PLAIN_SLOWER_BY: u64 = 64;
 
 /// Whether a download may take the window.
@@ -63,7 +62,7 @@ enum Ranges {
 }
 
 struct Window {
-    version: Version,
+    version: FileVersion,
     /// Where the ranges began, and where the first of `parts` starts.
     began_at: u64,
     next_at: u64,
@@ -77,12 +76,12 @@ struct Window {
     _permit: OwnedSemaphorePermit,
 }
 
-struct Part {
+struct FilePart {
     bytes: Vec<u8>,
     rest: RangeReader,
 }
 
-type FirstTry = (Part, Result<()>);
+type FirstTry = (FilePart, Result<()>);
 
 impl Parts {
     /// The file's length, if it should be read in parts. A proxy may compress anew for each request, so the ranges of
@@ -101,9 +100,9 @@ impl Parts {
         if connections == Connections::Several
             && matches!(self.ranges, Ranges::NotStarted)
             && self.length - self.position > LARGE
-            && let Ok(permit) = self.plain.version().fetcher.window.clone().try_acquire_owned()
+            && let Ok(permit) = self.plain.version.fetcher.window.clone().try_acquire_owned()
         {
-            let window = Window::open(self.plain.version().for_parts(), self.position + PART..self.length, permit);
+            let window = Window::open(self.plain.version.for_parts(), self.position + PART..self.length, permit);
             self.ranges = Ranges::Running(window.into());
         }
         if self.returned == self.buffer.len() {
@@ -126,7 +125,7 @@ impl Parts {
         let Ranges::Running(window) = &mut self.ranges else { return };
         while self.returned == self.buffer.len() && (window.next_at..self.length).contains(&self.position) {
             let due = window.began_at + (self.position - window.began_at) / PLAIN_SLOWER_BY;
-            while self.plain.position() < due && matches!(self.plain.receive().await, Ok(Some(_))) {}
+            while self.plain.position < due && matches!(self.plain.receive().await, Ok(Some(_))) {}
             // The first request's last chunk reaches into the first part.
             let overlap = (self.position - window.next_at) as usize;
             match window.exchange(std::mem::take(&mut self.buffer)).await {
@@ -142,21 +141,21 @@ impl Parts {
 
     /// The first request catches up. If it has broken, the rest is requested as after any broken connection.
     async fn read_plain(&mut self) -> Result<Option<Bytes>> {
-        while let behind @ 1.. = self.position.saturating_sub(self.plain.position()) {
+        while let behind @ 1.. = self.position.saturating_sub(self.plain.position) {
             let Ok(Some(chunk)) = self.plain.receive().await else { break };
             if chunk.len() as u64 > behind {
                 return Ok(Some(chunk.slice(behind as usize..)));
             }
         }
-        if self.plain.position() != self.position {
-            self.plain = RangeReader::part(self.plain.version().clone(), self.position..self.length);
+        if self.plain.position != self.position {
+            self.plain = RangeReader::part(self.plain.version.clone(), self.position..self.length);
         }
         self.plain.next().await
     }
 }
 
 impl Window {
-    fn open(version: Version, range: Range<u64>, permit: OwnedSemaphorePermit) -> Self {
+    fn open(version: FileVersion, range: Range<u64>, permit: OwnedSemaphorePermit) -> Self {
         let mut window = Self {
             version,
             began_at: range.start,
@@ -180,7 +179,7 @@ impl Window {
             bytes.clear();
             bytes.reserve_exact(PART as usize);
             let (going, stop) = oneshot::channel();
-            self.parts.push_back((Task::spawn(Part { bytes, rest }.first_try(stop)), going));
+            self.parts.push_back((Task::spawn(FilePart { bytes, rest }.first_try(stop)), going));
         }
     }
 
@@ -201,10 +200,10 @@ impl Window {
                 }
                 sleep(RETRY_PAUSE * failures).await;
             }
-            log::info(format!("Resuming {} at byte {}", self.version.location(), part.rest.position()));
+            log::info(format!("Resuming {} at byte {}", self.version.location(), part.rest.position));
             result = part.fetch().await;
         }
-        self.next_at = part.rest.position();
+        self.next_at = part.rest.position;
         Ok(part.bytes)
     }
 
@@ -224,7 +223,7 @@ impl Window {
     }
 }
 
-impl Part {
+impl FilePart {
     async fn first_try(mut self, stop: oneshot::Receiver<()>) -> FirstTry {
         let result = tokio::select! {
             biased;

@@ -47,7 +47,7 @@ impl Transfer {
 }
 
 /// For the download that a step is waiting for.
-pub struct Progress {
+pub struct ProgressDisplay {
     place: String,
     bar: Bar,
     /// When each is next due, from the start of the transfer.
@@ -55,7 +55,7 @@ pub struct Progress {
     next_line: Duration,
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new(place: String) -> Self {
         Self { place, bar: Bar::default(), next_bar: FIRST_BAR, next_line: FIRST_LINE }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderMap, HeaderValue, IF_MATCH, RANGE};
 
 use super::Fetcher;
-use super::open::{Address, Opened};
+use super::open::{Destination, Opened};
 use crate::http::{Backoff, Cause, Error, Obstacle, Response, Result};
 use crate::log;
 use crate::threads::lock;
@@ -15,25 +15,19 @@ use cfn_boot_template::model::{Download, Location};
 
 /// A file as the first answer described it. Ranges of it can be requested separately, and fit together.
 #[derive(Clone)]
-pub struct Version {
+pub struct FileVersion {
     pub fetcher: Fetcher,
     download: Download,
     etag: HeaderValue,
     encoding: Option<HeaderValue>,
     length: Option<u64>,
     /// Where the last answer came from, unless a request to it has failed since.
-    address: Arc<Mutex<Option<Address>>>,
+    address: Arc<Mutex<Option<Destination>>>,
     /// If set, requests go only here, and never through the redirect that led to it.
-    pinned: Option<Box<Address>>,
+    pinned: Option<Box<Destination>>,
 }
 
-/// An answer with bytes of the right version, from the right start.
-struct Ranged {
-    response: Response,
-    file_length: u64,
-}
-
-impl Version {
+impl FileVersion {
     /// `None` unless the answer has a strong ETag, the only proof that later bytes belong to the same file.
     pub fn of(Opened { response, address }: &Opened, fetcher: &Fetcher, download: &Download) -> Option<Self> {
         let etag = response.headers().get(ETAG).filter(|etag| !etag.as_bytes().starts_with(b"W/"))?.clone();
@@ -56,12 +50,12 @@ impl Version {
     /// The same for parallel ranges, which must not reach a server that only redirected to S3.
     pub fn for_parts(&self) -> Self {
         let address = lock(&self.address).clone();
-        let pinned = address.clone().filter(Address::is_redirected).map(Box::new);
+        let pinned = address.clone().filter(|address| address.is_redirected).map(Box::new);
         Self { address: Arc::new(Mutex::new(address)), pinned, ..self.clone() }
     }
 
     /// Bytes from `start` to just before `end`. `None` if the file has changed, or the server does not send this range.
-    async fn request(&self, start: u64, end: Option<u64>) -> Result<Option<Ranged>> {
+    async fn request(&mut self, start: u64, end: Option<u64>) -> Result<Option<Response>> {
         let last = end.filter(|end| Some(*end) != self.length).map(|end| end.saturating_sub(1).to_string());
         let range = HeaderValue::try_from(format!("bytes={start}-{}", last.unwrap_or_default()));
         // S3 does not document If-Range.
@@ -83,13 +77,16 @@ impl Version {
             && (first..file_length).contains(&last)
             && response.length().is_none_or(|length| length == last - first + 1)
             && self.length.is_none_or(|known| known == file_length);
-        Ok(fits.then_some(Ranged { response, file_length }))
+        if fits {
+            self.length = Some(file_length);
+        }
+        Ok(fits.then_some(response))
     }
 
-    /// Credentials and the targets of redirects expire, and the download's own URL then gives new ones.
+    /// Sends to the last address, or else to the download's own URL, since credentials and redirects expire.
     async fn send(&self, headers: &HeaderMap) -> Result<Opened> {
         if let Some(address) = &self.pinned {
-            return self.fetcher.request_again(Address::clone(address), headers).await;
+            return self.fetcher.request_again(Destination::clone(address), headers).await;
         }
         let known = lock(&self.address).clone();
         if let Some(address) = known {
@@ -115,10 +112,10 @@ pub fn parse_content_range(header: &str) -> Option<[u64; 3]> {
     Some([first.parse().ok()?, last.parse().ok()?, length.parse().ok()?])
 }
 
-/// An error from `next` that is not final means that the download has to start again.
+/// Reads one range. An error from `next` that is not final means that the download has to start again.
 pub struct RangeReader {
-    version: Version,
-    position: u64,
+    pub version: FileVersion,
+    pub position: u64,
     /// Not known for a whole file that came without a length.
     end: Option<u64>,
     /// `None` until the range, or the rest of it, is requested.
@@ -127,23 +124,15 @@ pub struct RangeReader {
 
 impl RangeReader {
     /// The whole file, from the answer that `version` was made of.
-    pub fn whole(version: Version, response: Response) -> Self {
+    pub fn whole(version: FileVersion, response: Response) -> Self {
         Self { position: 0, end: version.length, response: Some(response), version }
     }
 
-    pub fn part(version: Version, range: Range<u64>) -> Self {
+    pub fn part(version: FileVersion, range: Range<u64>) -> Self {
         Self { position: range.start, end: Some(range.end), response: None, version }
     }
 
-    pub fn version(&self) -> &Version {
-        &self.version
-    }
-
-    pub fn position(&self) -> u64 {
-        self.position
-    }
-
-    /// Each call has its own tries, so a download that makes progress is never given up.
+    /// The next bytes. Each call has its own tries, so a download that makes progress is never given up.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let mut backoff = Backoff::new(self.version.fetcher.aws.retry_limit.clone());
         loop {
@@ -172,9 +161,8 @@ impl RangeReader {
 
     /// One try at asking for the rest. `false` if the file has changed, or the server does not send this range.
     pub async fn request(&mut self) -> Result<bool> {
-        let Some(ranged) = self.version.request(self.position, self.end).await? else { return Ok(false) };
-        self.version.length = Some(ranged.file_length);
-        (self.response, self.end) = (Some(ranged.response), self.end.or(Some(ranged.file_length)));
+        let Some(response) = self.version.request(self.position, self.end).await? else { return Ok(false) };
+        (self.response, self.end) = (Some(response), self.end.or(self.version.length));
         Ok(true)
     }
 
@@ -204,7 +192,7 @@ impl RangeReader {
     }
 }
 
-/// A new start would only wait as long again.
+/// Makes an error final after a long wait for the network, since a new start would only wait as long again.
 fn final_if_awaited(error: Error) -> Error {
     match error.obstacle {
         Some(Obstacle::NoRoute | Obstacle::Silence) => Error { cause: Cause::Final, ..error },

@@ -39,14 +39,14 @@ impl Fetcher {
         &self,
         from: &Download,
         context: Option<&Node>,
-        early: Option<Early>,
+        prefetch: Option<Early>,
         on_mistake: impl Fn(String) -> Result<()>,
     ) -> Result<Vec<u8>> {
-        render(self.unrendered(from, early)?, from, context, on_mistake)
+        render(self.unrendered(from, prefetch)?, from, context, on_mistake)
     }
 
-    fn unrendered(&self, from: &Download, early: Option<Early>) -> Result<Vec<u8>> {
-        let bytes = self.read_all(from, early)?;
+    fn unrendered(&self, from: &Download, prefetch: Option<Early>) -> Result<Vec<u8>> {
+        let bytes = self.read_all(from, prefetch)?;
         if from.location.is_secret() {
             log::hide_fetched(from.location.json_key(), &bytes);
         }
@@ -59,13 +59,13 @@ impl Fetcher {
         &self,
         template: &SecretTemplate,
         mode: Option<u32>,
-        early: Option<Early>,
+        prefetch: Option<Early>,
         on_mistake: impl Fn(String) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let text = match &template.content {
             Content::Inline(bytes) => bytes.clone(),
             Content::Download { from, context } => {
-                let unrendered = self.unrendered(from, early)?;
+                let unrendered = self.unrendered(from, prefetch)?;
                 let text = render(unrendered.clone(), from, context.as_ref(), &on_mistake)?;
                 let mistakes = template.mistakes(&unrendered, &text, context.as_ref()).into_iter();
                 mistakes.filter(|(refusal, _)| *refusal == Refusal::Always).try_for_each(|(_, why)| on_mistake(why))?;

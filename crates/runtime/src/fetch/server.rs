@@ -13,15 +13,15 @@ use crate::threads::lock;
 use cfn_boot_template::model::Location;
 
 #[derive(Default)]
-pub struct Servers(Mutex<HashMap<String, Arc<Server>>>);
+pub struct Servers(Mutex<HashMap<String, Arc<DownloadServer>>>);
 
 #[derive(Default)]
-pub struct Server {
+pub struct DownloadServer {
     sharing: watch::Sender<Sharing>,
     /// Held for reading by each download that is under way ahead of its turn.
     transfers: RwLock<()>,
-    /// The early downloads that no step has taken over yet.
-    later_steps: AtomicUsize,
+    /// The prefetches that no step has taken over yet.
+    pub later_steps: AtomicUsize,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,8 +35,8 @@ enum Sharing {
 }
 
 impl Servers {
-    /// All that is behind a proxy counts as one server, since the limit may be the proxy's.
-    pub fn of(&self, location: &Location, client: &Client) -> Arc<Server> {
+    /// The server of a location. All that is behind a proxy counts as one, since the limit may be the proxy's.
+    pub fn of(&self, location: &Location, client: &Client) -> Arc<DownloadServer> {
         let origin = |url: Url| client.proxy_for(&url).unwrap_or(url).origin().ascii_serialization();
         let name = match location {
             Location::Web(url) => Url::parse(url).ok().map(origin),
@@ -47,16 +47,8 @@ impl Servers {
     }
 }
 
-impl Server {
-    pub fn add_later_step(&self) {
-        self.later_steps.fetch_add(1, Relaxed);
-    }
-
-    pub fn remove_later_step(&self) {
-        self.later_steps.fetch_sub(1, Relaxed);
-    }
-
-    /// Leave for an early download to start, which it holds for as long as it uses a connection.
+impl DownloadServer {
+    /// A permit for a prefetch to start, which it holds for as long as it uses a connection.
     pub fn admit(&self) -> Option<RwLockReadGuard<'_, ()>> {
         self.transfers.try_read().ok().filter(|_| *self.sharing.borrow() == Sharing::Allowed)
     }
@@ -70,7 +62,7 @@ impl Server {
         _ = self.sharing.subscribe().wait_for(|sharing| *sharing == Sharing::Cleared).await;
     }
 
-    /// Whether early downloads may be the cause of a step's `error`. If so, this first waits for them to end. They are
+    /// Whether prefetches may be the cause of a step's `error`. If so, this first waits for them to end. They are
     /// not cancelled, since a link may work only once.
     pub fn clear_after(&self, place: &Location, error: &Error) -> bool {
         if matches!(error.status, Some(401 | 404))

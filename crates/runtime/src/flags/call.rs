@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command, ValueEnum};
 
 use super::salvage::{self, parser_of};
 use super::{config_sets, get_metadata, hup, init, run, signal};
@@ -13,7 +13,8 @@ use cfn_boot_template::UNKNOWN_MARK;
 use cfn_boot_template::plan::DEFAULT_SET;
 use cfn_boot_template::shell::{Argument, Invocation, is_known, readable};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// The tools, by the names of their subcommands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Tool {
     Init,
     Signal,
@@ -23,18 +24,6 @@ pub enum Tool {
 }
 
 impl Tool {
-    const ALL: [Self; 5] = [Self::Init, Self::Signal, Self::Run, Self::Hup, Self::GetMetadata];
-
-    fn subcommand(self) -> &'static str {
-        match self {
-            Self::Init => "init",
-            Self::Signal => "signal",
-            Self::Run => "run",
-            Self::Hup => "hup",
-            Self::GetMetadata => "get-metadata",
-        }
-    }
-
     fn parser(self) -> Command {
         match self {
             Self::Init => parser_of::<init::Flags>(),
@@ -57,13 +46,14 @@ impl Tool {
             "run" => return None,
             name => (name, invocation.arguments()),
         };
-        Some((Self::ALL.into_iter().find(|tool| tool.subcommand() == name)?, arguments))
+        Some((Self::from_str(name, false).ok()?, arguments))
     }
 }
 
-/// The flags that say what a boot does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// The flags that say what a boot does, by their long names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Flag {
+    #[value(name = "configsets")]
     ConfigSets,
     Detach,
     DryRun,
@@ -84,28 +74,6 @@ pub enum Flag {
     UserData,
     WaitHandle,
 }
-
-const LONG_NAMES: [(Flag, &str); 19] = [
-    (Flag::ConfigSets, "configsets"),
-    (Flag::Detach, "detach"),
-    (Flag::DryRun, "dry-run"),
-    (Flag::ExitCode, "exit-code"),
-    (Flag::Foreground, "foreground"),
-    (Flag::Id, "id"),
-    (Flag::LifecycleHook, "lifecycle-hook"),
-    (Flag::NoDaemon, "no-daemon"),
-    (Flag::NoSignal, "no-signal"),
-    (Flag::Region, "region"),
-    (Flag::Resource, "resource"),
-    (Flag::Role, "role"),
-    (Flag::SignalResource, "signal-resource"),
-    (Flag::Stack, "stack"),
-    (Flag::Success, "success"),
-    (Flag::Timeout, "timeout"),
-    (Flag::Url, "url"),
-    (Flag::UserData, "user-data"),
-    (Flag::WaitHandle, "wait-handle"),
-];
 
 pub struct Call {
     pub tool: Tool,
@@ -226,24 +194,20 @@ impl ToolParser {
         for arg in given.filter_map(|id| self.lenient.get_arguments().find(|arg| arg.get_id() == id)) {
             for raw in matches.get_raw(arg.get_id().as_str()).into_iter().flatten().take(100) {
                 let text = raw.to_string_lossy().into_owned();
-                let word = words
-                    .iter()
-                    .rfind(|word| word.text == text)
-                    .or_else(|| words.iter().rfind(|word| word.text.ends_with(&text)));
+                let exact = words.iter().rfind(|word| word.text == text);
+                let word = exact.or_else(|| words.iter().rfind(|word| word.text.ends_with(&text)));
                 let value = Argument { text, ..word.cloned().unwrap_or_default() };
                 let Some(long) = arg.get_long() else {
                     // Without quotes, a variable may hold flags, or nothing.
                     call.is_open |= value.text.starts_with(UNKNOWN_MARK) && value.is_computed();
-                    call.operands.extend(
-                        (!value.is_computed() || value.text.contains('/') || call.tool == Tool::Signal)
-                            .then_some(value),
-                    );
+                    let is_operand = !value.is_computed() || value.text.contains('/') || call.tool == Tool::Signal;
+                    call.operands.extend(is_operand.then_some(value));
                     continue;
                 };
                 if arg.get_action().takes_values() && call.problem.is_none() {
                     call.problem = rejected(&mut self.exact, long, &value).map(|why| (value.offset, why));
                 }
-                call.flags.extend(LONG_NAMES.iter().find(|(_, name)| *name == long).map(|(flag, _)| (*flag, value)));
+                call.flags.extend(Flag::from_str(long, false).ok().map(|flag| (flag, value)));
             }
         }
     }
@@ -283,8 +247,9 @@ fn explain(error: &clap::Error) -> String {
 
 #[test]
 fn each_flag_is_one_that_a_tool_has() {
-    let parsers = Tool::ALL.map(Tool::parser);
-    for (_, long) in LONG_NAMES {
-        assert!(parsers.iter().flat_map(Command::get_arguments).any(|arg| arg.get_long() == Some(long)), "{long}");
+    let parsers: Vec<_> = Tool::value_variants().iter().map(|tool| tool.parser()).collect();
+    let longs: Vec<_> = parsers.iter().flat_map(Command::get_arguments).filter_map(Arg::get_long).collect();
+    for flag in Flag::value_variants() {
+        assert!(longs.iter().any(|long| Flag::from_str(long, false) == Ok(*flag)), "{flag:?}");
     }
 }

@@ -42,7 +42,7 @@ pub struct Flags {
     #[command(flatten)]
     pub source: SourceFlags,
     #[command(flatten)]
-    pub signal: SignalFlags,
+    pub signal: SignallingFlags,
     /// Run COMMAND last; if it fails, FAILURE is signalled
     #[arg(last = true, help_heading = None)]
     pub command: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Flags {
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Signalling")]
-pub struct SignalFlags {
+pub struct SignallingFlags {
     /// Signal this resource, such as the Auto Scaling group of a launch template
     #[arg(long, value_name = "RESOURCE")]
     pub signal_resource: Option<String>,
@@ -82,8 +82,6 @@ pub fn log_group_name(text: &str) -> Result<String, &'static str> {
 pub fn report_place(text: &str) -> Result<(String, String), &'static str> {
     let place = text.strip_prefix("s3://").map(|path| path.split_once('/').unwrap_or((path, "")));
     let (bucket, prefix) = place.filter(|(bucket, _)| is_bucket_name(bucket)).ok_or("expected s3://BUCKET/PREFIX/")?;
-    Ok((
-        bucket.to_owned(),
-        if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") },
-    ))
+    let slash = if prefix.is_empty() || prefix.ends_with('/') { "" } else { "/" };
+    Ok((bucket.to_owned(), format!("{prefix}{slash}")))
 }

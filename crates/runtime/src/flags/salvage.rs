@@ -9,7 +9,7 @@ use super::run;
 use cfn_boot_template::model::Location;
 use cfn_boot_template::nearest;
 
-/// Each word costs a parse, and no tool has half as many flags.
+/// How many words are read. Each costs a parse, and no tool has half as many flags.
 const MOST_WORDS: usize = 100;
 
 /// The parser of one tool's arguments, with the settings of the whole command line.
@@ -87,11 +87,10 @@ fn read_flag<'a>(command: &'a Command, word: &'a str) -> (Option<&'a Arg>, Optio
     (with_long(name).or_else(|| with_long(meant?)), value)
 }
 
-/// A stray word is more often a value that lost its flag or its quotes.
+/// Whether a stray word names a document. More often it is a value that lost its flag or its quotes.
 fn looks_like_document(word: &str) -> bool {
-    let has_extension = Path::new(word)
-        .extension()
-        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|each| extension == *each));
+    let extension = Path::new(word).extension().and_then(|extension| extension.to_str());
+    let has_extension = matches!(extension, Some("yaml" | "yml" | "json"));
     word == "-" || has_extension || !matches!(Location::parse(word), Ok(Location::Local(_)))
 }
 

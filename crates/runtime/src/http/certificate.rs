@@ -17,7 +17,7 @@ const EXTENSIONS_TAG: u8 = 0xa3;
 const HOST_TAGS: [u8; 2] = [0x82, 0x87];
 
 /// The fields that rustls does not give access to.
-struct Fields<'a> {
+struct CertificateFields<'a> {
     issuer: &'a [u8],
     /// In seconds since 1970.
     not_before: i64,
@@ -28,7 +28,7 @@ struct Fields<'a> {
 
 /// The handshake proves that the server has the certificate's key.
 pub fn check_name_and_dates(certificate: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
-    let fields = Fields::read(certificate).ok_or(CertificateError::BadEncoding)?;
+    let fields = CertificateFields::read(certificate).ok_or(CertificateError::BadEncoding)?;
     match now.as_secs().cast_signed() {
         now if now < fields.not_before => return Err(CertificateError::NotValidYet.into()),
         now if now > fields.not_after => return Err(CertificateError::Expired.into()),
@@ -46,7 +46,7 @@ pub fn check_name_and_dates(certificate: &CertificateDer, name: &ServerName, now
 }
 
 pub fn is_self_issued(certificate: &CertificateDer) -> bool {
-    Fields::read(certificate).is_some_and(|fields| fields.issuer == fields.subject)
+    CertificateFields::read(certificate).is_some_and(|fields| fields.issuer == fields.subject)
 }
 
 /// A `*` stands for the first label, before at least two more.
@@ -60,7 +60,7 @@ fn covers(pattern: &str, name: &ServerName) -> bool {
     }
 }
 
-impl<'a> Fields<'a> {
+impl<'a> CertificateFields<'a> {
     /// The layout is that of RFC 5280, section 4.1.
     fn read(der: &'a [u8]) -> Option<Self> {
         let (_, signed) = elements(elements(der).next()?.1).next()?;

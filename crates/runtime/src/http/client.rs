@@ -10,14 +10,14 @@ use reqwest::header::{AsHeaderName, CONTENT_LENGTH, HeaderMap};
 use reqwest::{Proxy, Request};
 use url::{Origin, Url};
 
-use super::lookup::Resolver;
+use super::lookup::DnsResolver;
 use super::timeouts::Timeouts;
 use super::{Error, Obstacle, Proxies, Result, proxy, root_cause, trust};
 use crate::log;
 use crate::threads::lock;
 use cfn_boot_template::model::Location;
 
-/// Shorter than most servers and NAT gateways keep a connection, so that a reused one is alive.
+/// How long an idle connection is kept: less than most servers and NAT gateways keep it, so that a reused one is alive.
 const KEPT_IDLE: Duration = Duration::from_secs(4);
 const LARGEST_REPLY: usize = 32 << 20;
 
@@ -30,17 +30,11 @@ pub trait Transport: fmt::Debug + Send + Sync {
     fn download_failed(&self, _location: &Location) {}
 }
 
-#[derive(Debug, Clone)]
-pub enum Route {
-    Direct,
-    /// Through these, or else through those in the environment.
-    Proxied(Proxies),
-}
-
 /// Clones share their connections, and what they have learned about servers.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Client {
-    route: Route,
+    /// The proxies from the flags, which come before those in the environment. `None` for a client that uses neither.
+    proxies: Option<Proxies>,
     transport: Option<Arc<dyn Transport>>,
     first_timeouts: Timeouts,
     shared: Arc<Mutex<Shared>>,
@@ -48,7 +42,7 @@ pub struct Client {
 
 #[derive(Debug, Default)]
 struct Shared {
-    /// reqwest fixes the proxy and the timeouts when a client is built.
+    /// By proxy and timeouts, which reqwest fixes when a client is built.
     pools: HashMap<(Option<Url>, Timeouts), reqwest::Client>,
     /// For the servers that have timed out.
     timeouts: HashMap<Origin, Timeouts>,
@@ -82,12 +76,8 @@ pub struct Reply {
 }
 
 impl Client {
-    pub fn new(route: Route) -> Self {
-        Self { route, transport: None, first_timeouts: Timeouts::FIRST, shared: Arc::default() }
-    }
-
-    pub fn through(self, transport: Option<Arc<dyn Transport>>) -> Self {
-        Self { transport, ..self }
+    pub fn new(proxies: Option<Proxies>, transport: Option<Arc<dyn Transport>>) -> Self {
+        Self { proxies, transport, ..Self::default() }
     }
 
     pub async fn open(&self, request: Request) -> Result<Response> {
@@ -146,10 +136,7 @@ impl Client {
     }
 
     fn proxy(&self, url: &Url) -> Result<Option<Url>> {
-        match &self.route {
-            Route::Direct => Ok(None),
-            Route::Proxied(proxies) => proxies.for_url(url),
-        }
+        self.proxies.as_ref().map_or(Ok(None), |proxies| proxies.for_url(url))
     }
 
     async fn pool(&self, exchange: &Exchange) -> Result<reqwest::Client> {
@@ -177,7 +164,7 @@ impl Client {
 }
 
 impl Exchange {
-    /// The body has stalled, and a second request has shown that the file can be had again.
+    /// The error for a body that has stalled, once a second request has shown that the file can be had again.
     fn abandoned(&self) -> Error {
         let used = self.client.timeouts_for(&self.url);
         lock(&self.client.shared).timeouts.entry(self.url.origin()).or_insert(used).grow(used, Obstacle::Silence);
@@ -284,7 +271,7 @@ fn build(proxy: Option<&Url>, timeouts: Timeouts) -> Result<reqwest::Client> {
         .connect_timeout(timeouts.connect)
         .read_timeout(timeouts.read())
         .pool_idle_timeout(KEPT_IDLE)
-        .dns_resolver(Resolver)
+        .dns_resolver(DnsResolver)
         .redirect(reqwest::redirect::Policy::none());
     let builder = match proxy {
         Some(proxy) => Proxy::all(proxy.clone()).map(|proxy| builder.proxy(proxy)),
@@ -329,7 +316,7 @@ mod tests {
     fn a_server_that_is_slow_every_time_is_heard_in_the_end() {
         const HEAD: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n";
         for (early, late) in [("", "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"), (HEAD, "ok")] {
-            let client = Client { first_timeouts: QUICK, ..Client::new(Route::Direct) };
+            let client = Client { first_timeouts: QUICK, ..Client::default() };
             let url = format!("http://127.0.0.1:{}/", slow_server(early, late));
             assert_eq!((0..16).find_map(|_| get(&client, &url).ok()).unwrap().text(), "ok");
         }
@@ -339,7 +326,7 @@ mod tests {
     fn a_connection_that_never_completes_counts_as_a_missing_route() {
         let unanswered = TcpListener::bind("127.0.0.1:0").unwrap();
         let timeouts = Timeouts { silence: Duration::from_mins(1), ..QUICK };
-        let client = Client { first_timeouts: timeouts, ..Client::new(Route::Direct) };
+        let client = Client { first_timeouts: timeouts, ..Client::default() };
         let error = get(&client, &format!("https://{}/?Signature=s", unanswered.local_addr().unwrap())).err().unwrap();
         assert_eq!((error.obstacle, &*error.message), (Some(Obstacle::NoRoute), "connecting to 127.0.0.1 timed out"));
     }

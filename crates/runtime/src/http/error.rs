@@ -73,10 +73,8 @@ impl Error {
             _ => Cause::Final,
         };
         let reason = ::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        Self {
-            status: Some(status),
-            ..Self::new(cause, format!("HTTP {status} {}", reason.unwrap_or_default()).trim_end())
-        }
+        let message = format!("HTTP {status} {}", reason.unwrap_or_default());
+        Self { status: Some(status), ..Self::new(cause, message.trim_end()) }
     }
 
     /// Takes the answer's `Retry-After`. `header` looks one up by its name.
@@ -94,6 +92,11 @@ impl Error {
 
     pub fn during(self, what: impl Display) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
+    /// The same error, as one that is worth another try.
+    pub fn transient(self) -> Self {
+        Self { cause: Cause::Transient, ..self }
     }
 
     pub fn with_obstacle(self, obstacle: Obstacle) -> Self {

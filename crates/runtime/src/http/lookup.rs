@@ -9,9 +9,9 @@ use super::{Error, Result};
 use crate::threads;
 
 /// Takes the place of tokio's look-up, which panics if it cannot start a thread.
-pub struct Resolver;
+pub struct DnsResolver;
 
-impl Resolve for Resolver {
+impl Resolve for DnsResolver {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move { Ok(Box::new(look_up(name.as_str(), 0).await?.into_iter()) as Addrs) })
     }

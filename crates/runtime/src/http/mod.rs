@@ -10,41 +10,39 @@ mod timeouts;
 pub mod trust;
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::runtime::{Builder, Runtime};
 
 use crate::threads;
 
-pub use client::{Client, Reply, Response, Route, Transport, parse_url};
+pub use client::{Client, Reply, Response, Transport, parse_url};
 pub use error::{Cause, Error, Obstacle, Result, root_cause};
 pub use lookup::addresses_of;
 pub use proxy::Proxies;
 pub use retry::{Backoff, ROLE_WAIT, RetryLimit, retrying};
 pub use timeouts::CONNECT_TIMEOUT;
 
-struct Network {
-    runtime: Runtime,
+#[derive(Clone, Copy)]
+struct NetworkRuntime {
+    runtime: &'static Runtime,
     /// Without a thread, background tasks advance only while someone is in `block_on`.
-    has_thread: AtomicBool,
+    has_thread: bool,
 }
 
-static NETWORK: Mutex<Option<&Network>> = Mutex::new(None);
+static NETWORK: Mutex<Option<NetworkRuntime>> = Mutex::new(None);
 
-/// Starts a thread when it is first used, so a fork must come before that. A failure is not kept: the descriptors that
-/// were lacking may be there for the next try of a signal.
+/// The one runtime. Its first use starts a thread, so a fork must come before that. A failure is not kept: the
+/// descriptors that were lacking may be there for the next try of a signal.
 fn runtime() -> Result<&'static Runtime> {
     let mut stored = threads::lock(&NETWORK);
     if let Some(network) = *stored {
-        return Ok(&network.runtime);
+        return Ok(network.runtime);
     }
-    let runtime = Builder::new_current_thread().enable_all().build();
-    let runtime =
-        runtime.map_err(|error| Error::new(Cause::Transient, format!("cannot start the network runtime: {error}")))?;
-    let network: &Network = Box::leak(Box::new(Network { runtime, has_thread: AtomicBool::new(false) }));
-    let has_thread = threads::spawn(|| network.runtime.block_on(std::future::pending())).is_ok();
-    network.has_thread.store(has_thread, Ordering::Relaxed);
-    Ok(&stored.insert(network).runtime)
+    let failed = |error| Error::new(Cause::Transient, format!("cannot start the network runtime: {error}"));
+    let runtime: &Runtime = Box::leak(Box::new(Builder::new_current_thread().enable_all().build().map_err(failed)?));
+    let has_thread = threads::spawn(|| runtime.block_on(std::future::pending())).is_ok();
+    *stored = Some(NetworkRuntime { runtime, has_thread });
+    Ok(runtime)
 }
 
 /// Takes the descriptors that requests need, ahead of the first one.
@@ -54,11 +52,8 @@ pub fn prepare() {
 
 /// Advances background tasks for a moment if they have no thread, and returns whether that is so.
 pub fn take_turn_if_threadless() -> bool {
-    let threadless = threads::lock(&NETWORK).filter(|network| !network.has_thread.load(Ordering::Relaxed));
-    threadless.is_some_and(|network| {
-        network.runtime.block_on(tokio::task::yield_now());
-        true
-    })
+    let threadless = threads::lock(&NETWORK).filter(|network| !network.has_thread);
+    threadless.inspect(|network| network.runtime.block_on(tokio::task::yield_now())).is_some()
 }
 
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

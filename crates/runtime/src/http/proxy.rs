@@ -52,36 +52,24 @@ fn parse(address: &str) -> Option<Url> {
 /// An entry of `no_proxy` is `*`, a domain, an address or a CIDR block.
 fn is_exempt(url: &Url, no_proxy: &str) -> bool {
     // For curl and AWS's tools `*` covers addresses too. For the matcher it covers only names.
-    let no_proxy = if no_proxy.trim() == "*" { "*,0.0.0.0/0,::/0" } else { no_proxy };
+    if no_proxy.split(',').any(|entry| entry.trim() == "*") {
+        return true;
+    }
     let matcher = Matcher::builder().all("any-proxy").no(no_proxy).build();
     url.origin().ascii_serialization().parse().is_ok_and(|origin| matcher.intercept(&origin).is_none())
 }
 
-/// AWS's manual writes an ordinary proxy as `https://HOST:PORT`, so that scheme does not prove that the proxy speaks
-/// TLS. This asks it, and returns the address to use.
+/// The address to use for a proxy that is written with `https://`. AWS's manual writes an ordinary proxy so too.
 pub(super) async fn with_real_scheme(proxy: &Url) -> Url {
-    let port = proxy.port_or_known_default();
-    let is_plain = match probe(proxy).await {
-        Probe::Plain => true,
-        // It may be a TLS proxy in trouble, so a password is not sent unencrypted.
-        Probe::NoAnswer => !has_login(proxy),
-        Probe::Tls | Probe::NotConnected => false,
-    };
     let mut address = proxy.clone();
-    if is_plain {
-        _ = (address.set_scheme("http"), address.set_port(port));
+    if is_plain(proxy).await {
+        _ = (address.set_scheme("http"), address.set_port(proxy.port_or_known_default()));
     }
     address
 }
 
-enum Probe {
-    Tls,
-    Plain,
-    NoAnswer,
-    NotConnected,
-}
-
-async fn probe(proxy: &Url) -> Probe {
+/// Starts a TLS handshake, to find out whether the proxy speaks plain HTTP.
+async fn is_plain(proxy: &Url) -> bool {
     let host = proxy.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let connect = async {
         let addresses = addresses_of(host, proxy.port_or_known_default().unwrap_or(443)).await?;
@@ -89,7 +77,7 @@ async fn probe(proxy: &Url) -> Probe {
     };
     let (Some(hello), Ok(Ok(stream))) = (client_hello(host), tokio::time::timeout(CONNECT_TIMEOUT, connect).await)
     else {
-        return Probe::NotConnected;
+        return false;
     };
     let mut first = [0];
     let exchange = async {
@@ -99,9 +87,9 @@ async fn probe(proxy: &Url) -> Probe {
         stream.peek(&mut first).await
     };
     match tokio::time::timeout(PROBE_TIMEOUT, exchange).await {
-        Ok(Ok(1)) if TLS_RECORDS.contains(&first[0]) => Probe::Tls,
-        Ok(Ok(1)) => Probe::Plain,
-        _ => Probe::NoAnswer,
+        Ok(Ok(1)) => !TLS_RECORDS.contains(&first[0]),
+        // It may be a TLS proxy in trouble, so a password is not sent unencrypted.
+        _ => !has_login(proxy),
     }
 }
 
@@ -136,6 +124,8 @@ mod tests {
             (None, "https_proxy=env no_proxy=10.0.0.0/16,10.1.2.4,::/0", "https://10.1.2.3/", Some("env")),
             (None, "https_proxy=env no_proxy=a,::1", "https://[::1]/", None),
             (None, "https_proxy=env no_proxy=*", "https://10.1.2.3/", None),
+            (None, "https_proxy=env no_proxy=a,*", "https://10.1.2.3/", None),
+            (None, "https_proxy=env no_proxy=*,a", "https://[::1]/", None),
         ] {
             assert_eq!(chosen(flag, environment, url).as_deref(), proxy, "{environment} {url}");
         }

@@ -10,16 +10,16 @@ use crate::log;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const TRIES: u32 = 8;
-/// Throttling shows that the server is up, so it is retried for longer: about four minutes.
+/// The tries after throttling, which take about four minutes. Throttling shows that the server is up.
 const THROTTLED_TRIES: u32 = 64;
-/// A NAT gateway or a VPC endpoint of the same stack takes a few minutes to create.
+/// How long a boot waits for the network. A NAT gateway or a VPC endpoint of the same stack takes minutes to create.
 const NETWORK_WAIT: Duration = Duration::from_mins(5);
 pub const ROLE_WAIT: Duration = Duration::from_mins(2);
-/// A download may run for longer than the whole wait before it stalls, and still gets this many tries.
+/// The tries that are made even after the wait is over. A download may run for longer than that before it stalls.
 const LEAST_TRIES: u32 = 5;
 /// When a person waits for the answer, timeouts are retried for no longer than this.
 const SHORT_WAIT: Duration = Duration::from_secs(15);
-/// The caller of an endless retry has a deadline, which one long `Retry-After` must not use up.
+/// The longest `Retry-After` in an endless retry. Its caller has a deadline, which one wait must not use up.
 const LONGEST_ENDLESS_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
@@ -138,7 +138,7 @@ impl Backoff {
         goes_on.then(|| self.wait_asked_for(error, waits_long, now) + ceiling.mul_f64(fastrand::f64()))
     }
 
-    /// A wait that is too long is ignored instead of ending the tries, since the server may answer sooner after all.
+    /// The wait that the server asks for. One that is too long is ignored, since the server may still answer sooner.
     fn wait_asked_for(&mut self, error: &Error, waits_long: bool, now: Instant) -> Duration {
         let asked = match error.retry_at {
             Some(time) => time.saturating_duration_since(now),

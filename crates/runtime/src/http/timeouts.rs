@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Obstacle;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// AWS's tools allow 60 s for each, so both end at that or above.
+/// How far the two timeouts grow. AWS's tools allow 60 s for each.
 const LONGEST_CONNECT: Duration = Duration::from_mins(1);
 const LONGEST_SILENCE: Duration = Duration::from_mins(2);
 
@@ -16,20 +16,24 @@ pub struct Timeouts {
     pub silence: Duration,
 }
 
-impl Timeouts {
-    pub const FIRST: Self = Self { connect: CONNECT_TIMEOUT, silence: Duration::from_secs(15) };
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { connect: CONNECT_TIMEOUT, silence: Duration::from_secs(15) }
+    }
+}
 
+impl Timeouts {
     /// For a request that may not be repeatable: as much silence as AWS's tools allow, from the start.
     pub fn patient(self) -> Self {
         Self { silence: self.silence.max(Duration::from_mins(1)), ..self }
     }
 
-    /// reqwest counts silence from the start of a request, so the limit must leave time to connect.
+    /// The read timeout for reqwest. It counts from the start of a request, and so leaves time to connect.
     pub fn read(self) -> Duration {
         self.silence.max(self.connect + self.connect / 2)
     }
 
-    /// Requests that time out together all `used` the same limit, and so double it only once.
+    /// Doubles the limit that was hit. Requests that time out together all `used` the same one, and so double it once.
     pub fn grow(&mut self, used: Self, obstacle: Obstacle) {
         match obstacle {
             Obstacle::NoRoute => self.connect = self.connect.max(used.connect * 2).min(LONGEST_CONNECT),
@@ -44,7 +48,7 @@ mod tests {
     use super::*;
 
     fn series(obstacle: Obstacle, limit: fn(Timeouts) -> Duration) -> [u64; 5] {
-        let mut timeouts = Timeouts::FIRST;
+        let mut timeouts = Timeouts::default();
         [(); 5].map(|()| {
             let used = timeouts;
             (0..12).for_each(|_| timeouts.grow(used, obstacle));

@@ -169,11 +169,8 @@ mod tests {
     #[test]
     fn the_overrides_of_aws_tools_add_to_fedoras_bundle() {
         let root = tempfile::tempdir().unwrap();
-        let count = || {
-            trusted(root.path(), |name| (name == "CA_OVERRIDE").then(|| root.path().join("named.pem").into()))
-                .roots
-                .len()
-        };
+        let environment = |name: &str| (name == "CA_OVERRIDE").then(|| root.path().join("named.pem").into());
+        let count = || trusted(root.path(), environment).roots.len();
         assert_eq!(count(), webpki_roots::TLS_SERVER_ROOTS.len());
         let files = ["etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "etc/cfn/ca-override.pem", "named.pem"];
         for (before, path) in files.map(|file| root.path().join(file)).iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use super::target::Target;
+use super::target::LogTarget;
 use super::{STATE, flush, one_line, to_stream};
 use crate::threads::lock;
 
@@ -12,7 +12,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
-/// It is erased when it is dropped.
+/// The bar, which is erased when this is dropped.
 #[derive(Default)]
 pub struct Bar(());
 
@@ -27,7 +27,10 @@ impl Bar {
             let filled = fraction.map(|fraction| "#".repeat((fraction.min(1.0) * WIDTH as f64) as usize));
             let bar = filled.map(|filled| format!("[{filled:-<WIDTH$}] ")).unwrap_or_default();
             lock(&STATE).has_bar = true;
-            to_stream(Target::Stderr, format!("{ERASE_LINE}{WRAP_OFF}  {bar}{}{WRAP_ON}", one_line(text)).into_bytes());
+            to_stream(
+                LogTarget::Stderr,
+                format!("{ERASE_LINE}{WRAP_OFF}  {bar}{}{WRAP_ON}", one_line(text)).into_bytes(),
+            );
         }
     }
 }
@@ -35,7 +38,7 @@ impl Bar {
 impl Drop for Bar {
     fn drop(&mut self) {
         if lock(&STATE).has_bar {
-            to_stream(Target::Stderr, eraser().into());
+            to_stream(LogTarget::Stderr, eraser().into());
             flush();
         }
     }

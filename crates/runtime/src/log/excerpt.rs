@@ -19,15 +19,16 @@ static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::builder().ascii_case_insensitive(true).build(words).ok()
 });
 
-/// Each has room of its own, so that the errors of a retry loop do not push out a fatal line.
+/// How surely a line is an error. Each class has room of its own,
+/// so that the errors of a retry loop do not push out a fatal line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Severity {
+enum ErrorClass {
     Likely,
     Clear,
     Fatal,
 }
 
-impl Severity {
+impl ErrorClass {
     fn of_word(index: usize) -> Self {
         match index.checked_sub(FATAL_WORDS.len()) {
             None => Self::Fatal,
@@ -45,7 +46,7 @@ impl Severity {
 #[derive(Default)]
 pub struct ErrorLines {
     /// Not shortened: a secret that is cut in two could no longer be masked when it becomes known.
-    lines: Vec<(String, Severity)>,
+    lines: Vec<(String, ErrorClass)>,
 }
 
 impl ErrorLines {
@@ -59,22 +60,22 @@ impl ErrorLines {
     pub fn scan(&mut self, text: &[u8]) {
         let Some(words) = WORDS.as_ref() else { return };
         // The end of the line that was taken last, so that a long line is not read again for each word.
-        let mut taken = (0, Severity::Likely);
+        let mut taken = (0, ErrorClass::Likely);
         for found in words.find_overlapping_iter(text) {
-            let severity = Severity::of_word(found.pattern().as_usize());
+            let class = ErrorClass::of_word(found.pattern().as_usize());
             let (before, word, after) = (&text[..found.start()], &text[found.range()], &text[found.end()..]);
-            let is_taken = found.start() < taken.0 && severity <= taken.1;
-            if is_taken || !self.has_room(severity) || !is_whole_word(before, word, after) {
+            let is_taken = found.start() < taken.0 && class <= taken.1;
+            if is_taken || !self.has_room(class) || !is_whole_word(before, word, after) {
                 continue;
             }
             let is_in_line = |byte: &&u8| !b"\r\n".contains(byte);
             let start = found.start() - before.iter().rev().take_while(is_in_line).count();
             let end = found.end() + after.iter().take_while(is_in_line).count();
-            taken = (end, severity);
+            taken = (end, class);
             let line = String::from_utf8_lossy(&text[start..end]);
             match self.lines.iter_mut().find(|(known, _)| *known == line) {
-                Some((_, known)) => *known = severity.max(*known),
-                None => self.lines.push((line.into_owned(), severity)),
+                Some((_, known)) => *known = class.max(*known),
+                None => self.lines.push((line.into_owned(), class)),
             }
         }
     }
@@ -85,8 +86,8 @@ impl ErrorLines {
         !errors.lines.is_empty()
     }
 
-    fn has_room(&self, severity: Severity) -> bool {
-        self.lines.iter().filter(|line| line.1 == severity).count() < severity.most_lines()
+    fn has_room(&self, class: ErrorClass) -> bool {
+        self.lines.iter().filter(|line| line.1 == class).count() < class.most_lines()
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &str> {
@@ -150,10 +151,14 @@ mod tests {
         }
     }
 
+    fn fatal_after(repeated: &str) -> Vec<String> {
+        let numbered = |text| (1..=30).map(move |number| format!("{text} {number}"));
+        numbered(repeated).chain(["FATAL: no".to_owned()]).chain(numbered("at")).collect()
+    }
+
     #[test]
     fn a_clear_error_is_kept_after_many_doubtful_ones() {
-        let numbered = |text: &'static str| (1..=30).map(move |number| format!("{text} {number}"));
-        let lines: Vec<_> = numbered("cannot cache").chain(["FATAL: no".to_owned()]).chain(numbered("at")).collect();
+        let lines = fatal_after("cannot cache");
         let kept = excerpt(&lines);
         assert_eq!(kept[..6], ["cannot cache 1", "cannot cache 2", "cannot cache 3", "FATAL: no", "...", "at 11"]);
         assert_eq!(kept.len(), 25);
@@ -162,9 +167,7 @@ mod tests {
 
     #[test]
     fn a_fatal_line_is_kept_after_many_errors() {
-        let numbered = |text: &'static str| (1..=30).map(move |number| format!("{text} {number}"));
-        let lines: Vec<_> = numbered("error: retry").chain(["FATAL: no".to_owned()]).chain(numbered("at")).collect();
-        assert_eq!(excerpt(&lines)[4..7], ["error: retry 5", "FATAL: no", "..."]);
+        assert_eq!(excerpt(&fatal_after("error: retry"))[4..7], ["error: retry 5", "FATAL: no", "..."]);
     }
 
     #[test]

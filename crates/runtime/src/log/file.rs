@@ -1,20 +1,34 @@
 //! A log file in the format of AWS's tools.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::rolling::RollingFile;
-use super::target::{Kind, Message, Target};
-use super::{Level, masked, one_line, sink, time};
+use super::target::{LogTarget, Message, MessageKind};
+use super::{Level, masked, one_line, sink};
 use crate::layout::Layout;
+
+/// The local time zone, read once, as libc does. `TimeZone::system` would list all of /usr/share/zoneinfo, and look
+/// again later.
+static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+    if std::env::var_os("TZ").is_some() {
+        return TimeZone::system();
+    }
+    std::fs::read("/etc/localtime").ok().and_then(|data| TimeZone::tzif("Local", &data).ok()).unwrap_or(TimeZone::UTC)
+});
 
 #[derive(Clone, PartialEq)]
 pub struct LogFile(RollingFile);
 
 impl LogFile {
     pub fn new(layout: &Layout, name: &str, mode: u32) -> Self {
-        time::load_zone();
+        // The zone is read now, so that a disk that hangs later cannot hold up a line that precedes the signal.
+        LazyLock::force(&ZONE);
         let log = Self(RollingFile { path: layout.prepare().ok().map(|()| layout.log(name)), mode });
-        log.send(Vec::new(), Kind::Line);
+        log.send(Vec::new(), MessageKind::Line);
         log
     }
 
@@ -33,27 +47,27 @@ impl LogFile {
             Level::Warning => "WARNING",
             Level::Error => "ERROR",
         };
-        let now = time::now();
+        let now = ZONE.to_datetime(Timestamp::now());
         let line = format!("{} {tag}[{level}] {}\n", now.strftime("%F %T,%3f"), one_line(&masked(message)));
-        self.send(line.into_bytes(), Kind::Line);
+        self.send(line.into_bytes(), MessageKind::Line);
     }
 
     /// The output of a running step, which the caller has masked.
     pub fn write(&self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.send(bytes.to_vec(), Kind::StepOutput);
+            self.send(bytes.to_vec(), MessageKind::StepOutput);
         }
     }
 
     /// The same for a daemon, whose step has ended.
     pub fn write_daemon_output(&self, bytes: Vec<u8>) {
         if !bytes.is_empty() {
-            self.send(bytes, Kind::Line);
+            self.send(bytes, MessageKind::Line);
         }
     }
 
-    fn send(&self, bytes: Vec<u8>, kind: Kind) {
+    fn send(&self, bytes: Vec<u8>, kind: MessageKind) {
         super::to_tap(&bytes);
-        sink::send(&Target::File(self.0.clone()), Message { bytes, kind });
+        sink::send(&LogTarget::File(self.0.clone()), Message { bytes, kind });
     }
 }

@@ -15,13 +15,13 @@ static PULSE: Mutex<Pulse> = Mutex::new(Pulse { current: None, has_thread: false
 
 /// What the heartbeat's thread shares with the rest of the process.
 struct Pulse {
-    current: Option<Activity>,
+    current: Option<CurrentWork>,
     has_thread: bool,
     has_console: bool,
     listener: Option<Receiver>,
 }
 
-struct Activity {
+struct CurrentWork {
     what: String,
     waiting_for: Option<String>,
     since: Instant,
@@ -37,7 +37,7 @@ impl Heartbeat {
 
     pub fn start(what: impl Into<String>) -> Self {
         let (now, mut pulse) = (Instant::now(), lock(&PULSE));
-        pulse.current = Some(Activity { what: what.into(), waiting_for: None, since: now, due: now + INTERVAL });
+        pulse.current = Some(CurrentWork { what: what.into(), waiting_for: None, since: now, due: now + INTERVAL });
         if !std::mem::replace(&mut pulse.has_thread, true) {
             _ = threads::spawn(beat);
         }
@@ -72,7 +72,7 @@ pub fn waiting_for(what: impl Into<String>) {
     }
 }
 
-impl Activity {
+impl CurrentWork {
     fn describe(&self) -> String {
         let reason = self.waiting_for.as_ref().map(|what| format!(", waiting for {what}")).unwrap_or_default();
         let time = format_duration(Duration::from_secs(self.since.elapsed().as_secs()));
@@ -80,7 +80,7 @@ impl Activity {
     }
 }
 
-/// The console has a clock of its own, since many short steps can outlast the stack's timeout too.
+/// The heartbeat's thread. The console has its own clock, since many short steps can outlast the stack's timeout too.
 fn beat() {
     let (mut console_due, mut console_lines) = (Instant::now() + INTERVAL, 0);
     loop {
@@ -96,10 +96,10 @@ fn beat() {
             console_lines += 1;
             console_due = now + if console_lines < FREQUENT_CONSOLE_LINES { INTERVAL } else { RARE_INTERVAL };
             let has_console = lock(&PULSE).has_console;
-            let message = lock(&PULSE).current.as_ref().filter(|_| has_console).map(Activity::describe);
-            message
-                .into_iter()
-                .for_each(|message| console(&format!("{}{}", Heartbeat::WAITING, message.replace('\n', " "))));
+            let message = lock(&PULSE).current.as_ref().filter(|_| has_console).map(CurrentWork::describe);
+            if let Some(message) = message {
+                console(&format!("{}{}", Heartbeat::WAITING, message.replace('\n', " ")));
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ const SOCKET: &str = "/run/systemd/journal/socket";
 pub struct Journald(Dispatch);
 
 /// What an entry has besides its message.
-pub enum Fields {
+pub enum EntryFields {
     Level(Level),
     Step { config: String, section: String, step: String, result: String, seconds: f64 },
     Outcome { outcome: String, exit_code: u8 },
@@ -26,16 +26,16 @@ impl Journald {
     /// `None` on a machine without journald. It takes a lock of `tracing` that no fork may inherit, so it is not left to
     /// the writer thread.
     pub fn detect() -> Option<Self> {
-        Path::new(SOCKET).exists().then(|| Self(Registry::default().with(Connector).with(LevelFilter::INFO).into()))
+        Path::new(SOCKET).exists().then(|| Self(Registry::default().with(JournaldLayer).with(LevelFilter::INFO).into()))
     }
 
     /// This can block.
-    pub fn send(&self, message: &str, fields: &Fields) {
+    pub fn send(&self, message: &str, fields: &EntryFields) {
         tracing::dispatcher::with_default(&self.0, || match fields {
-            Fields::Level(Level::Error) => tracing::error!(message),
-            Fields::Level(Level::Warning) => tracing::warn!(message),
-            Fields::Level(Level::Info | Level::Debug) => tracing::info!(message),
-            Fields::Step { config, section, step, result, seconds } => {
+            EntryFields::Level(Level::Error) => tracing::error!(message),
+            EntryFields::Level(Level::Warning) => tracing::warn!(message),
+            EntryFields::Level(Level::Info | Level::Debug) => tracing::info!(message),
+            EntryFields::Step { config, section, step, result, seconds } => {
                 tracing::info!(
                     message,
                     cfn.config = config,
@@ -45,7 +45,7 @@ impl Journald {
                     cfn.seconds = seconds
                 );
             }
-            Fields::Outcome { outcome, exit_code } => {
+            EntryFields::Outcome { outcome, exit_code } => {
                 tracing::info!(message, cfn.outcome = outcome, cfn.exit_code = exit_code)
             }
         });
@@ -54,9 +54,9 @@ impl Journald {
 
 /// Makes tracing-journald's layer for each entry. Making it writes to the socket, which can block too, and a step may
 /// restart journald.
-struct Connector;
+struct JournaldLayer;
 
-impl Layer<Registry> for Connector {
+impl Layer<Registry> for JournaldLayer {
     fn on_event(&self, event: &Event, context: Context<Registry>) {
         if let Ok(layer) = tracing_journald::layer() {
             layer.with_field_prefix(None).with_syslog_identifier("cfn-boot".to_owned()).on_event(event, context);

@@ -10,7 +10,6 @@ mod masks;
 mod rolling;
 mod sink;
 mod target;
-mod time;
 
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
@@ -26,13 +25,13 @@ pub use masks::*;
 use crate::failure::Failure;
 use crate::layout::Layout;
 use crate::threads::lock;
-use journald::{Fields, Journald};
-use target::{Kind, Message, Target, Writer};
+use journald::{EntryFields, Journald};
+use target::{LogTarget, LogWriter, Message, MessageKind};
 
 pub const INIT_LOG: &str = "cfn-init.log";
 pub const COMMAND_LOG: &str = "cfn-init-cmd.log";
 
-static STATE: Mutex<State> = Mutex::new(State {
+static STATE: Mutex<LogState> = Mutex::new(LogState {
     file: None,
     is_verbose: false,
     journald: None,
@@ -42,7 +41,7 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 
 /// Where this process logs. It is never locked during a write.
-struct State {
+struct LogState {
     file: Option<LogFile>,
     is_verbose: bool,
     journald: Option<Journald>,
@@ -52,7 +51,7 @@ struct State {
     has_bar: bool,
 }
 
-/// It gets masked text, and must not log.
+/// A function that is given masked text. It must not log.
 type Receiver = Arc<dyn Fn(String) + Send + Sync>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,21 +116,15 @@ pub fn error(message: impl Display) {
 /// A finished step: `line` for stderr, and its parts as fields for journald.
 pub fn step(line: &str, [config, section, step, result]: [&str; 4], seconds: f64) {
     let line = fit_to_show(line);
-    let fields = Fields::Step {
-        config: config.into(),
-        section: section.into(),
-        step: masked(step),
-        result: result.into(),
-        seconds,
-    };
-    to_journald(line.trim_start(), fields);
+    let [config, section, result] = [config, section, result].map(str::to_owned);
+    to_journald(line.trim_start(), EntryFields::Step { config, section, step: masked(step), result, seconds });
     to_stderr(&line);
 }
 
 /// The end of a run, with fields for journald.
 pub fn outcome(line: &str, outcome: &str, exit_code: u8) {
     record(Level::Info, line);
-    to_journald(line, Fields::Outcome { outcome: outcome.into(), exit_code });
+    to_journald(line, EntryFields::Outcome { outcome: outcome.into(), exit_code });
     to_stderr(line);
     flush();
 }
@@ -148,21 +141,21 @@ pub fn print(text: impl AsRef<[u8]>) {
     if lock(&STATE).file.is_none() {
         wait_for_readers();
     }
-    to_stream(Target::Stdout, text.as_ref().to_vec());
+    to_stream(LogTarget::Stdout, text.as_ref().to_vec());
 }
 
 /// Writes to the serial console, which EC2 keeps for a while after the instance is gone.
 pub fn console(message: &str) {
     let text: String = fit_to_show(message).lines().map(|line| format!("cfn-boot: {line}\n")).collect();
-    sink::send(&Target::Console, Message { bytes: text.into_bytes(), kind: Kind::Line });
+    sink::send(&LogTarget::Console, Message { bytes: text.into_bytes(), kind: MessageKind::Line });
     // The signal that follows can end the instance.
-    sink::flush_one(&Target::Console, Duration::from_secs(3));
+    sink::flush_one(&LogTarget::Console, Duration::from_secs(3));
 }
 
 fn announce(level: Level, prefix: &str, message: &str) {
     let message = fit_to_show(message);
     message.lines().for_each(|line| record(level, line));
-    to_journald(&message, Fields::Level(level));
+    to_journald(&message, EntryFields::Level(level));
     to_stderr(&format!("{prefix}{message}"));
     flush();
 }
@@ -174,9 +167,12 @@ fn record(level: Level, message: &str) {
     }
 }
 
-fn to_journald(message: &str, fields: Fields) {
+fn to_journald(message: &str, fields: EntryFields) {
     let Some(journald) = lock(&STATE).journald.clone() else { return };
-    sink::send(&Target::Journald, Message { bytes: message.into(), kind: Kind::Entry(journald, fields.into()) });
+    sink::send(
+        &LogTarget::Journald,
+        Message { bytes: message.into(), kind: MessageKind::Entry(journald, fields.into()) },
+    );
 }
 
 fn to_tap(bytes: &[u8]) {
@@ -185,13 +181,13 @@ fn to_tap(bytes: &[u8]) {
 }
 
 fn to_stderr(text: &str) {
-    to_stream(Target::Stderr, format!("{}{text}\n", bar::eraser()).into_bytes());
+    to_stream(LogTarget::Stderr, format!("{}{text}\n", bar::eraser()).into_bytes());
 }
 
-fn to_stream(stream: Target, bytes: Vec<u8>) {
-    let message = Message { bytes, kind: Kind::Line };
+fn to_stream(stream: LogTarget, bytes: Vec<u8>) {
+    let message = Message { bytes, kind: MessageKind::Line };
     if lock(&STATE).waits_for_readers {
-        Writer::new(stream).write(vec![message], &drop);
+        LogWriter::new(stream).write(vec![message], &drop);
     } else {
         sink::send(&stream, message);
     }

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 const ROLL_AT: u64 = 5 << 20;
 const KEPT: u32 = 5;
 
-/// It is opened by name for each write. So it follows a /var/log that a step has moved, keeps no volume busy, and
-/// can be shared by several processes.
+/// A log file that is opened by name for each write. So it follows a /var/log that a step has moved, keeps no volume
+/// busy, and can be shared by several processes.
 #[derive(Clone, PartialEq)]
 pub struct RollingFile {
     /// `None` if its directory is not safe to use.
@@ -18,7 +18,7 @@ pub struct RollingFile {
 }
 
 impl RollingFile {
-    /// This can block.
+    /// Appends, after rolling the file if it is full. This can block.
     pub fn append(&self, bytes: &[u8], may_create: bool) -> io::Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
         let is_full = fs::symlink_metadata(path)

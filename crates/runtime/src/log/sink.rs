@@ -7,13 +7,13 @@
 //! fork is still safe: the thread takes no lock but its queue's, and a child makes new queues.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::target::{Kind, Message, Target, Writer};
+use super::target::{LogTarget, LogWriter, Message, MessageKind};
 use crate::threads::{self, lock};
 
 /// How long a message may delay its sender, so that it appears before what happens next.
@@ -24,25 +24,22 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// costs more than a small step does.
 const GATHERING: Duration = Duration::from_millis(5);
 
-static QUEUES: Mutex<Queues> = Mutex::new(Queues { all: Vec::new(), has_hooks: false });
+static QUEUES: Mutex<Vec<Arc<Queue>>> = Mutex::new(Vec::new());
+/// Installs the handlers for an exit and a fork.
+static HOOKS: Once = Once::new();
 /// Set in the child of a fork, which has its parent's queues but not their threads.
 static ARE_INHERITED: AtomicBool = AtomicBool::new(false);
 
-struct Queues {
-    all: Vec<Arc<Queue>>,
-    /// Whether the handlers for an exit and a fork are installed.
-    has_hooks: bool,
-}
-
 struct Queue {
-    target: Target,
-    state: Mutex<State>,
+    target: LogTarget,
+    state: Mutex<QueueState>,
     /// Senders wait for this, and the thread for `has_work`.
     changed: Condvar,
     has_work: Condvar,
 }
 
-struct State {
+#[derive(Default)]
+struct QueueState {
     thread: Option<JoinHandle<()>>,
     is_running: bool,
     is_idle: bool,
@@ -55,14 +52,15 @@ struct State {
     writing_since: Option<Instant>,
     unwritten_bytes: usize,
     dropped_bytes: usize,
-    last_progress: Instant,
+    /// `None` before the first message.
+    last_progress: Option<Instant>,
 }
 
 /// Queues a message. If the queue is full, it waits while the target makes progress, and then drops the message.
-pub fn send(target: &Target, message: Message) {
+pub fn send(target: &LogTarget, message: Message) {
     let queue = queue_for(target);
     if !queue.start_thread() {
-        return Writer::new(target.clone()).write_if_ready(message);
+        return LogWriter::new(target.clone()).write_if_ready(message);
     }
     queue.push(message);
     if !threads::have_started() {
@@ -72,58 +70,40 @@ pub fn send(target: &Target, message: Message) {
 
 /// Waits until all that was sent is written, or is `limit` old.
 pub fn flush(limit: Duration) {
-    let all = queues().all.clone();
+    let all = queues().clone();
     all.iter().for_each(|queue| drop(queue.flush(limit)));
 }
 
 /// The same for one target.
-pub fn flush_one(target: &Target, limit: Duration) {
+pub fn flush_one(target: &LogTarget, limit: Duration) {
     drop(queue_for(target).flush(limit));
 }
 
 /// Waits until all that was sent is written, for as long as the targets make progress.
 pub fn drain() {
-    let (all, latest) = (queues().all.clone(), Instant::now() + LONGEST_WAIT);
+    let (all, latest) = (queues().clone(), Instant::now() + LONGEST_WAIT);
     for queue in all {
-        drop(queue.wait(|state| state.oldest().map(|_| queue.stalls_at(state).min(latest))));
+        drop(queue.wait(|state| queue.stalls_at(state, latest)));
     }
 }
 
-fn queues() -> MutexGuard<'static, Queues> {
+fn queues() -> MutexGuard<'static, Vec<Arc<Queue>>> {
     let mut queues = lock(&QUEUES);
     if ARE_INHERITED.swap(false, Ordering::Relaxed) {
-        std::mem::forget(std::mem::take(&mut queues.all));
+        std::mem::forget(std::mem::take(&mut *queues));
     }
     queues
 }
 
-fn queue_for(target: &Target) -> Arc<Queue> {
+fn queue_for(target: &LogTarget) -> Arc<Queue> {
     let mut queues = queues();
-    if !std::mem::replace(&mut queues.has_hooks, true) {
-        install_hooks();
-    }
-    if let Some(queue) = queues.all.iter().find(|queue| queue.target == *target) {
+    HOOKS.call_once(install_hooks);
+    if let Some(queue) = queues.iter().find(|queue| queue.target == *target) {
         return queue.clone();
     }
-    let state = State {
-        thread: None,
-        is_running: false,
-        is_idle: false,
-        waiters: 0,
-        waiting: Vec::new(),
-        waiting_since: None,
-        writing_since: None,
-        unwritten_bytes: 0,
-        dropped_bytes: 0,
-        last_progress: Instant::now(),
-    };
-    let queue = Arc::new(Queue {
-        target: target.clone(),
-        state: Mutex::new(state),
-        changed: Condvar::new(),
-        has_work: Condvar::new(),
-    });
-    queues.all.push(queue.clone());
+    let (state, changed, has_work) = Default::default();
+    let queue = Arc::new(Queue { target: target.clone(), state, changed, has_work });
+    queues.push(queue.clone());
     queue
 }
 
@@ -141,7 +121,7 @@ fn install_hooks() {
     }
 }
 
-impl State {
+impl QueueState {
     /// When the oldest unwritten message was sent.
     fn oldest(&self) -> Option<Instant> {
         self.writing_since.or(self.waiting_since)
@@ -150,7 +130,7 @@ impl State {
 
 impl Queue {
     /// Waits for as long as `until` gives a time in the future.
-    fn wait(&self, until: impl Fn(&State) -> Option<Instant>) -> MutexGuard<'_, State> {
+    fn wait(&self, until: impl Fn(&QueueState) -> Option<Instant>) -> MutexGuard<'_, QueueState> {
         let mut state = lock(&self.state);
         while let Some(left) = until(&state).and_then(|time| time.checked_duration_since(Instant::now())) {
             state.waiters += 1;
@@ -161,31 +141,32 @@ impl Queue {
         state
     }
 
-    fn flush(&self, limit: Duration) -> MutexGuard<'_, State> {
+    fn flush(&self, limit: Duration) -> MutexGuard<'_, QueueState> {
         let called = Instant::now();
         self.wait(|state| state.oldest().filter(|sent| *sent <= called).map(|sent| sent + limit))
     }
 
-    fn stalls_at(&self, state: &State) -> Instant {
-        state.last_progress + self.target.stall_timeout()
+    /// When to give up on the unwritten messages, if there are any and they make no more progress.
+    fn stalls_at(&self, state: &QueueState, latest: Instant) -> Option<Instant> {
+        state.oldest().and(state.last_progress).map(|progress| latest.min(progress + self.target.stall_timeout()))
     }
 
     fn push(&self, mut message: Message) {
         let (length, latest) = (message.bytes.len(), Instant::now() + LONGEST_WAIT);
         let is_full =
-            |state: &State| state.oldest().is_some() && state.unwritten_bytes + length > self.target.capacity();
-        let mut state = self.wait(|state| is_full(state).then(|| self.stalls_at(state).min(latest)));
+            |state: &QueueState| state.oldest().is_some() && state.unwritten_bytes + length > self.target.capacity();
+        let mut state = self.wait(|state| self.stalls_at(state, latest).filter(|_| is_full(state)));
         if is_full(&state) {
             state.dropped_bytes += length;
             return;
         }
-        if state.dropped_bytes > 0 && matches!(self.target, Target::Stderr | Target::File(_)) {
+        if state.dropped_bytes > 0 && matches!(self.target, LogTarget::Stderr | LogTarget::File(_)) {
             let note = format!("[cfn-boot dropped {} bytes that it could not write]\n", state.dropped_bytes);
-            message = Message { bytes: [note.as_bytes(), &message.bytes].concat(), kind: Kind::Line };
+            message = Message { bytes: [note.as_bytes(), &message.bytes].concat(), kind: MessageKind::Line };
             state.dropped_bytes = 0;
         }
         if state.oldest().is_none() {
-            state.last_progress = Instant::now();
+            state.last_progress = Some(Instant::now());
         }
         state.waiting_since.get_or_insert_with(Instant::now);
         state.unwritten_bytes += message.bytes.len();
@@ -197,7 +178,7 @@ impl Queue {
         }
     }
 
-    fn is_half_full(&self, state: &State) -> bool {
+    fn is_half_full(&self, state: &QueueState) -> bool {
         state.unwritten_bytes > self.target.capacity() / 2
     }
 
@@ -228,12 +209,12 @@ impl Queue {
     }
 
     fn write_until_ended(&self) {
-        let mut writer = Writer::new(self.target.clone());
+        let mut writer = LogWriter::new(self.target.clone());
         let mut state = lock(&self.state);
         state.is_running = true;
         self.changed.notify_all();
         loop {
-            let stays_idle = |state: &mut State| {
+            let stays_idle = |state: &mut QueueState| {
                 state.is_idle = state.waiting.is_empty() && state.thread.is_some();
                 state.is_idle
             };
@@ -249,9 +230,9 @@ impl Queue {
             state = lock(&self.state);
             state.writing_since = None;
             state.unwritten_bytes = state.waiting.iter().map(|message| message.bytes.len()).sum();
-            state.last_progress = Instant::now();
+            state.last_progress = Some(Instant::now());
             self.changed.notify_all();
-            let can_wait = |state: &mut State| {
+            let can_wait = |state: &mut QueueState| {
                 state.thread.is_some()
                     && (state.waiting.is_empty() || (state.waiters == 0 && !self.is_half_full(state)))
             };
@@ -263,7 +244,7 @@ impl Queue {
     fn note_progress(&self, length: usize) {
         let mut state = lock(&self.state);
         state.unwritten_bytes = state.unwritten_bytes.saturating_sub(length);
-        state.last_progress = Instant::now();
+        state.last_progress = Some(Instant::now());
         if state.waiters > 0 && state.unwritten_bytes > 0 {
             self.changed.notify_all();
         }

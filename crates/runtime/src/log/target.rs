@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::journald::{Fields, Journald};
+use super::journald::{EntryFields, Journald};
 use super::rolling::RollingFile;
 
 /// Small enough to show the progress of a slow reader.
@@ -18,7 +18,7 @@ const PIECE: usize = 1024;
 const MOST_HELD: usize = 256 << 10;
 
 #[derive(Clone, PartialEq)]
-pub enum Target {
+pub enum LogTarget {
     Stdout,
     Stderr,
     Console,
@@ -28,19 +28,19 @@ pub enum Target {
 
 pub struct Message {
     pub bytes: Vec<u8>,
-    pub kind: Kind,
+    pub kind: MessageKind,
 }
 
-pub enum Kind {
+pub enum MessageKind {
     Line,
     /// From a step that is running. It does not create a missing log file: the step may be moving /var/log, and
     /// would fail on a directory that is no longer empty.
     StepOutput,
     /// For journald.
-    Entry(Journald, Box<Fields>),
+    Entry(Journald, Box<EntryFields>),
 }
 
-impl Target {
+impl LogTarget {
     /// After this long without progress, nobody waits for it.
     pub fn stall_timeout(&self) -> Duration {
         // A serial line at 9600 baud takes 4.3 s to empty its buffer.
@@ -53,21 +53,21 @@ impl Target {
     }
 }
 
-pub struct Writer {
-    target: Target,
+pub struct LogWriter {
+    target: LogTarget,
     held: Vec<u8>,
     poll_timeout: PollTimeout,
 }
 
-impl Writer {
-    pub fn new(target: Target) -> Self {
+impl LogWriter {
+    pub fn new(target: LogTarget) -> Self {
         Self { target, held: Vec::new(), poll_timeout: PollTimeout::NONE }
     }
 
     /// The best that a process can do when it cannot start a thread. journald gets nothing, since its socket always blocks.
     pub fn write_if_ready(mut self, message: Message) {
         self.poll_timeout = PollTimeout::ZERO;
-        if self.target != Target::Journald {
+        if self.target != LogTarget::Journald {
             self.write(vec![message], &drop);
         }
     }
@@ -75,24 +75,24 @@ impl Writer {
     /// `progress` is told how many more bytes are done. Errors are ignored.
     pub fn write(&mut self, messages: Vec<Message>, progress: &dyn Fn(usize)) {
         match &self.target {
-            Target::Stdout => _ = self.write_stream(io::stdout().as_fd(), &messages, progress),
-            Target::Stderr => _ = self.write_stream(io::stderr().as_fd(), &messages, progress),
-            Target::Console => {
+            LogTarget::Stdout => _ = self.write_stream(io::stdout().as_fd(), &messages, progress),
+            LogTarget::Stderr => _ = self.write_stream(io::stderr().as_fd(), &messages, progress),
+            LogTarget::Console => {
                 let console = OpenOptions::new().append(true).custom_flags(nix::libc::O_NOCTTY).open("/dev/console");
                 _ = console.map(|console| self.write_stream(console.as_fd(), &messages, progress));
             }
-            Target::Journald => {
+            LogTarget::Journald => {
                 for Message { bytes, kind } in &messages {
-                    if let Kind::Entry(journald, fields) = kind {
+                    if let MessageKind::Entry(journald, fields) = kind {
                         journald.send(&String::from_utf8_lossy(bytes), fields);
                     }
                     progress(bytes.len());
                 }
             }
-            Target::File(file) => {
+            LogTarget::File(file) => {
                 messages.iter().for_each(|message| self.held.extend_from_slice(&message.bytes));
                 let is_full = self.held.len() > MOST_HELD;
-                let may_create = is_full || messages.iter().any(|message| matches!(message.kind, Kind::Line));
+                let may_create = is_full || messages.iter().any(|message| matches!(message.kind, MessageKind::Line));
                 let is_missing =
                     file.append(&self.held, may_create).is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
                 if is_full || !is_missing {

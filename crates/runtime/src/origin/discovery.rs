@@ -7,6 +7,7 @@ use crate::aws::imds::Need;
 use crate::aws::{Aws, autoscaling};
 use crate::http::{Backoff, Cause, Error, Result, RetryLimit, retrying};
 
+/// The resource that this instance is, or belongs to.
 /// `lag` is how long to keep asking a stack that does not list the instance yet, or a role that is too new to work.
 pub async fn discover(aws: &Aws, lag: Duration) -> Result<Resource> {
     const ADVICE: &str = "pass --stack and --resource, or set InstanceMetadataTags to enabled in the launch template, \
@@ -16,14 +17,11 @@ pub async fn discover(aws: &Aws, lag: Duration) -> Result<Resource> {
     loop {
         match find(aws).await {
             Err(error) if may_be_lag(&error) && Instant::now() < deadline => {
-                let pause = backoff
-                    .after("the search for this instance's stack", Error { cause: Cause::Transient, ..error })?;
+                let pause = backoff.after("the search for this instance's stack", error.transient())?;
                 tokio::time::sleep(pause.min(deadline.saturating_duration_since(Instant::now()))).await;
             }
-            found => {
-                return found
-                    .map_err(|error| error.during("cannot tell which stack this instance is in").advise(ADVICE));
-            }
+            Err(error) => return Err(error.during("cannot tell which stack this instance is in").advise(ADVICE)),
+            found => return found,
         }
     }
 }
@@ -36,6 +34,7 @@ pub fn may_be_lag(error: &Error) -> bool {
 }
 
 async fn find(aws: &Aws) -> Result<Resource> {
+    const UNKNOWN_INSTANCE: [&str; 2] = ["ValidationError", cloudformation::NOT_LISTED];
     let tag =
         async |name| aws.imds.text(&format!("meta-data/tags/instance/aws:cloudformation:{name}"), Need::Optional).await;
     if let Some(stack) = tag("stack-name").await?
@@ -49,12 +48,7 @@ async fn find(aws: &Aws) -> Result<Resource> {
     let instance = &aws.imds.instance(Need::Essential).await?.id;
     let error = match owner_of(instance).await {
         Ok(resource) => return Ok(resource),
-        Err(error)
-            if error.cause == Cause::Final
-                && ["ValidationError", cloudformation::NOT_LISTED].contains(&error.code.as_str()) =>
-        {
-            error
-        }
+        Err(error) if error.cause == Cause::Final && UNKNOWN_INSTANCE.contains(&error.code.as_str()) => error,
         Err(error) => return Err(error),
     };
     // A group's instances are no resources of the stack, but the group is.

@@ -116,7 +116,7 @@ fn load(root: Node, text: &Text, selection: &Selection) -> Result<Loaded, Findin
     Ok(Loaded { document: Some(embedded.unwrap_or(template)), resource, resolved, config_sets })
 }
 
-/// A template may seem to have no steps only because its user data cannot be read.
+/// Adds why user data cannot be read, if the template may seem to have no steps only for that reason.
 fn with_cause(mut finding: Finding, template: &Document) -> Finding {
     let scripts = if template.init_resources().next().is_none() { template.user_data() } else { Vec::new() };
     let cause = |each: &UserData| {

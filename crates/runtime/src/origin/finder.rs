@@ -7,15 +7,15 @@ use tokio::sync::OnceCell;
 
 use super::discovery::discover;
 use super::user_data::Defect;
-use super::{Loaded, Origin, Selection, Text, stack, user_data};
+use super::{Loaded, Origin, Selection, Text, user_data};
 use crate::aws::Aws;
-use crate::aws::cloudformation::{Detail, Resource};
+use crate::aws::cloudformation::{self, Detail, Resource};
 use crate::aws::imds::Need;
 use crate::failure::{Failure, Result};
 use crate::fetch::Fetcher;
 use crate::flags::Call;
-use crate::http;
-use cfn_boot_template::{Finding, INIT_KEY, Node, Position, Resolved};
+use crate::http::{self, Error};
+use cfn_boot_template::{Finding, INIT_KEY, Node, Position, Resolved, parse_text};
 
 const NOT_KNOWN: &str = "cannot tell where this instance's metadata is";
 
@@ -47,7 +47,12 @@ impl Found {
     }
 
     pub fn in_stack(aws: &Aws, resource: Resource, config_sets: &[String]) -> Result<Self> {
-        let (detail, metadata) = stack::describe(aws, &resource)?;
+        let failed = |error: Error| error.during(format!("cannot read the metadata of {resource}"));
+        let describe = || cloudformation::describe(aws, &resource);
+        let detail =
+            http::block_on(http::retrying("CloudFormation", aws.retry_limit.clone(), describe)).map_err(failed)?;
+        let metadata = detail.metadata.as_deref().map(parse_text).transpose();
+        let metadata = metadata.map_err(Error::permanent).map_err(failed)?.filter(|metadata| !metadata.is_empty());
         let found = Self::delivered(metadata, Some(resource.name.clone()), config_sets);
         Ok(Self { described: Some((resource, detail)), ..found })
     }
@@ -61,7 +66,7 @@ impl Found {
         self.text.as_ref().map_or_else(|| finding.to_string(), |text| text.describe(finding))
     }
 
-    /// A resource's metadata may lack the Init key, but a document without it is a mistake.
+    /// Fails for a resource with no metadata, and for a document without the Init key, which only a resource may lack.
     pub fn require_metadata(&self) -> Result<()> {
         let metadata = &self.loaded.resolved.metadata;
         match (&self.text, &self.loaded.resource) {

@@ -39,7 +39,7 @@ impl SourceFlags {
         })
     }
 
-    /// On a laptop, a forgotten FILE should not start a search for an instance.
+    /// Fails unless the flags name the metadata. On a laptop, a forgotten FILE should not search for an instance.
     pub fn require_named(&self) -> Result<()> {
         let message =
             "give a FILE, or --stack and --resource; on an instance, cfn-boot run --dry-run finds them itself";

@@ -143,7 +143,7 @@ pub fn is_named_user_data(path: &str) -> bool {
     template::shell::file_name(path).to_lowercase().replace(['-', '_'], "").starts_with("userdata")
 }
 
-/// To YAML, a first line such as `#!/usr/bin/cfn-boot run` is a comment.
+/// Whether it is a template or a document. To YAML, a first line such as `#!/usr/bin/cfn-boot run` is a comment.
 fn is_document(bytes: &[u8]) -> bool {
     let has_section = |root: Node| root.get(INIT_KEY).or(root.get("Resources")).is_some_and(Node::is_map);
     user_data::is_document(bytes) || template::parse(bytes).is_ok_and(has_section)

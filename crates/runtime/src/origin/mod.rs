@@ -7,7 +7,6 @@ mod finder;
 mod from_flags;
 mod input;
 mod quoting;
-mod stack;
 pub mod user_data;
 
 use serde::{Deserialize, Serialize};

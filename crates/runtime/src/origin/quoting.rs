@@ -11,7 +11,7 @@ use crate::log::{self, MASK};
 use cfn_boot_template::model::is_world_readable;
 use cfn_boot_template::{AUTHENTICATION_KEY, Document, Entry, Node, Position, Source, nearest};
 
-/// The search takes about a hundred times their size in memory.
+/// The most bytes of secrets to search for. The search takes about a hundred times their size in memory.
 const MOST_SECRET_BYTES: usize = 2 << 20;
 /// These bound the work for what functions make of a parameter. CloudFormation takes no longer value.
 const LONGEST_PARAMETER: usize = 4096;
@@ -35,7 +35,7 @@ pub struct WrittenSecrets {
 }
 
 #[derive(Default)]
-struct Search {
+struct SecretSearch {
     values: BTreeSet<String>,
     /// Those of `Fn::Split`.
     delimiters: BTreeSet<String>,
@@ -46,18 +46,16 @@ struct Search {
 impl WrittenSecrets {
     /// `source` is the document's text.
     pub fn of(document: &Document, source: &str) -> Self {
-        let mut search = Search::default();
+        let mut search = SecretSearch::default();
         search.node(&document.root);
         for parameter in document.root.get("Parameters").map(Node::entries).unwrap_or_default() {
             if parameter.node.get("NoEcho").is_some_and(Node::is_true) || log::is_secret_name(&parameter.key) {
-                ["Default", "AllowedValues"]
-                    .iter()
-                    .filter_map(|key| parameter.node.get(key))
-                    .for_each(|node| search.secret(node));
-                document.input(&parameter.key).into_iter().for_each(|value| search.secret_text(value));
-                let default = parameter.node.get("Default").and_then(Node::text);
-                default.into_iter().for_each(|value| search.derived(value));
-                document.input(&parameter.key).into_iter().for_each(|value| search.derived(value));
+                let written = ["Default", "AllowedValues"].iter().filter_map(|key| parameter.node.get(key));
+                written.for_each(|node| search.secret(node));
+                let (default, input) =
+                    (parameter.node.get("Default").and_then(Node::text), document.input(&parameter.key));
+                input.into_iter().for_each(|value| search.secret_text(value));
+                default.into_iter().chain(input).for_each(|value| search.derived(value));
             }
         }
         for user_data in document.user_data() {
@@ -85,7 +83,7 @@ impl WrittenSecrets {
 
     /// A line of the document, by its number.
     pub fn line(&self, source: &Source, number: usize) -> MaskedLine {
-        let line = Line::new(source.line(number).unwrap_or_default().iter().collect());
+        let line = WrittenLine::new(source.line(number).unwrap_or_default().iter().collect());
         let at = |column| Position { line: number, column };
         let (first, last) = (at(1), at(line.offsets.len()));
         let starts = self.starts.range(..first).next_back().into_iter().chain(self.starts.range(first..last));
@@ -106,7 +104,7 @@ impl WrittenSecrets {
     }
 }
 
-impl Search {
+impl SecretSearch {
     fn node(&mut self, node: &Node) {
         self.starts.insert(node.position);
         node.text().into_iter().for_each(|text| self.assigned(text));
@@ -114,21 +112,16 @@ impl Search {
         for Entry { key, position, node } in node.entries() {
             self.starts.insert(*position);
             self.node(node);
-            let others = |map: &'_ Node, settings: &[&str]| -> Vec<Node> {
-                map.entries()
-                    .iter()
-                    .filter(|entry| !is_setting(entry, settings))
-                    .map(|entry| entry.node.clone())
-                    .collect()
-            };
             if &**key == "Fn::Split" {
                 self.delimiters.extend(node.items().and_then(|items| items.first()?.text()).map(str::to_owned));
             }
             let has_content = || node.entries().iter().any(|entry| entry.key.starts_with("content"));
             if (key.contains('/') || has_content()) && is_private_file(key, node) {
-                others(node, &FILE_SETTINGS).iter().for_each(|content| self.private_content(content));
+                other_than(&FILE_SETTINGS, node).for_each(|content| self.private_content(content));
             } else if &**key == AUTHENTICATION_KEY {
-                node.children().flat_map(|block| others(block, &LOGIN_SETTINGS)).for_each(|value| self.secret(&value));
+                node.children()
+                    .flat_map(|block| other_than(&LOGIN_SETTINGS, block))
+                    .for_each(|value| self.secret(value));
             } else if &**key == "secrets" {
                 self.secret(node);
             } else if &**key == "env" {
@@ -188,12 +181,14 @@ impl Search {
     }
 }
 
-/// A misspelled setting is one too, so that its finding can show it.
-fn is_setting(entry: &Entry, settings: &[&str]) -> bool {
-    &*entry.key == "secrets" || nearest(&entry.key, settings.iter().copied()).is_some()
+/// The values of a map's keys that are no settings. A misspelled setting is one too, so that its finding can show it.
+fn other_than<'a>(settings: &[&str], map: &'a Node) -> impl Iterator<Item = &'a Node> {
+    let is_setting = |key: &str| key == "secrets" || nearest(key, settings.iter().copied()).is_some();
+    map.entries().iter().filter(move |entry| !is_setting(&entry.key)).map(|entry| &entry.node)
 }
 
-/// A script and the settings of cfn-hup are private by habit. They are searched for passwords like any other text.
+/// Whether a file's content is masked whole. A script and the settings of cfn-hup are private only by habit, and are
+/// searched for passwords like any other text.
 fn is_private_file(path: &str, file: &Node) -> bool {
     let Some(mode) = file.entries().iter().rfind(|entry| nearest(&entry.key, ["mode"]).is_some()) else {
         return file.get("secrets").is_some();
@@ -234,7 +229,7 @@ pub fn cautious_excerpt(source: &str, position: Position) -> Option<String> {
     }
     let is_separator = |c: char| c.is_whitespace() || "\"',:=[]{}".contains(c);
     let mut hidden: Vec<_> = words(line, is_separator).filter(|word| log::is_random(&line[word.clone()])).collect();
-    let (private, line) = (private_from(line).map(|start| start..line.len()), Line::new(line.to_owned()));
+    let (private, line) = (private_from(line).map(|start| start..line.len()), WrittenLine::new(line.to_owned()));
     hidden.extend(private.and_then(|value| line.without_punctuation(value)));
     line.masked(hidden).excerpt(position)
 }
@@ -265,20 +260,20 @@ fn words(text: &str, is_separator: impl Fn(char) -> bool) -> impl Iterator<Item 
     text.split(is_separator).filter(|word| !word.is_empty()).map(move |word| start(word)..start(word) + word.len())
 }
 
-struct Line {
+struct WrittenLine {
     text: String,
     /// Where each character starts, and where the last one ends.
     offsets: Vec<usize>,
 }
 
-/// A JSON template may be one long line, so it is masked once for all its findings.
+/// A line with its masks. It is made once for all its findings, since a JSON template may be one long line.
 pub struct MaskedLine {
     shown: Vec<char>,
     /// For each character as it is written, its column in `shown`.
     columns: Vec<usize>,
 }
 
-impl Line {
+impl WrittenLine {
     fn new(text: String) -> Self {
         Self { offsets: text.char_indices().map(|(at, _)| at).chain([text.len()]).collect(), text }
     }

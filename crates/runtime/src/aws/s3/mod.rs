@@ -3,14 +3,14 @@
 mod object;
 
 use aws_credential_types::Credentials;
-use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request};
 
 pub use object::Object;
 
 use super::endpoint::{Service, is_region};
 use super::history::Page;
-use super::protocol::{query_string, refusal, unreadable};
+use super::protocol::{query_string, unreadable};
 use super::signing::sign;
 use super::xml::{read_xml, xml_text};
 use super::{Aws, RoleWait};
@@ -22,7 +22,7 @@ const MOST_CORRECTIONS: usize = 2;
 
 /// A GET, or with `upload` a PUT.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct ObjectRequest<'a> {
     pub credentials: Option<&'a Credentials>,
     pub headers: &'a HeaderMap,
     pub upload: Option<Upload<'a>>,
@@ -44,7 +44,7 @@ enum Misdirection {
 impl Object {
     /// Sends the call, and again if S3 says that the bucket is in another region. Also returns where the answer came
     /// from, so that a later call can go straight there.
-    pub async fn open(&self, aws: &Aws, call: Call<'_>) -> Result<(Response, Self)> {
+    pub async fn open(&self, aws: &Aws, call: ObjectRequest<'_>) -> Result<(Response, Self)> {
         let mut region = match (&self.region, call.credentials) {
             (Some(region), _) => region.clone(),
             (None, Some(_)) => aws.region().await.unwrap_or("us-east-1").to_owned(),
@@ -93,7 +93,7 @@ impl Object {
         Ok((next.url != self.url || (is_signed && named != tried)).then_some(next))
     }
 
-    /// S3 names the region in its answer to a HEAD on the bucket, even if it denies access.
+    /// Asks for the region with a HEAD on the bucket. S3 names it even if it denies access.
     async fn ask_region(&self, aws: &Aws) -> Result<Option<String>> {
         let response = aws.web.open(Request::new(Method::HEAD, self.bucket_url())).await?;
         match response.header(REGION_HEADER) {
@@ -104,7 +104,7 @@ impl Object {
         }
     }
 
-    async fn send(&self, aws: &Aws, region: &str, call: Call<'_>) -> Result<Response> {
+    async fn send(&self, aws: &Aws, region: &str, call: ObjectRequest<'_>) -> Result<Response> {
         let mut request = Request::new(if call.upload.is_some() { Method::PUT } else { Method::GET }, self.url.clone());
         *request.headers_mut() = call.headers.clone();
         if let Some(upload) = call.upload {
@@ -144,15 +144,14 @@ pub async fn list(aws: &Aws, bucket: &str, prefix: &str, token: Option<String>) 
 async fn send_signed(aws: &Aws, object: &Object, upload: Option<Upload<'_>>, permission: &str) -> Result<Reply> {
     let credentials =
         aws.credentials(RoleWait::No).await.map_err(|error| error.advise(format!("it needs {permission}")))?;
-    let call = Call { credentials: Some(&credentials), headers: &HeaderMap::new(), upload };
+    let call = ObjectRequest { credentials: Some(&credentials), headers: &HeaderMap::new(), upload };
     let reply = Reply::read(object.open(aws, call).await?.0).await?;
     if reply.is_success() { Ok(reply) } else { Err(aws.naming_permission(error_of(aws, &reply), permission)) }
 }
 
-/// With the status, which people search for, and without S3's echo of a signed request.
+/// The error in an answer: with the status, which people search for, and without S3's echo of a signed request.
 pub fn error_of(aws: &Aws, reply: &Reply) -> Error {
-    let error = aws.clock.correct(refusal(reply.status, &reply.body), reply.header(DATE));
-    let error = error.with_retry_after(|name| reply.header(name));
+    let error = aws.refusal(reply.status, &reply.body, |name| reply.header(name));
     if error.code.is_empty() { error } else { error.during(format!("HTTP {}", reply.status)) }
 }
 
@@ -174,17 +173,12 @@ mod tests {
     #[test]
     fn the_next_try_goes_where_s3_can_answer() {
         const REGIONAL: &str = "https://b.s3.us-west-2.amazonaws.com/k";
+        const ELSEWHERE: &str = "https://s3-eu-west-1.amazonaws.com/b/k";
         const GLOBAL: &str = "https://b.s3.amazonaws.com/k";
         for (url, tried, misdirection, is_signed, expected) in [
             ("https://s3.amazonaws.com/b/k", "us-west-2", Some(Misdirection::Endpoint), true, Some(REGIONAL)),
             ("https://s3.amazonaws.com/b/k", "", Some(Misdirection::Endpoint), false, Some(REGIONAL)),
-            (
-                "https://s3-eu-west-1.amazonaws.com/b/k",
-                "eu-west-1",
-                Some(Misdirection::Signature),
-                true,
-                Some(REGIONAL),
-            ),
+            (ELSEWHERE, "eu-west-1", Some(Misdirection::Signature), true, Some(REGIONAL)),
             (GLOBAL, "eu-west-1", Some(Misdirection::Signature), true, Some(GLOBAL)),
             (GLOBAL, "us-west-2", None, true, None),
             (GLOBAL, "", None, false, None),

@@ -90,7 +90,7 @@ impl Object {
         url
     }
 
-    /// The path that is signed must be the one that S3 computes, however the key was escaped.
+    /// The URL with the path that S3 computes for a signature, however the key was escaped.
     pub(super) fn canonical_url(&self) -> Url {
         let key: Vec<u8> = percent_decode_str(self.url.path()).collect();
         let mut url = self.url.clone();
@@ -98,8 +98,8 @@ impl Object {
         url
     }
 
-    /// A `+` in a URL is a space to S3's console, and a plus to CDK. A signed request sends it as a plus, and in an
-    /// unsigned one S3 reads it as a space. This is the object under the other meaning.
+    /// The object under the other meaning of a `+` in its URL, which is a space to S3's console, and a plus to CDK.
+    /// A signed request sends it as a plus, and in an unsigned one S3 reads it as a space.
     pub fn with_other_plus(&self, is_signed: bool) -> Option<Self> {
         let mut other = self.clone();
         other.url.set_path(&self.url.path().replace('+', if is_signed { "%20" } else { "%2B" }));

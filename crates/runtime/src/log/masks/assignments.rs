@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::guess::is_random;
-use super::line::{Assignment, Continues, Line, may_have_value};
+use super::line::{Assignment, Continues, OutputLine, may_have_value};
 use super::values::{self, is_ordinary};
 
-/// More than a private key has.
+/// The most lines of one value, which is more than a private key has.
 const MOST_LINES: usize = 200;
 
 /// These come before a secret that has no name.
@@ -19,7 +19,7 @@ const LEAD_INS: [&str; 7] =
 const PROGRAMS: [&str; 6] = ["mysql", "mariadb", "sshpass", "docker", "redis-cli", "curl"];
 
 /// Only a line with one of these is looked at. They are spelled out because a search that ignores case uses no SIMD.
-static MARKERS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+static KEYWORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     const IN_NAMES: [&str; 10] = ["pass", "secret", "token", "cred", "key", "auth", "pwd", "psk", "pin", "salt"];
     const SHORT: [&str; 8] = ["pw=", "Pw=", "PW=", "pw:", "PW:", "pw\"", "Pw\"", "PW_"];
     let spellings = |word: &str| [word.to_owned(), word[..1].to_uppercase() + &word[1..], word.to_uppercase()];
@@ -31,21 +31,21 @@ static MARKERS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Marker {
+enum Keyword {
     LeadIn,
     Program,
     InName,
 }
 
-/// With where they are.
-fn markers(text: &[u8]) -> impl Iterator<Item = (usize, Marker)> {
-    MARKERS.find_iter(text).filter_map(|found| {
-        let marker = match found.pattern().as_usize().checked_sub(LEAD_INS.len()) {
-            None => Marker::LeadIn,
-            Some(index) if index < PROGRAMS.len() => Marker::Program,
-            Some(_) => Marker::InName,
+/// The keywords in a text, with where they are.
+fn keywords(text: &[u8]) -> impl Iterator<Item = (usize, Keyword)> {
+    KEYWORDS.find_iter(text).filter_map(|found| {
+        let keyword = match found.pattern().as_usize().checked_sub(LEAD_INS.len()) {
+            None => Keyword::LeadIn,
+            Some(index) if index < PROGRAMS.len() => Keyword::Program,
+            Some(_) => Keyword::InName,
         };
-        (marker != Marker::InName || may_have_value(text, found.start())).then_some((found.start(), marker))
+        (keyword != Keyword::InName || may_have_value(text, found.start())).then_some((found.start(), keyword))
     })
 }
 
@@ -72,15 +72,15 @@ impl Scanner {
     /// `text` has no colour codes.
     pub fn scan(&mut self, text: &[u8]) -> Vec<Assignment> {
         let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
-        let (mut found, mut start, mut markers) = (Vec::new(), 0, markers(text).peekable());
+        let (mut found, mut start, mut keywords) = (Vec::new(), 0, keywords(text).peekable());
         while start < text.len() {
             if self.open.is_none() {
-                let Some((at, _)) = markers.peek() else { break };
+                let Some((at, _)) = keywords.peek() else { break };
                 start += text[start..*at].iter().rposition(ends_line).map_or(0, |at| at + 1);
             }
             let end = text[start..].iter().position(ends_line).map_or(text.len(), |length| start + length);
-            let in_line = std::iter::from_fn(|| markers.next_if(|(at, _)| *at < end));
-            let in_line = in_line.map(|(at, marker)| (at - start, marker));
+            let in_line = std::iter::from_fn(|| keywords.next_if(|(at, _)| *at < end));
+            let in_line = in_line.map(|(at, keyword)| (at - start, keyword));
             for mut assignment in self.line(&as_text(&text[start..end]), in_line, end < text.len()) {
                 assignment.range = start + assignment.range.start..start + assignment.range.end;
                 found.push(assignment);
@@ -90,15 +90,20 @@ impl Scanner {
         found
     }
 
-    fn line(&mut self, text: &str, markers: impl Iterator<Item = (usize, Marker)>, is_whole: bool) -> Vec<Assignment> {
+    fn line(
+        &mut self,
+        text: &str,
+        keywords: impl Iterator<Item = (usize, Keyword)>,
+        is_whole: bool,
+    ) -> Vec<Assignment> {
         let mut found = Vec::new();
         self.open.take_if(|open| !open.take(text, &mut found));
-        let (mut line, mut done) = (Line::new(text, self.is_script), 0);
+        let (mut line, mut done) = (OutputLine::new(text, self.is_script), 0);
         let (mut has_lead_in, mut has_program) = (false, false);
-        for (at, marker) in markers {
-            has_lead_in |= marker == Marker::LeadIn;
-            has_program |= marker == Marker::Program;
-            if marker == Marker::InName && at >= done {
+        for (at, keyword) in keywords {
+            has_lead_in |= keyword == Keyword::LeadIn;
+            has_program |= keyword == Keyword::Program;
+            if keyword == Keyword::InName && at >= done {
                 done = line.read_name(at);
             }
         }
@@ -134,7 +139,7 @@ impl OpenValue {
                 (&text[..quoted.length], !quoted.is_closed)
             }
             Continues::Parameter => {
-                let mut next = Line::new(line, false);
+                let mut next = OutputLine::new(line, false);
                 next.read_parameter(line.len() - text.trim_start_matches('"').len());
                 found.append(&mut next.found);
                 return false;
@@ -147,12 +152,8 @@ impl OpenValue {
         let mut add = |value: &str| {
             let Some(start) = line.find(value).filter(|_| !value.is_empty()) else { return };
             let values = Vec::from_iter((value.len() >= values::SHORTEST_GUESS).then(|| value.to_owned()));
-            found.push(Assignment {
-                name: self.name.clone(),
-                range: start..start + value.len(),
-                values,
-                is_traced: true,
-            });
+            let range = start..start + value.len();
+            found.push(Assignment { name: self.name.clone(), range, values, is_traced: true });
         };
         if is_json {
             values::in_private_text(part).values.iter().for_each(|value| add(value));
@@ -166,12 +167,12 @@ impl OpenValue {
     }
 }
 
-/// A message of the shell, such as that of `set -u`, can follow a traced assignment at once.
+/// Whether a line after a traced assignment is part of its value, and no message such as that of `set -u`.
 fn looks_like_a_secret(line: &str) -> bool {
     if line.contains(' ') { !line.contains(": ") && line.split(' ').any(is_random) } else { !is_ordinary(line) }
 }
 
-/// Each byte keeps its place.
+/// The bytes as text, in which each byte keeps its place.
 fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
         bytes.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len())).collect()

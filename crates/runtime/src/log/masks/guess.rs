@@ -2,7 +2,7 @@
 //! so the less it looks like an assignment, the more the value must look like a secret.
 
 use super::MASK;
-use super::keys::{Key, classify, is_password_name};
+use super::keys::{KeyKind, classify, is_password_name};
 use super::values::{is_known_host, is_ordinary, is_password, is_switch};
 
 /// What a message says about a secret, besides words such as `expired`.
@@ -34,7 +34,7 @@ const STATES: [&str; 24] = [
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum Notation {
     /// A variable or a flag: `NAME=value`, `--name=value`.
     Shell,
     /// JSON, or a whole line of YAML or INI.
@@ -53,19 +53,19 @@ pub enum Guess {
     Secret,
 }
 
-pub fn key_of(name: &str) -> Key {
+pub fn key_of(name: &str) -> KeyKind {
     match name {
-        "PWD" | "OLDPWD" => Key::Setting,
-        "Authorization" | "authorization" | "AUTHORIZATION" => Key::Qualified,
+        "PWD" | "OLDPWD" => KeyKind::Setting,
+        "Authorization" | "authorization" | "AUTHORIZATION" => KeyKind::Qualified,
         _ => classify(name),
     }
 }
 
-/// The shell has expanded a value that `is_traced`, so a `$` or a bracket in it is only a character.
-pub fn guess(name: &str, key: Key, form: Form, value: &str, is_traced: bool) -> Guess {
+/// Judges one value. The shell has expanded one that `is_traced`, so a `$` or a bracket in it is only a character.
+pub fn guess(name: &str, key: KeyKind, form: Notation, value: &str, is_traced: bool) -> Guess {
     let value = value.trim();
-    let is_expanded = is_traced && form != Form::Prose;
-    let is_variable = is_expanded && form == Form::Shell && key == Key::Secret;
+    let is_expanded = is_traced && form != Notation::Prose;
+    let is_variable = is_expanded && form == Notation::Shell && key == KeyKind::Secret;
     let word = value.trim_matches(|c: char| !is_variable && "()[]<>.,;!".contains(c));
     let is_count = word.bytes().all(|byte| byte.is_ascii_digit()) && (word.len() < 4 || name.ends_with(['s', 'S']));
     if is_switch(word)
@@ -74,7 +74,7 @@ pub fn guess(name: &str, key: Key, form: Form, value: &str, is_traced: bool) -> 
         || value.bytes().all(|byte| byte == b'*')
         || is_place(value)
         || is_identifier(name, word)
-        || (form != Form::Shell && (is_state(word) || (is_code(value) && !(is_expanded && is_random(value)))))
+        || (form != Notation::Shell && (is_state(word) || (is_code(value) && !(is_expanded && is_random(value)))))
     {
         return Guess::Harmless;
     }
@@ -82,18 +82,18 @@ pub fn guess(name: &str, key: Key, form: Form, value: &str, is_traced: bool) -> 
         return if is_variable { Guess::Possible } else { Guess::Harmless };
     }
     if !is_password_name(name) && (is_version(value) || is_known_host(value) || is_relative_path(value)) {
-        let is_assigned = form == Form::Shell || (form == Form::Field && !is_version(value));
-        return if key == Key::Secret && is_assigned { Guess::Possible } else { Guess::Harmless };
+        let is_assigned = form == Notation::Shell || (form == Notation::Field && !is_version(value));
+        return if key == KeyKind::Secret && is_assigned { Guess::Possible } else { Guess::Harmless };
     }
     let is_secret = match (key, form) {
-        (Key::Secret, Form::Shell | Form::Field) => true,
-        (Key::Secret, Form::Inline) if is_words(value) => return Guess::Possible,
-        (Key::Secret, Form::Inline) => true,
-        (Key::Qualified, Form::Shell) => is_password(name, value),
-        (Key::Secret | Key::Qualified, _) => is_random(value),
-        (Key::Doubtful, Form::Shell) if value.starts_with("base64:") => true,
-        (Key::Doubtful, Form::Shell) => value.len() >= 20 && is_random(value) && !value.contains(['/', '.']),
-        (Key::Doubtful | Key::Setting | Key::Other, _) => false,
+        (KeyKind::Secret, Notation::Shell | Notation::Field) => true,
+        (KeyKind::Secret, Notation::Inline) if is_words(value) => return Guess::Possible,
+        (KeyKind::Secret, Notation::Inline) => true,
+        (KeyKind::Qualified, Notation::Shell) => is_password(name, value),
+        (KeyKind::Secret | KeyKind::Qualified, _) => is_random(value),
+        (KeyKind::Doubtful, Notation::Shell) if value.starts_with("base64:") => true,
+        (KeyKind::Doubtful, Notation::Shell) => value.len() >= 20 && is_random(value) && !value.contains(['/', '.']),
+        (KeyKind::Doubtful | KeyKind::Setting | KeyKind::Other, _) => false,
     };
     if is_secret { Guess::Secret } else { Guess::Harmless }
 }

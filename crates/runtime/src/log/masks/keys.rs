@@ -108,7 +108,7 @@ const PLACE_WORDS: [&str; 12] = [
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Key {
+pub enum KeyKind {
     Secret,
     /// Another word follows the secret one: `PASSWORD_PROD` is a secret, and `TOKEN_COLOR` is not.
     Qualified,
@@ -117,11 +117,17 @@ pub enum Key {
     Other,
 }
 
-pub fn is_secret_name(key: &str) -> bool {
-    matches!(classify(key), Key::Secret | Key::Qualified)
+impl KeyKind {
+    pub fn names_secret(self) -> bool {
+        matches!(self, Self::Secret | Self::Qualified)
+    }
 }
 
-/// People choose passwords, so one can look like anything. A token or a key is generated.
+pub fn is_secret_name(key: &str) -> bool {
+    classify(key).names_secret()
+}
+
+/// Whether it names a password. People choose those, so one can look like anything, while a token is generated.
 pub fn is_password_name(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     key.contains("pass") || key.contains("pw")
@@ -133,7 +139,7 @@ pub fn is_place_name(key: &str) -> bool {
     !is_whose_password && PLACE_WORDS.iter().any(|word| key.ends_with(word))
 }
 
-pub fn classify(key: &str) -> Key {
+pub fn classify(key: &str) -> KeyKind {
     let mut spaced = String::new();
     let mut previous = ' ';
     for character in key.chars() {
@@ -152,13 +158,15 @@ pub fn classify(key: &str) -> Key {
         is_joined || SECRET_WORDS.iter().any(matches)
     };
     match words[..] {
-        [.., last] if SETTING_WORDS.contains(&last) => Key::Setting,
-        [.., "proxy" | "fastcgi" | "uwsgi" | "grpc", "pass"] if !key.starts_with(char::is_uppercase) => Key::Setting,
-        [.., kind, "key"] if KINDS_OF_KEY.contains(&kind) => Key::Secret,
-        [.., last] if is_secret_word(&last) => Key::Secret,
-        [.., "key" | "value" | "string"] if words.iter().any(is_secret_word) => Key::Secret,
-        _ if words.iter().any(is_secret_word) => Key::Qualified,
-        _ if words.iter().any(|word| DOUBTFUL_WORDS.contains(word)) => Key::Doubtful,
-        _ => Key::Other,
+        [.., last] if SETTING_WORDS.contains(&last) => KeyKind::Setting,
+        [.., "proxy" | "fastcgi" | "uwsgi" | "grpc", "pass"] if !key.starts_with(char::is_uppercase) => {
+            KeyKind::Setting
+        }
+        [.., kind, "key"] if KINDS_OF_KEY.contains(&kind) => KeyKind::Secret,
+        [.., last] if is_secret_word(&last) => KeyKind::Secret,
+        [.., "key" | "value" | "string"] if words.iter().any(is_secret_word) => KeyKind::Secret,
+        _ if words.iter().any(is_secret_word) => KeyKind::Qualified,
+        _ if words.iter().any(|word| DOUBTFUL_WORDS.contains(word)) => KeyKind::Doubtful,
+        _ => KeyKind::Other,
     }
 }

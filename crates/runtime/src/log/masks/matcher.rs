@@ -8,7 +8,7 @@ use std::ops::{Bound, Range};
 
 use sha2::{Digest, Sha256};
 
-/// Masking anything shorter would shred ordinary text, and the holes would give the secret away.
+/// The shortest secret. Masking less would shred ordinary text, and the holes would give the secret away.
 pub const SHORTEST: usize = 4;
 /// A longer secret is matched in pieces, which bounds the work for each byte of text.
 const PIECE: usize = 64;

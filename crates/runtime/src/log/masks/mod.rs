@@ -174,7 +174,7 @@ impl Masks {
     }
 }
 
-/// With what other processes have added.
+/// The masks, with what other processes have added.
 fn current_masks() -> MutexGuard<'static, Masks> {
     let mut masks = lock(&MASKS);
     masks.exchange();
@@ -182,13 +182,10 @@ fn current_masks() -> MutexGuard<'static, Masks> {
 }
 
 pub fn masked(text: &str) -> String {
-    match secrets_in(text.as_bytes()) {
-        none if none.is_empty() => text.to_owned(),
-        secrets => with_masks(text, secrets),
-    }
+    with_masks(text, secrets_in(text.as_bytes()))
 }
 
-/// The ranges may overlap.
+/// Where the known secrets and the credentials of URLs are. The ranges may overlap.
 fn secrets_in(text: &[u8]) -> Vec<Range<usize>> {
     known_in(text, &Plain::of(text))
 }
@@ -228,7 +225,7 @@ pub fn masked_again(text: &str) -> String {
     with_masks(text, secrets)
 }
 
-/// The ranges may overlap, or reach past the end.
+/// The text with a mask in place of these ranges, which may overlap, or reach past the end.
 pub fn with_masks(text: &str, secrets: Vec<Range<usize>>) -> String {
     String::from_utf8_lossy(&replace(text.as_bytes(), 0..text.len(), secrets)).into_owned()
 }

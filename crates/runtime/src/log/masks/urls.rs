@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use super::guess::{Form, Guess, guess, is_random};
-use super::keys::{Key, classify};
+use super::guess::{Guess, Notation, guess, is_random};
+use super::keys::{KeyKind, classify};
 use super::values::is_ordinary;
 
 const LONGEST_NAME: usize = 40;
@@ -69,7 +69,7 @@ pub fn passwords_at(text: &[u8], secret: &Range<usize>) -> Vec<String> {
     let login = String::from_utf8_lossy(&text[secret.clone()]);
     let Some((_, password)) = login.split_once(':') else { return Vec::new() };
     let is_distinct = is_random(password) || (password.len() >= 8 && !is_ordinary(password));
-    if !is_distinct || guess("password", Key::Secret, Form::Inline, password, false) != Guess::Secret {
+    if !is_distinct || guess("password", KeyKind::Secret, Notation::Inline, password, false) != Guess::Secret {
         return Vec::new();
     }
     vec![password.to_owned(), percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned()]
@@ -80,7 +80,7 @@ fn secret_parameter(text: &[u8]) -> Option<usize> {
     let ends_name = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"_-.".contains(byte);
     let end = text.iter().take(LONGEST_NAME).position(ends_name).filter(|end| text[*end] == b'=')?;
     let name = str::from_utf8(&text[..end]).ok()?;
-    (["sig", "key"].contains(&name) || classify(name) == Key::Secret).then_some(end + 1)
+    (["sig", "key"].contains(&name) || classify(name) == KeyKind::Secret).then_some(end + 1)
 }
 
 /// Where the text ends in `://user:pass`, before the `@` has come.

@@ -2,34 +2,34 @@
 
 use serde_json::Value;
 
-use super::keys::{Key, classify, is_password_name, is_place_name};
+use super::keys::{KeyKind, classify, is_password_name, is_place_name};
 use super::matcher::SHORTEST;
 
 /// A line, or a value that only looks secret, is masked from this length on.
 pub const SHORTEST_GUESS: usize = 7;
 
 #[derive(Default)]
-pub struct Found {
+pub struct SecretsInText {
     /// Masked wherever they appear.
     pub values: Vec<String>,
     /// Masked only as a whole.
     pub lines: Vec<String>,
 }
 
-pub fn in_private_text(text: &str) -> Found {
-    let (text, mut found) = (text.trim(), Found::default());
+pub fn in_private_text(text: &str) -> SecretsInText {
+    let (text, mut found) = (text.trim(), SecretsInText::default());
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
-        found.json(Key::Other, &json);
+        found.json(KeyKind::Other, &json);
     }
     found.text(text);
     found
 }
 
-/// For text that is not private, where a wrong guess would hide something useful.
+/// Whether a named value is a secret, in text that is not private, where a wrong guess would hide something useful.
 pub fn is_password(name: &str, value: &str) -> bool {
     let key = classify(name);
     let is_place = || (is_place_name(name) && is_ordinary(value)) || (!is_password_name(name) && is_known_host(value));
-    holds_secret(key, value) && !(key == Key::Qualified && is_place())
+    holds_secret(key, value) && !(key == KeyKind::Qualified && is_place())
 }
 
 /// A host name in one of the usual domains.
@@ -37,11 +37,11 @@ pub fn is_known_host(text: &str) -> bool {
     [".com", ".net", ".org", ".io", ".internal", ".local"].iter().any(|end| text.ends_with(end)) && is_host_name(text)
 }
 
-fn holds_secret(key: Key, value: &str) -> bool {
+fn holds_secret(key: KeyKind, value: &str) -> bool {
     let is_named = match key {
-        Key::Secret => true,
-        Key::Qualified => value.len() >= SHORTEST_GUESS || !is_ordinary(value),
-        Key::Doubtful | Key::Setting | Key::Other => false,
+        KeyKind::Secret => true,
+        KeyKind::Qualified => value.len() >= SHORTEST_GUESS || !is_ordinary(value),
+        KeyKind::Doubtful | KeyKind::Setting | KeyKind::Other => false,
     };
     is_named && !is_switch(value) && !is_reference(value)
 }
@@ -52,19 +52,17 @@ fn is_reference(value: &str) -> bool {
 }
 
 pub fn is_plain_setting(key: &str, value: &str) -> bool {
-    classify(key) == Key::Setting && is_ordinary(value)
+    classify(key) == KeyKind::Setting && is_ordinary(value)
 }
 
-impl Found {
-    fn json(&mut self, key: Key, json: &Value) {
+impl SecretsInText {
+    fn json(&mut self, key: KeyKind, json: &Value) {
         match json {
             Value::Object(fields) => {
                 for (name, field) in fields {
                     let own = classify(name);
-                    self.json(
-                        if own == Key::Other && matches!(key, Key::Secret | Key::Qualified) { key } else { own },
-                        field,
-                    );
+                    let inherits = own == KeyKind::Other && key.names_secret();
+                    self.json(if inherits { key } else { own }, field);
                 }
             }
             Value::Array(items) => items.iter().for_each(|item| self.json(key, item)),
@@ -109,7 +107,7 @@ impl Found {
     }
 
     /// Returns whether the line may be shown, with its secret values masked.
-    fn assigned(&mut self, key: Key, written: &str) -> bool {
+    fn assigned(&mut self, key: KeyKind, written: &str) -> bool {
         let before_comment = written.split(" #").next().and_then(|rest| rest.split(" ;").next()).unwrap_or(written);
         let bare = before_comment.trim_end().trim_end_matches([',', ';']);
         let unquoted = ['"', '\''].into_iter().find_map(|quote| bare.strip_prefix(quote)?.strip_suffix(quote));
@@ -125,7 +123,7 @@ impl Found {
     }
 
     /// Returns whether the value is either masked or clearly no secret.
-    fn value(&mut self, key: Key, value: &str) -> bool {
+    fn value(&mut self, key: KeyKind, value: &str) -> bool {
         let value = value.trim();
         if is_switch(value) {
             return true;
@@ -136,7 +134,7 @@ impl Found {
             if value.contains("--") {
                 self.words(value);
             }
-            return matches!(key, Key::Setting | Key::Other);
+            return matches!(key, KeyKind::Setting | KeyKind::Other);
         }
         self.words(value);
         let is_secret = value.len() >= if is_named { SHORTEST } else { SHORTEST_GUESS };
@@ -175,22 +173,17 @@ impl Found {
 /// Splits at commas and brackets that are not in quotes.
 fn split_items(line: &str) -> impl Iterator<Item = &str> {
     let (mut quote, mut is_escaped) = (None, false);
-    let mut items = Vec::new();
-    let mut start = 0;
-    for (at, character) in line.char_indices() {
+    line.split(move |character| {
         match (quote, character) {
             _ if is_escaped => is_escaped = false,
             (Some('"'), '\\') => is_escaped = true,
             (Some(open), _) if open == character => quote = None,
             (None, '"' | '\'') => quote = Some(character),
-            (None, ',' | '{' | '}' | '[' | ']') => {
-                items.push(&line[start..at]);
-                start = at + 1;
-            }
+            (None, ',' | '{' | '}' | '[' | ']') => return true,
             _ => {}
         }
-    }
-    items.into_iter().chain([&line[start..]])
+        false
+    })
 }
 
 /// `KEY=value`, `export KEY=value`, `key = value`, `key: value` or `"key": value`.
@@ -209,7 +202,7 @@ pub fn is_name(text: &str) -> bool {
     !text.is_empty()
         && text.bytes().all(is_allowed)
         && text.split(['_', '-', '.', ' ']).all(|word| word.len() <= 32)
-        && (classify(text) != Key::Other || is_ordinary(text))
+        && (classify(text) != KeyKind::Other || is_ordinary(text))
 }
 
 fn is_section_header(line: &str) -> bool {

@@ -8,9 +8,9 @@ use super::part::Part;
 use cfn_boot_template::{Extent, Finding, MAX_BYTES, Position, Rule};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-/// Each header and each part takes many times its length in memory.
+/// The limit in bytes. Each header and each part takes many times its length in memory.
 const LARGEST_MESSAGE: usize = 4 << 20;
-/// Each level of nesting needs one, and the parser frees nested messages by recursion.
+/// The limit on Content-Type headers, and so on nesting. The parser frees nested messages by recursion.
 const MOST_CONTENT_TYPES: usize = 500;
 
 pub fn split(user_data: &[u8]) -> Result<Vec<Part>, Finding> {
@@ -53,8 +53,8 @@ pub fn split(user_data: &[u8]) -> Result<Vec<Part>, Finding> {
     message.parts.iter().filter(|part| !part.is_multipart()).map(read).collect()
 }
 
-/// Python ends the headers at any line that is not one, even without an empty line before it. This adds the empty lines,
-/// and returns their offsets too.
+/// The message with an empty line after all headers, and the offsets of those that were added. Python ends the headers
+/// at any line that is not one.
 fn with_ended_headers(message: &[u8]) -> (Vec<u8>, Vec<usize>) {
     let (mut ended, mut added, mut is_in_headers) = (Vec::new(), Vec::new(), false);
     let mut previous = &b"--"[..];

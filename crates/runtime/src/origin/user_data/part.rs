@@ -56,7 +56,7 @@ impl PartKind<'_> {
 }
 
 impl Part {
-    /// cloud-init trusts the first line over a type that says only "text" or "script".
+    /// What cloud-init takes it for. It trusts the first line over a type that says only "text" or "script".
     pub fn kind(&self) -> PartKind<'_> {
         let by_start = PartKind::by_start(&self.content);
         match self.subtype.as_deref() {
@@ -79,7 +79,7 @@ impl Part {
     }
 }
 
-/// A document with a syntax error still counts, so that the error is shown.
+/// Whether a text has Init metadata. One with a syntax error still counts, so that the error is shown.
 pub fn is_document(bytes: &[u8]) -> bool {
     let text = template::readable_text(bytes);
     let first_line = text.trim_start().lines().next().unwrap_or_default();

@@ -4,13 +4,13 @@ mod unnamed;
 
 use std::ops::Range;
 
-use super::guess::{Form, Guess, guess, is_random, is_words, key_of};
-use super::keys::Key;
+use super::guess::{Guess, Notation, guess, is_random, is_words, key_of};
+use super::keys::KeyKind;
 use super::quotes::Quote;
 use super::values::is_ordinary;
 
 const LONGEST_NAME: usize = 80;
-/// It bounds the work for a long line that has many names.
+/// How much of a value is read, which bounds the work for a long line that has many names.
 const LONGEST_VALUE: usize = 16 << 10;
 const DECLARATIONS: [&str; 5] = ["export", "local", "declare", "readonly", "typeset"];
 /// A flag that starts like this takes no value, as in `adduser --disabled-password deploy`.
@@ -46,7 +46,7 @@ pub enum Continues {
     Parameter,
 }
 
-pub struct Line<'a> {
+pub struct OutputLine<'a> {
     text: &'a str,
     is_traced: bool,
     /// Whether it is traced, or is part of a script.
@@ -56,7 +56,7 @@ pub struct Line<'a> {
     pub continues: Option<(&'a str, Continues)>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> OutputLine<'a> {
     pub fn new(text: &'a str, is_script: bool) -> Self {
         let is_traced = text.starts_with('+');
         Self { text, is_traced, is_command: is_traced || is_script, found: Vec::new(), continues: None }
@@ -99,7 +99,7 @@ impl<'a> Line<'a> {
             return;
         }
         let key = key_of(name);
-        if matches!(key, Key::Setting | Key::Other) || (key == Key::Doubtful && !after.starts_with('=')) {
+        if matches!(key, KeyKind::Setting | KeyKind::Other) || (key == KeyKind::Doubtful && !after.starts_with('=')) {
             return;
         }
         if after.starts_with('=') && !is_operator {
@@ -110,41 +110,46 @@ impl<'a> Line<'a> {
         if !is_assigned {
             let takes_value = !SWITCH_PREFIXES.iter().any(|prefix| name[2..].starts_with(prefix));
             if takes_value && !is_option(first_word(self.rest(start))) {
-                let form = if self.is_command && key == Key::Secret { Form::Shell } else { Form::Prose };
+                let form = if self.is_command && key == KeyKind::Secret { Notation::Shell } else { Notation::Prose };
                 self.read_word(name, key, form, start);
             }
         } else if after_quote.is_some() {
             if !self.text[start..].starts_with(['{', '[']) {
                 let is_string = Quote::opening(&self.text[start..]).is_some();
                 let is_number = self.text[start..].starts_with(|c: char| c.is_ascii_digit());
-                self.read_word(name, key, if is_string || is_number { Form::Field } else { Form::Prose }, start);
+                self.read_word(
+                    name,
+                    key,
+                    if is_string || is_number { Notation::Field } else { Notation::Prose },
+                    start,
+                );
             }
         } else if value.starts_with([' ', '\t', '"', '\'']) && !before.ends_with('/') {
             self.read_field(name, key, before, start);
         } else if self.is_command && (name == "pass" || outside.ends_with("-H ") || outside.ends_with("--header ")) {
             // `-H X-Token:value`, and openssl's `-passin pass:value`.
-            self.read_word(name, key, Form::Inline, start);
+            self.read_word(name, key, Notation::Inline, start);
         }
     }
 
     /// `define('NAME', 'value')`.
     fn read_argument(&mut self, name: &'a str, start: usize) {
         if Quote::opening(self.rest(start)).is_some() {
-            self.read_word(name, key_of(name), Form::Field, start);
+            self.read_word(name, key_of(name), Notation::Field, start);
         }
     }
 
     /// `name=value`. `enclosing` is a quote around both, as in bash's `export 'NAME=two words'`.
-    fn read_variable(&mut self, name: &'a str, key: Key, written: Range<usize>, enclosing: Option<Quote>) {
+    fn read_variable(&mut self, name: &'a str, key: KeyKind, written: Range<usize>, enclosing: Option<Quote>) {
         let (before, start) = (&self.text[..written.start], written.end + 1);
         let is_first = starts_command(&before[..before.len() - enclosing.map_or(0, |quote| quote.start().len())]);
         let is_shell = self.is_traced || is_shell_name(name) || (is_first && !before.ends_with("  "));
-        let form = if is_shell { Form::Shell } else { Form::Inline };
+        let form = if is_shell { Notation::Shell } else { Notation::Inline };
         let rest = self.rest(start);
         if let Some(separator) = before.chars().next_back().filter(|last| matches!(last, '?' | '&' | ';')) {
             let separator = if separator == ';' { ';' } else { '&' };
             let value = first_word(rest.split(separator).next().unwrap_or(rest));
-            self.add(name, key, Form::Inline, start..start + value.len(), value);
+            self.add(name, key, Notation::Inline, start..start + value.len(), value);
         } else if let Some(quote) = enclosing.filter(|_| Quote::opening(rest).is_none() || self.is_traced) {
             self.read_quoted(name, key, form, start, quote);
         } else if is_first && is_shell && !name.starts_with('-') && !self.is_quoted_whole(rest) {
@@ -167,50 +172,50 @@ impl<'a> Line<'a> {
     }
 
     /// `name: value` or `name = value`.
-    fn read_field(&mut self, name: &'a str, key: Key, before: &str, start: usize) {
+    fn read_field(&mut self, name: &'a str, key: KeyKind, before: &str, start: usize) {
         let rest = self.rest(start);
         let value = rest.split(" #").next().unwrap_or(rest).trim_end();
         if !before.bytes().all(|byte| b" \t-".contains(&byte)) || MESSAGE_PREFIXES.contains(&name) {
             let is_in_map = before.trim_end().ends_with(['{', ',']) && Quote::opening(rest).is_some();
-            self.read_word(name, key, if is_in_map { Form::Field } else { Form::Prose }, start);
+            self.read_word(name, key, if is_in_map { Notation::Field } else { Notation::Prose }, start);
         } else if matches!(value, "|" | "|-" | "|+" | ">" | ">-") {
-            self.continues = (key == Key::Secret).then_some((name, Continues::Indented(before.len())));
+            self.continues = (key == KeyKind::Secret).then_some((name, Continues::Indented(before.len())));
         } else if Quote::opening(value).is_some() {
-            self.read_word(name, key, Form::Field, start);
+            self.read_word(name, key, Notation::Field, start);
         } else if value.split_once(' ').is_none_or(|(first, _)| is_random(first)) {
-            self.add(name, key, Form::Field, start..start + value.len(), value);
+            self.add(name, key, Notation::Field, start..start + value.len(), value);
         }
     }
 
     /// One word, or a text in quotes.
-    fn read_word(&mut self, name: &'a str, key: Key, form: Form, start: usize) {
+    fn read_word(&mut self, name: &'a str, key: KeyKind, form: Notation, start: usize) {
         let rest = self.rest(start);
         match opening_quote(rest) {
             Some(quote) => self.read_quoted(name, key, form, start + quote.start().len(), quote),
             None => {
                 let word = first_word(rest);
                 // A number in JSON.
-                let word = if form == Form::Field { word.split([',', '}']).next().unwrap_or(word) } else { word };
+                let word = if form == Notation::Field { word.split([',', '}']).next().unwrap_or(word) } else { word };
                 self.add(name, key, form, start..start + word.len(), word);
                 // What seemed to end the word may be part of a password.
                 let whole = rest.split(char::is_whitespace).next().unwrap_or(rest);
-                if self.is_traced && form == Form::Shell && whole[word.len()..].contains(char::is_alphanumeric) {
+                if self.is_traced && form == Notation::Shell && whole[word.len()..].contains(char::is_alphanumeric) {
                     self.add(name, key, form, start..start + whole.len(), whole);
                 }
             }
         }
     }
 
-    fn read_quoted(&mut self, name: &'a str, key: Key, form: Form, start: usize, quote: Quote) {
+    fn read_quoted(&mut self, name: &'a str, key: KeyKind, form: Notation, start: usize, quote: Quote) {
         let quoted = quote.read(self.rest(start));
         self.add(name, key, form, start..start + quoted.length, &quoted.value);
-        if !quoted.is_closed && form == Form::Shell && matches!(key, Key::Secret | Key::Qualified) {
+        if !quoted.is_closed && form == Notation::Shell && key.names_secret() {
             self.continues = Some((name, Continues::InQuote(quote)));
         }
     }
 
-    /// dash and `env` print a value without quotes. It ends with the line, unless a command or a variable follows.
-    fn read_words(&mut self, name: &'a str, key: Key, form: Form, start: usize) {
+    /// A value without quotes, as dash and `env` print it. It ends with the line, or at a command or a variable.
+    fn read_words(&mut self, name: &'a str, key: KeyKind, form: Notation, start: usize) {
         let rest = self.rest(start).trim_end();
         let starts_something_else = |text: &str| {
             let mut words = text.split(' ');
@@ -224,7 +229,7 @@ impl<'a> Line<'a> {
         let mut spaces = rest.match_indices(' ').map(|(at, _)| at).filter(|_| !rest.starts_with('{'));
         let end = spaces.find(|at| starts_something_else(&rest[at + 1..])).unwrap_or(rest.len());
         self.add(name, key, form, start..start + end, &rest[..end]);
-        if self.is_traced && end == rest.len() && matches!(key, Key::Secret | Key::Qualified) {
+        if self.is_traced && end == rest.len() && key.names_secret() {
             self.continues = Some((name, Continues::Perhaps));
         }
     }
@@ -234,7 +239,7 @@ impl<'a> Line<'a> {
         &rest[..rest.floor_char_boundary(LONGEST_VALUE)]
     }
 
-    fn add(&mut self, name: &str, key: Key, form: Form, range: Range<usize>, value: &str) {
+    fn add(&mut self, name: &str, key: KeyKind, form: Notation, range: Range<usize>, value: &str) {
         let values = match guess(name, key, form, value, self.is_traced) {
             Guess::Harmless => return,
             Guess::Possible => Vec::new(),

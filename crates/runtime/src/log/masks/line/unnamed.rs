@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::super::guess::{Form, is_words};
-use super::super::keys::Key;
+use super::super::guess::{Notation, is_words};
+use super::super::keys::KeyKind;
 use super::super::quotes::Quote;
-use super::{Continues, Line, first_word};
+use super::{Continues, OutputLine, first_word};
 
 /// How far from a word its secret is looked for.
 const NEAR: usize = 512;
@@ -34,7 +34,7 @@ const SHORT_FLAGS: [(&str, &str, &str); 9] = [
     ("curl", "", "--proxy-user "),
 ];
 
-impl<'a> Line<'a> {
+impl<'a> OutputLine<'a> {
     pub fn read_after_lead_ins(&mut self) {
         for (needed, lead_in) in LEAD_INS {
             if self.text.contains(lead_in) && self.text.contains(needed) {
@@ -69,19 +69,15 @@ impl<'a> Line<'a> {
     pub fn read_parameter(&mut self, start: usize) {
         let after = self.text[start..].strip_prefix("Value").map(|rest| rest.trim_start_matches(['\\', '"', '\'']));
         if let Some(value) = after.and_then(|rest| rest.strip_prefix(':')) {
-            self.read_word(
-                "SecureString password",
-                Key::Secret,
-                Form::Field,
-                self.text.len() - value.trim_start().len(),
-            );
+            let start = self.text.len() - value.trim_start().len();
+            self.read_word("SecureString password", KeyKind::Secret, Notation::Field, start);
         }
     }
 
     fn read_after(&mut self, name: &'a str, start: usize) {
         let is_quoted = Quote::opening(self.rest(start)).is_some();
         if is_quoted || !is_words(first_word(self.rest(start))) {
-            self.read_word(name, Key::Secret, if is_quoted { Form::Field } else { Form::Inline }, start);
+            self.read_word(name, KeyKind::Secret, if is_quoted { Notation::Field } else { Notation::Inline }, start);
         }
     }
 
@@ -95,7 +91,12 @@ impl<'a> Line<'a> {
             if Quote::opening(value).is_some_and(is_closed) {
                 let before = before.to_ascii_lowercase();
                 let is_sql = ["create ", "alter ", "set password"].iter().any(|verb| before.contains(verb));
-                self.read_word(word, Key::Secret, if is_sql { Form::Field } else { Form::Prose }, written.end + 1);
+                self.read_word(
+                    word,
+                    KeyKind::Secret,
+                    if is_sql { Notation::Field } else { Notation::Prose },
+                    written.end + 1,
+                );
             }
         } else if self.is_command && (word == "chpasswd" || (word == "passwd" && after.contains("--stdin"))) {
             let echo = before.rsplit_once('|').and_then(|(piped, _)| piped.rfind("echo "));
@@ -106,7 +107,7 @@ impl<'a> Line<'a> {
             if word == "chpasswd" {
                 self.read_login(word, start);
             } else {
-                self.read_word(word, Key::Secret, Form::Shell, start);
+                self.read_word(word, KeyKind::Secret, Notation::Shell, start);
             }
         }
     }
@@ -141,8 +142,8 @@ impl<'a> Line<'a> {
         match Quote::before(&self.text[..flag.start]) {
             _ if program == "curl" => self.read_login("curl password", flag.end),
             _ if is_ports(first_word(self.rest(flag.end))) => {}
-            Some(quote) => self.read_quoted("-p password", Key::Secret, Form::Shell, flag.end, quote),
-            None => self.read_word("-p password", Key::Secret, Form::Shell, flag.end),
+            Some(quote) => self.read_quoted("-p password", KeyKind::Secret, Notation::Shell, flag.end, quote),
+            None => self.read_word("-p password", KeyKind::Secret, Notation::Shell, flag.end),
         }
     }
 
@@ -153,8 +154,8 @@ impl<'a> Line<'a> {
         };
         let password = start + user.len() + 1;
         match Quote::opening(user) {
-            Some(quote) => self.read_quoted(name, Key::Secret, Form::Shell, password, quote),
-            None => self.read_word(name, Key::Secret, Form::Shell, password),
+            Some(quote) => self.read_quoted(name, KeyKind::Secret, Notation::Shell, password, quote),
+            None => self.read_word(name, KeyKind::Secret, Notation::Shell, password),
         }
     }
 }

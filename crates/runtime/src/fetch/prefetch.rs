@@ -3,6 +3,7 @@
 
 use std::io::{Read, Seek, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tempfile::SpooledTempFile;
@@ -11,22 +12,22 @@ use tokio::sync::{Semaphore, watch};
 use super::Fetcher;
 use super::body::{Body, Started};
 use super::parts::Connections;
-use super::server::Server;
+use super::server::DownloadServer;
 use crate::http::{self, Cause, Result, Task};
 use cfn_boot_template::model::{Download, Location};
 
 const IN_MEMORY: usize = 64 << 10;
-/// On disk; /tmp may be in memory.
+/// The directory for what has arrived. It is on disk, while /tmp may be in memory.
 const SPOOL: &str = "/var/tmp";
-/// An early download stops below this much free space, which the steps may need.
+/// A prefetch stops below this much free space, which the steps may need.
 const LEAST_FREE: u128 = 1 << 30;
 
-/// A connection's buffers grow with what it carries, so fewer read a file above this length at full speed.
+/// The length above which fewer files are read at full speed, since a connection's buffers grow with what it carries.
 const LONG: u64 = 256 << 10;
 /// The others read one chunk in this time, so that the server does not close their connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
-/// How many early downloads may be under way at once.
+/// How many prefetches may be under way at once.
 pub(super) struct Slots {
     connections: Semaphore,
     long_transfers: Semaphore,
@@ -38,19 +39,19 @@ impl Default for Slots {
     }
 }
 
-/// Its sender is dropped when the step's turn has come.
+/// Tells that the step's turn has come, by its sender being dropped.
 type Turn = watch::Receiver<()>;
 
 pub struct Early {
     task: Task<Result<Option<Started>>>,
     ahead: watch::Sender<()>,
-    server: Arc<Server>,
+    server: Arc<DownloadServer>,
 }
 
 impl Early {
     pub fn start(fetcher: &Fetcher, download: &Download) -> Self {
         let ((ahead, turn), server) = (watch::channel(()), fetcher.server_of(download));
-        server.add_later_step();
+        server.later_steps.fetch_add(1, Relaxed);
         Self { task: Task::spawn(read_ahead(fetcher.clone(), download.clone(), server.clone(), turn)), ahead, server }
     }
 
@@ -58,7 +59,7 @@ impl Early {
     /// throttling counts as a try.
     pub(super) fn take_over(self) -> Option<Result<Started>> {
         drop(self.ahead);
-        self.server.remove_later_step();
+        self.server.later_steps.fetch_sub(1, Relaxed);
         let started = http::block_on(self.task.join()).ok()?.transpose()?;
         (!started.as_ref().is_err_and(|error| error.cause != Cause::Throttled)).then_some(started)
     }
@@ -67,7 +68,7 @@ impl Early {
 async fn read_ahead(
     fetcher: Fetcher,
     download: Download,
-    server: Arc<Server>,
+    server: Arc<DownloadServer>,
     mut turn: Turn,
 ) -> Result<Option<Started>> {
     let _connection = tokio::select! {
@@ -86,7 +87,7 @@ async fn read_ahead(
 }
 
 /// `None` if it cannot be finished ahead of its turn, and the current step needs its connection.
-async fn spool(body: Body, server: &Server, slots: &Slots, mut turn: Turn) -> Result<Option<Started>> {
+async fn spool(body: Body, server: &DownloadServer, slots: &Slots, mut turn: Turn) -> Result<Option<Started>> {
     let is_long = body.length.is_none_or(|length| length > LONG);
     // The step makes a second copy.
     let fits = !is_long || has_room(2 * u128::from(body.length.unwrap_or(0)));
