@@ -6,8 +6,8 @@
 
 use std::fs;
 
-use cfn_boot_fake_aws::api::{Account, GroupMembership, LogChange, StackResource};
-use cfn_boot_fake_aws::history::History;
+use cfn_boot_fake_aws::api::{AwsAccount, GroupMembership, LogChange, StackResource};
+use cfn_boot_fake_aws::history::AccountHistory;
 use cfn_boot_fake_aws::imds::{Ec2Instance, HttpTokens, InstanceRole};
 use cfn_boot_fake_aws::{ApiError, ApiResult};
 use serde_json::Value;
@@ -75,7 +75,7 @@ impl Service {
     }
 }
 
-impl Account for Service {
+impl AwsAccount for Service {
     fn resource(&self, stack: &str, name: &str) -> ApiResult<StackResource> {
         let metadata = self.setting(&format!("metadata/{name}"));
         if metadata.is_none() && name != "Server" {
@@ -145,7 +145,7 @@ impl Account for Service {
     }
 }
 
-impl History for Service {
+impl AccountHistory for Service {
     fn stack_events(&self, stack: &str) -> ApiResult<Vec<Value>> {
         let is_hidden = self.read("deleted").is_some() && !stack.starts_with("arn:");
         let events = self.list(&format!("events/{}", stack.split('/').nth(1).unwrap_or(stack)));

@@ -12,7 +12,7 @@ const MOST_BYTES: usize = 1 << 20;
 const EVENT_OVERHEAD: usize = 26;
 
 /// What an AWS account holds, as one instance sees it.
-pub trait Account {
+pub trait AwsAccount {
     fn resource(&self, stack: &str, name: &str) -> ApiResult<StackResource>;
     /// The resources of the stack that has one with this id.
     fn resources_beside(&self, physical_id: &str) -> ApiResult<Vec<StackResource>>;
@@ -55,12 +55,12 @@ pub enum LogChange<'a> {
 }
 
 /// Answers a request that has an `action`.
-pub fn answer(account: &impl Account, request: &Incoming, action: &str) -> Outgoing {
+pub fn answer(account: &impl AwsAccount, request: &Incoming, action: &str) -> Outgoing {
     let call = if request.is_json_call() { json_call } else { query_call };
     respond(request, action, call(account, request, action))
 }
 
-fn query_call(account: &dyn Account, request: &Incoming, action: &str) -> ApiResult<Value> {
+fn query_call(account: &impl AwsAccount, request: &Incoming, action: &str) -> ApiResult<Value> {
     let get = |name| request.parameter(name).unwrap_or_default();
     let describe = |resource: StackResource| {
         let mut fields = json!({
@@ -100,7 +100,7 @@ fn query_call(account: &dyn Account, request: &Incoming, action: &str) -> ApiRes
     }
 }
 
-fn json_call(account: &dyn Account, request: &Incoming, action: &str) -> ApiResult<Value> {
+fn json_call(account: &impl AwsAccount, request: &Incoming, action: &str) -> ApiResult<Value> {
     let input = request.json();
     let get = |name: &str| input[name].as_str().unwrap_or_default();
     let parameter = |name: &str| {

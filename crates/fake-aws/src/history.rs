@@ -9,7 +9,7 @@ use crate::{ApiResult, Incoming, Outgoing};
 const PAGE: usize = 20;
 
 /// The past of an account. Each `Value` has the fields that AWS gives it, and the newest comes first.
-pub trait History {
+pub trait AccountHistory {
     fn stack_events(&self, stack: &str) -> ApiResult<Vec<Value>>;
     fn deleted_stacks(&self) -> Vec<Value>;
     fn activities(&self, group: &str) -> Vec<Value>;
@@ -21,7 +21,7 @@ pub trait History {
 }
 
 /// `None` for a call that belongs elsewhere.
-pub fn answer(history: &impl History, request: &Incoming, action: &str) -> Option<Outgoing> {
+pub fn answer(history: &impl AccountHistory, request: &Incoming, action: &str) -> Option<Outgoing> {
     let get = |name| request.parameter(name).unwrap_or_default();
     let page = |key: &str, items: Vec<Value>| {
         let start = items.len().min(get("NextToken").parse().unwrap_or(0));
@@ -52,7 +52,7 @@ pub fn answer(history: &impl History, request: &Incoming, action: &str) -> Optio
 }
 
 /// Pages go from the end of a stream towards its start.
-fn log_page(history: &impl History, input: &Value) -> ApiResult<Value> {
+fn log_page(history: &impl AccountHistory, input: &Value) -> ApiResult<Value> {
     let get = |name: &str| input[name].as_str().unwrap_or_default();
     let messages = history.log(get("logGroupName"), get("logStreamName"))?;
     let end = messages.len().min(get("nextToken").parse().unwrap_or(usize::MAX));

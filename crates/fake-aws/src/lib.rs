@@ -1,7 +1,7 @@
 //! A stand-in for AWS: the protocols of IMDS and of the services that cfn-boot calls. It checks no signature.
 //!
 //! It has no state. Its user answers each request of the `server` by choosing a protocol and supplying what that reads:
-//! an `imds::Instance`, an `api::Account`, a `history::History`, or the content of an `s3` object.
+//! an `imds::Ec2Instance`, an `api::AwsAccount`, a `history::AccountHistory`, or the content of an `s3` object.
 
 #![forbid(unsafe_code)]
 

@@ -15,11 +15,8 @@ pub fn get(request: &Incoming, mut content: impl Read + Seek + 'static, size: u6
         Some((start, last)) if start >= size || last < start => return error(416, "InvalidRange"),
         Some((start, last)) => {
             let last = last.min(size - 1);
-            (
-                Outgoing::new(206, "").with("Content-Range", format!("bytes {start}-{last}/{size}")),
-                start,
-                last + 1 - start,
-            )
+            let range = format!("bytes {start}-{last}/{size}");
+            (Outgoing::new(206, "").with("Content-Range", range), start, last + 1 - start)
         }
     };
     if content.seek(SeekFrom::Start(start)).is_err() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
-use crate::shared::{StepEvent, note_step};
+use crate::shared::{self, Note};
 use cfn_boot_agent::apply::services::expected::{History, expected_after};
 use cfn_boot_agent::apply::services::health::{Health, ServiceFailure};
 use cfn_boot_agent::host::process::Runner;
@@ -24,7 +24,7 @@ pub fn look_at_services(plan: &Plan, history: &History, runner: &mut Runner) {
     let expected = expected_after(plan, plan.steps.len(), history);
     if let Err(ServiceFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {
         let name = plan.steps[step].label.name.to_string();
-        note_step(&StepEvent::DeadService { name, failure: log::masked_failure(failure) });
+        shared::note(&Note::DeadService { name, failure: log::masked_failure(failure) });
     }
 }
 
@@ -36,12 +36,8 @@ pub fn warnings(failed_before: &BTreeSet<String>, dead: Option<&(String, Failure
         ..Failure::new(format!("the unit {unit} has failed"))
     };
     let unlisted = dead.filter(|(name, _)| !failed.contains(name) && !failed.contains(&format!("{name}.service")));
-    failed
-        .iter()
-        .map(describe)
-        .chain(unlisted.map(|(_, failure)| failure.clone()))
-        .map(|failure| failure.to_string())
-        .collect()
+    let failures = failed.iter().map(describe).chain(unlisted.map(|(_, failure)| failure.clone()));
+    failures.map(|failure| failure.to_string()).collect()
 }
 
 /// The local ports that `texts` name, and on which this machine listens already.

@@ -5,7 +5,9 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use sha2::{Digest, Sha256};
 
 use super::waiting::handle_url;
-use cfn_boot_template::{Document, Inputs, Node, partition_of};
+use cfn_boot_analysis::read::{HANDLE, is_of_type};
+use cfn_boot_runtime::fetch::hex;
+use cfn_boot_template::{Document, Inputs, JsonStyle, Node, partition_of};
 
 /// The words that a name or a type can have, and the shape that they stand for.
 const SHAPES: &[(&str, &str)] = &[
@@ -62,7 +64,7 @@ const SHAPES: &[(&str, &str)] = &[
     ("access point", "fsap-{hex}"),
     ("mount target", "fsmt-{hex}"),
 ];
-/// Long enough that masking it, as a `NoEcho` value, hides nothing else.
+/// The shape of any other value. It is long enough that masking it, as a `NoEcho` value, hides nothing else.
 const PLAIN: &str = "{name}-{short}";
 const PORTS: [(&str, u16); 7] = [
     ("postgres", 5432),
@@ -73,9 +75,10 @@ const PORTS: [(&str, u16); 7] = [
     ("redshift", 5439),
     ("rds", 3306),
 ];
-const HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
+/// What stands before the name of a role that only chooses the instance's credentials, without quotes and separators.
+const ROLE_KEYS: [&str; 2] = ["roleName", "--role"];
 const LIST_LENGTH: usize = 3;
-/// A value can decide a condition, or complete an export's name, and so lead to further ones.
+/// How often values are added. One can decide a condition, or complete an export's name, and so lead to further ones.
 const MOST_ROUNDS: usize = 8;
 /// The most that CloudFormation allows for a parameter.
 const LONGEST: usize = 4096;
@@ -85,7 +88,7 @@ const LONGEST: usize = 4096;
 pub fn add_to(inputs: &mut Inputs, root: &Node, earlier: &Inputs) -> Inputs {
     // These are not invented, since the stand-in answers at them.
     let resources = root.get("Resources").map(Node::entries).unwrap_or_default();
-    for handle in resources.iter().filter(|it| it.node.get_text("Type") == Some(HANDLE)) {
+    for handle in resources.iter().filter(|it| is_of_type(it, HANDLE)) {
         inputs.entry(handle.key.to_string()).or_insert_with(|| handle_url(&handle.key));
     }
     let mut invented = Inputs::new();
@@ -102,7 +105,28 @@ pub fn add_to(inputs: &mut Inputs, root: &Node, earlier: &Inputs) -> Inputs {
             invented.insert(name, value);
         }
     }
+    let roles = resources.iter().filter(|it| is_of_type(it, "AWS::IAM::Role"));
+    for role in roles.filter(|it| invented.contains_key(&*it.key)).collect::<Vec<_>>() {
+        if only_chooses_credentials(&role.key, root, inputs) {
+            invented.remove(&*role.key);
+        }
+    }
     invented
+}
+
+/// Whether a role's name is used only to ask IMDS for credentials. The stand-in gives those under any name, so such a
+/// name does not count as invented.
+fn only_chooses_credentials(role: &str, root: &Node, inputs: &Inputs) -> bool {
+    const MARK: &str = "the-name-of-the-role";
+    let mut marked = inputs.clone();
+    marked.insert(role.to_owned(), MARK.to_owned());
+    let Ok(document) = Document::new(root.clone(), marked) else { return false };
+    let metadata = document.resources().iter().filter_map(|it| document.value(it.node.get("Metadata")?));
+    let mut text: String = metadata.map(|metadata| metadata.to_json(JsonStyle::Compact)).collect();
+    text.extend(document.user_data().iter().map(|user_data| user_data.script()));
+    let mut before_uses =
+        text.match_indices(MARK).map(|(at, _)| text[..at].trim_end_matches([' ', '=', ':', '"', '\'', '\\']));
+    text.contains(MARK) && before_uses.all(|before| ROLE_KEYS.iter().any(|key| before.ends_with(key)))
 }
 
 fn read_by_boots(document: &Document) -> Vec<&Node> {
@@ -169,10 +193,9 @@ impl Wanted<'_> {
             let arguments = node.get("Fn::FindInMap")?.items()?;
             let map = root.at(&["Mappings", arguments.first()?.text()?])?;
             let level = arguments.iter().position(|argument| argument.get_text("Ref") == Some(self.name))?;
-            let map = if level == 1 {
-                map
-            } else {
-                map.get(arguments[1].text().unwrap_or_default()).or(map.children().next())?
+            let map = match level {
+                1 => map,
+                _ => map.get(arguments[1].text().unwrap_or_default()).or(map.children().next())?,
             };
             keys.set(Vec::from_iter(map.entries().iter().map(|entry| entry.key.to_string()))).ok()
         };
@@ -203,7 +226,7 @@ impl Wanted<'_> {
         };
         let subject = if name == "Fn::GetAZs" { " az ".to_owned() } else { words(&subject) };
         let digest = Sha256::digest(format!("{id} {index}"));
-        let hex: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex(&digest);
         let own_name = kind.rsplit("::").next().and_then(|kind| property(&format!("{kind}Name"))).or(property("Name"));
         let numbered = if index == 0 { words(id) } else { format!("{}{index}", words(id)) };
         let plain_name = own_name.clone().unwrap_or_else(|| numbered.trim().replace(' ', "-"));
@@ -267,12 +290,9 @@ impl<'a> Constraints<'a> {
         let rule = |key| declaration.get(key).filter(|_| !kind.starts_with("AWS::SSM::Parameter::Value"));
         let number = |key, default: f64| rule(key).and_then(|node| node.text()?.parse().ok()).unwrap_or(default);
         let length = |key, default| (number(key, default) as usize).min(LONGEST);
+        let values = rule("AllowedValues").into_iter().flat_map(Node::children);
         Self {
-            values: rule("AllowedValues")
-                .into_iter()
-                .flat_map(Node::children)
-                .filter_map(Node::delivered_text)
-                .collect(),
+            values: values.filter_map(Node::delivered_text).collect(),
             pattern: rule("AllowedPattern").and_then(Node::text),
             lengths: (length("MinLength", 0.0), length("MaxLength", f64::MAX)),
             range: kind.contains("Number").then(|| (number("MinValue", f64::MIN), number("MaxValue", f64::MAX))),
@@ -334,6 +354,7 @@ Conditions: {IsFast: !Equals [!Ref Mode, fast]}
 Resources:
   Db: {Type: 'AWS::RDS::DBInstance', Properties: {Engine: postgres}}
   Jobs: {Type: 'AWS::SQS::Queue', Properties: {QueueName: work}}
+  Role: {Type: 'AWS::IAM::Role'}
   Files: {Type: 'AWS::S3::Bucket'}
   Zone: {Type: 'AWS::Route53::HostedZone'}
   Inner: {Type: 'AWS::CloudFormation::Stack'}";
@@ -373,6 +394,16 @@ Resources:
         ] {
             let (value, _) = resolved(expression, &Inputs::new());
             assert!(regex_lite::Regex::new(&format!("^{shape}$")).unwrap().is_match(&value), "{expression}: {value}");
+        }
+    }
+
+    #[test]
+    fn a_role_counts_unless_it_only_chooses_credentials() {
+        for (expression, count) in [
+            ("!Sub 'cfn-init --role ${Role}'\n      b: {roleName: !Ref Role}", 0),
+            ("!Sub 'echo ${Role}'\n      b: {roleName: !Ref Role}", 1),
+        ] {
+            assert_eq!(resolved(expression, &Inputs::new()).1.len(), count, "{expression}");
         }
     }
 

@@ -34,16 +34,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 pub use image::{ContainerImage, layer::apply as apply_layer};
 pub use invented::add_to as invent_values;
-pub use network::Network;
+pub use network::NetworkMode;
 pub use scenario::Scenario;
-pub use stack::Stack;
+pub use stack::FakeStack;
 pub use stubs::Stubs;
-pub use update::{Forecast, Update};
+pub use update::{Forecast, StackUpdate};
 pub use wiring::{join, sandbox_wiring};
 pub use {cloud_init::Actions as CloudInit, network::resolver::answer as answer_dns_query, rewrite::as_written};
 
@@ -54,14 +53,13 @@ use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
 use cloud_init::Actions;
 use machine::{Cgroup, PrivatePaths, Privilege, nspawn};
-use scenario::Work;
 use supervisor::SandboxSupervisor;
 
-pub struct Options {
+pub struct RehearsalOptions {
     pub root: PathBuf,
     /// What `root` was unpacked from.
     pub image: Option<ContainerImage>,
-    pub network: Network,
+    pub network: NetworkMode,
     /// How the caller reaches AWS. The steps never get it.
     pub access: Access,
     pub reads_aws: bool,
@@ -82,22 +80,27 @@ pub struct Options {
 pub struct Rehearsal {
     /// The first boot.
     scenario: Scenario,
-    update: Option<Update>,
+    update: Option<StackUpdate>,
     /// `None` if the steps are rehearsed without user data.
     actions: Option<Actions>,
     stubs: Stubs,
     private: PrivatePaths,
-    options: Options,
+    options: RehearsalOptions,
 }
 
 impl Rehearsal {
-    pub fn new(scenario: Scenario, update: Option<Update>, mut stubs: Stubs, options: Options) -> Result<Self> {
+    pub fn new(
+        scenario: Scenario,
+        update: Option<StackUpdate>,
+        mut stubs: Stubs,
+        options: RehearsalOptions,
+    ) -> Result<Self> {
         if options.reads_aws {
             let scenarios = [&scenario].into_iter().chain(update.as_ref().map(|update| &update.scenario));
             read_aws::add_to(&mut stubs, scenarios, &options.access)?;
         }
         let private = PrivatePaths::of_caller(options.access.credential_file.as_deref()).below(&options.root);
-        let actions = if let Work::UserData(bytes) = &scenario.work { Some(Actions::read(bytes)?) } else { None };
+        let actions = scenario.user_data().map(Actions::read).transpose()?;
         let rehearsal = Self { scenario, update, actions, stubs, private, options };
         rehearsal.scenarios().flat_map(|scenario| &scenario.secrets).for_each(|secret| log::hide(secret));
         Ok(rehearsal)
@@ -123,17 +126,14 @@ impl Rehearsal {
         let supervisor = fork::child(|| {
             _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
             signals::release();
-            self.direct(privilege, cgroup.as_ref()).unwrap_or_else(|failure| {
-                log::error(&failure);
-                failure.exit_code
-            })
+            self.supervise(privilege, cgroup.as_ref()).unwrap_or_else(shown)
         })?;
         let exit_code = wait_for(supervisor, &inbox);
         cgroup.into_iter().for_each(Cgroup::remove);
         exit_code
     }
 
-    fn direct(&self, privilege: Privilege, cgroup: Option<&Cgroup>) -> Result<u8> {
+    fn supervise(&self, privilege: Privilege, cgroup: Option<&Cgroup>) -> Result<u8> {
         let json = self.options.prints_json.then(stdout::take).transpose().or_fail(|| "cannot redirect the output")?;
         if privilege == Privilege::Mapped {
             log::say(
@@ -148,15 +148,20 @@ impl Rehearsal {
     }
 }
 
+/// Shows the failure, and returns its exit code.
+fn shown(failure: Failure) -> u8 {
+    log::error(&failure);
+    failure.exit_code
+}
+
 fn cannot_start(failure: Failure) -> Failure {
     failure.during("cannot rehearse here, and nothing has run")
 }
 
 fn wait_for(supervisor: Pid, inbox: &Inbox) -> Result<u8> {
     loop {
-        match (inbox.next(None), waitpid(supervisor, Some(WaitPidFlag::WNOHANG))) {
-            (_, Ok(WaitStatus::Exited(_, code))) => return Ok(u8::try_from(code).unwrap_or(exit::FAILURE)),
-            (_, Ok(WaitStatus::Signaled(_, signal, _))) => return Ok(exit::for_signal(signal as i32)),
+        match (inbox.next(None), fork::exit_code_within(Duration::ZERO, supervisor)) {
+            (_, Some(code)) => return Ok(code),
             (None | Some(Signal::SIGCHLD), _) => {}
             (Some(signal), _) => {
                 _ = kill(supervisor, Signal::SIGKILL);

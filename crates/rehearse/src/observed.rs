@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::cloud_init::Actions;
 use super::cloud_init::run::{self, ScriptEvent};
 use super::programs;
-use super::service::{self, Event};
+use super::service::{self, AwsEvent};
 use super::waiting::Condition;
-use crate::shared::{NOTES, Note, STEPS, StepEvent, read};
+use crate::shared::{NOTES, Note, read};
 use cfn_boot_agent::journal::{self, StepResult};
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::failure::Failure;
@@ -62,7 +62,8 @@ pub struct Observed {
     pub owners_not_set: usize,
     pub scripts: Vec<ObservedScript>,
     pub calls: Vec<String>,
-    pub requests: Vec<Event>,
+    pub requests: Vec<AwsEvent>,
+    /// Those that are not about steps.
     pub notes: Vec<Note>,
     pub unknown_services: BTreeSet<String>,
     /// With its name.
@@ -73,7 +74,7 @@ pub struct Observed {
 
 impl Observed {
     /// The files that it is read from.
-    pub const FILES: [&str; 5] = [programs::CALLS, STEPS, service::EVENTS, run::EVENTS, NOTES];
+    pub const FILES: [&str; 4] = [programs::CALLS, service::EVENTS, run::EVENTS, NOTES];
 
     /// `shared` is the rehearsal's directory.
     pub fn read(shared: &Path, ending: Ending, actions: Option<&Actions>, started: f64) -> Self {
@@ -88,30 +89,27 @@ impl Observed {
             scripts: scripts(shared, actions),
             calls: programs::calls(shared),
             requests: read(&shared.join(service::EVENTS)),
-            notes: read(&shared.join(NOTES)),
+            notes: Vec::new(),
             unknown_services: BTreeSet::new(),
             dead_service: None,
             warnings: Vec::new(),
         };
         let mut starts = HashMap::new();
-        read(&shared.join(STEPS)).into_iter().for_each(|event| observed.take(event, &mut starts));
+        read(&shared.join(NOTES)).into_iter().for_each(|note| observed.take(note, &mut starts));
         observed
     }
 
     /// `starts` has, for each process, the place in `steps` at which its plan begins.
-    fn take(&mut self, event: StepEvent, starts: &mut HashMap<u32, usize>) {
+    fn take(&mut self, note: Note, starts: &mut HashMap<u32, usize>) {
         let place = |process, step: usize| starts.get(&process).map(|start| start + step);
-        match event {
-            StepEvent::Began { process, steps, first } => {
+        match note {
+            Note::PlanBegan { process, steps, first } => {
                 let is_same = |known: &[ObservedStep]| known.iter().map(|step| &step.label).eq(&steps);
                 let resumed = (first > 0).then(|| self.steps.windows(steps.len().max(1)).rposition(is_same)).flatten();
                 let start = resumed.unwrap_or(self.steps.len());
                 if resumed.is_none() {
-                    self.steps.extend(steps.into_iter().map(|label| ObservedStep {
-                        label,
-                        result: StepResult::NotRun,
-                        seconds: 0.0,
-                    }));
+                    let not_run = |label| ObservedStep { label, result: StepResult::NotRun, seconds: 0.0 };
+                    self.steps.extend(steps.into_iter().map(not_run));
                 }
                 // The step that started the reboot may have had no time to end.
                 let done = self.steps.iter_mut().skip(start).take(first);
@@ -120,21 +118,22 @@ impl Observed {
                 self.failed.take_if(|(step, _)| resumed.is_some() && *step >= start);
                 starts.insert(process, start);
             }
-            StepEvent::Finished { process, step, result, seconds } => {
+            Note::StepFinished { process, step, result, seconds } => {
                 if let Some(step) = place(process, step).and_then(|place| self.steps.get_mut(place)) {
                     (step.result, step.seconds) = (result, seconds);
                 }
             }
-            StepEvent::Failed { process, step, failure } => {
+            Note::StepFailed { process, step, failure } => {
                 if let Some(place) = place(process, step).filter(|place| *place < self.steps.len()) {
                     self.steps[place].result = StepResult::Failed;
                     self.failed = Some((place, failure));
                 }
             }
-            StepEvent::Omitted { label, what } => self.omitted_steps.push((label, what)),
-            StepEvent::NoSuchService(name) => _ = self.unknown_services.insert(name),
-            StepEvent::DeadService { name, failure } => self.dead_service = Some((name, failure)),
-            StepEvent::OwnerNotSet => self.owners_not_set += 1,
+            Note::Omitted { label, what } => self.omitted_steps.push((label, what)),
+            Note::NoSuchService(name) => _ = self.unknown_services.insert(name),
+            Note::DeadService { name, failure } => self.dead_service = Some((name, failure)),
+            Note::OwnerNotSet => self.owners_not_set += 1,
+            other => self.notes.push(other),
         }
     }
 
@@ -178,8 +177,8 @@ impl Observed {
         self.calls.iter().flat_map(|call| programs::services_in(call)).map(str::to_owned).collect()
     }
 
-    pub fn signals(&self) -> impl Iterator<Item = &service::Signal> {
-        self.requests.iter().filter_map(|event| if let Event::Signal(signal) = event { Some(signal) } else { None })
+    pub fn signals(&self) -> impl Iterator<Item = &service::ReceivedSignal> {
+        self.requests.iter().filter_map(|event| if let AwsEvent::Signal(signal) = event { Some(signal) } else { None })
     }
 }
 

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::programs::KEEP_TOOLS;
 use super::shared::DIRECTORY;
-use super::stack::Stack;
+use super::stack::FakeStack;
 use super::waiting::without_signatures;
 use super::wiring::AWS_TOOLS;
 use cfn_boot_template::{Entry, JsonStyle, Kind, Node, Value, parse_text};
@@ -21,7 +21,7 @@ pub fn bytes(bytes: &[u8]) -> Vec<u8> {
     str::from_utf8(bytes).map_or_else(|_| bytes.to_vec(), |text| script(text).into_bytes())
 }
 
-pub fn stack(stack: &Stack) -> Stack {
+pub fn stack(stack: &FakeStack) -> FakeStack {
     let mut stack = stack.clone();
     for json in stack.resources.values_mut().filter_map(|resource| resource.metadata.as_mut()) {
         if let Ok(parsed) = parse_text(json) {

@@ -7,13 +7,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::stack::{self, Resource, Stack};
+use super::stack::{self, FakeResource, FakeStack};
 use super::stubs::{self, Stubs};
 use super::waiting::{Condition, handle_url};
 use cfn_boot_agent::apply::{self, Caller};
 use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, trailing_command};
 use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::flags::Flag;
+use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls};
 use cfn_boot_runtime::origin::{Found, Input, Selection, Text};
 use cfn_boot_template::model::Location;
@@ -22,7 +23,7 @@ use cfn_boot_template::{self as template, Document, Entry, INIT_KEY, JsonStyle, 
 
 #[derive(Serialize, Deserialize)]
 pub struct Scenario {
-    pub stack: Stack,
+    pub stack: FakeStack,
     pub work: Work,
     /// The metadata that the work applies, as JSON text.
     pub applied: Vec<String>,
@@ -45,27 +46,19 @@ pub enum Work {
     UserData(Vec<u8>),
 }
 
-impl Work {
-    fn of_user_data(bytes: Vec<u8>) -> Result<Self> {
-        if bytes.len() > LARGEST_USER_DATA {
-            let message =
-                format!("the user data has {} bytes, and EC2 refuses more than {LARGEST_USER_DATA}", bytes.len());
-            return Err(Failure::new(message).advise("move a part of it to the metadata"));
-        }
-        Ok(Self::UserData(bytes))
-    }
-}
-
 impl Scenario {
-    pub fn of_steps(found: &Found, selection: &Selection, mut stack: Stack) -> Result<Self> {
+    fn new(stack: FakeStack, work: Work) -> Self {
+        Self { stack, work, applied: Vec::new(), secrets: BTreeSet::new(), omitted: Vec::new(), stubbed: Vec::new() }
+    }
+
+    pub fn of_steps(found: &Found, selection: &Selection, mut stack: FakeStack) -> Result<Self> {
         found.require_metadata()?;
         let loaded = &found.loaded;
-        loaded.resolved.secrets.iter().for_each(|secret| cfn_boot_runtime::log::hide(secret));
+        loaded.resolved.secrets.iter().for_each(|secret| log::hide(secret));
         let findings = plan::build(&loaded.resolved, &loaded.config_sets).findings;
         let is_missing = |rule| matches!(rule, template::Rule::UnknownValue | template::Rule::UndecidedCondition);
-        require_none(
-            findings.into_iter().filter(|finding| is_missing(finding.rule)).map(|finding| finding.message).collect(),
-        )?;
+        let missing = findings.into_iter().filter(|finding| is_missing(finding.rule));
+        require_none(missing.map(|finding| finding.message).collect())?;
         let may_be_run = |document| Callers::of(document).may_be_run(loaded.resource.as_deref());
         let caller = if loaded.document.as_ref().is_none_or(may_be_run) { Caller::Run } else { Caller::CfnInit };
         apply::checked_plan(found, caller)?;
@@ -85,19 +78,14 @@ impl Scenario {
             // Even a lone `cfn-boot run` line can have a wrong flag, or signal another resource.
             omitted.push("user data and its signal; --full runs them".to_owned());
         }
-        match whole.map(|(_, whole)| whole).filter(Document::is_template) {
-            Some(template) => {
-                secrets.extend(stack.read_resources(&template, resource.unwrap_or_default()));
-                secrets.extend(template.no_echo_values());
-            }
-            None => {
-                _ = stack
-                    .resources
-                    .insert(stack.own.clone(), Resource { metadata: Some(metadata.clone()), ..Resource::default() })
-            }
+        if let Some((_, template)) = whole.filter(|(_, whole)| whole.is_template()) {
+            secrets.extend(stack.read_resources(&template, resource.unwrap_or_default()));
+        } else {
+            let own = FakeResource { metadata: Some(metadata.clone()), ..FakeResource::default() };
+            stack.resources.insert(stack.own.clone(), own);
         }
         let work = Work::Steps { config_sets: loaded.config_sets.clone(), command, caller };
-        Ok(Self { stack, work, applied: vec![metadata], secrets, omitted, stubbed: Vec::new() })
+        Ok(Self { applied: vec![metadata], secrets, omitted, ..Self::new(stack, work) })
     }
 
     /// `bytes` are a template, or user data itself.
@@ -105,7 +93,7 @@ impl Scenario {
         name: &str,
         bytes: &[u8],
         selection: &Selection,
-        mut stack: Stack,
+        mut stack: FakeStack,
         stubs: &Stubs,
     ) -> Result<Self> {
         let text = match Input::read(name, bytes).map_err(|finding| Failure::new(finding.in_file(name)))? {
@@ -114,29 +102,17 @@ impl Scenario {
         };
         let template = text.as_ref().map(|text| whole_of(text, selection)).transpose()?.filter(Document::is_template);
         let (Some(text), Some(template)) = (text, template) else {
-            stack.resources.insert(stack.own.clone(), Resource::default());
-            let work = Work::of_user_data(bytes.to_vec())?;
-            return Ok(Self {
-                stack,
-                work,
-                applied: Vec::new(),
-                secrets: BTreeSet::new(),
-                omitted: Vec::new(),
-                stubbed: Vec::new(),
-            });
+            stack.resources.insert(stack.own.clone(), FakeResource::default());
+            return Ok(Self::new(stack, user_data_work(bytes.to_vec())?));
         };
         let all = template.user_data();
         let chosen = choose_user_data(&template, &text, &all, selection.resource.as_deref())?;
-        let mut secrets = stack.read_resources(&template, &chosen.owner.key);
-        secrets.extend(template.no_echo_values());
-        secrets.iter().for_each(|secret| cfn_boot_runtime::log::hide(secret));
+        let secrets = stack.read_resources(&template, &chosen.owner.key);
+        secrets.iter().for_each(|secret| log::hide(secret));
 
         let calls = calls(chosen.script().as_bytes());
-        let names: BTreeSet<_> = calls
-            .iter()
-            .map(|call| call.text(Flag::Resource).unwrap_or(&stack.own))
-            .chain([&*chosen.owner.key])
-            .collect();
+        let named = calls.iter().map(|call| call.text(Flag::Resource).unwrap_or(&stack.own));
+        let names: BTreeSet<_> = named.chain([&*chosen.owner.key]).collect();
         let used: Vec<_> = names.iter().filter_map(|name| stack.resources.get(*name)).collect();
         let mut problems = stack::problems_in(&chosen.findings);
         problems.extend(used.iter().flat_map(|resource| resource.problems.clone()));
@@ -156,27 +132,22 @@ impl Scenario {
         if let Some(finding) = chosen.findings.iter().find(|finding| finding.rule == template::Rule::Limit) {
             return Err(text.failure(finding));
         }
-        let not_encoded = |_| {
-            Failure::new(format!("the UserData of {} is not in base64", chosen.owner.key))
-                .advise("put it under Fn::Base64")
-        };
-        Ok(Self {
-            work: Work::of_user_data(decoded.map_err(not_encoded)?)?,
-            stack,
-            applied,
-            secrets,
-            omitted: Vec::new(),
-            stubbed,
-        })
+        let not_encoded = format!("the UserData of {} is not in base64", chosen.owner.key);
+        let decoded = decoded.map_err(|_| Failure::new(not_encoded).advise("put it under Fn::Base64"))?;
+        Ok(Self { applied, secrets, stubbed, ..Self::new(stack, user_data_work(decoded)?) })
     }
 
     /// The steps alone, as an update applies them: user data does not run again.
-    pub fn of_update(found: &Found, selection: &Selection, stack: Stack) -> Result<Self> {
+    pub fn of_update(found: &Found, selection: &Selection, stack: FakeStack) -> Result<Self> {
         let mut scenario = Self { omitted: Vec::new(), ..Self::of_steps(found, selection, stack)? };
         if let Work::Steps { command, .. } = &mut scenario.work {
             command.clear();
         }
         Ok(scenario)
+    }
+
+    pub fn user_data(&self) -> Option<&[u8]> {
+        if let Work::UserData(bytes) = &self.work { Some(bytes) } else { None }
     }
 
     /// Empty for the default set, and for user data.
@@ -192,11 +163,8 @@ impl Scenario {
     /// The wait conditions whose handles it uses.
     pub fn own_conditions(&self) -> impl Iterator<Item = &Condition> {
         let is_used = |handle: &str| self.texts().iter().any(|text| text.contains(&handle_url(handle)));
-        self.stack
-            .others_waiting
-            .conditions
-            .iter()
-            .filter(move |condition| condition.handle.as_deref().is_some_and(is_used))
+        let conditions = self.stack.others_waiting.conditions.iter();
+        conditions.filter(move |condition| condition.handle.as_deref().is_some_and(is_used))
     }
 
     /// How long the stack waits for the boot.
@@ -212,22 +180,15 @@ impl Scenario {
 
     /// All of its text.
     pub fn texts(&self) -> Vec<&str> {
-        let user_data = if let Work::UserData(bytes) = &self.work { str::from_utf8(bytes).ok() } else { None };
+        let user_data = self.user_data().and_then(|bytes| str::from_utf8(bytes).ok());
         self.applied.iter().map(String::as_str).chain(user_data).collect()
     }
 
     /// The files and directories that the metadata names.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.configs()
-            .iter()
-            .flat_map(|config| entries_in(config, &["files", "sources"]))
-            .map(|entry| PathBuf::from(&*entry.key))
-            .collect()
-    }
-
-    /// The same as `sources`, with each S3 object as `s3://BUCKET/KEY`.
-    pub fn locations(&self) -> Vec<Location> {
-        self.sources().into_iter().map(stubs::normalised).collect()
+        let configs = self.configs();
+        let entries = configs.iter().flat_map(|config| entries_in(config, &["files", "sources"]));
+        entries.map(|entry| PathBuf::from(&*entry.key)).collect()
     }
 
     /// What the metadata downloads, in any of its configs.
@@ -247,18 +208,23 @@ impl Scenario {
     }
 }
 
+fn user_data_work(user_data: Vec<u8>) -> Result<Work> {
+    let size = user_data.len();
+    if size > LARGEST_USER_DATA {
+        let message = format!("the user data has {size} bytes, and EC2 refuses more than {LARGEST_USER_DATA}");
+        return Err(Failure::new(message).advise("move a part of it to the metadata"));
+    }
+    Ok(Work::UserData(user_data))
+}
+
 fn entries_in<'a>(map: &'a Node, keys: &'a [&str]) -> impl Iterator<Item = &'a Entry> {
     keys.iter().filter_map(|key| map.get(key)).flat_map(Node::entries)
 }
 
 fn require_none(problems: BTreeSet<String>) -> Result<()> {
-    let listed: String =
-        problems.iter().map(|problem| format!("\n  {}", cfn_boot_runtime::log::one_line(problem))).collect();
-    if problems.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::new(format!("some values cannot be resolved, and nothing has run:{listed}")))
-    }
+    let listed: String = problems.iter().map(|problem| format!("\n  {}", log::one_line(problem))).collect();
+    let message = format!("some values cannot be resolved, and nothing has run:{listed}");
+    if problems.is_empty() { Ok(()) } else { Err(Failure::new(message)) }
 }
 
 /// The whole file, even if the steps are in a document in its user data.

@@ -5,7 +5,6 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use cfn_boot_agent::journal::StepResult;
 use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::log;
 use cfn_boot_template::model::Location;
 use cfn_boot_template::plan::Label;
 
@@ -22,11 +22,10 @@ pub const DIRECTORY: &str = "/run/cfn-boot-rehearsal";
 pub const SETTINGS: &str = "settings.json";
 /// The file of `Note`s, in that directory.
 pub const NOTES: &str = "notes.jsonl";
-/// The file of `StepEvent`s, there too.
-pub const STEPS: &str = "steps.jsonl";
 /// The start of a path at the stand-in for AWS, which the rest of a URL follows: `/-/https/HOST/PATH`.
 pub const DIVERTED: &str = "/-/";
-/// What a process inside tells the supervisor.
+
+/// What a process inside tells the supervisor. `process` tells engines apart, since a step can call cfn-init.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Note {
     FailedDownload(Location),
@@ -39,23 +38,18 @@ pub enum Note {
     Region(String),
     /// A process that user data left behind was still there when the wait for a signal ended.
     StillRunning,
-}
-
-/// What an engine has told its listener or its step filter. `process` tells engines apart, since a step can call cfn-init.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum StepEvent {
-    Began {
+    PlanBegan {
         process: u32,
         steps: Vec<Label>,
         first: usize,
     },
-    Finished {
+    StepFinished {
         process: u32,
         step: usize,
         result: StepResult,
         seconds: f64,
     },
-    Failed {
+    StepFailed {
         process: u32,
         step: usize,
         failure: Failure,
@@ -73,10 +67,10 @@ pub enum StepEvent {
     OwnerNotSet,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct SandboxSettings {
-    /// The stand-in for IMDS and AWS.
-    pub address: SocketAddr,
+    /// The port of the stand-in for IMDS and AWS, on loopback.
+    pub port: u16,
     pub network_variables: Vec<(String, String)>,
     pub skip: Vec<String>,
     pub fakes: Vec<String>,
@@ -96,8 +90,12 @@ impl SandboxSettings {
         serde_json::from_slice(&fs::read(Path::new(DIRECTORY).join(SETTINGS)).ok()?).ok()
     }
 
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("http://{}", self.address())
     }
 
     /// The variables that every process in the sandbox gets. The first two send AWS's SDKs and its CLI to the stand-in.
@@ -105,30 +103,10 @@ impl SandboxSettings {
         let own = ["AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"].map(|name| (name.to_owned(), self.url()));
         own.into_iter().chain(self.network_variables.clone()).collect()
     }
-
-    #[cfg(test)]
-    pub fn for_test(is_full: bool, is_offline: bool) -> Self {
-        Self {
-            network_variables: Vec::new(),
-            address: ([127, 0, 0, 1], 9).into(),
-            skip: Vec::new(),
-            fakes: Vec::new(),
-            stubbed_urls: vec!["https://192.0.2.1/app.tgz".to_owned()],
-            is_full,
-            is_offline,
-            grace: Duration::ZERO,
-            has_systemd: false,
-            has_one_user: false,
-        }
-    }
 }
 
 pub fn note(note: &Note) {
     append(&Path::new(DIRECTORY).join(NOTES), note);
-}
-
-pub fn note_step(event: &StepEvent) {
-    append(&Path::new(DIRECTORY).join(STEPS), event);
 }
 
 /// Adds a line of JSON in one write, so that the lines of several processes do not mix.
@@ -140,4 +118,11 @@ pub fn append(file: &Path, record: &impl Serialize) {
 pub fn read<T: DeserializeOwned>(file: &Path) -> Vec<T> {
     let bytes = fs::read(file).unwrap_or_default();
     bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}
+
+/// The end of a file of output, fit to show.
+pub fn last_lines(file: &Path, count: usize) -> Vec<String> {
+    let bytes = fs::read(file).unwrap_or_default();
+    let lines: Vec<_> = String::from_utf8_lossy(&bytes).lines().map(|line| log::one_line(&log::masked(line))).collect();
+    lines[lines.len().saturating_sub(count)..].to_vec()
 }

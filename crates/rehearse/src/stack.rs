@@ -8,14 +8,15 @@ use super::image::suggestion::Suggestion;
 use super::waiting::{self, Waiting};
 use cfn_boot_analysis::read::{self, GROUP, INSTANCE, is_of_type};
 use cfn_boot_template::model::{Location, parse_duration};
-use cfn_boot_template::{Document, Finding, Inputs, JsonStyle, Rule};
+use cfn_boot_template::{Document, Finding, Inputs, JsonStyle, Rule, partition_of};
 
 pub const INSTANCE_ID: &str = "i-0123456789abcdef0";
 /// The default for `AWS::AccountId`.
 const MADE_UP_ACCOUNT: &str = "123456789012";
+const STACK_UUID: &str = "00000000-0000-0000-0000-000000000000";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Stack {
+pub struct FakeStack {
     pub name: String,
     pub id: String,
     /// Whether the flags gave the name. If not, user data may have the real name written out.
@@ -29,7 +30,7 @@ pub struct Stack {
     /// The resource that the instance is, or belongs to.
     pub own: String,
     /// Without a template, there is only the instance's own.
-    pub resources: BTreeMap<String, Resource>,
+    pub resources: BTreeMap<String, FakeResource>,
     pub has_template: bool,
     pub closest_image: Option<Suggestion>,
     pub others_waiting: Waiting,
@@ -40,7 +41,7 @@ pub struct Stack {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Resource {
+pub struct FakeResource {
     /// JSON text.
     pub metadata: Option<String>,
     /// Why the metadata cannot be resolved.
@@ -54,7 +55,7 @@ pub struct Resource {
     pub has_instances: bool,
 }
 
-impl Stack {
+impl FakeStack {
     /// Gives a plausible value to each pseudo parameter that `inputs` lacks. `name` is the default for the stack's.
     pub fn new(inputs: &mut Inputs, name: &str, template: &str) -> Self {
         waiting::replace_real_handles(inputs);
@@ -64,39 +65,27 @@ impl Stack {
         let mut value =
             |key: &str, default: &str| inputs.entry(key.to_owned()).or_insert_with(|| default.to_owned()).clone();
         let (name, region) = (value("AWS::StackName", name), value("AWS::Region", "us-east-1"));
-        let (account, partition) =
-            (value("AWS::AccountId", MADE_UP_ACCOUNT), cfn_boot_template::partition_of(&region).0);
-        let id = format!(
-            "arn:{partition}:cloudformation:{region}:{account}:stack/{name}/00000000-0000-0000-0000-000000000000"
-        );
+        let (account, (partition, _)) = (value("AWS::AccountId", MADE_UP_ACCOUNT), partition_of(&region));
+        let arn = format!("arn:{partition}:cloudformation:{region}:{account}:stack/{name}/{STACK_UUID}");
+        let (id, own) = (value("AWS::StackId", &arn), "Instance".to_owned());
         value("AWS::NotificationARNs", "");
-        Self {
-            id: value("AWS::StackId", &id),
-            name,
-            is_named,
-            is_region_named,
-            region,
-            account,
-            is_account_made_up,
-            own: "Instance".to_owned(),
-            ..Self::default()
-        }
+        Self { id, name, is_named, is_region_named, region, account, is_account_made_up, own, ..Self::default() }
     }
 
-    /// `owner` is the resource that has the user data or the metadata. Returns the secrets in the metadata.
+    /// `owner` is the resource that has the user data or the metadata. Returns the template's secrets.
     pub fn read_resources(&mut self, template: &Document, owner: &str) -> BTreeSet<String> {
         self.closest_image = Suggestion::of(template, owner);
         let (model, mut secrets) = (read::Stack::new(template, Vec::new()), BTreeSet::new());
         for entry in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
             let timeout = model.value(entry, &["CreationPolicy", "ResourceSignal", "Timeout"]);
             let count = model.number(entry, &["CreationPolicy", "ResourceSignal", "Count"]);
-            let mut resource = Resource {
+            let mut resource = FakeResource {
                 // A wait condition with a handle gets its signals there.
                 waits: model.waits(entry) && entry.node.at(&["Properties", "Handle"]).is_none(),
                 timeout_seconds: timeout.and_then(|time| Some(parse_duration(time.text()?).ok()?.as_secs())),
                 signals_wanted: count.filter(|_| is_of_type(entry, INSTANCE)).and_then(|count| count.try_into().ok()),
                 has_instances: is_of_type(entry, INSTANCE) || is_of_type(entry, GROUP),
-                ..Resource::default()
+                ..FakeResource::default()
             };
             match entry.node.get("Metadata").map(|_| template.metadata(Some(entry))) {
                 Some(Ok(resolved)) => {
@@ -113,7 +102,8 @@ impl Stack {
         let launcher = launchers.find(|entry| !template.is_left_out(entry));
         self.own = launcher.map_or(owner, |entry| &entry.key).to_owned();
         self.has_template = true;
-        self.others_waiting = Waiting::read(template);
+        self.others_waiting = Waiting::read(&model);
+        secrets.extend(template.no_echo_values());
         let tokens = template.resource(owner).and_then(|owner| owner.node.get("Properties")?.find("HttpTokens"));
         let tokens = tokens.and_then(|entry| template.value(&entry.node));
         self.requires_token = tokens.is_some_and(|value| value.text() == Some("required"));

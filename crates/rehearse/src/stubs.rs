@@ -34,7 +34,7 @@ pub struct Stub {
 }
 
 /// An object or a download.
-pub struct Found<'a> {
+pub struct LocalCopy<'a> {
     /// `None` for an asset, which is the real thing.
     pub stub: Option<&'a Stub>,
     path: &'a Path,
@@ -89,21 +89,21 @@ impl Stubs {
         self.given.iter().filter_map(url).collect()
     }
 
-    pub fn for_url(&self, url: &Url) -> Option<Found<'_>> {
+    pub fn for_url(&self, url: &Url) -> Option<LocalCopy<'_>> {
         if let Some(Location::S3 { bucket, key }) = object_at(url) {
             return self.for_object(&bucket, &key);
         }
         let is_it = |stub: &&Stub| matches!(&stub.location, Location::Web(own) if own.parse().is_ok_and(|own| is_same(&own, url)));
-        self.given.iter().find(is_it).map(Found::stub)
+        self.given.iter().find(is_it).map(LocalCopy::stub)
     }
 
-    pub fn for_object(&self, bucket: &str, key: &str) -> Option<Found<'_>> {
+    pub fn for_object(&self, bucket: &str, key: &str) -> Option<LocalCopy<'_>> {
         // In a URL, a plus can stand for a space.
         let is_key = |other: &str| other.replace('+', " ") == key.replace('+', " ");
         let is_it =
             |stub: &&Stub| matches!(&stub.location, Location::S3 { bucket: own, key } if own == bucket && is_key(key));
-        let asset = || self.assets.iter().find(|(key, _)| is_key(key)).map(|(_, path)| Found { stub: None, path });
-        self.given.iter().find(is_it).map(Found::stub).or_else(asset)
+        let asset = || self.assets.iter().find(|(key, _)| is_key(key)).map(|(_, path)| LocalCopy { stub: None, path });
+        self.given.iter().find(is_it).map(LocalCopy::stub).or_else(asset)
     }
 
     /// A stub without a version or a label stands for all of them, and a name for its ARN.
@@ -187,28 +187,24 @@ impl Stub {
         let (location, path) = flag.rsplit_once('=').ok_or_else(usage)?;
         let location = normalised(Location::parse(location).map_err(Failure::new)?);
         let cannot_read = || format!("cannot read {path}");
-        match location {
-            Location::Local(_) => Err(usage()),
-            _ if location.is_secret() => {
-                let mut value = fs::read(path).or_fail(cannot_read)?;
-                // An editor or `echo` ends a one-line value with a line break that the real one does not have.
-                if value.iter().position(|byte| *byte == b'\n').is_some_and(|at| at + 1 == value.len()) {
-                    value.pop();
-                }
-                log::hide_fetched(location.json_key(), &value);
-                Ok(Self { location, path: PathBuf::new(), value, fetched: None })
-            }
-            _ => Ok(Self {
-                location,
-                path: Path::new(path).canonicalize().or_fail(cannot_read)?,
-                value: Vec::new(),
-                fetched: None,
-            }),
+        if let Location::Local(_) = location {
+            return Err(usage());
         }
+        if !location.is_secret() {
+            let path = Path::new(path).canonicalize().or_fail(cannot_read)?;
+            return Ok(Self { location, path, value: Vec::new(), fetched: None });
+        }
+        let mut value = fs::read(path).or_fail(cannot_read)?;
+        // An editor or `echo` ends a one-line value with a line break that the real one does not have.
+        if value.iter().position(|byte| *byte == b'\n').is_some_and(|at| at + 1 == value.len()) {
+            value.pop();
+        }
+        log::hide_fetched(location.json_key(), &value);
+        Ok(Self { location, path: PathBuf::new(), value, fetched: None })
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> LocalCopy<'a> {
     fn stub(stub: &'a Stub) -> Self {
         Self { stub: Some(stub), path: &stub.path }
     }
@@ -271,9 +267,8 @@ pub fn normalised(location: Location) -> Location {
 fn object_at(url: &Url) -> Option<Location> {
     let host = url.host_str().filter(|host| is_aws(host))?;
     let bucket = Object::at(url)?.bucket;
-    let is_in_host = host
-        .strip_prefix(&format!("{bucket}."))
-        .is_some_and(|rest| rest.starts_with("s3") || rest.starts_with("bucket."));
+    let after_bucket = host.strip_prefix(&format!("{bucket}."));
+    let is_in_host = after_bucket.is_some_and(|rest| rest.starts_with("s3") || rest.starts_with("bucket."));
     let path = url.path().strip_prefix('/')?;
     let key = if is_in_host { path } else { path.split_once('/')?.1 };
     Some(Location::S3 { bucket, key: percent_decode_str(key).decode_utf8_lossy().into_owned() })
@@ -292,9 +287,10 @@ fn is_same_secret(one: &str, other: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn stubs(directory: &Path, pairs: &[(&str, &str)]) -> Stubs {
+    fn stubs(pairs: &[(&str, &str)]) -> Stubs {
+        let directory = tempfile::tempdir().unwrap();
         let flag = |(index, (location, content)): (usize, &(&str, &str))| {
-            let path = directory.join(index.to_string());
+            let path = directory.path().join(index.to_string());
             fs::write(&path, content).unwrap();
             format!("{location}={}", path.display())
         };
@@ -303,16 +299,12 @@ mod tests {
 
     #[test]
     fn a_stub_covers_each_spelling_of_a_secret_or_a_parameter() {
-        let directory = tempfile::tempdir().unwrap();
-        let stubs = stubs(
-            directory.path(),
-            &[
-                ("secretsmanager:db", r#"{"user": "stub-user", "port": 5432}"#),
-                ("secretsmanager:db:SecretString:password", "stub-new\n"),
-                ("secretsmanager:db:SecretString:password:AWSPREVIOUS", "stub-old"),
-                ("ssm:/app/key", "stub-one\nstub-two\n"),
-            ],
-        );
+        let stubs = stubs(&[
+            ("secretsmanager:db", r#"{"user": "stub-user", "port": 5432}"#),
+            ("secretsmanager:db:SecretString:password", "stub-new\n"),
+            ("secretsmanager:db:SecretString:password:AWSPREVIOUS", "stub-old"),
+            ("ssm:/app/key", "stub-one\nstub-two\n"),
+        ]);
         for (location, value) in [
             ("secretsmanager:db:SecretString:user", Some("stub-user")),
             ("secretsmanager:db:SecretString:port::v1", Some("5432")),
@@ -331,9 +323,7 @@ mod tests {
 
     #[test]
     fn a_stub_covers_each_spelling_of_an_object() {
-        let directory = tempfile::tempdir().unwrap();
-        let stubs =
-            stubs(directory.path(), &[("https://s3.amazonaws.com/a.b/d/x y", ""), ("https://example.com/a?v=1", "")]);
+        let stubs = stubs(&[("https://s3.amazonaws.com/a.b/d/x y", ""), ("https://example.com/a?v=1", "")]);
         for (location, is_stubbed) in [
             ("s3://a.b/d/x y", true),
             ("https://a.b.s3.eu-west-1.amazonaws.com/d/x+y?versionId=1", true),

@@ -20,7 +20,7 @@ pub const CFN_INIT: &str = "cfn-init";
 const HUP_CONFIG: &str = "/etc/cfn/cfn-hup.conf";
 
 #[derive(Serialize, Deserialize)]
-pub struct Update {
+pub struct StackUpdate {
     /// The names of the two documents, for messages.
     pub old_name: String,
     pub new_name: String,

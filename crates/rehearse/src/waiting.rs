@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use cfn_boot_analysis::read::{HANDLE, WAIT_CONDITION};
-use cfn_boot_template::{Document, Entry, Inputs, Node};
+use cfn_boot_analysis::read::{self, HANDLE, WAIT_CONDITION};
+use cfn_boot_template::{Entry, Inputs, Node};
 
 /// How the name of every bucket of wait condition handles starts.
 pub const HANDLE_BUCKETS: &str = "cloudformation-waitcondition";
@@ -31,11 +31,12 @@ pub struct Condition {
 }
 
 impl Waiting {
-    pub fn read(template: &Document) -> Self {
-        let mut waiting = Self::default();
+    pub fn read(model: &read::Stack) -> Self {
+        let (mut waiting, template) = (Self::default(), model.document);
         let text =
             |node: Option<&Node>| Some(template.value(node?).filter(|value| !value.is_unknown())?.text()?.to_owned());
-        for Entry { key, node, .. } in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
+        for entry @ Entry { key, node, .. } in template.resources().iter().filter(|entry| !template.is_left_out(entry))
+        {
             let property = |name| node.at(&["Properties", name]);
             waiting.has_launch_hook |= node.any(&|it| it.get_text("LifecycleTransition") == Some(LAUNCHING));
             match node.get_text("Type") {
@@ -44,7 +45,7 @@ impl Waiting {
                     waiting.conditions.push(Condition {
                         name: key.to_string(),
                         handle: property("Handle").and_then(|handle| handle.get_text("Ref")).map(str::to_owned),
-                        timeout_seconds: text(property("Timeout")).and_then(|seconds| seconds.parse().ok()),
+                        timeout_seconds: model.number(entry, &["Properties", "Timeout"]),
                     });
                 }
                 Some("AWS::AutoScaling::LifecycleHook") => waiting.hooks.push(text(property("LifecycleHookName"))),
@@ -76,7 +77,7 @@ impl Waiting {
     }
 }
 
-/// The URL of a real handle needs no keys, so it must not get into the sandbox.
+/// Puts the stand-in's URL in place of each real handle's, which needs no keys and so must not get into the sandbox.
 pub fn replace_real_handles(inputs: &mut Inputs) {
     for (name, value) in inputs.iter_mut().filter(|(_, value)| value.contains(HANDLE_BUCKETS) && value.contains('?')) {
         *value = handle_url(name);
@@ -94,7 +95,7 @@ pub fn without_signatures(text: &str) -> String {
     text.split_inclusive(char::is_whitespace).map(|word| unsigned(word).unwrap_or_else(|| word.to_owned())).collect()
 }
 
-/// Like a real URL, this one does not survive a shell without quotes.
+/// The URL of a handle at the stand-in. Like a real one, it does not survive a shell without quotes.
 pub fn handle_url(name: &str) -> String {
     format!("http://{HANDLE_BUCKETS}.s3.amazonaws.com/{name}?Expires=4102444800&Signature=rehearsal")
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use url::{Position, Url};
 
 use crate::hosts::{is_aws, is_loopback};
-use crate::shared::{self, DIVERTED, Note, SandboxSettings, StepEvent, note_step};
+use crate::shared::{self, DIVERTED, Note, SandboxSettings};
 use crate::stubs::is_same;
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::systemd;
@@ -60,16 +60,16 @@ pub struct StepLog;
 impl Listener for StepLog {
     fn record(&mut self, record: Record) {
         if let Record::StepFinished { step, result, seconds } = record {
-            note_step(&StepEvent::Finished { process: process::id(), step, result, seconds });
+            shared::note(&Note::StepFinished { process: process::id(), step, result, seconds });
         }
     }
 
     fn plan_started(&mut self, plan: &Plan, first: usize) {
-        note_step(&StepEvent::Began { process: process::id(), steps: plan.labels(), first });
+        shared::note(&Note::PlanBegan { process: process::id(), steps: plan.labels(), first });
     }
 
     fn step_failed(&mut self, step: usize, failure: &Failure) {
-        note_step(&StepEvent::Failed { process: process::id(), step, failure: log::masked_failure(failure.clone()) });
+        shared::note(&Note::StepFailed { process: process::id(), step, failure: log::masked_failure(failure.clone()) });
     }
 
     fn action_started(&self, title: &str) {
@@ -107,7 +107,7 @@ impl Transport for SandboxSettings {
 }
 
 fn is_stand_in(url: &Url, settings: &SandboxSettings) -> bool {
-    url[Position::BeforeHost..Position::AfterPort] == settings.address.to_string()
+    url[Position::BeforeHost..Position::AfterPort] == settings.address()
 }
 
 fn at_stand_in(url: &Url, settings: &SandboxSettings) -> Option<Url> {
@@ -125,12 +125,12 @@ impl StepFilter for SandboxSettings {
 
     fn action_of(&self, step: &Step) -> Option<Arc<Action>> {
         let Some(what) = omission(step, self) else { return adapted(step, self).map(Arc::new) };
-        note_step(&StepEvent::Omitted { label: step.label.clone(), what });
+        shared::note(&Note::Omitted { label: step.label.clone(), what });
         if let Action::Service(service) = &*step.action
             && !self.skip.iter().any(|pattern| is_skipped_by(pattern, &step.label))
             && !has_service(&service.name)
         {
-            note_step(&StepEvent::NoSuchService(service.name.clone()));
+            shared::note(&Note::NoSuchService(service.name.clone()));
         }
         None
     }
@@ -141,15 +141,13 @@ pub fn omission(step: &Step, settings: &SandboxSettings) -> Option<String> {
     if let Some(pattern) = settings.skip.iter().find(|pattern| is_skipped_by(pattern, &step.label)) {
         return Some(format!("--skip {pattern}"));
     }
-    // The step would fail when it checks that the packages are installed.
-    if let Action::Packages(packages) = &*step.action
-        && let Some(fake) = settings.fakes.iter().find(|fake| is_program_of(packages.manager, fake))
-    {
-        return Some(format!("--fake {fake}"));
-    }
-    if let Action::File(file) = &*step.action
-        && let Some(fake) = settings.fakes.iter().find(|fake| would_replace(&file.path, fake))
-    {
+    let is_in_the_way = |fake: &&String| match &*step.action {
+        // The step would fail when it checks that the packages are installed.
+        Action::Packages(packages) => is_program_of(packages.manager, fake),
+        Action::File(file) => would_replace(&file.path, fake),
+        _ => false,
+    };
+    if let Some(fake) = settings.fakes.iter().find(is_in_the_way) {
         return Some(format!("--fake {fake}"));
     }
     let needs_aws = matches!(&*step.action, Action::WaitFor(check) if matches!(check.probe, Probe::Image(_)));
@@ -180,7 +178,7 @@ fn adapted(step: &Step, settings: &SandboxSettings) -> Option<Action> {
         Action::File(File { owner, group, .. }) if settings.has_one_user => {
             let names = [owner.take(), group.take()];
             if names.iter().flatten().any(|name| name != "root") {
-                note_step(&StepEvent::OwnerNotSet);
+                shared::note(&Note::OwnerNotSet);
             }
         }
         // `env` replaces the whole environment.
@@ -191,7 +189,7 @@ fn adapted(step: &Step, settings: &SandboxSettings) -> Option<Action> {
         }
         // They would replace this program.
         Action::Packages(packages) if packages.wanted.keys().any(|name| name.contains(AWS_TOOLS)) => {
-            note_step(&StepEvent::Omitted { label: step.label.clone(), what: format!("the package {AWS_TOOLS}") });
+            shared::note(&Note::Omitted { label: step.label.clone(), what: format!("the package {AWS_TOOLS}") });
             packages.wanted.retain(|name, _| !name.contains(AWS_TOOLS));
             if packages.wanted.is_empty() {
                 return None;
@@ -220,9 +218,12 @@ pub fn is_skipped_by(pattern: &str, label: &Label) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use cfn_boot_template::model::Section;
 
     fn diverted(url: &str, is_offline: bool) -> Option<String> {
-        SandboxSettings::for_test(true, is_offline).divert(&url.parse().unwrap()).map(String::from)
+        let stubbed_urls = vec!["https://192.0.2.1/app.tgz".to_owned()];
+        let settings = SandboxSettings { port: 9, stubbed_urls, is_offline, ..SandboxSettings::default() };
+        settings.divert(&url.parse().unwrap()).map(String::from)
     }
 
     #[test]
@@ -250,11 +251,7 @@ mod tests {
 
     #[test]
     fn a_glob_matches_a_name_or_a_config_and_a_name() {
-        let label = Label {
-            config: "app".into(),
-            section: cfn_boot_template::model::Section::Files,
-            name: "/etc/app/a.conf".into(),
-        };
+        let label = Label { config: "app".into(), section: Section::Files, name: "/etc/app/a.conf".into() };
         for pattern in ["/etc/app/a.conf", "/etc/*", "*.conf", "app:*", "a??:/etc/app/[ab].conf"] {
             assert!(is_skipped_by(pattern, &label), "{pattern}");
         }

@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 
-use super::cloud_init::run::{self, Boot};
-use super::cloud_init::{Actions, Script};
+use super::cloud_init::run::{self, WhichBoot};
+use super::cloud_init::{Actions, CloudScript};
 use super::health;
 use super::isolation;
 use super::machine::{LentFiles, Sandbox};
-use super::service::{self, Event};
+use super::service::{self, AwsEvent};
 use super::wiring::{self, StepLog};
-use crate::shared::{self, DIRECTORY, Note, SandboxSettings, StepEvent};
+use crate::shared::{self, DIRECTORY, Note, SandboxSettings};
 use cfn_boot_agent::apply::services::expected::History;
 use cfn_boot_agent::apply::{Caller, End, Engine, Listener, step_line};
 use cfn_boot_agent::host::process::Runner;
@@ -41,7 +41,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
     let aws = Aws::for_query(wiring.transport.clone(), Access::default());
-    let mut progress = Progress { plan, settings, history: History::default(), next: 0 };
+    let mut progress = StepPrinter { plan, settings, history: History::default(), next: 0 };
     loop {
         let start = StartingPoint { step: progress.next, ..StartingPoint::default() };
         match Engine::new(plan, aws.clone(), &wiring, &mut progress, caller).run(&start) {
@@ -49,10 +49,8 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
             Ok(End::AwaitingReboot) => {
                 log::say("The steps go on without the reboot, which --full plays.");
                 let label = plan.steps[progress.next - 1].label.clone();
-                shared::note_step(&StepEvent::Omitted {
-                    label,
-                    what: "the reboot after it; --full plays it".to_owned(),
-                });
+                let what = "the reboot after it; --full plays it".to_owned();
+                shared::note(&Note::Omitted { label, what });
             }
             Ok(End::ShuttingDown) => {
                 log::error(Failure::new("a step has shut the sandbox down").advise("--full plays reboots"));
@@ -71,7 +69,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
     0
 }
 
-struct Progress<'a> {
+struct StepPrinter<'a> {
     plan: &'a Plan,
     settings: &'a SandboxSettings,
     history: History,
@@ -79,7 +77,7 @@ struct Progress<'a> {
     next: usize,
 }
 
-impl Listener for Progress<'_> {
+impl Listener for StepPrinter<'_> {
     fn plan_started(&mut self, plan: &Plan, first: usize) {
         StepLog.plan_started(plan, first);
     }
@@ -123,26 +121,24 @@ fn enabled_units() -> BTreeSet<String> {
 /// One boot, until nothing is left that could send a signal. `enabled_before` is what `prepare_first_boot` returned.
 pub fn boot(
     actions: &Actions,
-    boot: Boot,
+    boot: WhichBoot,
     enabled_before: &BTreeSet<String>,
     settings: &SandboxSettings,
 ) -> Result<u8> {
     let mut runner = as_a_service()?;
     let mut actions = actions.clone();
-    if boot == Boot::Later {
+    if boot == WhichBoot::Later {
         // multi-user.target would start the real machine's services too.
-        let units: Vec<_> = enabled_units()
-            .into_iter()
-            .filter(|unit| !enabled_before.contains(unit) && unit != units::RESUME.name)
-            .collect();
+        let mut units = &enabled_units() - enabled_before;
+        units.remove(units::RESUME.name);
         if settings.has_systemd && !units.is_empty() {
-            let start =
-                programs::command("systemctl", ["start", "--"].into_iter().chain(units.iter().map(String::as_str)));
+            let mut start = programs::command("systemctl", ["start", "--"]);
+            start.args(units);
             runner.require(start).unwrap_or_else(|failure| log::warn(failure.during("after the reboot")));
         }
         if is_run_pending() {
-            let text = format!("#!/bin/sh\nexec {DIRECTORY}/cfn-boot resume\n");
-            actions.per_boot.push(Script { name: units::RESUME.name.to_owned(), text });
+            let resume = format!("exec {DIRECTORY}/cfn-boot resume\n");
+            actions.per_boot.push(CloudScript::of_commands(units::RESUME.name, &resume));
         }
     }
     // The engine starts threads.
@@ -166,13 +162,13 @@ fn is_run_pending() -> bool {
     journal::read(&Layout::System).ok().flatten().is_some_and(|run| run.is_pending())
 }
 
-/// A process that user data left behind may yet send the signal, or be a daemon that never ends.
+/// Waits for the processes that user data left behind. One may yet send the signal, or be a daemon that never ends.
 fn await_background(settings: &SandboxSettings) {
     let has_signal = || {
         let events = shared::read(&Path::new(DIRECTORY).join(service::EVENTS));
         // Once the stack is created, its signals are in, although an update has emptied the events.
         Path::new(DIRECTORY).join(service::CREATED).exists()
-            || events.iter().any(|event| matches!(event, Event::Signal(_)))
+            || events.iter().any(|event| matches!(event, AwsEvent::Signal(_)))
     };
     let has_children = || waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok();
     // A detached run has no lock until its unit has started.
@@ -218,16 +214,12 @@ impl CallerContext {
 pub fn test(words: &[String], context: &CallerContext) -> Result<u8> {
     context.enter()?;
     let Some((program, arguments)) = words.split_first() else { return Ok(0) };
-    match Command::new(program).args(arguments).envs(context.variables.clone()).status() {
-        Ok(status) => Ok(status
-            .code()
-            .and_then(|code| code.try_into().ok())
-            .unwrap_or_else(|| exit::for_signal(status.signal().unwrap_or(0)))),
-        Err(error) => {
-            let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-            Err(Failure::with_code(code, format!("cannot run {program} in the sandbox: {error}")))
-        }
-    }
+    let status = Command::new(program).args(arguments).envs(context.variables.clone()).status().map_err(|error| {
+        let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+        Failure::with_code(code, format!("cannot run {program} in the sandbox: {error}"))
+    })?;
+    let code = status.code().and_then(|code| code.try_into().ok());
+    Ok(code.unwrap_or_else(|| exit::for_signal(status.signal().unwrap_or(0))))
 }
 
 /// The shell has the environment of a step. At a command that has failed, it has that one's, and its directory.

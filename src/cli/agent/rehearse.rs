@@ -10,7 +10,8 @@ use crate::cli::flags::rehearse::Flags;
 use cfn_boot_agent::host::fork;
 use cfn_boot_analysis::versions::Selections;
 use cfn_boot_rehearse::{
-    ContainerImage, Forecast, Network, Options, Rehearsal, Scenario, Stack, Stubs, Update, invent_values,
+    ContainerImage, FakeStack, Forecast, NetworkMode, Rehearsal, RehearsalOptions, Scenario, StackUpdate, Stubs,
+    invent_values,
 };
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result};
@@ -40,13 +41,13 @@ pub fn main(mut flags: Flags) -> Result<u8> {
     // Fetching a document starts threads too.
     let (scenario, update) = fork::ask(|| read(&flags, &stubs))?;
     let image = flags.image.map(|image| ContainerImage::get(&image, flags.offline, flags.timeout)).transpose()?;
-    let options = Options {
+    let options = RehearsalOptions {
         root: image.as_ref().map_or(flags.root, |image| image.root.clone()),
         image,
         network: match (flags.offline, flags.host_network) {
-            (true, _) => Network::Offline,
-            (_, true) => Network::Host,
-            _ => Network::Own,
+            (true, _) => NetworkMode::Offline,
+            (_, true) => NetworkMode::Host,
+            _ => NetworkMode::Own,
         },
         access: flags.source.aws.access(),
         reads_aws: flags.read_aws,
@@ -86,11 +87,11 @@ fn is_program(path: &Path) -> bool {
 }
 
 /// The boot, and with `--from` the update that follows it.
-fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
+fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<StackUpdate>)> {
     let source = &flags.source;
     let (aws, mut selection) = (Aws::for_query(None, source.aws.access()), source.selection()?);
     let Some(file) = &source.file else {
-        let stack = Stack::new(&mut selection.inputs, STACK_NAME, "");
+        let stack = FakeStack::new(&mut selection.inputs, STACK_NAME, "");
         let found = Finder::new(&aws, given(&source.stack).as_deref(), &selection).find(&source.origin()?)?;
         return Ok((Scenario::of_steps(&found, &selection, stack)?, None));
     };
@@ -115,8 +116,10 @@ fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<Update>)> {
         (for_old.config_sets, for_new.config_sets) = (boot_sets, predicted.config_sets);
     }
     let first = boot(&old_name, &old_bytes, for_old).map_err(|failure| failure.during("--from"))?;
-    let scenario = steps_of_update(new, for_new, stack_name, &first.stack.invented)?;
-    Ok((first, Some(Update { old_name, new_name: name, scenario, warnings, forecast })))
+    let stack = make_up_stack(Some(&new), &mut for_new, stack_name, &first.stack.invented);
+    let found = load(new, &for_new, "an update does not run user data again, so rehearse it without --from")?;
+    let scenario = Scenario::of_update(&found, &for_new, stack)?;
+    Ok((first, Some(StackUpdate { old_name, new_name: name, scenario, warnings, forecast })))
 }
 
 /// What `plan --from` says of the update, and the config sets of the old version's boot.
@@ -171,15 +174,9 @@ fn boot(
     Scenario::of_steps(&found, &selection, stack)
 }
 
-fn steps_of_update(text: Text, mut selection: Selection, stack_name: &str, earlier: &Inputs) -> Result<Scenario> {
-    let stack = make_up_stack(Some(&text), &mut selection, stack_name, earlier);
-    let found = load(text, &selection, "an update does not run user data again, so rehearse it without --from")?;
-    Scenario::of_update(&found, &selection, stack)
-}
-
 /// Adds the values that a rehearsal makes up to `selection`. `earlier` are those of the old version.
-fn make_up_stack(text: Option<&Text>, selection: &mut Selection, name: &str, earlier: &Inputs) -> Stack {
-    let mut stack = Stack::new(&mut selection.inputs, name, text.map_or("", |text| &text.source));
+fn make_up_stack(text: Option<&Text>, selection: &mut Selection, name: &str, earlier: &Inputs) -> FakeStack {
+    let mut stack = FakeStack::new(&mut selection.inputs, name, text.map_or("", |text| &text.source));
     if let Some(root) = text.and_then(|text| text.root().ok()) {
         stack.invented = invent_values(&mut selection.inputs, &root, earlier);
     }

@@ -5,19 +5,19 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::setup::Setup;
-use super::{Actions, File, Script};
+use super::setup::CloudSetup;
+use super::{Actions, CloudFile, CloudScript};
 use cfn_boot_runtime::origin::user_data::{gunzip, shell_line};
 use cfn_boot_template::{self as template, Extent, Finding, Kind, Node, Rule};
 
-/// They change nothing that a test could see.
+/// The keys that change nothing that a test could see.
 const HARMLESS: [&str; 4] = ["merge_how", "merge_type", "output", "final_message"];
 
 /// The value of each key, as a list.
 #[derive(Default)]
-pub struct Config(BTreeMap<String, Vec<Node>>);
+pub struct MergedConfig(BTreeMap<String, Vec<Node>>);
 
-impl Config {
+impl MergedConfig {
     /// `header` is the part's Merge-Type. It fails only at a limit, towards which `spent` counts for all parts.
     pub fn merge(
         &mut self,
@@ -53,7 +53,7 @@ impl Config {
     }
 
     /// Returns the script of `runcmd`.
-    pub fn apply_to(mut self, actions: &mut Actions, spent: &mut Extent) -> Result<Option<Script>, Finding> {
+    pub fn apply_to(mut self, actions: &mut Actions, spent: &mut Extent) -> Result<Option<CloudScript>, Finding> {
         let mut script = |key: &str| {
             let lines: Option<String> =
                 self.0.remove(key)?.iter().map(|command| Some(command_line(command)? + "\n")).collect();
@@ -62,7 +62,7 @@ impl Config {
                     "cloud-init runs none of {key}, as an item is not text; quote true, a number, or a command that contains \": \""
                 ));
             }
-            Some(Script { name: key.to_owned(), text: format!("#!/bin/sh\n{}", lines?) })
+            Some(CloudScript::of_commands(key, &lines?))
         };
         let (early, last) = (script("bootcmd"), script("runcmd"));
         actions.early.extend(early);
@@ -80,19 +80,19 @@ impl Config {
                 }
             }
         }
-        actions.setup = Setup::read(|key| self.0.remove(key).unwrap_or_default(), &mut actions.omitted);
+        actions.setup = CloudSetup::read(|key| self.0.remove(key).unwrap_or_default(), &mut actions.omitted);
         actions.omitted.extend(self.0.keys().map(|key| format!("{key} in cloud-config")));
         Ok(last)
     }
 }
 
-/// cloud-init refuses a bare number or boolean.
+/// An item of `bootcmd` or `runcmd`, as a line of its script. cloud-init refuses a bare number or boolean.
 fn command_line(item: &Node) -> Option<String> {
     shell_line(item).filter(|_| item.kind().is_none_or(|kind| kind == Kind::Text))
 }
 
 /// `None` if cloud-init could not write it, and an error at a limit.
-fn file(entry: &Node, spent: &mut Extent) -> Option<Result<File, Finding>> {
+fn file(entry: &Node, spent: &mut Extent) -> Option<Result<CloudFile, Finding>> {
     let (text, encoding) =
         (entry.get_text("content").unwrap_or_default(), entry.get_text("encoding").unwrap_or_default());
     let is_compressed = encoding.starts_with("gz");
@@ -113,7 +113,7 @@ fn file(entry: &Node, spent: &mut Extent) -> Option<Result<File, Finding>> {
         let is_decimal = node.kind() == Some(Kind::Number) && !digits.starts_with('0');
         u32::from_str_radix(digits.trim_start_matches("0o"), if is_decimal { 10 } else { 8 }).ok()
     });
-    Some(Ok(File {
+    Some(Ok(CloudFile {
         path: Path::new("/").join(entry.get_text("path")?),
         content,
         mode: mode.unwrap_or(0o644),

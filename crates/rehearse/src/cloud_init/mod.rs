@@ -13,14 +13,21 @@ use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind};
 use cfn_boot_template::Extent;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Script {
+pub struct CloudScript {
     /// Its file name, such as `part-001` or `runcmd`.
     pub name: String,
     pub text: String,
 }
 
+impl CloudScript {
+    /// A script for /bin/sh.
+    pub fn of_commands(name: &str, commands: &str) -> Self {
+        Self { name: name.to_owned(), text: format!("#!/bin/sh\n{commands}") }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
-pub struct File {
+pub struct CloudFile {
     pub path: PathBuf,
     pub content: Vec<u8>,
     pub mode: u32,
@@ -34,12 +41,12 @@ pub struct File {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Actions {
     /// Boot hooks and `bootcmd`, which run first, on every boot.
-    pub early: Vec<Script>,
-    pub files: Vec<File>,
-    pub setup: setup::Setup,
-    pub per_boot: Vec<Script>,
+    pub early: Vec<CloudScript>,
+    pub files: Vec<CloudFile>,
+    pub setup: setup::CloudSetup,
+    pub per_boot: Vec<CloudScript>,
     /// These run last, on the first boot.
-    pub scripts: Vec<Script>,
+    pub scripts: Vec<CloudScript>,
     /// What cloud-init would do, and a rehearsal does not.
     pub omitted: Vec<String>,
     /// What cloud-init would ignore or fail on.
@@ -48,20 +55,21 @@ pub struct Actions {
 
 impl Actions {
     pub fn read(user_data: &[u8]) -> Result<Self> {
-        let (mut actions, mut config, mut scripts) = (Self::default(), config::Config::default(), BTreeMap::new());
+        let (mut actions, mut config, mut scripts) =
+            (Self::default(), config::MergedConfig::default(), BTreeMap::new());
         let (mut spent, too_large) = (Extent::default(), || "cannot read the cloud-config in the user data");
         for (index, part) in user_data::parts(user_data)?.iter().enumerate() {
             let name = part.file_name.as_deref().map(plain_name).filter(|name| name.contains(char::is_alphanumeric));
             let name = name.unwrap_or_else(|| format!("part-{:03}", index + 1));
             let script =
-                Script { name: name.clone(), text: String::from_utf8_lossy(&part.content).replace("\r\n", "\n") };
+                CloudScript { name: name.clone(), text: String::from_utf8_lossy(&part.content).replace("\r\n", "\n") };
             match part.kind() {
                 PartKind::Script => _ = scripts.insert(name, script),
                 PartKind::PerBootScript => actions.per_boot.push(script),
                 PartKind::Boothook => {
                     let text = script.text.trim_start_matches("#cloud-boothook").trim_start();
                     let shebang = if text.starts_with("#!") { "" } else { "#!/bin/sh\n" };
-                    actions.early.push(Script { name, text: format!("{shebang}{text}") });
+                    actions.early.push(CloudScript { name, text: format!("{shebang}{text}") });
                 }
                 PartKind::CloudConfig => config
                     .merge(&script.text, part.merge_type.as_deref(), &mut actions.warnings, &mut spent)
@@ -82,17 +90,13 @@ impl Actions {
                 }
             }
         }
-        scripts.extend(
-            config.apply_to(&mut actions, &mut spent).or_fail(too_large)?.map(|script| (script.name.clone(), script)),
-        );
+        let runcmd = config.apply_to(&mut actions, &mut spent).or_fail(too_large)?;
+        scripts.extend(runcmd.map(|script| (script.name.clone(), script)));
         actions.scripts = scripts.into_values().collect();
         // This is what cfn-boot.service does on an image that has it.
         let has_run = actions.scripts.iter().any(|script| script.text.contains("cfn-boot"));
         if !has_run && user_data::document_in(user_data)?.is_some() {
-            actions.scripts.push(Script {
-                name: "cfn-boot.service".to_owned(),
-                text: "#!/bin/sh\ncfn-boot run --once\n".to_owned(),
-            });
+            actions.scripts.push(CloudScript::of_commands("cfn-boot.service", "cfn-boot run --once\n"));
         }
         Ok(actions)
     }
@@ -119,7 +123,7 @@ mod tests {
         Actions::read(format!("Content-Type: multipart/mixed; boundary=B\n\n{parts}--B--\n").as_bytes()).unwrap()
     }
 
-    fn texts(scripts: &[Script]) -> Vec<(&str, &str)> {
+    fn texts(scripts: &[CloudScript]) -> Vec<(&str, &str)> {
         scripts.iter().map(|script| (&*script.name, &*script.text)).collect()
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actions, File, Script};
+use super::{Actions, CloudFile, CloudScript};
 use crate::programs::write;
 use crate::shared::{self, DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::process::{Options, Runner};
@@ -21,7 +21,7 @@ use cfn_boot_template::shell::unchecked_commands;
 
 /// The file of `ScriptEvent`s, in the rehearsal's directory.
 pub const EVENTS: &str = "scripts.jsonl";
-/// There too: the number of the line that bash is at.
+/// The file, in the same directory, with the number of the line that bash is at.
 const LINE: &str = "line";
 const CONSOLE: &str = "/dev/console";
 const CONSOLE_LINES: usize = 10;
@@ -42,15 +42,15 @@ pub enum ScriptEvent {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Boot {
+pub enum WhichBoot {
     First,
     Later,
 }
 
 /// `apply` performs the steps of a plan, and records how they end.
-pub fn perform(actions: &Actions, boot: Boot, runner: &mut Runner, apply: impl Fn(&Plan) -> Result<()>) {
+pub fn perform(actions: &Actions, boot: WhichBoot, runner: &mut Runner, apply: impl Fn(&Plan) -> Result<()>) {
     actions.early.iter().for_each(|script| run(script, runner));
-    if boot == Boot::First {
+    if boot == WhichBoot::First {
         let mut write_files = |is_deferred| {
             let mut files = actions.files.iter().filter(|file| file.is_deferred == is_deferred);
             files.try_for_each(|file| write_file(file, runner))
@@ -68,66 +68,56 @@ pub fn perform(actions: &Actions, boot: Boot, runner: &mut Runner, apply: impl F
         module("package_update", apply(actions.setup.refresh()));
         module("packages", apply(actions.setup.packages()));
         module("write_files", write_files(true));
+        actions.per_boot.iter().chain(&actions.scripts).for_each(|script| run(script, runner));
+    } else {
+        installed_per_boot().iter().chain(&actions.per_boot).for_each(|script| run(script, runner));
     }
-    let installed = if boot == Boot::Later { installed_per_boot() } else { Vec::new() };
-    installed.iter().for_each(|script| run(script, runner));
-    actions
-        .per_boot
-        .iter()
-        .chain(actions.scripts.iter().filter(|_| boot == Boot::First))
-        .for_each(|script| run(script, runner));
 }
 
 /// The scripts that an earlier boot has left for cloud-init, by name.
-fn installed_per_boot() -> Vec<Script> {
-    let paths =
-        fs::read_dir("/var/lib/cloud/scripts/per-boot").into_iter().flatten().flatten().map(|entry| entry.path());
+fn installed_per_boot() -> Vec<CloudScript> {
+    let entries = fs::read_dir("/var/lib/cloud/scripts/per-boot").into_iter().flatten().flatten();
+    let paths = entries.map(|entry| entry.path());
     let script = |path: PathBuf| {
-        let text = format!("#!/bin/sh\nexec {}\n", shlex::try_quote(path.to_str()?).ok()?);
-        Some(Script { name: format!("per-boot/{}", path.file_name()?.to_str()?), text })
+        let command = format!("exec {}\n", shlex::try_quote(path.to_str()?).ok()?);
+        Some(CloudScript::of_commands(&format!("per-boot/{}", path.file_name()?.to_str()?), &command))
     };
     BTreeSet::from_iter(paths.filter(|path| programs::is_executable(path))).into_iter().filter_map(script).collect()
 }
 
-/// The last lines on the sandbox's console, which is a plain file.
-fn console_lines() -> Vec<String> {
-    // `tee` and `logger` may be behind the script.
-    std::thread::sleep(Duration::from_millis(200));
-    let bytes = Path::new(CONSOLE).is_file().then(|| fs::read(CONSOLE).ok()).flatten().unwrap_or_default();
-    let lines: Vec<_> = String::from_utf8_lossy(&bytes).lines().map(|line| log::one_line(&log::masked(line))).collect();
-    lines[lines.len().saturating_sub(CONSOLE_LINES)..].to_vec()
-}
-
 /// The script's name, with the line that it has come to. `shared` is the rehearsal's directory.
-pub fn place_in(script: &Script, shared: &Path) -> String {
+pub fn place_in(script: &CloudScript, shared: &Path) -> String {
     let number = fs::read_to_string(shared.join(LINE)).ok().and_then(|text| text.trim().parse().ok());
     place_at(script, number)
 }
 
-pub fn place_at(script: &Script, number: Option<usize>) -> String {
+pub fn place_at(script: &CloudScript, number: Option<usize>) -> String {
     let line = number.and_then(|number| Some((number, script.text.lines().nth(number.checked_sub(1)?)?)));
     let line = line.map(|(number, text)| format!(", line {number} ({})", log::masked_source(text.trim())));
     format!("{}{}", script.name, line.unwrap_or_default())
 }
 
-fn run(script: &Script, runner: &mut Runner) {
+fn run(script: &CloudScript, runner: &mut Runner) {
     let shared = Path::new(DIRECTORY);
     _ = fs::remove_file(shared.join(LINE));
     note(&ScriptEvent::Began(script.name.clone()));
     let mut failure = execute(script, runner).err().map(log::masked_failure);
-    if let Some(failure) = failure.as_mut().filter(|_| script.text.contains(CONSOLE)) {
-        failure.output.extend(console_lines());
+    let writes_to_console = script.text.contains(CONSOLE) && Path::new(CONSOLE).is_file();
+    if let Some(failure) = failure.as_mut().filter(|_| writes_to_console) {
+        // `tee` and `logger` may be behind the script.
+        std::thread::sleep(Duration::from_millis(200));
+        failure.output.extend(shared::last_lines(CONSOLE.as_ref(), CONSOLE_LINES));
     }
     note(&ScriptEvent::Ended { place: place_in(script, shared), failure });
 }
 
-fn execute(script: &Script, runner: &mut Runner) -> Result<()> {
+fn execute(script: &CloudScript, runner: &mut Runner) -> Result<()> {
     // A shell would run it anyway, but cloud-init does not.
     let Some(first_line) = script.text.lines().next().filter(|line| line.starts_with("#!")) else {
         return Err(Failure::new("cloud-init cannot run it, as it does not start with #!"));
     };
-    let [path, trace] =
-        [format!("scripts/{}", script.name), "trace.bash".to_owned()].map(|name| Path::new(DIRECTORY).join(name));
+    let shared = Path::new(DIRECTORY);
+    let (path, trace) = (shared.join("scripts").join(&script.name), shared.join("trace.bash"));
     fs::create_dir_all(files::directory_of(&path))
         .and_then(|()| write(&path, &watched(&script.text, first_line), 0o700))
         .and_then(|()| write(&trace, include_str!("trace.sh"), 0o644))
@@ -154,7 +144,7 @@ fn watched(text: &str, first_line: &str) -> String {
     text
 }
 
-fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
+fn write_file(file: &CloudFile, runner: &mut Runner) -> Result<()> {
     let write = || -> io::Result<()> {
         fs::create_dir_all(files::directory_of(&file.path))?;
         let mut options = OpenOptions::new();
@@ -164,14 +154,11 @@ fn write_file(file: &File, runner: &mut Runner) -> Result<()> {
         opened.set_permissions(Permissions::from_mode(file.mode))
     };
     write().or_fail(|| format!("cannot write {}", file.path.display()))?;
-    match file.owner.as_ref().filter(|_| SandboxSettings::read().is_some_and(|settings| !settings.has_one_user)) {
-        Some(owner) => {
-            let chown = programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]);
-            let advice = "for an owner that users or packages creates, add defer: true";
-            runner.require(chown).map_err(|failure| if file.is_deferred { failure } else { failure.advise(advice) })
-        }
-        None => Ok(()),
-    }
+    let can_set_owners = SandboxSettings::read().is_some_and(|settings| !settings.has_one_user);
+    let Some(owner) = file.owner.as_ref().filter(|_| can_set_owners) else { return Ok(()) };
+    let chown = programs::command("chown", ["--".as_ref(), owner.as_ref(), file.path.as_os_str()]);
+    let advice = "for an owner that users or packages creates, add defer: true";
+    runner.require(chown).map_err(|failure| if file.is_deferred { failure } else { failure.advise(advice) })
 }
 
 fn note(event: &ScriptEvent) {

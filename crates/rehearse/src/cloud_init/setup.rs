@@ -9,9 +9,10 @@ use cfn_boot_template::{self as template, INIT_KEY, Node, Resolved};
 
 /// The config that the steps are in, as `--skip` names it.
 pub const CONFIG: &str = "cloud-config";
-/// The other keys of a user have to do with logging in, which nobody does in a rehearsal.
+/// The keys of a user that are performed. The others have to do with logging in, which nobody does in a rehearsal.
 const USER_KEYS: [&str; 9] =
     ["name", "uid", "groups", "primary_group", "homedir", "shell", "system", "no_create_home", "sudo"];
+const SUDOERS: &str = "/etc/sudoers.d/90-cloud-init-users";
 /// Each program, with its key under `packages`, and the command that refreshes its lists.
 const MANAGERS: [(&str, &str, &str); 4] = [
     ("apt-get", "apt", "update"),
@@ -19,23 +20,23 @@ const MANAGERS: [(&str, &str, &str); 4] = [
     ("yum", "yum", "makecache"),
     ("zypper", "zypper", "refresh"),
 ];
-/// The `users` section makes a system account, with no home and no shell. cloud-init's has both.
+/// Gives a new user a shell and a home, as cloud-init does. The `users` section makes an account with neither.
 const FINISH_USER: &str = r#"shell=${3:-$(useradd -D | sed -n 's/^SHELL=//p')}
 usermod --shell "${shell:-/bin/sh}" ${4:+--gid "$4"} "$1" || exit
 [ -z "$2" ] || [ -e "$2" ] || { mkdir -p "$2" && { [ ! -d /etc/skel ] || cp -RT /etc/skel "$2"; } && chown -R "$1:" "$2"; }"#;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Setup {
+pub struct CloudSetup {
     /// Each with its members.
     groups: Vec<(String, Vec<String>)>,
-    users: Vec<Account>,
+    users: Vec<CloudUser>,
     /// Each with the manager that it is for, if it names one, and its versions.
     packages: Vec<(Option<&'static str>, String, Vec<String>)>,
     refreshes: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Account {
+struct CloudUser {
     name: String,
     uid: Option<String>,
     groups: Vec<String>,
@@ -46,7 +47,7 @@ struct Account {
     sudo_rules: Vec<String>,
 }
 
-impl Setup {
+impl CloudSetup {
     /// `take` gives the items of a key. What will not be performed is added to `omitted`.
     pub fn read(mut take: impl FnMut(&str) -> Vec<Node>, omitted: &mut Vec<String>) -> Self {
         let refreshes = ["package_update", "apt_update"].map(&mut take).iter().flatten().any(Node::is_true);
@@ -64,7 +65,7 @@ impl Setup {
                 omitted.extend(others.map(|entry| format!("{} of the user {name} in cloud-config", entry.key)));
                 match &*name {
                     "default" => omitted.push("the image's default user in cloud-config".to_owned()),
-                    _ => setup.users.push(Account::read(name, node)),
+                    _ => setup.users.push(CloudUser::read(name, node)),
                 }
             }
         }
@@ -91,7 +92,7 @@ impl Setup {
             }
         }
         for user in self.users.iter().filter(|user| accounts::user(&user.name).is_none()) {
-            let Account { name, home, .. } = user;
+            let CloudUser { name, home, .. } = user;
             groups.extend(user.groups.iter().chain(&user.primary_group).map(|group| (group.clone(), json!({}))));
             users.insert(name.clone(), json!({"groups": user.groups, "homeDir": home}));
             if let Some(uid) = &user.uid {
@@ -103,9 +104,9 @@ impl Setup {
                 .insert(name.clone(), json!({"command": ["sh", "-c", FINISH_USER, "sh", name, home, shell, group]}));
         }
         let rules = self.users.iter().flat_map(|it| it.sudo_rules.iter().map(|rule| format!("{} {rule}\n", it.name)));
-        if let Some(content) = Some(String::from_iter(rules)).filter(|rules| !rules.is_empty()) {
-            files
-                .insert("/etc/sudoers.d/90-cloud-init-users".to_owned(), json!({"content": content, "mode": "000440"}));
+        let content = String::from_iter(rules);
+        if !content.is_empty() {
+            files.insert(SUDOERS.to_owned(), json!({"content": content, "mode": "000440"}));
         }
         plan_of(&json!({"groups": groups, "users": users, "files": files, "commands": commands}))
     }
@@ -125,7 +126,7 @@ impl Setup {
     }
 }
 
-impl Account {
+impl CloudUser {
     fn read(name: String, node: &Node) -> Self {
         let get = |key: &str| node.get(key).or_else(|| node.get(&key.replace('_', "-")));
         let text = |key| get(key).and_then(Node::text).map(str::to_owned);

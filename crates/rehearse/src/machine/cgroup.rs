@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
@@ -46,7 +46,7 @@ impl Cgroup {
 
     /// Moves this process to a new group inside. Each boot needs its own, as no process can join a used one.
     pub(super) fn join_new(&self) -> io::Result<()> {
-        let group = self.path().join(format!("boot-{:08x}", fastrand::u32(..)));
+        let group = path_of(&self.parent).join(&self.name).join(format!("boot-{:08x}", fastrand::u32(..)));
         fs::create_dir(&group)?;
         fs::write(group.join("cgroup.procs"), "0")
     }
@@ -57,13 +57,9 @@ impl Cgroup {
         drop(pipe);
         fork::exit_code_of(cleaner);
     }
-
-    fn path(&self) -> PathBuf {
-        path_of(&self.parent).join(&self.name)
-    }
 }
 
-/// Without a cgroup namespace, the mount would reset the options of the machine's own.
+/// Opens this process's group. Without a cgroup namespace, the mount would reset the options of the machine's own.
 fn open_own_group() -> io::Result<File> {
     const ANY_DIRECTORY: &str = "/dev";
     make_mounts_private(CloneFlags::CLONE_NEWCGROUP)?;
@@ -75,8 +71,8 @@ fn open_own_group() -> io::Result<File> {
 
 fn remove(group: &Path) -> bool {
     let entries = fs::read_dir(group).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .for_each(|entry| _ = remove(&entry.path()));
+    for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        remove(&entry.path());
+    }
     fs::remove_dir(group).is_ok()
 }

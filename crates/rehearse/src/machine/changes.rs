@@ -16,13 +16,13 @@ const READING_TIME: Duration = Duration::from_secs(3);
 const LARGEST_HOLES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum PathChange {
     Added,
     Changed,
     Removed,
 }
 
-impl Change {
+impl PathChange {
     pub fn word(self) -> &'static str {
         match self {
             Self::Added => "added",
@@ -33,17 +33,17 @@ impl Change {
 }
 
 /// What was in the upper layers before the changes that are of interest.
-pub struct Baseline(HashMap<PathBuf, Entry>);
+pub struct FilesBefore(HashMap<PathBuf, UpperEntry>);
 
-struct Entry {
+struct UpperEntry {
     stamp: (u64, i64, i64),
     /// `None` if the entry is to be compared with the real machine's.
-    state: Option<State>,
+    state: Option<PathState>,
     /// Whether the real machine's entries below it are hidden.
     hides_lower: bool,
 }
 
-enum State {
+enum PathState {
     Removed,
     Present {
         /// The mode, the owner, the group, and the size of a file.
@@ -58,7 +58,7 @@ fn stamp(found: &Metadata) -> (u64, i64, i64) {
     (found.ino(), found.ctime(), found.ctime_nsec())
 }
 
-impl State {
+impl PathState {
     fn of(path: &Path, found: &Metadata, deadline: Instant) -> Self {
         if is_whiteout(found) {
             return Self::Removed;
@@ -71,17 +71,17 @@ impl State {
         Self::Present { attributes, modified: found.modified().ok(), digest }
     }
 
-    fn change_to(&self, new: &Self) -> Option<Change> {
+    fn change_to(&self, new: &Self) -> Option<PathChange> {
         match (self, new) {
             (Self::Removed, Self::Removed) => None,
-            (Self::Removed, _) => Some(Change::Added),
-            (_, Self::Removed) => Some(Change::Removed),
+            (Self::Removed, _) => Some(PathChange::Added),
+            (_, Self::Removed) => Some(PathChange::Removed),
             (
                 Self::Present { attributes, modified, digest },
                 Self::Present { attributes: now, modified: at, digest: new },
             ) => {
                 let is_same = digest.as_ref().zip(new.as_ref()).map_or(modified == at, |(old, new)| old == new);
-                (!is_same || attributes != now).then_some(Change::Changed)
+                (!is_same || attributes != now).then_some(PathChange::Changed)
             }
         }
     }
@@ -104,23 +104,23 @@ fn digest_of(path: &Path, found: &Metadata, deadline: Instant) -> Option<Vec<u8>
     None
 }
 
-impl Baseline {
+impl FilesBefore {
     /// Before a boot, when the upper layers hold only what the rehearsal itself put there.
     pub fn take(layers: &[Layer]) -> Self {
-        Self::read(layers, |_, found| Entry { stamp: stamp(found), state: None, hides_lower: false })
+        Self::read(layers, |_, found| UpperEntry { stamp: stamp(found), state: None, hides_lower: false })
     }
 
     /// Before an update, which is compared with what the boot has left.
     pub fn with_contents(layers: &[Layer]) -> Self {
         let deadline = Instant::now() + READING_TIME;
-        Self::read(layers, |upper, found| Entry {
+        Self::read(layers, |upper, found| UpperEntry {
             stamp: stamp(found),
-            state: Some(State::of(upper, found, deadline)),
+            state: Some(PathState::of(upper, found, deadline)),
             hides_lower: !found.is_dir() || is_opaque(upper),
         })
     }
 
-    fn read(layers: &[Layer], entry: impl Fn(&Path, &Metadata) -> Entry) -> Self {
+    fn read(layers: &[Layer], entry: impl Fn(&Path, &Metadata) -> UpperEntry) -> Self {
         let mut entries = HashMap::new();
         for layer in layers {
             walk(layer, Path::new(""), &mut |relative, found| {
@@ -133,9 +133,9 @@ impl Baseline {
     }
 
     /// Sorted by path.
-    pub fn changes(&self, layers: &[Layer]) -> Vec<(PathBuf, Change)> {
+    pub fn changes(&self, layers: &[Layer]) -> Vec<(PathBuf, PathChange)> {
         // Those that the walk does not find again are gone.
-        let present = self.0.iter().filter(|(_, entry)| matches!(entry.state, Some(State::Present { .. })));
+        let present = self.0.iter().filter(|(_, entry)| matches!(entry.state, Some(PathState::Present { .. })));
         let mut gone: HashSet<_> = present.map(|(path, _)| path).collect();
         let (mut changes, deadline) = (BTreeMap::new(), Instant::now() + READING_TIME);
         for layer in layers {
@@ -150,17 +150,17 @@ impl Baseline {
                 let was_hidden = path.ancestors().any(|above| self.0.get(above).is_some_and(|it| it.hides_lower));
                 let removed = hidden_by(&upper, &lower).filter(|_| !was_hidden).map(|name| path.join(name));
                 let was_there =
-                    |path: &PathBuf| self.0.get(path).is_none_or(|it| !matches!(it.state, Some(State::Removed)));
-                changes.extend(removed.filter(was_there).map(|path| (path, Change::Removed)));
+                    |path: &PathBuf| self.0.get(path).is_none_or(|it| !matches!(it.state, Some(PathState::Removed)));
+                changes.extend(removed.filter(was_there).map(|path| (path, PathChange::Removed)));
                 let change = match known.and_then(|known| known.state.as_ref()) {
-                    Some(old) => old.change_to(&State::of(&upper, found, deadline)),
-                    None if was_hidden => (!is_whiteout(found)).then_some(Change::Added),
+                    Some(old) => old.change_to(&PathState::of(&upper, found, deadline)),
+                    None if was_hidden => (!is_whiteout(found)).then_some(PathChange::Added),
                     None => compare(&upper, found, &lower, known.is_some(), deadline),
                 };
                 changes.extend(change.map(|change| (path, change)));
             });
         }
-        changes.extend(gone.into_iter().map(|path| (path.clone(), Change::Removed)));
+        changes.extend(gone.into_iter().map(|path| (path.clone(), PathChange::Removed)));
         changes.into_iter().collect()
     }
 }
@@ -190,17 +190,17 @@ fn walk(layer: &Layer, directory: &Path, visit: &mut impl FnMut(&Path, &Metadata
 }
 
 /// The owner of an entry that `was_adopted` is the rehearsal's doing.
-fn compare(upper: &Path, found: &Metadata, lower: &Path, was_adopted: bool, deadline: Instant) -> Option<Change> {
+fn compare(upper: &Path, found: &Metadata, lower: &Path, was_adopted: bool, deadline: Instant) -> Option<PathChange> {
     let Ok(old) = lower.symlink_metadata() else {
-        return (!(is_whiteout(found) || was_adopted && found.is_dir())).then_some(Change::Added);
+        return (!(is_whiteout(found) || was_adopted && found.is_dir())).then_some(PathChange::Added);
     };
     // Files of different sizes need not be read.
     let deadline = if old.len() == found.len() { deadline } else { Instant::now() };
-    let mut new = State::of(upper, found, deadline);
-    if let (State::Present { attributes: (_, uid, gid, _), .. }, true) = (&mut new, was_adopted) {
+    let mut new = PathState::of(upper, found, deadline);
+    if let (PathState::Present { attributes: (_, uid, gid, _), .. }, true) = (&mut new, was_adopted) {
         (*uid, *gid) = (old.uid(), old.gid());
     }
-    State::of(lower, &old, deadline).change_to(&new)
+    PathState::of(lower, &old, deadline).change_to(&new)
 }
 
 /// The old entries of a directory that was removed and created again.

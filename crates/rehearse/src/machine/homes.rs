@@ -17,11 +17,11 @@ use nix::unistd::{Uid, User, getuid};
 
 use cfn_boot_agent::host::{files, programs};
 
-/// A service account can have one of these as its home. Nothing would run if it were empty.
+/// The directories that are never emptied, although a service account can have one as its home.
 const SYSTEM: [&str; 12] =
     ["/bin", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr/bin", "/usr/lib", "/usr/sbin", "/var/lib"];
 const KEY_DIRECTORIES: [&str; 3] = [".aws", ".ssh", ".kube"];
-/// These name files with keys, which can be anywhere.
+/// The variables that name files with keys, which can be anywhere.
 const KEY_VARIABLES: [&str; 7] = [
     "AWS_CONFIG_FILE",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
@@ -113,23 +113,17 @@ impl LentFiles {
             let is_directory = File::from(mount.try_clone()?).metadata()?.is_dir();
             if is_directory { fs::create_dir(path) } else { File::create(path).map(drop) }?;
             let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, libc::MOVE_MOUNT_F_EMPTY_PATH);
+            let (from, to) = (mount.as_raw_fd(), path.as_ptr());
             // SAFETY: the descriptor is open, and both strings outlive the call.
             Errno::result(unsafe {
-                libc::syscall(
-                    libc::SYS_move_mount,
-                    mount.as_raw_fd(),
-                    c"".as_ptr(),
-                    libc::AT_FDCWD,
-                    path.as_ptr(),
-                    flags,
-                )
+                libc::syscall(libc::SYS_move_mount, from, c"".as_ptr(), libc::AT_FDCWD, to, flags)
             })?;
         }
         Ok(())
     }
 }
 
-/// It fails for an empty path, so a whole home is never lent.
+/// A detached copy of the mounts at `path`. It fails for an empty path, so a whole home is never lent.
 fn clone_mount(directory: &File, path: &Path) -> io::Result<OwnedFd> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;

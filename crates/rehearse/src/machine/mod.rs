@@ -25,11 +25,10 @@ pub use cgroup::Cgroup;
 pub use homes::{LentFiles, PrivatePaths};
 pub use mounts::Sandbox;
 
-use crate::{isolation, wiring};
+use crate::{isolation, shown, wiring};
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::host::signals::Inbox;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::log;
 
 /// In the rehearsal's directory: a request for a shutdown, which holds `reboot` or `poweroff`.
 pub const SHUTDOWN_NOW: &str = "shutdown-now";
@@ -49,7 +48,7 @@ pub enum Privilege {
 }
 
 /// One boot of the sandbox.
-pub struct Machine {
+pub struct SandboxInit {
     /// Its first process.
     init: Pid,
     /// Our child, which ends when the machine does.
@@ -59,7 +58,7 @@ pub struct Machine {
     exit_code: Option<u8>,
 }
 
-impl Machine {
+impl SandboxInit {
     /// Boots it with no service manager.
     pub fn start(sandbox: &Sandbox) -> Result<Self> {
         let (reader, writer) = std::io::pipe().or_fail(|| "cannot make a pipe")?;
@@ -74,10 +73,6 @@ impl Machine {
 
     /// Runs `work` inside. Returns a child that ends with its exit code.
     pub fn spawn(&self, work: impl FnOnce() -> Result<u8>) -> Result<Pid> {
-        let shown = |failure: Failure| {
-            log::error(&failure);
-            failure.exit_code
-        };
         fork::child(|| {
             let inner = self.enter().and_then(|()| fork::child(|| work().unwrap_or_else(shown)));
             inner.map_or_else(shown, fork::exit_code_of)
@@ -131,17 +126,15 @@ fn fork_init(sandbox: &Sandbox) -> Result<Pid> {
         .or_fail(|| "cannot create the namespaces of the sandbox")?;
     let (reader, writer) = std::io::pipe().or_fail(|| "cannot make a pipe")?;
     let init = fork::child(move || {
-        let inbox = sandbox
-            .make_root()
-            .map(|()| discard_syslog())
-            .and_then(|()| Inbox::open().or_fail(|| "cannot handle signals"));
+        let entered = sandbox.make_root().map(|()| discard_syslog());
+        let inbox = entered.and_then(|()| Inbox::open().or_fail(|| "cannot handle signals"));
         _ = serde_json::to_writer(writer, &inbox.as_ref().map(drop));
         inbox.map_or(exit::FAILURE, |inbox| reap_until_shutdown(&inbox))
     })?;
     first_answer(reader).map(|()| init)
 }
 
-/// Without this socket `logger` exits, and a script that pipes its output there dies of SIGPIPE.
+/// Listens on /dev/log. Otherwise `logger` exits, and a script that pipes its output there dies of SIGPIPE.
 fn discard_syslog() {
     const SOCKET: &str = "/dev/log";
     let Ok(socket) = UnixDatagram::bind(SOCKET) else { return };
@@ -152,7 +145,7 @@ fn discard_syslog() {
     });
 }
 
-/// Does not wait for the end of the pipe, which the sandbox's first process may hold open.
+/// Reads one value. It does not wait for the end of the pipe, which the sandbox's first process may hold open.
 fn first_answer<T: DeserializeOwned>(reader: PipeReader) -> Result<T> {
     let answer = serde_json::Deserializer::from_reader(reader).into_iter().next();
     answer.and_then(Result::ok).unwrap_or_else(|| Err(Failure::new("the sandbox did not start")))

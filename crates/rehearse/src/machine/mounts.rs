@@ -41,7 +41,7 @@ impl Layer {
     }
 }
 
-/// This form also needs no escaping in mount options.
+/// A path to an open directory. It needs no escaping in mount options.
 pub(super) fn path_of(directory: &File) -> PathBuf {
     format!("/proc/self/fd/{}/.", directory.as_raw_fd()).into()
 }
@@ -68,11 +68,8 @@ impl Sandbox {
         homes: &BTreeSet<PathBuf>,
     ) -> Result<Self> {
         make_mounts_private(CloneFlags::empty()).or_fail(|| "cannot create a mount namespace")?;
-        let source = source
-            .canonicalize()
-            .ok()
-            .filter(|source| source.is_dir())
-            .ok_or_else(|| Failure::new(format!("{} is not a directory", source.display())))?;
+        let directory = source.canonicalize().ok().filter(|source| source.is_dir());
+        let source = directory.ok_or_else(|| Failure::new(format!("{} is not a directory", source.display())))?;
         let program = std::env::current_exe().or_fail(|| "cannot find this program")?;
         let mounts = mounts_below(&source).or_fail(|| "cannot list the mounts")?;
         // No other process sees this mount, so it can cover any directory that the sandbox does not need.
@@ -84,7 +81,7 @@ impl Sandbox {
         let scratch = scratch.ok_or_else(|| Failure::new("cannot mount a tmpfs"))?;
         let (top, shared) = (scratch.join("root"), scratch.join("shared"));
         let mut builder =
-            Builder { source: &source, scratch, top, mounts, privilege, planned, layers: Vec::new(), serial: 0 };
+            OverlayBuilder { source: &source, scratch, top, mounts, privilege, planned, layers: Vec::new(), serial: 0 };
         let copied = fs::create_dir(&builder.top).and_then(|()| builder.copy(Path::new("/")));
         copied.or_fail(|| "cannot mount an overlay (it needs overlayfs, and without root Linux 5.11)")?;
         let homes = homes.iter().filter_map(|home| builder.cover(home).transpose()).collect::<io::Result<_>>();
@@ -119,7 +116,7 @@ pub(super) fn make_mounts_private(others: CloneFlags) -> nix::Result<()> {
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
 }
 
-struct Builder<'a> {
+struct OverlayBuilder<'a> {
     source: &'a Path,
     scratch: &'a Path,
     top: PathBuf,
@@ -131,17 +128,15 @@ struct Builder<'a> {
     serial: usize,
 }
 
-impl Builder<'_> {
+impl OverlayBuilder<'_> {
     /// Copies the file system at `path`, and those mounted below it.
     fn copy(&mut self, path: &Path) -> io::Result<()> {
         let (from, to) = (below(self.source, path), below(&self.top, path));
-        if !from.is_dir() {
+        if from.is_file() {
             // A single mounted file, such as a container's /etc/hosts.
-            return if from.is_file() {
-                files::replace_with(&to, |copy| fs::copy(&from, copy).map(drop))
-            } else {
-                Ok(())
-            };
+            return files::replace_with(&to, |copy| fs::copy(&from, copy).map(drop));
+        } else if !from.is_dir() {
+            return Ok(());
         }
         let nested: Vec<_> =
             self.mounts.iter().filter(|mount| mount.starts_with(path) && *mount != path).cloned().collect();
@@ -171,9 +166,7 @@ impl Builder<'_> {
         let (place, empty) = (below(&self.top, path), self.scratch.join(format!("empty{}", self.serial)));
         let Some(found) = place.symlink_metadata().ok().filter(|found| found.is_dir()) else { return Ok(None) };
         let content = open_directory(&place)?;
-        fs::create_dir(&empty)?;
-        _ = chown(&empty, Some(found.uid()), Some(found.gid()));
-        fs::set_permissions(&empty, found.permissions())?;
+        create_like(&empty, &found)?;
         self.overlay(path, &empty, &place)?;
         Ok(Some(CoveredHome { path: path.to_owned(), content }))
     }
@@ -181,11 +174,9 @@ impl Builder<'_> {
     fn overlay(&mut self, path: &Path, from: &Path, to: &Path) -> io::Result<()> {
         self.serial += 1;
         let [upper, work] = ["upper", "work"].map(|name| self.scratch.join(format!("{name}{}", self.serial)));
-        [&upper, &work].into_iter().try_for_each(fs::create_dir)?;
+        create_like(&upper, &from.metadata()?)?;
+        fs::create_dir(&work)?;
         let layer = Layer { mounted_at: path.to_owned(), lower: open_directory(from)?, upper: File::open(&upper)? };
-        let found = from.metadata()?;
-        _ = chown(&upper, Some(found.uid()), Some(found.gid()));
-        fs::set_permissions(&upper, found.permissions())?;
         let has_nested = self.mounts.iter().any(|mount| mount.starts_with(path) && mount != path);
         if self.privilege == Privilege::Mapped && !has_nested {
             ownership::adopt(path, &layer.lower(), &upper, self.planned);
@@ -196,13 +187,8 @@ impl Builder<'_> {
         let extra =
             if self.privilege == Privilege::Root { ",redirect_dir=on,metacopy=off,index=off" } else { ",userxattr" };
         let attempt = |extra| {
-            mount(
-                Some("overlay"),
-                to,
-                Some("overlay"),
-                MsFlags::MS_NODEV,
-                Some(format!("{directories}{extra}").as_str()),
-            )
+            let options = format!("{directories}{extra}");
+            mount(Some("overlay"), to, Some("overlay"), MsFlags::MS_NODEV, Some(&*options))
         };
         attempt(extra).or_else(|_| attempt(""))?;
         self.layers.push(layer);
@@ -229,11 +215,18 @@ impl Builder<'_> {
     }
 }
 
+/// Creates a directory with the mode of `model`, and with its owner if that is allowed.
+fn create_like(directory: &Path, model: &fs::Metadata) -> io::Result<()> {
+    fs::create_dir(directory)?;
+    _ = chown(directory, Some(model.uid()), Some(model.gid()));
+    fs::set_permissions(directory, model.permissions())
+}
+
 fn below(directory: &Path, path: &Path) -> PathBuf {
     directory.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-/// Does not need read permission.
+/// Opens it without the need for read permission.
 fn open_directory(path: &Path) -> io::Result<File> {
     std::os::unix::fs::OpenOptionsExt::custom_flags(File::options().read(true), libc::O_PATH).open(path)
 }
@@ -245,7 +238,7 @@ fn mounts_below(source: &Path) -> io::Result<BTreeSet<PathBuf>> {
     Ok(points.filter_map(|point| Some(Path::new("/").join(point.strip_prefix(source).ok()?))).collect())
 }
 
-/// The kernel writes a space as `\040`.
+/// A path of mountinfo, in which the kernel writes a space as `\040`.
 fn unescaped(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|byte| *byte == b'\\');
     let mut bytes = pieces.next().unwrap_or_default().to_vec();
@@ -277,9 +270,8 @@ fn mount_system_directories(top: &Path, shared: &Path) -> io::Result<()> {
     let [proc, sys, dev, run] = OWN.map(|own| root::resolve(top, Path::new(own)));
     [&proc, &sys, &dev, &run].into_iter().try_for_each(fs::create_dir_all)?;
     mount_proc(&proc)?;
-    for setting in
-        ["sys", "sysrq-trigger", "irq", "bus"].map(|name| proc.join(name)).iter().filter(|setting| setting.exists())
-    {
+    let settings = ["sys", "sysrq-trigger", "irq", "bus"].map(|name| proc.join(name));
+    for setting in settings.iter().filter(|setting| setting.exists()) {
         bind_read_only(setting, setting)?;
     }
     // If the bind mount is not allowed, /sys stays empty.
@@ -298,7 +290,7 @@ fn mount_system_directories(top: &Path, shared: &Path) -> io::Result<()> {
     links.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))?;
     File::create(dev.join("console"))?.set_permissions(fs::Permissions::from_mode(0o666))?;
     tmpfs(&run, "mode=755")?;
-    let own = run.join(Path::new(DIRECTORY).strip_prefix("/run").unwrap_or(Path::new("")));
+    let own = below(&run, DIRECTORY.trim_start_matches("/run").as_ref());
     [&own, &run.join("lock")].into_iter().try_for_each(fs::create_dir)?;
     mount(Some(shared), &own, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?;
     // A run tells by the boot id that the machine has rebooted.

@@ -13,8 +13,8 @@ use nix::sched::CloneFlags;
 use nix::unistd::{Pid, geteuid};
 
 use super::mounts::{NONE, make_mounts_private, tmpfs};
-use super::{Cgroup, Machine, Sandbox};
-use crate::shared::{DIRECTORY, SandboxSettings};
+use super::{Cgroup, Sandbox, SandboxInit};
+use crate::shared::{DIRECTORY, SandboxSettings, last_lines};
 use cfn_boot_agent::host::{fork, programs, root};
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::log;
@@ -22,7 +22,8 @@ use cfn_boot_runtime::log;
 /// What systemd-nspawn exits with when the machine asks for a reboot.
 pub const REBOOTED: u8 = 133;
 const BOOT_TIMEOUT: Duration = Duration::from_secs(90);
-/// They would configure or wait for a network that is not theirs, ask IMDS, prompt, or start jobs of the real machine.
+/// The units that must not start. They would configure or wait for a network that is not theirs, ask IMDS,
+/// prompt, or start jobs of the real machine.
 const MASKED: [&str; 16] = [
     "timers.target",
     "networking.service",
@@ -45,12 +46,10 @@ const MASKED: [&str; 16] = [
 /// Names all that is missing at once. `source` is the directory that will be copied.
 pub fn check_requirements(source: &Path) -> Result<()> {
     let in_sandbox = |what| format!("{what} in {}", source.display());
+    let has_nspawn = programs::find("systemd-nspawn").is_some();
     let requirements = [
         (geteuid().is_root(), "root (use sudo)".to_owned()),
-        (
-            programs::find("systemd-nspawn").is_some(),
-            "systemd-nspawn (install the package systemd-container)".to_owned(),
-        ),
+        (has_nspawn, "systemd-nspawn (install the package systemd-container)".to_owned()),
         (has_systemd(source), in_sandbox("systemd")),
         (has(source, ["/etc/os-release", "/usr/lib/os-release"]), in_sandbox("/etc/os-release")),
     ];
@@ -66,28 +65,23 @@ fn has(source: &Path, paths: [&str; 2]) -> bool {
     paths.iter().any(|path| root::resolve(source, Path::new(path)).exists())
 }
 
-pub fn boot(sandbox: &Sandbox, cgroup: &Cgroup, settings: &SandboxSettings) -> Result<Machine> {
+pub fn boot(sandbox: &Sandbox, cgroup: &Cgroup, settings: &SandboxSettings) -> Result<SandboxInit> {
     let [socket, console] = ["notify", "console"].map(|name| sandbox.shared.with_file_name(name));
     _ = fs::remove_file(&socket);
     let notices = UnixDatagram::bind(&socket).or_fail(|| "cannot listen to systemd-nspawn")?;
     let output = File::create(&console).or_fail(|| "cannot create a console")?;
     let mut command = command(programs::require(&["systemd-nspawn"])?, sandbox, settings);
-    command
-        .env("NOTIFY_SOCKET", &socket)
-        .stdout(output.try_clone().or_fail(|| "cannot create a console")?)
-        .stderr(output);
+    let errors = output.try_clone().or_fail(|| "cannot create a console")?;
+    command.env("NOTIFY_SOCKET", &socket).stdout(output).stderr(errors);
     let parent = fork::child(|| {
         let error = prepare_mounts(cgroup, sandbox).err().unwrap_or_else(|| command.exec());
         _ = fs::write(&console, format!("cannot start systemd-nspawn: {error}"));
         exit::FAILURE
     })?;
-    let init = await_ready(&notices, parent).map_err(|failure| {
-        let text = String::from_utf8_lossy(&fs::read(&console).unwrap_or_default()).into_owned();
-        let lines: Vec<_> = text.lines().map(log::one_line).collect();
-        Failure { output: lines[lines.len().saturating_sub(15)..].to_vec(), ..failure }
-    })?;
+    let init =
+        await_ready(&notices, parent).map_err(|failure| Failure { output: last_lines(&console, 15), ..failure })?;
     // This signal starts halt.target.
-    Ok(Machine { init, parent, shutdown_signal: nix::libc::SIGRTMIN() + 3, exit_code: None })
+    Ok(SandboxInit { init, parent, shutdown_signal: nix::libc::SIGRTMIN() + 3, exit_code: None })
 }
 
 fn command(program: PathBuf, sandbox: &Sandbox, settings: &SandboxSettings) -> Command {
@@ -104,7 +98,7 @@ fn command(program: PathBuf, sandbox: &Sandbox, settings: &SandboxSettings) -> C
     command
 }
 
-/// systemd-nspawn then sees no cgroup but its own, and cannot write to the real /run.
+/// Makes the mounts in which systemd-nspawn sees no cgroup but its own, and cannot write to the real /run.
 fn prepare_mounts(cgroup: &Cgroup, sandbox: &Sandbox) -> io::Result<()> {
     const GROUPS: &str = "/sys/fs/cgroup";
     cgroup.join_new()?;
@@ -136,10 +130,8 @@ fn await_ready(notices: &UnixDatagram, nspawn: Pid) -> Result<Pid> {
             return Err(Failure::new(format!("the sandbox's systemd did not boot: systemd-nspawn exited with {code}")));
         }
     }
-    Err(Failure::new(format!(
-        "the sandbox's systemd did not reach basic.target within {}",
-        log::format_duration(BOOT_TIMEOUT)
-    )))
+    let timeout = log::format_duration(BOOT_TIMEOUT);
+    Err(Failure::new(format!("the sandbox's systemd did not reach basic.target within {timeout}")))
 }
 
 /// Whether systemd writes there on its own, and differently in each boot.

@@ -2,7 +2,6 @@
 //! usually writes to, and the files in /etc, are first copied to the upper layer, where this user owns them.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// Each directory, with the number of levels to copy below it.
@@ -40,19 +39,16 @@ fn copy(from: &Path, to: &Path, depth: usize, with_files: bool) -> bool {
     let Ok(found) = from.symlink_metadata() else { return false };
     if found.is_dir() {
         _ = fs::create_dir(to).and_then(|()| fs::set_permissions(to, found.permissions()));
-        for entry in
-            fs::read_dir(from).into_iter().flatten().flatten().take(if depth > 0 { MOST_IN_A_DIRECTORY } else { 0 })
-        {
+        let most = if depth > 0 { MOST_IN_A_DIRECTORY } else { 0 };
+        for entry in fs::read_dir(from).into_iter().flatten().flatten().take(most) {
             copy(&entry.path(), &to.join(entry.file_name()), depth - 1, with_files);
         }
     } else if with_files && found.is_symlink() {
         _ = fs::read_link(from).and_then(|target| std::os::unix::fs::symlink(target, to));
     } else if with_files && found.is_file() && found.len() <= LARGEST_COPY && to.symlink_metadata().is_err() {
         // What cannot be read, such as /etc/shadow, starts empty.
-        _ = fs::copy(from, to)
-            .map(drop)
-            .or_else(|_| fs::write(to, ""))
-            .and_then(|()| fs::set_permissions(to, PermissionsExt::from_mode(found.mode())));
+        let copied = fs::copy(from, to).map(drop).or_else(|_| fs::write(to, ""));
+        _ = copied.and_then(|()| fs::set_permissions(to, found.permissions()));
     }
     found.is_dir()
 }

@@ -19,9 +19,8 @@ const OLDEST_KERNEL: [u32; 2] = [5, 5];
 
 /// Applies to this process, and to all that it starts from now on. `on_refusal` is told what was not reached.
 pub fn refuse_metadata_addresses(on_refusal: impl Fn(String)) -> Result<()> {
-    let guard = Guard::install()
-        .or_fail(|| "--host-network cannot block the metadata address")
-        .map_err(|failure| failure.advise("leave the flag out"))?;
+    let installed = ConnectGuard::install().or_fail(|| "--host-network cannot block the metadata address");
+    let guard = installed.map_err(|failure| failure.advise("leave the flag out"))?;
     let metadata = METADATA_HOSTS.iter().filter_map(|host| host.trim_matches(['[', ']']).parse().ok());
     let denied: Vec<IpAddr> = metadata.chain([NOWHERE.into()]).collect();
     let serve = || loop {
@@ -32,9 +31,9 @@ pub fn refuse_metadata_addresses(on_refusal: impl Fn(String)) -> Result<()> {
     fork::child(serve).map(drop)
 }
 
-struct Guard(OwnedFd);
+struct ConnectGuard(OwnedFd);
 
-impl Guard {
+impl ConnectGuard {
     /// Applies to this thread, and to all that it starts. Their connections wait until `serve` runs.
     fn install() -> io::Result<Self> {
         let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
@@ -83,10 +82,8 @@ impl Guard {
 fn destination(request: &libc::seccomp_notif) -> Option<IpAddr> {
     let mut bytes = [0; 24];
     let length = usize::try_from(request.data.args[2]).ok()?.min(bytes.len());
-    File::open(format!("/proc/{}/mem", request.pid))
-        .ok()?
-        .read_exact_at(&mut bytes[..length], request.data.args[1])
-        .ok()?;
+    let memory = File::open(format!("/proc/{}/mem", request.pid)).ok()?;
+    memory.read_exact_at(&mut bytes[..length], request.data.args[1]).ok()?;
     match i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])) {
         libc::AF_INET => <[u8; 4]>::try_from(&bytes[4..8]).ok().map(IpAddr::from),
         libc::AF_INET6 => <[u8; 16]>::try_from(&bytes[8..24]).ok().map(|address| IpAddr::from(address).to_canonical()),
@@ -102,7 +99,7 @@ fn only_the_denied_address_is_refused() {
     let (sender, receiver) = std::sync::mpsc::channel();
     let client = std::thread::spawn(move || {
         nix::sys::prctl::set_no_new_privs().unwrap();
-        sender.send(Guard::install().unwrap()).unwrap();
+        sender.send(ConnectGuard::install().unwrap()).unwrap();
         addresses.map(|address| TcpStream::connect(address).is_ok())
     });
     let (guard, denied) = (receiver.recv().unwrap(), addresses[1].ip());

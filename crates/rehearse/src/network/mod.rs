@@ -38,7 +38,7 @@ const OWN_NAMESPACE: &str = "/proc/thread-self/ns/net";
 
 /// What the flags ask for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Network {
+pub enum NetworkMode {
     /// A namespace, with a way out if this machine has a program for it.
     Own,
     Offline,
@@ -75,15 +75,15 @@ pub struct SandboxNetwork {
 impl SandboxNetwork {
     /// `handle` is a free path, by which other programs can name the namespace. The stand-in listens on the ports of
     /// `stubbed` too.
-    pub fn create(network: Network, handle: &Path, stubbed: &[Url]) -> Result<Self> {
-        if network == Network::Host {
+    pub fn create(network: NetworkMode, handle: &Path, stubbed: &[Url]) -> Result<Self> {
+        if network == NetworkMode::Host {
             return Self::on_host();
         }
         // Only the thread changes its namespace. A process without root could not come back from there.
         let made = std::thread::scope(|scope| scope.spawn(|| Self::in_new_namespaces(handle, stubbed)).join());
         let made = made.unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
         let mut made = made.or_fail(|| "cannot create the sandbox's network (it needs the kernel module veth)")?;
-        if network == Network::Own {
+        if network == NetworkMode::Own {
             made.connectivity = uplink::start(handle).map_or_else(Connectivity::NoUplink, |()| Connectivity::Uplink);
         }
         Ok(made)

@@ -12,7 +12,7 @@ use cfn_boot_runtime::layout::OLD_NAMES;
 
 /// In the rehearsal's directory: the calls that were only recorded, each ended by a zero byte.
 pub const CALLS: &str = "calls";
-/// There too: the program that `rewrite` puts before a command that installs AWS's tools.
+/// In the same directory: the program that `rewrite` puts before a command that installs AWS's tools.
 pub const KEEP_TOOLS: &str = "keep-tools";
 
 const SERVICE_TOOLS: [&str; 3] = ["systemctl", "service", "systemd-run"];
@@ -30,9 +30,8 @@ pub fn install(settings: &SandboxSettings) -> io::Result<()> {
     write(&shared.join(KEEP_TOOLS), include_str!("keep-tools.sh"), 0o755)?;
     write(&shared.join("cfn-hup.init"), units::HUP_SCRIPT, 0o755)?;
     for name in SERVICE_TOOLS.into_iter().filter(|_| !settings.has_systemd).chain(SYSTEM_TOOLS) {
-        places(name, &["/usr/bin", "/usr/sbin"])
-            .iter()
-            .try_for_each(|place| write(place, include_str!("system.sh"), 0o755))?;
+        let all = places(name, &["/usr/bin", "/usr/sbin"]);
+        all.iter().try_for_each(|place| write(place, include_str!("system.sh"), 0o755))?;
     }
     for name in OLD_NAMES {
         for place in places(name, &OWN_DIRECTORIES) {

@@ -1,10 +1,10 @@
 //! The account that a rehearsal pretends to be in: the stack's metadata, every kind of signal, and the stubbed secrets.
 
-use super::{CREATED, Event, Service, Signal, UPDATED};
+use super::{AwsEvent, CREATED, ReceivedSignal, StandIn, UPDATED};
 use crate::machine::SHUTDOWN_NOW;
-use crate::stack::{INSTANCE_ID, Resource, Stack};
+use crate::stack::{FakeResource, FakeStack, INSTANCE_ID};
 use cfn_boot_agent::signal::TargetKind;
-use cfn_boot_fake_aws::api::{Account, GroupMembership, LogChange, StackResource};
+use cfn_boot_fake_aws::api::{AwsAccount, GroupMembership, LogChange, StackResource};
 use cfn_boot_fake_aws::{ApiError, ApiResult, Incoming, Outgoing};
 use cfn_boot_runtime::threads::lock;
 use cfn_boot_template::model::{Location, SecretReference};
@@ -12,7 +12,7 @@ use cfn_boot_template::model::{Location, SecretReference};
 /// When every resource was created, in seconds since 1970.
 const FIRST_TIMESTAMP: u64 = 1_735_689_600;
 
-impl Account for Service<'_> {
+impl AwsAccount for StandIn<'_> {
     fn resource(&self, stack: &str, name: &str) -> ApiResult<StackResource> {
         let resource = self.find(stack, name)?;
         if !resource.problems.is_empty() {
@@ -30,16 +30,11 @@ impl Account for Service<'_> {
     }
 
     fn signal(&self, stack: &str, resource: &str, id: &str, status: &str) -> ApiResult<()> {
-        let signal = Signal {
-            kind: TargetKind::Stack,
-            name: resource.to_owned(),
-            target: format!("{}/{resource}", stack.split('/').nth(1).unwrap_or(stack)),
-            id: id.to_owned(),
-            is_success: status == "SUCCESS",
-            reason: String::new(),
-        };
+        let target = format!("{}/{resource}", stack.split('/').nth(1).unwrap_or(stack));
+        let signal =
+            ReceivedSignal { target, ..ReceivedSignal::new(TargetKind::Stack, resource, id, status == "SUCCESS") };
         let accepted = self.check_target(stack, resource, id).and_then(|()| self.accept(signal));
-        accepted.inspect_err(|error| self.note(&Event::BadSignal(error.message.clone())))
+        accepted.inspect_err(|error| self.note(&AwsEvent::BadSignal(error.message.clone())))
     }
 
     fn membership(&self) -> GroupMembership {
@@ -52,14 +47,7 @@ impl Account for Service<'_> {
     }
 
     fn complete_hook(&self, _group: &str, hook: &str, result: &str) -> ApiResult<()> {
-        self.accept(Signal {
-            kind: TargetKind::LifecycleHook,
-            name: hook.to_owned(),
-            target: format!("the lifecycle hook {hook}"),
-            id: INSTANCE_ID.to_owned(),
-            is_success: result == "CONTINUE",
-            reason: String::new(),
-        })
+        self.accept(ReceivedSignal::new(TargetKind::LifecycleHook, hook, INSTANCE_ID, result == "CONTINUE"))
     }
 
     fn secret(&self, id: &str, stage: Option<&str>, version: Option<&str>) -> ApiResult<Vec<u8>> {
@@ -78,7 +66,7 @@ impl Account for Service<'_> {
 
     fn write_log(&self, group: &str, change: LogChange) -> ApiResult<()> {
         if let LogChange::CreateStream(_) = change {
-            self.note(&Event::Discarded(format!("the upload to the log group {group}")));
+            self.note(&AwsEvent::Discarded(format!("the upload to the log group {group}")));
         }
         Ok(())
     }
@@ -88,7 +76,7 @@ impl Account for Service<'_> {
     }
 }
 
-impl Service<'_> {
+impl StandIn<'_> {
     /// `name` is the key of a PUT to the bucket of handles.
     pub(super) fn signal_handle(&self, request: &Incoming, name: &str) -> ApiResult<Outgoing> {
         let body = request.json();
@@ -101,21 +89,15 @@ impl Service<'_> {
             _ => None,
         };
         if let Some(why) = refusal {
-            self.note(&Event::BadSignal(why.to_owned()));
+            self.note(&AwsEvent::BadSignal(why.to_owned()));
             return Err(ApiError::new(403, "SignatureDoesNotMatch", why));
         }
         if text("UniqueId").is_empty() {
-            self.note(&Event::Doubt(format!("the signal to the wait handle {name} has no UniqueId")));
+            self.note(&AwsEvent::Doubt(format!("the signal to the wait handle {name} has no UniqueId")));
         }
+        let signal = ReceivedSignal::new(TargetKind::WaitHandle, name, &text("UniqueId"), text("Status") == "SUCCESS");
         // S3 takes any body, and CloudFormation ignores one that it cannot use.
-        _ = self.accept(Signal {
-            kind: TargetKind::WaitHandle,
-            name: name.to_owned(),
-            target: format!("the wait handle {name}"),
-            id: text("UniqueId"),
-            is_success: text("Status") == "SUCCESS",
-            reason: text("Reason"),
-        });
+        _ = self.accept(ReceivedSignal { reason: text("Reason"), ..signal });
         Ok(Outgoing::new(200, ""))
     }
 
@@ -137,16 +119,16 @@ impl Service<'_> {
         }
     }
 
-    fn current(&self) -> &Stack {
+    fn current(&self) -> &FakeStack {
         self.updated.as_ref().filter(|_| self.shared.join(UPDATED).exists()).unwrap_or(&self.stack)
     }
 
-    fn find(&self, stack: &str, name: &str) -> ApiResult<&Resource> {
+    fn find(&self, stack: &str, name: &str) -> ApiResult<&FakeResource> {
         if !self.stack.is_called(stack) {
             return Err(ApiError::validation(format!("Stack '{stack}' does not exist")));
         }
         if self.stack.has_template && stack != self.stack.name && stack != self.stack.id {
-            self.note(&Event::Doubt(format!(
+            self.note(&AwsEvent::Doubt(format!(
                 "the stack's name is written out as {stack}; if that is right, pass --stack {stack}, or else use AWS::StackName"
             )));
         }
@@ -158,20 +140,18 @@ impl Service<'_> {
     fn check_target(&self, stack: &str, name: &str, id: &str) -> ApiResult<()> {
         let (resource, waiting) = (self.find(stack, name)?, self.stack.waiting().join(" and "));
         if resource.has_instances && id != INSTANCE_ID {
-            self.note(&Event::Doubt(format!(
-                "the signal to {name} has the id {id}, where AWS asks for the instance id"
-            )));
+            let doubt = format!("the signal to {name} has the id {id}, where AWS asks for the instance id");
+            self.note(&AwsEvent::Doubt(doubt));
         }
         if !resource.waits && !waiting.is_empty() {
-            return Err(ApiError::validation(format!(
-                "Resource {name} cannot be signaled; the stack waits for {waiting}"
-            )));
+            let message = format!("Resource {name} cannot be signaled; the stack waits for {waiting}");
+            return Err(ApiError::validation(message));
         }
         Ok(())
     }
 
     /// Only the first signal with an id counts.
-    fn accept(&self, signal: Signal) -> ApiResult<()> {
+    fn accept(&self, signal: ReceivedSignal) -> ApiResult<()> {
         let mut signals = lock(&self.signals);
         let checked = match signal.kind {
             TargetKind::WaitHandle => self.stack.others_waiting.check_handle(&signal.name),
@@ -180,16 +160,16 @@ impl Service<'_> {
         };
         // No error is returned for these, since the sender would retry until its timeout.
         if let Err(why) = checked {
-            self.note(&Event::BadSignal(why));
+            self.note(&AwsEvent::BadSignal(why));
         } else if self.shared.join(SHUTDOWN_NOW).exists() {
             let why =
                 format!("the signal to {} was sent during a shutdown, and may not get out in time", signal.target);
-            self.note(&Event::BadSignal(why));
+            self.note(&AwsEvent::BadSignal(why));
         } else if signals.iter().any(|old| (old.kind, &old.name, &old.id) == (signal.kind, &signal.name, &signal.id)) {
             let message = format!("Signal with ID {} for resource {} already exists", signal.id, signal.name);
             return Err(ApiError::validation(message));
         } else {
-            self.note(&Event::Signal(signal.clone()));
+            self.note(&AwsEvent::Signal(signal.clone()));
             signals.push(signal);
         }
         Ok(())

@@ -17,7 +17,7 @@ use url::{Host, Url};
 
 pub use relay::Relay;
 
-use super::stack::{INSTANCE_ID, Stack};
+use super::stack::{FakeStack, INSTANCE_ID};
 use super::stubs::Stubs;
 use crate::hosts::{IMDS_NAME, is_aws};
 use crate::network::SandboxNetwork;
@@ -29,17 +29,17 @@ use cfn_boot_fake_aws::imds::{self, Ec2Instance, HttpTokens, InstanceRole};
 use cfn_boot_fake_aws::{ApiError, Incoming, Outgoing, api, server};
 use cfn_boot_template::model::Location;
 
-/// The file of `Event`s, in the rehearsal's directory.
+/// The file of `AwsEvent`s, in the rehearsal's directory.
 pub const EVENTS: &str = "service.jsonl";
 /// Files there too, which say how far the stack has come. cfn-hup ignores a resource that is still in progress.
 pub const CREATED: &str = "stack-is-created";
 pub const UPDATED: &str = "stack-is-updated";
-/// These are answered for any host, since `--url` or a variable can name one.
+/// The calls that are answered for any host, since `--url` or a variable can name one.
 const SIGNAL_CALLS: [&str; 3] = ["SignalResource", "DescribeAutoScalingInstances", "CompleteLifecycleAction"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Event {
-    Signal(Signal),
+pub enum AwsEvent {
+    Signal(ReceivedSignal),
     /// A signal that CloudFormation would have refused too, and why.
     BadSignal(String),
     /// Something that counts here, and may not in a real stack.
@@ -53,7 +53,7 @@ pub enum Event {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Signal {
+pub struct ReceivedSignal {
     pub kind: TargetKind,
     /// The name of the resource, handle or hook.
     pub name: String,
@@ -64,17 +64,28 @@ pub struct Signal {
     pub reason: String,
 }
 
-impl fmt::Display for Signal {
+impl ReceivedSignal {
+    fn new(kind: TargetKind, name: &str, id: &str, is_success: bool) -> Self {
+        let target = match kind {
+            TargetKind::Stack => name.to_owned(),
+            TargetKind::WaitHandle => format!("the wait handle {name}"),
+            TargetKind::LifecycleHook => format!("the lifecycle hook {name}"),
+        };
+        Self { kind, name: name.to_owned(), target, id: id.to_owned(), is_success, reason: String::new() }
+    }
+}
+
+impl fmt::Display for ReceivedSignal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} to {}", Status::of((!self.is_success).into()).word(), self.target)?;
         if self.reason.is_empty() { Ok(()) } else { write!(f, " ({})", self.reason) }
     }
 }
 
-pub struct Service<'a> {
-    pub stack: Stack,
+pub struct StandIn<'a> {
+    pub stack: FakeStack,
     /// The same after the update, if there is one.
-    pub updated: Option<Stack>,
+    pub updated: Option<FakeStack>,
     pub imds: Ec2Instance,
     pub stubs: &'a Stubs,
     /// `None` if the sandbox has no way out.
@@ -82,10 +93,10 @@ pub struct Service<'a> {
     pub reads_aws: bool,
     /// The rehearsal's directory.
     pub shared: PathBuf,
-    pub signals: Mutex<Vec<Signal>>,
+    pub signals: Mutex<Vec<ReceivedSignal>>,
 }
 
-impl Service<'_> {
+impl StandIn<'_> {
     /// Does not return, and starts threads: call it in a child process of its own.
     pub fn serve(&self, network: &SandboxNetwork, names: &NameServer, authority: &CertificateAuthority) {
         cfn_boot_runtime::threads::note_start();
@@ -134,33 +145,32 @@ impl Service<'_> {
         answer.unwrap_or_else(|error| error.answer(request))
     }
 
-    fn note(&self, event: &Event) {
+    fn note(&self, event: &AwsEvent) {
         shared::append(&self.shared.join(EVENTS), event);
     }
 
     fn refuse(&self, call: &str) -> ApiError {
-        self.note(&Event::Refused(format!("the AWS call {call}")));
-        not_in_rehearsal(format!(
-            "a rehearsal does not call AWS, and has no stand-in for {call}; pass --fake or --skip"
-        ))
+        self.note(&AwsEvent::Refused(format!("the AWS call {call}")));
+        let message = format!("a rehearsal does not call AWS, and has no stand-in for {call}; pass --fake or --skip");
+        not_in_rehearsal(message)
     }
 
     fn missing(&self, location: Location) -> ApiError {
         let (stub, is_in_aws) = (super::stubs::flag_for(&location), !matches!(location, Location::Web(_)));
         let other = if is_in_aws && !self.reads_aws { ", or --read-aws if the metadata names it" } else { "" };
         let message = format!("a rehearsal cannot fetch it; pass {stub}{other}");
-        self.note(&Event::Missing(location));
+        self.note(&AwsEvent::Missing(location));
         not_in_rehearsal(message)
     }
 }
 
-/// No client retries this status, or takes it for a lack of permissions.
+/// The error for what a rehearsal cannot give. No client retries its status, or blames permissions for it.
 fn not_in_rehearsal(message: String) -> ApiError {
     ApiError::new(424, "NotInRehearsal", message)
 }
 
 /// A small instance that has a role, and tags in its metadata.
-pub fn instance(stack: &Stack, user_data: Option<Vec<u8>>) -> Ec2Instance {
+pub fn instance(stack: &FakeStack, user_data: Option<Vec<u8>>) -> Ec2Instance {
     let (architecture, instance_type) =
         if cfg!(target_arch = "aarch64") { ("arm64", "t4g.micro") } else { ("x86_64", "t3.micro") };
     let tags = [("logical-id", &stack.own), ("stack-id", &stack.id), ("stack-name", &stack.name)];

@@ -5,14 +5,14 @@ use std::io::Cursor;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Event, Service, not_in_rehearsal};
-use crate::stubs::{Found, Stub, normalised};
+use super::{AwsEvent, StandIn, not_in_rehearsal};
+use crate::stubs::{LocalCopy, Stub, normalised};
 use crate::waiting::HANDLE_BUCKETS;
 use crate::wiring::AWS_TOOLS;
 use cfn_boot_fake_aws::{ApiResult, Incoming, Outgoing, s3};
 use cfn_boot_template::model::Location;
 
-impl Service<'_> {
+impl StandIn<'_> {
     /// A request to S3, or for the URL `original`.
     pub(super) fn transfer(&self, request: &Incoming, original: Option<&Url>) -> ApiResult<Outgoing> {
         let path =
@@ -38,7 +38,7 @@ impl Service<'_> {
                 return Err(self.refuse(&format!("{method} s3://{bucket}")));
             }
             ("PUT", Location::S3 { .. }) => {
-                self.note(&Event::Discarded(format!("the upload to {location}")));
+                self.note(&AwsEvent::Discarded(format!("the upload to {location}")));
                 return Ok(Outgoing::new(200, ""));
             }
             ("GET" | "HEAD", Location::S3 { bucket, key }) => self.stubs.for_object(bucket, key),
@@ -48,14 +48,14 @@ impl Service<'_> {
         match found {
             Some(found) => self.content(request, &found),
             None if path.contains(AWS_TOOLS) => {
-                self.note(&Event::Discarded(format!("the download of {location}")));
+                self.note(&AwsEvent::Discarded(format!("the download of {location}")));
                 Ok(Outgoing::new(200, empty_tools().unwrap_or_default()))
             }
             None => relayed().ok_or_else(|| self.missing(location.clone())),
         }
     }
 
-    fn content(&self, request: &Incoming, found: &Found) -> ApiResult<Outgoing> {
+    fn content(&self, request: &Incoming, found: &LocalCopy) -> ApiResult<Outgoing> {
         found.stub.into_iter().for_each(|stub| self.note_use(stub));
         // This tag does not have the form of a digest.
         let tag = Some("\"rehearsal\"");
@@ -69,7 +69,7 @@ impl Service<'_> {
 
     pub(super) fn note_use(&self, stub: &Stub) {
         if !stub.is_real() {
-            self.note(&Event::Stubbed(stub.location.clone()));
+            self.note(&AwsEvent::Stubbed(stub.location.clone()));
         }
     }
 }

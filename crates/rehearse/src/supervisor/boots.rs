@@ -10,15 +10,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::SandboxSupervisor;
-use crate::cloud_init::run::Boot;
-use crate::machine::{Machine, SHUTDOWN_LATER, SHUTDOWN_NOW, nspawn};
+use crate::cloud_init::run::WhichBoot;
+use crate::machine::{SHUTDOWN_LATER, SHUTDOWN_NOW, SandboxInit, nspawn};
 use crate::observed::{Ending, Observed};
 use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
 use cfn_boot_runtime::failure::{OrFail, Result, exit};
 use cfn_boot_runtime::log;
 
-/// A script goes on for a moment after `reboot`, as on an instance.
+/// How long a script goes on after `reboot`, as on an instance.
 const TIME_UNTIL_SHUTDOWN: Duration = Duration::from_secs(1);
 const LONGEST_SHUTDOWN: Duration = Duration::from_mins(2);
 const LAST_PART_OF_SHUTDOWN: Duration = Duration::from_secs(5);
@@ -29,8 +29,8 @@ const MOST_BOOTS: usize = 10;
 
 impl SandboxSupervisor<'_> {
     /// Also returns the units that the sandbox has enabled.
-    pub(super) fn first_boot(&self) -> Result<(Machine, BTreeSet<String>)> {
-        let mut machine = Machine::start(&self.sandbox)?;
+    pub(super) fn first_boot(&self) -> Result<(SandboxInit, BTreeSet<String>)> {
+        let mut machine = SandboxInit::start(&self.sandbox)?;
         let enabled = machine.ask(|| {
             programs::install(&self.settings).or_fail(|| "cannot replace programs in the sandbox")?;
             self.rehearsal.private.remove_keys();
@@ -49,8 +49,8 @@ impl SandboxSupervisor<'_> {
         Ok((machine, enabled))
     }
 
-    fn boot(&self) -> Result<Machine> {
-        let Some(cgroup) = self.cgroup else { return Machine::start(&self.sandbox) };
+    fn boot(&self) -> Result<SandboxInit> {
+        let Some(cgroup) = self.cgroup else { return SandboxInit::start(&self.sandbox) };
         // What systemd itself calls while it boots does not come from the template.
         let calls = self.sandbox.shared.join(programs::CALLS);
         let earlier = fs::read(&calls).unwrap_or_default();
@@ -62,9 +62,13 @@ impl SandboxSupervisor<'_> {
     }
 
     /// Runs `work` inside, and again after each reboot that it asks for.
-    pub(super) fn play_boots(&self, machine: &mut Machine, work: impl Fn(Boot) -> Result<u8>) -> Result<Ending> {
+    pub(super) fn play_boots(
+        &self,
+        machine: &mut SandboxInit,
+        work: impl Fn(WhichBoot) -> Result<u8>,
+    ) -> Result<Ending> {
         let requests = [SHUTDOWN_NOW, SHUTDOWN_LATER].map(|name| self.sandbox.shared.join(name));
-        for boot in [Boot::First].into_iter().chain([Boot::Later; MOST_BOOTS - 1]) {
+        for boot in [WhichBoot::First].into_iter().chain([WhichBoot::Later; MOST_BOOTS - 1]) {
             let child = machine.spawn(|| work(boot))?;
             let ending = self.wait_for(child);
             let asked = requests.iter().find_map(|request| fs::read_to_string(request).ok());
@@ -92,7 +96,7 @@ impl SandboxSupervisor<'_> {
     }
 
     /// Waits for the end of a shutdown that a script has asked systemd for directly. `None` if there is none.
-    fn exit_code_of_shutdown(&self, machine: &mut Machine) -> Option<u8> {
+    fn exit_code_of_shutdown(&self, machine: &mut SandboxInit) -> Option<u8> {
         if !self.settings.has_systemd {
             return None;
         }
@@ -158,9 +162,9 @@ impl SandboxSupervisor<'_> {
     }
 }
 
-/// For a machine that a boot has changed, where a question can meet a FIFO or a stuck systemd. SIGALRM ends it then.
+/// `SandboxInit::ask` with a time limit, through SIGALRM. After a boot, a question can meet a FIFO or a stuck systemd.
 pub(super) fn ask_in_time<T: Serialize + DeserializeOwned>(
-    machine: &Machine,
+    machine: &SandboxInit,
     question: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     machine.ask(|| {

@@ -10,16 +10,16 @@ use std::time::{Duration, Instant};
 use url::Url;
 
 use super::cloud_init::Actions;
-use super::cloud_init::run::Boot;
-use super::machine::changes::Baseline;
-use super::machine::{Cgroup, Machine, Privilege, Sandbox, nspawn};
+use super::cloud_init::run::WhichBoot;
+use super::machine::changes::FilesBefore;
+use super::machine::{Cgroup, Privilege, Sandbox, SandboxInit, nspawn};
 use super::network::resolver::NameServer;
 use super::network::tls::CertificateAuthority;
-use super::network::{self, Connectivity, Network, SandboxNetwork, refuse_metadata_addresses};
+use super::network::{self, Connectivity, NetworkMode, SandboxNetwork, refuse_metadata_addresses};
 use super::observed::{Ending, Observed};
 use super::scenario::{Scenario, Work};
-use super::service::{self, Event, Relay, Service};
-use super::verdict::{Verdict, failure_of_boot};
+use super::service::{self, AwsEvent, Relay, StandIn};
+use super::verdict::{RehearsalVerdict, failure_of_boot};
 use super::waiting::without_signatures;
 use super::work::CallerContext;
 use super::{Rehearsal, health, isolation, programs, rewrite, update, work};
@@ -34,7 +34,7 @@ use cfn_boot_template::model::Location;
 use cfn_boot_template::plan::{self, Plan, Step};
 use cfn_boot_template::{self as template, JsonStyle, Node, Resolved};
 
-/// systemd says that a simple service has started before its program has run.
+/// How long a service gets to crash. systemd says that a simple service has started before its program has run.
 const TIME_TO_CRASH: Duration = Duration::from_millis(300);
 
 pub struct SandboxSupervisor<'a> {
@@ -52,8 +52,8 @@ pub struct SandboxSupervisor<'a> {
 }
 
 /// The booted sandbox.
-struct Instance {
-    machine: Machine,
+struct BootedSandbox {
+    machine: SandboxInit,
     /// The units that were enabled before the first boot.
     enabled: BTreeSet<String>,
     /// The units that had failed by then.
@@ -62,7 +62,7 @@ struct Instance {
     actions: Option<Actions>,
 }
 
-impl Instance {
+impl BootedSandbox {
     fn is_up(&mut self) -> bool {
         self.machine.exit_code_within(Duration::ZERO).is_none()
     }
@@ -75,13 +75,8 @@ impl<'a> SandboxSupervisor<'a> {
         let mut planned = Vec::new();
         if privilege == Privilege::Mapped {
             let files = rehearsal.actions.iter().flat_map(|actions| &actions.files).map(|file| file.path.clone());
-            planned.extend(
-                rehearsal
-                    .scenarios()
-                    .flat_map(Scenario::paths)
-                    .chain(files)
-                    .chain(programs::possible_places(&options.fakes)),
-            );
+            planned.extend(rehearsal.scenarios().flat_map(Scenario::paths).chain(files));
+            planned.extend(programs::possible_places(&options.fakes));
         }
         isolation::withhold_descriptors();
         let (stubs, homes) = (&rehearsal.stubs, &rehearsal.private.homes);
@@ -95,7 +90,7 @@ impl<'a> SandboxSupervisor<'a> {
         let certificates = isolation::callers_certificates() + &authority.pem();
         let resolver = network.resolver.local_addr().or_fail(|| "cannot start a name server")?.ip();
         let settings = SandboxSettings {
-            address: network.endpoint.local_addr().or_fail(|| "cannot listen on loopback")?,
+            port: network.endpoint.local_addr().or_fail(|| "cannot listen on loopback")?.port(),
             network_variables: isolation::network_variables(&names),
             skip: options.skip.clone(),
             fakes: options.fakes.clone(),
@@ -114,9 +109,9 @@ impl<'a> SandboxSupervisor<'a> {
             supervisor.service().serve(&network, &supervisor.names, &authority);
             0
         })?;
-        if options.network == Network::Host {
+        if options.network == NetworkMode::Host {
             let events = supervisor.sandbox.shared.join(service::EVENTS);
-            let note = |place| shared::append(&events, &Event::Refused(format!("a connection to {place}")));
+            let note = |place| shared::append(&events, &AwsEvent::Refused(format!("a connection to {place}")));
             refuse_metadata_addresses(note)?;
         }
         Ok(supervisor)
@@ -137,15 +132,14 @@ impl<'a> SandboxSupervisor<'a> {
         fs::write(self.sandbox.shared.join(name), "").or_fail(|| "cannot write the rehearsal's own files")
     }
 
-    fn service(&self) -> Service<'_> {
+    fn service(&self) -> StandIn<'_> {
         let (scenario, stubbed_hosts) = (&self.rehearsal.scenario, self.names.stubbed_hosts.clone());
         let stack = rewrite::stack(&scenario.stack);
-        let user_data = if let Work::UserData(bytes) = &scenario.work { Some(bytes) } else { None };
-        let user_data =
-            user_data.map(|bytes| str::from_utf8(bytes).map_or(bytes.clone(), |text| without_signatures(text).into()));
+        let unsigned =
+            |bytes: &[u8]| str::from_utf8(bytes).map_or(bytes.into(), |text| without_signatures(text).into());
         let aws = Aws::for_query(None, Access { region: Some(stack.region.clone()), ..Access::default() });
-        let imds = service::instance(&stack, user_data);
-        Service {
+        let imds = service::instance(&stack, scenario.user_data().map(unsigned));
+        StandIn {
             stack,
             updated: self.rehearsal.update.as_ref().map(|update| rewrite::stack(&update.scenario.stack)),
             imds,
@@ -175,7 +169,7 @@ impl<'a> SandboxSupervisor<'a> {
     }
 
     /// Returns the verdict, with the exit code of the test if it ran.
-    pub fn run(mut self) -> Result<Verdict<'a>> {
+    pub fn run(mut self) -> Result<RehearsalVerdict<'a>> {
         let (rehearsal, started) = (self.rehearsal, journal::now());
         let (options, mut plan) = (&rehearsal.options, self.plan(&rehearsal.scenario)?);
         let new = rehearsal.update.as_ref().map(|update| &update.scenario);
@@ -186,8 +180,8 @@ impl<'a> SandboxSupervisor<'a> {
         actions.iter_mut().for_each(Actions::rewrite);
         let failed_units =
             if self.settings.has_systemd { machine.ask(|| Ok(health::failed_units()))? } else { BTreeSet::new() };
-        let mut instance = Instance { machine, enabled, failed_units, actions };
-        let mut before = new.is_none().then(|| Baseline::take(&self.sandbox.layers));
+        let mut instance = BootedSandbox { machine, enabled, failed_units, actions };
+        let mut before = new.is_none().then(|| FilesBefore::take(&self.sandbox.layers));
         self.started = Instant::now();
         let ending = self.apply(&mut instance, &plan, None)?;
         let (mut boot, mut updated) = (self.observe(&mut instance, ending, started)?, None);
@@ -196,7 +190,7 @@ impl<'a> SandboxSupervisor<'a> {
             let ready = self.finish_creation(&mut instance, ending)?;
             boot = self.observe(&mut instance, ending, started)?;
             Observed::FILES.into_iter().try_for_each(|name| self.write_empty(name))?;
-            (before, plan) = (Some(Baseline::with_contents(&self.sandbox.layers)), new_plan);
+            (before, plan) = (Some(FilesBefore::with_contents(&self.sandbox.layers)), new_plan);
             let started = journal::now();
             self.write_empty(service::UPDATED)?;
             let ending = if ready.leaves_it_running() { self.apply(&mut instance, &plan, Some(new))? } else { ready };
@@ -206,15 +200,14 @@ impl<'a> SandboxSupervisor<'a> {
         let failed = failed_step(updated.as_ref().unwrap_or(&boot), &plan);
         let mut changes = before.map(|before| before.changes(&self.sandbox.layers)).unwrap_or_default();
         changes.retain(|(path, _)| !(self.settings.has_systemd && nspawn::is_state_of_systemd(path)));
-        let mut verdict = Verdict::of(rehearsal, boot, updated, changes);
+        let mut verdict = RehearsalVerdict::of(rehearsal, boot, updated, changes);
         verdict.show();
         let (is_up, machine) = (instance.is_up(), &instance.machine);
         if !options.test.is_empty() {
             let context = CallerContext::for_command(&options.test, &self.sandbox);
             let test = || machine.spawn(|| work::test(&options.test, &context));
-            verdict.take_test(
-                (verdict.has_succeeded() && is_up).then(test).transpose()?.map(|test| self.wait_for_test(test)),
-            );
+            let started = (verdict.has_succeeded() && is_up).then(test).transpose()?;
+            verdict.take_test(started.map(|test| self.wait_for_test(test)));
         }
         if options.opens_shell && is_up {
             let context = CallerContext::for_command(&[], &self.sandbox);
@@ -224,8 +217,8 @@ impl<'a> SandboxSupervisor<'a> {
     }
 
     /// Plays the first boot, or the update to `new`. Under `--full`, `plan` is not used.
-    fn apply(&self, instance: &mut Instance, plan: &Plan, new: Option<&Scenario>) -> Result<Ending> {
-        let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
+    fn apply(&self, instance: &mut BootedSandbox, plan: &Plan, new: Option<&Scenario>) -> Result<Ending> {
+        let (BootedSandbox { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
         if let Some(update) = &self.rehearsal.update {
             let (old, new_name) = (&update.old_name, &update.new_name);
             let title = new.map_or(format!("The first boot, from {old}:"), |_| format!("\nThe update to {new_name}:"));
@@ -240,26 +233,26 @@ impl<'a> SandboxSupervisor<'a> {
         };
         let metadata = self.metadata(new)?.map(|metadata| metadata.to_json(JsonStyle::Verbatim)).unwrap_or_default();
         self.play_boots(machine, |boot| match boot {
-            Boot::First => update::apply(&metadata, new.config_sets()),
-            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
+            WhichBoot::First => update::apply(&metadata, new.config_sets()),
+            WhichBoot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
         })
     }
 
     /// Brings the instance to where it would be long after its boot: cfn-hup has seen the old metadata.
-    fn finish_creation(&self, instance: &mut Instance, ending: Ending) -> Result<Ending> {
+    fn finish_creation(&self, instance: &mut BootedSandbox, ending: Ending) -> Result<Ending> {
         if !ending.leaves_it_running() {
             return Ok(ending);
         }
         self.write_empty(service::CREATED)?;
-        let (Instance { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
+        let (BootedSandbox { machine, enabled, actions, .. }, settings) = (instance, &self.settings);
         let Some(actions) = actions else { return Ok(ending) };
         self.play_boots(machine, |boot| match boot {
-            Boot::First => update::poll(),
-            Boot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
+            WhichBoot::First => update::poll(),
+            WhichBoot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
         })
     }
 
-    fn observe(&self, instance: &mut Instance, ending: Ending, started: f64) -> Result<Observed> {
+    fn observe(&self, instance: &mut BootedSandbox, ending: Ending, started: f64) -> Result<Observed> {
         let mut observed = Observed::read(&self.sandbox.shared, ending, instance.actions.as_ref(), started);
         if instance.is_up() {
             let names = observed.services();
@@ -295,26 +288,22 @@ impl<'a> SandboxSupervisor<'a> {
         warnings
     }
 
-    /// A check or a test would reach this machine's server, and not the template's.
+    /// Warns of each port at which a check or a test would reach this machine's server, and not the template's.
     fn port_warnings(&self) -> Vec<String> {
         let (rehearsal, test) = (self.rehearsal, &self.rehearsal.options.test);
-        if rehearsal.options.network != Network::Host {
+        if rehearsal.options.network != NetworkMode::Host {
             return Vec::new();
         }
         let texts = rehearsal.scenarios().flat_map(Scenario::texts).filter(|_| self.settings.has_systemd);
         let ports = health::ports_in_use(texts.chain(test.iter().map(String::as_str)));
-        let warning = |port| {
-            format!(
-                "this machine listens on port {port} already, so a check of it says nothing of the template; leave out --host-network"
-            )
-        };
-        ports.into_iter().map(warning).collect()
+        let advice = "so a check of it says nothing of the template; leave out --host-network";
+        ports.iter().map(|port| format!("this machine listens on port {port} already, {advice}")).collect()
     }
 }
 
 /// Call it inside the sandbox. An object counts, since it may be public.
 fn has_needed_network(observed: &Observed) -> bool {
-    let is_download = |event: &Event| matches!(event, Event::Missing(Location::Web(_) | Location::S3 { .. }));
+    let is_download = |event: &AwsEvent| matches!(event, AwsEvent::Missing(Location::Web(_) | Location::S3 { .. }));
     observed.requests.iter().any(is_download)
         || observed.notes.iter().any(|note| matches!(note, Note::NeededNetwork))
         || network::has_missed_a_route()

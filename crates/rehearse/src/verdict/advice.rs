@@ -4,10 +4,10 @@ use super::cause::early_end;
 use crate::Rehearsal;
 use crate::cloud_init::setup;
 use crate::hosts::is_aws;
-use crate::network::Network;
+use crate::network::NetworkMode;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
-use crate::service::Event;
+use crate::service::AwsEvent;
 use crate::shared::Note;
 use crate::stubs::{flag_for, normalised};
 use crate::wiring::is_skipped_by;
@@ -15,40 +15,33 @@ use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Location, SecretReference, Section};
 
-/// If one was missed, this also lists those that later steps would miss.
+/// The `--stub` flags for what was missed, and then also for what later steps would miss.
 pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Observed) -> Vec<String> {
-    let missed = observed
-        .requests
-        .iter()
-        .filter_map(|event| if let Event::Missing(location) = event { Some(location.clone()) } else { None });
+    let missed = observed.requests.iter().filter_map(|event| match event {
+        AwsEvent::Missing(location) => Some(location.clone()),
+        _ => None,
+    });
     let failed = observed.notes.iter().filter_map(|note| match note {
         Note::FailedDownload(location) => Some(normalised(location.clone())),
         _ => None,
     });
     let mut missing: Vec<_> = missed.collect();
     let failed: Vec<_> = failed.filter(|location| !rehearsal.stubs.has(location)).collect();
+    let is_offline = rehearsal.options.network == NetworkMode::Offline;
+    let is_unreachable = |host: &str| is_aws(host) || (is_offline && host != "localhost");
     let is_out_of_reach = |location: &Location| match location {
         Location::Local(_) => false,
-        Location::Web(url) => url::Url::parse(url).ok().is_some_and(|url| {
-            url.domain().is_some_and(|host| {
-                is_aws(host) || (rehearsal.options.network == Network::Offline && host != "localhost")
-            })
-        }),
+        Location::Web(url) => url::Url::parse(url).is_ok_and(|url| url.domain().is_some_and(is_unreachable)),
         _ => true,
     };
     // A stub that lacks a key is never reported as missed.
     let lacks_key = |location: &Location| location.json_key().is_some() && !rehearsal.stubs.has(location);
-    let locations = scenario.locations();
+    let locations = Vec::from_iter(scenario.sources().into_iter().map(normalised));
     if !missing.is_empty() || !failed.is_empty() || (observed.failed.is_some() && locations.iter().any(lacks_key)) {
         let whole = |location: Location| {
-            match &location {
-                Location::Secret(text) => {
-                    SecretReference::parse(text).ok().map(|reference| Location::Secret(reference.id.to_owned()))
-                }
-                _ => None,
-            }
-            .filter(|whole| !rehearsal.stubs.has(whole))
-            .unwrap_or(location)
+            let Location::Secret(text) = &location else { return location };
+            let whole = SecretReference::parse(text).ok().map(|reference| Location::Secret(reference.id.to_owned()));
+            whole.filter(|whole| !rehearsal.stubs.has(whole)).unwrap_or(location)
         };
         let others =
             locations.into_iter().filter(|location| is_out_of_reach(location) && !rehearsal.stubs.has(location));
@@ -66,8 +59,8 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     }));
     let requests = || stages.iter().flat_map(|stage| &stage.requests);
     warnings.extend(requests().filter_map(|event| match event {
-        Event::BadSignal(why) => Some(format!("a signal does not count: {why}")),
-        Event::Doubt(doubt) => Some(doubt.clone()),
+        AwsEvent::BadSignal(why) => Some(format!("a signal does not count: {why}")),
+        AwsEvent::Doubt(doubt) => Some(doubt.clone()),
         _ => None,
     }));
     warnings.extend(stages.iter().flat_map(|stage| stage.warnings.clone()));
@@ -97,7 +90,7 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     warnings.extend(unused.map(|name| format!("--fake {name} was never called")));
     // The real thing may have been used instead.
     let is_used = |location: &Location| {
-        requests().any(|event| matches!(event, Event::Stubbed(used) if used == location))
+        requests().any(|event| matches!(event, AwsEvent::Stubbed(used) if used == location))
             || (location.is_secret() && !rehearsal.scenario.stubbed.is_empty())
     };
     let unused = rehearsal.stubs.given.iter().filter(|stub| !stub.is_real() && !is_used(&stub.location));

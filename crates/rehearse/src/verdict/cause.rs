@@ -3,7 +3,7 @@
 use crate::Rehearsal;
 use crate::observed::{Ending, Observed};
 use crate::scenario::Scenario;
-use crate::service::Event;
+use crate::service::AwsEvent;
 use crate::shared::Note;
 use crate::update::{CFN_INIT, Forecast};
 use cfn_boot_agent::journal::StepResult;
@@ -15,7 +15,7 @@ pub fn of_boot(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     if rehearsal.is_full() { of_user_data(rehearsal, observed) } else { of_steps(observed) }
 }
 
-/// Steps that work are of no use if no running instance would apply them.
+/// Why the update failed. It also fails if its steps work, and no running instance would apply them.
 pub fn of_update(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let update = rehearsal.update.as_ref()?;
     let old = &rehearsal.scenario.stack.resources;
@@ -31,7 +31,7 @@ pub fn of_update(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> 
     })
 }
 
-/// Nothing waits for a signal, so the hooks or cfn-init decide.
+/// The failure of an update under `--full`. Nothing waits for a signal, so the hooks or cfn-init decide.
 fn of_hooks(observed: &Observed) -> Option<Failure> {
     // An action that a reboot interrupts is run again.
     let mut unsuccessful: Vec<(&String, Failure)> = Vec::new();
@@ -80,11 +80,8 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let hidden = if observed.signals().next().is_some() { "user data sent SUCCESS" } else { "user data went on" };
     let mut message = fault.or_else(|| step.map(|_| format!("a step failed, and {hidden}")))?;
     let early = early_end(observed);
-    let script = observed
-        .scripts
-        .iter()
-        .rfind(|script| script.failure.is_some() || !script.has_ended)
-        .or(observed.scripts.last());
+    let unsuccessful = observed.scripts.iter().rfind(|script| script.failure.is_some() || !script.has_ended);
+    let script = unsuccessful.or(observed.scripts.last());
     let of_script = script.map(|script| match &script.failure {
         Some(failure) => format!("user data ended in {}: {}", script.place, failure.message),
         None if script.has_ended => format!("user data ended in {}: it exited with 0", script.place),
@@ -100,10 +97,8 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     }
     let cause = step.or(script.and_then(|script| script.failure.as_ref()));
     let exit_code = early.as_ref().or(cause).map_or(exit::FAILURE, |failure| failure.exit_code);
-    Some(Failure {
-        output: cause.map(|failure| failure.output.clone()).unwrap_or_default(),
-        ..Failure::with_code(exit_code, message)
-    })
+    let output = cause.map(|failure| failure.output.clone()).unwrap_or_default();
+    Some(Failure { output, ..Failure::with_code(exit_code, message) })
 }
 
 /// Whether the boot has sent all the signals that count.
@@ -112,7 +107,7 @@ pub fn has_signalled(scenario: &Scenario, observed: &Observed) -> bool {
         || (is_awaited(scenario, observed) && missing_signal(scenario, observed).is_none())
 }
 
-/// What waits can be outside the template, so a signal that was meant for it counts as a sign of it.
+/// Whether anything waits for this boot. That can be outside the template, so a signal counts as a sign of it.
 pub fn is_awaited(scenario: &Scenario, observed: &Observed) -> bool {
     let stack = &scenario.stack;
     let is_alone = stack.resources.iter().all(|(name, resource)| *name == stack.own || !resource.has_instances);
@@ -120,9 +115,9 @@ pub fn is_awaited(scenario: &Scenario, observed: &Observed) -> bool {
         let is_named = || scenario.texts().iter().any(|text| text.contains(name));
         *name == stack.own || (!stack.resources[*name].has_instances && (is_alone || is_named()))
     };
-    let is_sign = |event: &Event| match event {
-        Event::Signal(signal) => signal.kind != TargetKind::Stack || !stack.has_template,
-        other => matches!(other, Event::BadSignal(_)),
+    let is_sign = |event: &AwsEvent| match event {
+        AwsEvent::Signal(signal) => signal.kind != TargetKind::Stack || !stack.has_template,
+        other => matches!(other, AwsEvent::BadSignal(_)),
     };
     stack.waiting().iter().any(waits_for_it)
         || scenario.own_conditions().next().is_some()
@@ -177,16 +172,13 @@ pub fn early_end(observed: &Observed) -> Option<Failure> {
     let running =
         observed.steps.iter().find(|step| step.result == StepResult::NotRun).filter(|_| observed.failed.is_none());
     let place = running.map(|step| format!(" in {}", step.label)).unwrap_or_default();
-    match observed.ending {
-        Ending::Exited(_) | Ending::StillRunning(_) => None,
-        Ending::TimedOut(timeout) => Some(Failure::with_code(
-            exit::TIMED_OUT,
-            format!("it ran past its timeout of {}{place}", log::format_duration(timeout)),
-        )),
-        Ending::PoweredOff => Some(Failure::new("the machine was powered off")),
-        Ending::DidNotBoot => Some(Failure::new("the machine did not come up after a reboot")),
-        Ending::KeptRebooting(boots) => {
-            Some(Failure::new(format!("the machine was still rebooting after {boots} boots")))
-        }
-    }
+    let message = match observed.ending {
+        Ending::Exited(_) | Ending::StillRunning(_) => return None,
+        Ending::TimedOut(timeout) => format!("it ran past its timeout of {}{place}", log::format_duration(timeout)),
+        Ending::PoweredOff => "the machine was powered off".to_owned(),
+        Ending::DidNotBoot => "the machine did not come up after a reboot".to_owned(),
+        Ending::KeptRebooting(boots) => format!("the machine was still rebooting after {boots} boots"),
+    };
+    let is_late = matches!(observed.ending, Ending::TimedOut(_));
+    Some(Failure::with_code(if is_late { exit::TIMED_OUT } else { exit::FAILURE }, message))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::super::machine::changes::Change;
+use crate::machine::changes::PathChange;
 use cfn_boot_runtime::log;
 
 /// More changes than this in a directory are summarised.
@@ -24,41 +24,38 @@ const OWN: [&str; 9] = [
 ];
 
 /// `when` ends the title.
-pub fn describe(all: &[(PathBuf, Change)], when: &str) -> Vec<String> {
+pub fn describe(all: &[(PathBuf, PathChange)], when: &str) -> Vec<String> {
     let changes = without_own(all);
     let but_own = if changes.len() < all.len() { ", besides cfn-boot's own" } else { "" };
-    let mut lines = vec![if changes.is_empty() {
-        format!("No file changed{when}{but_own}.")
-    } else {
-        format!("Files{when} ({}{but_own}):", totals(&changes))
-    }];
+    if changes.is_empty() {
+        return vec![format!("No file changed{when}{but_own}.")];
+    }
+    let mut lines = vec![format!("Files{when} ({}{but_own}):", totals(&changes))];
     summarise(Path::new("/"), &changes, &mut lines);
     lines
 }
 
 /// Also without the directories that were added only for those.
-fn without_own(all: &[(PathBuf, Change)]) -> Vec<(PathBuf, Change)> {
+fn without_own(all: &[(PathBuf, PathChange)]) -> Vec<(PathBuf, PathChange)> {
     let is_own = |path: &Path| OWN.iter().any(|own| path.starts_with(own));
     let (own, others): (Vec<_>, Vec<_>) = all.iter().partition(|(path, _)| is_own(path));
     let mut only_above_own: HashSet<_> = own.iter().flat_map(|(path, _)| path.ancestors()).collect();
     let rest: Vec<_> = others.iter().filter(|(path, _)| !only_above_own.contains(path.as_path())).collect();
     rest.iter().flat_map(|(path, _)| path.ancestors()).for_each(|above| _ = only_above_own.remove(above));
-    let is_listed = |(path, change): &&(PathBuf, Change)| *change != Change::Added || !only_above_own.contains(&**path);
+    let is_listed =
+        |(path, change): &&(PathBuf, PathChange)| *change != PathChange::Added || !only_above_own.contains(&**path);
     others.into_iter().filter(is_listed).cloned().collect()
 }
 
 /// `changes` are sorted, and all at or below `directory`.
-fn summarise(directory: &Path, changes: &[(PathBuf, Change)], lines: &mut Vec<String>) {
+fn summarise(directory: &Path, changes: &[(PathBuf, PathChange)], lines: &mut Vec<String>) {
     let depth = directory.components().count();
-    let list = |changes: &[(PathBuf, Change)], lines: &mut Vec<String>| {
-        lines.extend(
-            changes.iter().map(|(path, change)| log::one_line(&format!("  {:<8} {}", change.word(), path.display()))),
-        );
-    };
+    let line =
+        |(path, change): &(PathBuf, PathChange)| log::one_line(&format!("  {:<8} {}", change.word(), path.display()));
     let summary = |changes: &[_]| log::one_line(&format!("  {:<8} {}: {}", "in", directory.display(), totals(changes)));
     if changes.len() <= MOST_LISTED {
-        return list(changes, lines);
-    } else if depth > DEEPEST_SPLIT || changes[0] == (directory.to_owned(), Change::Added) {
+        return lines.extend(changes.iter().map(line));
+    } else if depth > DEEPEST_SPLIT || changes[0] == (directory.to_owned(), PathChange::Added) {
         return lines.push(summary(changes));
     }
     let groups = changes.chunk_by(|(a, _), (b, _)| a.components().nth(depth) == b.components().nth(depth));
@@ -66,7 +63,7 @@ fn summarise(directory: &Path, changes: &[(PathBuf, Change)], lines: &mut Vec<St
         groups.partition(|group| group.len() == 1 && group[0].0.components().count() <= depth + 1);
     let single = single.concat();
     if single.len() <= 2 * MOST_LISTED {
-        list(&single, lines)
+        lines.extend(single.iter().map(line))
     } else {
         lines.push(summary(&single))
     }
@@ -75,15 +72,16 @@ fn summarise(directory: &Path, changes: &[(PathBuf, Change)], lines: &mut Vec<St
     }
 }
 
-fn totals(changes: &[(PathBuf, Change)]) -> String {
+fn totals(changes: &[(PathBuf, PathChange)]) -> String {
     let count = |kind| changes.iter().filter(|(_, change)| *change == kind).count();
-    let kinds = [Change::Added, Change::Changed, Change::Removed].into_iter().filter(|kind| count(*kind) > 0);
+    let kinds =
+        [PathChange::Added, PathChange::Changed, PathChange::Removed].into_iter().filter(|kind| count(*kind) > 0);
     kinds.map(|kind| format!("{} {}", count(kind), kind.word())).collect::<Vec<_>>().join(", ")
 }
 
 #[test]
 fn own_files_and_their_new_directories_are_not_listed() {
-    let added = |paths: &str| Vec::from_iter(paths.split(' ').map(|path| (PathBuf::from(path), Change::Added)));
+    let added = |paths: &str| Vec::from_iter(paths.split(' ').map(|path| (PathBuf::from(path), PathChange::Added)));
     let all = added(
         "/etc/needrestart /etc/needrestart/app.conf /etc/needrestart/conf.d /etc/needrestart/conf.d/cfn-boot.conf \
         /var/lib/cfn-boot /var/lib/cfn-boot/journal.jsonl /var/lib/cfn-boots",

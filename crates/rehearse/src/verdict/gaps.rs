@@ -2,7 +2,7 @@
 
 use crate::Rehearsal;
 use crate::observed::Observed;
-use crate::service::Event;
+use crate::service::AwsEvent;
 use cfn_boot_runtime::log::counted;
 use cfn_boot_template::Inputs;
 use cfn_boot_template::model::Location;
@@ -44,11 +44,11 @@ impl Gaps {
         }
         for event in &observed.requests {
             match event {
-                Event::Signal(signal) if !rehearsal.is_full() => self.others.push(format!("signal {signal}")),
-                Event::Missing(location) => self.others.push(format!("the download of {location}")),
-                Event::Refused(what) | Event::Discarded(what) => self.others.push(what.clone()),
-                Event::Stubbed(location) => self.stubs.push(location.to_string()),
-                Event::Signal(_) | Event::BadSignal(_) | Event::Doubt(_) => {}
+                AwsEvent::Signal(signal) if !rehearsal.is_full() => self.others.push(format!("signal {signal}")),
+                AwsEvent::Missing(location) => self.others.push(format!("the download of {location}")),
+                AwsEvent::Refused(what) | AwsEvent::Discarded(what) => self.others.push(what.clone()),
+                AwsEvent::Stubbed(location) => self.stubs.push(location.to_string()),
+                AwsEvent::Signal(_) | AwsEvent::BadSignal(_) | AwsEvent::Doubt(_) => {}
             }
         }
     }
@@ -62,12 +62,10 @@ impl Gaps {
             (self.stubs.len(), "stub", "used"),
             (self.invented.len(), "value", "invented"),
         ];
-        let parts: Vec<_> = counts
-            .iter()
-            .filter(|(count, ..)| *count > 0)
-            .map(|(count, noun, verb)| format!("{} {verb}", counted(*count, noun)))
-            .chain(self.is_container_image.then(|| "a container image is not the AMI".to_owned()))
-            .collect();
+        let present = counts.iter().filter(|(count, ..)| *count > 0);
+        let mut parts: Vec<_> =
+            present.map(|(count, noun, verb)| format!("{} {verb}", counted(*count, noun))).collect();
+        parts.extend(self.is_container_image.then(|| "a container image is not the AMI".to_owned()));
         (!parts.is_empty()).then(|| parts.join(", "))
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use cause::{has_signalled, of_boot as failure_of_boot};
 
 use super::Rehearsal;
-use super::machine::changes::Change;
+use super::machine::changes::PathChange;
 use super::observed::Observed;
 use super::stack::INSTANCE_ID;
 use cfn_boot_agent::journal::{
@@ -23,7 +23,7 @@ use cfn_boot_runtime::failure::{Failure, exit};
 use cfn_boot_runtime::log;
 use gaps::{Gaps, without_repeats};
 
-pub struct Verdict<'a> {
+pub struct RehearsalVerdict<'a> {
     rehearsal: &'a Rehearsal,
     boot: Stage,
     /// `None` without `--from`, and if the boot has failed.
@@ -32,7 +32,7 @@ pub struct Verdict<'a> {
     /// The flags for what could not be fetched.
     stubs_needed: Vec<String>,
     warnings: Vec<String>,
-    changes: Vec<(PathBuf, Change)>,
+    changes: Vec<(PathBuf, PathChange)>,
     test_exit_code: Option<u8>,
 }
 
@@ -42,30 +42,22 @@ struct Stage {
     failure: Option<Failure>,
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> RehearsalVerdict<'a> {
     pub fn of(
         rehearsal: &'a Rehearsal,
         boot: Observed,
         update: Option<Observed>,
-        changes: Vec<(PathBuf, Change)>,
+        changes: Vec<(PathBuf, PathChange)>,
     ) -> Self {
         let stage = |failure: Option<Failure>, observed, name: Option<String>| {
             let named = failure.map(|failure| name.into_iter().fold(failure, Failure::during));
             Stage { observed, failure: named.map(log::masked_failure) }
         };
         let planned = rehearsal.update.as_ref();
-        let boot = stage(
-            cause::of_boot(rehearsal, &boot),
-            boot,
-            planned.map(|it| format!("the first boot, from {}", it.old_name)),
-        );
-        let update = update.map(|observed| {
-            stage(
-                cause::of_update(rehearsal, &observed),
-                observed,
-                planned.map(|it| format!("the update to {}", it.new_name)),
-            )
-        });
+        let of_boot = planned.map(|it| format!("the first boot, from {}", it.old_name));
+        let of_update = planned.map(|it| format!("the update to {}", it.new_name));
+        let boot = stage(cause::of_boot(rehearsal, &boot), boot, of_boot);
+        let update = update.map(|observed| stage(cause::of_update(rehearsal, &observed), observed, of_update));
         let last = update.as_ref().unwrap_or(&boot);
         let scenario = planned.filter(|_| update.is_some()).map_or(&rehearsal.scenario, |it| &it.scenario);
         let stages: Vec<_> = [&boot].into_iter().chain(&update).map(|stage| &stage.observed).collect();
@@ -89,6 +81,11 @@ impl<'a> Verdict<'a> {
         self.update.as_ref().unwrap_or(&self.boot)
     }
 
+    /// The name of the last stage.
+    fn stage_name(&self) -> &'static str {
+        if self.update.is_some() { "update" } else { "boot" }
+    }
+
     pub fn exit_code(&self) -> u8 {
         let code = self.test_exit_code.unwrap_or_else(|| self.last().exit_code());
         let is_refused = self.rehearsal.options.is_strict && !self.warnings.is_empty();
@@ -101,7 +98,7 @@ impl<'a> Verdict<'a> {
 
     /// `None` if the test could not be run.
     pub fn take_test(&mut self, exit_code: Option<u8>) {
-        let stage = if self.update.is_some() { "update" } else { "boot" };
+        let stage = self.stage_name();
         let result = exit_code
             .map_or(format!("was not run, as the {stage} did not finish"), |code| format!("exited with {code}"));
         log::print(format!("The test {result}.\n"));
@@ -131,36 +128,28 @@ impl<'a> Verdict<'a> {
         self.warnings.iter().for_each(log::warn);
         failure.iter().for_each(log::error);
         if failure.is_some() && !self.stubs_needed.is_empty() {
-            log::say(format!(
-                "To rehearse without downloading these, give each a local file:\n{}",
-                indented(&self.stubs_needed).trim_end()
-            ));
+            let flags = indented(&self.stubs_needed);
+            log::say(format!("To rehearse without downloading these, give each a local file:\n{}", flags.trim_end()));
         }
-        log::print(log::fit_to_show(&format!(
-            "{} Nothing was sent to CloudFormation, and this machine is unchanged.\n",
-            self.sentence()
-        )));
+        let closing = "Nothing was sent to CloudFormation, and this machine is unchanged.";
+        log::print(log::fit_to_show(&format!("{} {closing}\n", self.sentence())));
     }
 
     fn sentence(&self) -> String {
         let code = self.last().exit_code();
-        let (result, real) = match (&self.rehearsal.update, &self.update) {
-            (None, _) => (self.result_of_boot(), "boot"),
-            (Some(_), None) => {
-                (format!("The first boot failed with exit code {code}, so the update was not tried"), "boot")
-            }
-            (_, Some(_)) if code == 0 => ("The first boot and the update ran without a failure".to_owned(), "update"),
-            (_, Some(_)) => {
-                (format!("After a first boot without a failure, the update failed with exit code {code}"), "update")
-            }
+        let result = match (&self.rehearsal.update, &self.update) {
+            (None, _) => self.result_of_boot(),
+            (Some(_), None) => format!("The first boot failed with exit code {code}, so the update was not tried"),
+            (_, Some(_)) if code == 0 => "The first boot and the update ran without a failure".to_owned(),
+            (_, Some(_)) => format!("After a first boot without a failure, the update failed with exit code {code}"),
         };
         let result = match self.warnings.len() {
             count @ 1.. if code == 0 => format!("{result}, with {}", log::counted(count, "warning")),
             _ => result,
         };
         match (self.gaps.summary(), code) {
-            (Some(gaps), 0) => format!("{result}. This does not prove the real {real}: {gaps}."),
-            (Some(gaps), _) => format!("{result}. It differed from a real {real}: {gaps}."),
+            (Some(gaps), 0) => format!("{result}. This does not prove the real {}: {gaps}.", self.stage_name()),
+            (Some(gaps), _) => format!("{result}. It differed from a real {}: {gaps}.", self.stage_name()),
             (None, _) => format!("{result}."),
         }
     }
@@ -171,10 +160,9 @@ impl<'a> Verdict<'a> {
         let signals: Vec<_> = self.boot.observed.signals().map(ToString::to_string).collect();
         match (self.rehearsal.is_full(), code) {
             (true, _) if signals.is_empty() && !cause::is_awaited(&self.rehearsal.scenario, &self.boot.observed) => {
-                let end = if code == 0 {
-                    "ended without a failure".to_owned()
-                } else {
-                    format!("failed with exit code {code}")
+                let end = match code {
+                    0 => "ended without a failure".to_owned(),
+                    _ => format!("failed with exit code {code}"),
                 };
                 format!("The rehearsed boot {end}; it sent no signal, and nothing is known to wait for one")
             }
@@ -200,7 +188,7 @@ impl<'a> Verdict<'a> {
         let gaps = &self.gaps;
         let added = json!({
             "verdict": self.sentence(),
-            "stage": if self.update.is_some() { "update" } else { "boot" },
+            "stage": self.stage_name(),
             "first_boot": self.update.as_ref().map(|_| status(&self.boot)),
             "complete": gaps.summary().is_none(),
             "image": self.rehearsal.options.image,
@@ -231,21 +219,16 @@ impl Stage {
         let mut run =
             Run::new(Header { format: FORMAT, at: observed.started, boot_id: None, hardware_id: None, request: None });
         run.take(Record::Identified { instance_id: INSTANCE_ID.to_owned() });
-        run.take(Record::Planned(Planned {
-            steps: observed.steps.iter().map(|step| step.label.clone()).collect(),
-            ..Planned::default()
-        }));
+        let steps = observed.steps.iter().map(|step| step.label.clone()).collect();
+        run.take(Record::Planned(Planned { steps, ..Planned::default() }));
         for (index, step) in observed.steps.iter().enumerate().filter(|(_, step)| step.result != StepResult::NotRun) {
             run.take(Record::StepFinished { step: index, result: step.result, seconds: step.seconds });
         }
         let step = observed.failed.as_ref().map(|(step, _)| *step);
         run.take(Record::Decided(Outcome { at: observed.finished, failure: self.failure.clone(), step }));
         for signal in observed.signals().filter(|_| is_full) {
-            run.take(Record::Delivery(Delivery {
-                target: signal.kind,
-                receipt: Receipt::Delivered,
-                detail: signal.to_string(),
-            }));
+            let delivery = Delivery { target: signal.kind, receipt: Receipt::Delivered, detail: signal.to_string() };
+            run.take(Record::Delivery(delivery));
         }
         run
     }
@@ -255,7 +238,7 @@ fn indented(lines: &[String]) -> String {
     lines.iter().map(|line| format!("  {}\n", log::one_line(&log::masked(line)))).collect()
 }
 
-/// The words that a program reads stay as they are, even if a secret is one of them.
+/// Masks every text. The words that a program reads stay as they are, even if a secret is one of them.
 fn mask(value: &mut Value) {
     const FIXED: [&str; 8] = ["stage", "outcome", "result", "section", "change", "target", "receipt", "started"];
     match value {
