@@ -331,6 +331,21 @@ fn a_file_cannot_grow_past_the_limit_through_its_secrets() {
 }
 
 #[test]
+fn values_reach_a_template_inside_a_mime_file() {
+    let m = Machine::new();
+    let template = "Parameters: {Mode: {Type: String}}
+Resources:
+  Server:
+    Metadata:
+      AWS::CloudFormation::Init:
+        config: {files: {/etc/a: {content: x, mode: !Ref Mode}}}";
+    let part = format!("Content-Type: text/x-cfn-init\n\n{template}");
+    m.write("u.mime", &format!("Content-Type: multipart/mixed; boundary=b\n\n--b\n{part}\n--b--\n"));
+    m.sh("cfn-boot check u.mime -p Mode=000644").exits(0);
+    m.sh("cfn-boot check u.mime -p Mode=rw").exits(1).says("invalid");
+}
+
+#[test]
 fn nested_mime_parts_are_checked_or_refused() {
     let m = Machine::new();
     let write = |levels: usize| {

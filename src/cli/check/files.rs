@@ -31,6 +31,14 @@ pub struct ReadFile {
 }
 
 impl ReadFile {
+    /// The whole template inside a file of user data.
+    pub fn embedded_template(&self) -> Option<Node> {
+        match &self.input {
+            Input::Document(_) => None,
+            Input::UserData(file) => cfn_boot_tools::check::embedded_template(file),
+        }
+    }
+
     fn unreadable(name: &str, source: String, finding: Finding) -> Self {
         Self { input: Input::Document(Text::plain(name, source)), root: Err(finding) }
     }

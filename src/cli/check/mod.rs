@@ -102,7 +102,9 @@ pub fn main(flags: &CheckFlags) -> Result<u8> {
     }
     let from_flags = flags.values.inputs(given(&flags.region), given(&flags.stack))?;
     let inputs = inputs_of(&names, if flags.templates_only { OtherFiles::Ignore } else { OtherFiles::Report });
-    let roots: Vec<_> = inputs.iter().filter_map(|input| input.root.as_ref().ok()).collect();
+    let roots: Vec<_> =
+        inputs.iter().filter_map(|input| input.embedded_template().or(input.root.clone().ok())).collect();
+    let roots: Vec<_> = roots.iter().collect();
     let mut in_project = whole_project.map(Project::missing_paths).unwrap_or_default();
     if inputs.is_empty() && in_project.is_empty() && !flags.templates_only {
         return Err(Failure::new(format!("there is no template in {}", names.join(", "))));
@@ -160,26 +162,33 @@ fn examine<'a>(
     optional: &BTreeSet<&String>,
     examined: &mut Examined,
 ) -> Checked<'a> {
-    let document = input.root.clone().and_then(|root| {
+    let with_values = |root| {
         let mut values = values.clone();
         values.retain(|name, _| !optional.contains(name) || takes_input(&root, name));
         Document::new(root, values)
+    };
+    let documents = input.root.clone().and_then(|root| match input.embedded_template() {
+        Some(embedded) => Ok((Document::new(root, Inputs::new())?, Some(with_values(embedded)?))),
+        None => Ok((with_values(root)?, None)),
     });
-    let document = match document {
-        Ok(document) => document,
+    let (document, embedded) = match documents {
+        Ok(documents) => documents,
         Err(finding) => return Checked::other_file(input.text(), vec![finding]),
     };
     let mut findings = match &input.input {
         Input::Document(text) => check::document(&document, &text.source, examined),
         Input::UserData(file) => check::user_data(file, &document, examined),
     };
+    findings.extend(embedded.iter().flat_map(|embedded| check::document(embedded, &input.text().source, examined)));
     // A document that is over a limit is not expanded again to search it for secrets.
     let has_others = findings.iter().any(|finding| finding.rule != Rule::Limit);
     if !has_others || !(document.is_template() || document.root.find(INIT_KEY).is_some()) {
         return Checked::other_file(input.text(), findings);
     }
-    let (no_echo, secrets) =
-        (Secrecy::hiding(&document.no_echo_values()), WrittenSecrets::of(&document, &input.text().source));
+    let (no_echo, secrets) = (
+        Secrecy::hiding(&embedded.as_ref().unwrap_or(&document).no_echo_values()),
+        WrittenSecrets::of(&document, &input.text().source),
+    );
     findings.iter_mut().for_each(|finding| finding.message = secrets.masked(&no_echo.apply(&finding.message)));
     Checked { text: input.text(), findings, secrets: Some(secrets) }
 }

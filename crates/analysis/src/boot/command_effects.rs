@@ -3,35 +3,39 @@
 use super::commands::{INTERPRETERS, installed_by, installed_by_pipe, installs_pip, script_run_by, unpacks};
 use super::downloads::saved_by;
 use super::effects::{Effects, Use};
-use super::event::Event;
+use super::event::BootEvent;
 use super::paths::{absolute, fixed_directory, normal, parent};
-use crate::known::Thing;
-use crate::read::{Role, Run, Step, is_among};
+use crate::known::ResourceKind;
+use crate::read::{CommandRun, Role, WrittenStep, is_among};
 use cfn_boot_template::shell::{Argument, Join, When, file_name, is_known};
 
 /// Programs that create nothing that is named in their arguments.
 const READERS: &str = "echo printf cat ls test [ grep sleep set export exit true false : logger date rm trap id which command \
     stat head tail local return";
 
+/// The flags of useradd and its relatives that take a value.
+const WITH_VALUE: &str =
+    "-G -aG -g -d -s -u -c -k -p -e --groups --gid --uid --home --home-dir --shell --comment --gecos --ingroup";
+
 impl Effects {
-    pub fn command(&mut self, run: Run, event: &Event) {
+    pub fn command(&mut self, run: CommandRun, event: &BootEvent) {
         let directory = run.directory.as_deref().or_else(|| directory_of(event.step?));
         let path = |text: &str| absolute(text, directory);
         let (program, operands) = (run.program(), run.operands().collect::<Vec<_>>());
         let need = |effects: &mut Self, thing, name: &str, using, word: &Argument| {
             effects.need(thing, name, using, || run.place_of(word))
         };
-        run.user.iter().for_each(|user| need(self, Thing::User, &user.text, Use::Plain, user));
+        run.user.iter().for_each(|user| need(self, ResourceKind::User, &user.text, Use::Plain, user));
         if run.words[0].text.contains('/') && run.call().is_none() {
-            need(self, Thing::Path, &path(&run.words[0].text), Use::Execute, &run.words[0]);
+            need(self, ResourceKind::Path, &path(&run.words[0].text), Use::Execute, &run.words[0]);
         }
         if !run.is_function {
-            need(self, Thing::Program, program, Use::Plain, &run.words[0]);
+            need(self, ResourceKind::Program, program, Use::Plain, &run.words[0]);
         }
         for output in run.outputs.iter().filter(|output| !output.path.text.starts_with("/dev/")) {
             let target = path(&output.path.text);
-            need(self, Thing::Path, parent(&target), Use::Directory, &output.path);
-            self.make(Thing::Path, &target);
+            need(self, ResourceKind::Path, parent(&target), Use::Directory, &output.path);
+            self.make(ResourceKind::Path, &target);
         }
         self.packages.extend(installed_by(run).into_iter().map(|package| package.text.clone()));
         self.packages.extend(installs_pip(run).then(|| "pip".to_owned()));
@@ -40,14 +44,16 @@ impl Effects {
             // A variable can send it to any directory.
             self.may_make.push("/".to_owned());
         }
-        run.input_file.iter().for_each(|word| need(self, Thing::Path, &path(&word.text), Use::Input, word));
-        helper_of(run).into_iter().for_each(|helper| need(self, Thing::Program, helper, Use::Plain, &run.words[0]));
+        run.input_file.iter().for_each(|word| need(self, ResourceKind::Path, &path(&word.text), Use::Input, word));
+        if let Some(helper) = helper_of(run) {
+            need(self, ResourceKind::Program, helper, Use::Plain, &run.words[0]);
+        }
         for (input, word) in inputs_of(run) {
-            need(self, Thing::Path, &path(input), Use::Input, word);
+            need(self, ResourceKind::Path, &path(input), Use::Input, word);
         }
         let searches_path = !run.words[0].text.contains('/') && !run.script.trace.assigned.contains("PATH");
         if searches_path && program.ends_with(".sh") && !run.is_function {
-            need(self, Thing::Path, &format!("/{program}"), Use::Relative, &run.words[0]);
+            need(self, ResourceKind::Path, &format!("/{program}"), Use::Relative, &run.words[0]);
         }
         if directory.is_none() && is_in_first_directory(run, event) {
             let script = run.invocation().operands().next().filter(|_| is_among(program, INTERPRETERS));
@@ -55,7 +61,7 @@ impl Effects {
             for word in inputs_of(run).into_iter().map(|(_, word)| word).chain(script).chain(own) {
                 let name = word.text.trim_start_matches("./");
                 if !name.contains('/') {
-                    need(self, Thing::Path, &format!("/{name}"), Use::Relative, word);
+                    need(self, ResourceKind::Path, &format!("/{name}"), Use::Relative, word);
                 }
             }
         }
@@ -68,87 +74,83 @@ impl Effects {
         // A second `mkdir` or `useradd` does no harm unless its failure ends the boot.
         let is_fatal = event.when == When::Always && (run.exits_on_error || is_whole_command(run));
         match (program, &operands[..]) {
-            ("cd" | "pushd", [target]) => need(self, Thing::Path, &path(&target.text), Use::Directory, target),
+            ("cd" | "pushd", [target]) => need(self, ResourceKind::Path, &path(&target.text), Use::Directory, target),
             ("mkdir", _) => {
                 for target in operands.iter().filter(|word| word.text.parse::<u32>().is_err()) {
                     if !run.has_short('p') && !run.has(&["--parents"]) && operands.len() == 1 {
-                        need(self, Thing::Path, parent(&normal(&path(&target.text))), Use::Directory, target);
+                        need(self, ResourceKind::Path, parent(&normal(&path(&target.text))), Use::Directory, target);
                         if is_fatal {
-                            need(self, Thing::Path, &path(&target.text), Use::Create, target);
+                            need(self, ResourceKind::Path, &path(&target.text), Use::Create, target);
                         }
                     }
-                    self.make(Thing::Path, &path(&target.text));
+                    self.make(ResourceKind::Path, &path(&target.text));
                 }
             }
             ("chmod", _) => {
-                let mode = run
-                    .arguments()
-                    .iter()
-                    .find(|word| !matches!(word.text.as_str(), "-R" | "-v" | "-f"))
-                    .map_or("", |word| &word.text);
+                let mode = run.arguments().iter().find(|word| !is_among(&word.text, "-R -v -f"));
+                let mode = mode.map_or("", |word| &word.text);
                 let is_executable = u32::from_str_radix(mode, 8).ok().map(|bits| bits & 0o111 != 0);
+                let is_executable = is_executable.filter(|_| !run.has_short('R') && event.when == When::Always);
                 for target in operands.iter().filter(|word| word.text != mode) {
-                    need(self, Thing::Path, &path(&target.text), Use::Plain, target);
-                    self.modes.push((
-                        path(&target.text),
-                        is_executable.filter(|_| !run.has_short('R') && event.when == When::Always),
-                    ));
+                    need(self, ResourceKind::Path, &path(&target.text), Use::Plain, target);
+                    self.modes.push((path(&target.text), is_executable));
                 }
             }
             ("chown" | "chgrp", [owner, targets @ ..]) => {
                 let (user, group) = owner.text.split_once([':', '.']).unwrap_or((&owner.text, ""));
                 if is_known(&owner.text) {
-                    need(self, if program == "chown" { Thing::User } else { Thing::Group }, user, Use::Plain, owner);
-                    need(self, Thing::Group, group, Use::Plain, owner);
+                    let kind = if program == "chown" { ResourceKind::User } else { ResourceKind::Group };
+                    need(self, kind, user, Use::Plain, owner);
+                    need(self, ResourceKind::Group, group, Use::Plain, owner);
                 }
-                targets.iter().for_each(|target| need(self, Thing::Path, &path(&target.text), Use::Plain, target));
+                targets
+                    .iter()
+                    .for_each(|target| need(self, ResourceKind::Path, &path(&target.text), Use::Plain, target));
             }
             ("useradd" | "adduser" | "usermod", [first, ..]) => {
                 if let Some(groups) = run.value_of(&["-G", "-aG", "-g", "--groups"]) {
-                    groups.text.split(',').for_each(|group| need(self, Thing::Group, group, Use::Plain, groups));
+                    groups.text.split(',').for_each(|group| need(self, ResourceKind::Group, group, Use::Plain, groups));
                 }
-                let is_value = |word: &&&Argument| {
-                    run.words.windows(2).any(|pair| pair[1].offset == word.offset && takes_value(&pair[0].text))
-                };
-                let user = operands.iter().find(|word| !is_value(word)).unwrap_or(first);
+                let pairs = run.words.windows(2);
+                let values: Vec<_> =
+                    pairs.filter(|pair| is_among(&pair[0].text, WITH_VALUE)).map(|pair| pair[1].offset).collect();
+                let names: Vec<_> = operands.iter().filter(|word| !values.contains(&word.offset)).collect();
+                let user = names.first().copied().unwrap_or(first);
                 if program == "usermod" {
-                    need(self, Thing::User, &user.text, Use::Plain, user);
+                    need(self, ResourceKind::User, &user.text, Use::Plain, user);
                 } else {
-                    if is_fatal && operands.iter().filter(|word| !is_value(word)).count() == 1 {
-                        need(self, Thing::User, &user.text, Use::Create, user);
+                    if is_fatal && names.len() == 1 {
+                        need(self, ResourceKind::User, &user.text, Use::Create, user);
                     }
-                    self.make(Thing::User, &user.text);
+                    self.make(ResourceKind::User, &user.text);
                     self.may_make
                         .extend(operands.iter().map(|word| word.text.clone()).chain([format!("/home/{}", user.text)]));
                 }
             }
-            ("groupadd" | "addgroup", _) => operands.iter().for_each(|name| self.make(Thing::Group, &name.text)),
+            ("groupadd" | "addgroup", _) => operands.iter().for_each(|name| self.make(ResourceKind::Group, &name.text)),
             ("su", [user, ..]) if run.value_of(&["-c", "-s"]).is_none_or(|value| value.offset != user.offset) => {
-                need(self, Thing::User, &user.text, Use::Plain, user)
+                need(self, ResourceKind::User, &user.text, Use::Plain, user)
             }
             ("systemctl", [verb, units @ ..]) if is_among(&verb.text, "start restart enable reload") => {
                 let using = if verb.text != "enable" || run.has(&["--now"]) { Use::Execute } else { Use::Plain };
-                units
-                    .iter()
-                    .filter(|unit| !unit.text.contains(['/', '@']))
-                    .for_each(|unit| need(self, Thing::Unit, &unit.text, using, unit));
+                for unit in units.iter().filter(|unit| !unit.text.contains(['/', '@'])) {
+                    need(self, ResourceKind::Unit, &unit.text, using, unit);
+                }
             }
             ("service" | "chkconfig", [unit, verb]) if is_among(&verb.text, "start restart reload on") => {
-                need(self, Thing::Unit, &unit.text, if verb.text == "on" { Use::Plain } else { Use::Execute }, unit);
+                let using = if verb.text == "on" { Use::Plain } else { Use::Execute };
+                need(self, ResourceKind::Unit, &unit.text, using, unit);
             }
             ("sed", [_, .., file]) if run.has_short('i') => {
-                need(self, Thing::Path, &path(&file.text), Use::Plain, file)
+                need(self, ResourceKind::Path, &path(&file.text), Use::Plain, file)
             }
             (_, [script, ..])
-                if (script_run_by(run).is_some() || is_among(program, "source ."))
-                    && is_among(program, INTERPRETERS) =>
+                if run.is_one_of("source .") || run.is_one_of(INTERPRETERS) && script_run_by(run).is_some() =>
             {
-                need(self, Thing::Path, &path(&script.text), Use::Input, script);
+                need(self, ResourceKind::Path, &path(&script.text), Use::Input, script);
             }
             ("cat" | "grep", _) => self.mentions(run),
-            _ if is_among(program, READERS)
-                || run.call().is_some()
-                || is_among(program, "systemctl service chkconfig") => {}
+            _ if run.is_one_of(READERS) || run.call().is_some() || run.is_one_of("systemctl service chkconfig") => {}
             _ => self.other_command(run, &operands, directory),
         }
         let is_allowed_to_fail = (run.is_tested && run.followed_by != Some(Join::And)) || run.script.role == Role::Test;
@@ -156,48 +158,51 @@ impl Effects {
         let is_guarded = run.when != When::Always && run.follows != Some(Join::And);
         let test = event.step.and_then(|step| step.entry.node.get_text("test")).unwrap_or_default();
         self.needs.retain(|need| {
-            let is_name = !matches!(need.thing, Thing::Path | Thing::Program) && need.using != Use::Create;
+            let is_name =
+                !matches!(need.thing, ResourceKind::Path | ResourceKind::Program) && need.using != Use::Create;
             !is_allowed_to_fail && (!is_guarded || is_name) && !test.contains(&need.name)
         });
         self.needs.iter_mut().filter(|_| is_guarded).for_each(|need| need.using = Use::Mention);
     }
 
-    fn mentions(&mut self, run: Run) {
+    fn mentions(&mut self, run: CommandRun) {
         for word in run.arguments() {
             let path = word.text.rsplit(['=', ':', '@']).next().unwrap_or_default().trim_start_matches("//");
             if file_name(path).contains('.') && !word.text.starts_with("http") {
-                self.need(Thing::Path, path, Use::Mention, || run.place_of(word));
+                self.need(ResourceKind::Path, path, Use::Mention, || run.place_of(word));
             }
         }
     }
 
-    fn other_command(&mut self, run: Run, operands: &[&Argument], directory: Option<&str>) {
+    fn other_command(&mut self, run: CommandRun, operands: &[&Argument], directory: Option<&str>) {
         let path = |text: &str| absolute(text, directory);
         let program = run.program();
         if let Some(download) = saved_by(run, directory) {
             let name = path(&download.path);
             if download.needs_directory {
-                self.need(Thing::Path, parent(&name), Use::Directory, || run.place_of(download.word));
+                self.need(ResourceKind::Path, parent(&name), Use::Directory, || run.place_of(download.word));
             }
-            self.make(Thing::Path, &name);
+            self.make(ResourceKind::Path, &name);
             self.modes.extend((!name.starts_with("/usr/bin/")).then_some((name, Some(false))));
             return;
         }
         if let ("cp" | "mv", [source, target]) = (program, operands)
             && !run.has_short('t')
         {
-            self.need(Thing::Path, &path(&source.text), Use::Plain, || run.place_of(source));
-            self.need(Thing::Path, parent(&normal(&path(&target.text))), Use::Directory, || run.place_of(target));
+            self.need(ResourceKind::Path, &path(&source.text), Use::Plain, || run.place_of(source));
+            self.need(ResourceKind::Path, parent(&normal(&path(&target.text))), Use::Directory, || {
+                run.place_of(target)
+            });
         }
         if let ("cp" | "mv" | "ln", [_, .., target]) = (program, operands)
             && target.text.ends_with('/')
             && !run.has_short('r')
             && (program == "ln" || file_name(&operands[0].text).contains(['.', '*']))
         {
-            self.need(Thing::Path, &path(&target.text), Use::Directory, || run.place_of(target));
+            self.need(ResourceKind::Path, &path(&target.text), Use::Directory, || run.place_of(target));
         }
         if let (Some(target), "tar") = (run.value_of(&["-C"]), program) {
-            self.need(Thing::Path, &path(&target.text), Use::Directory, || run.place_of(target));
+            self.need(ResourceKind::Path, &path(&target.text), Use::Directory, || run.place_of(target));
         }
         if !is_among(program, "cp mv ln touch tee install openssl aws") {
             self.mentions(run);
@@ -221,7 +226,7 @@ impl Effects {
 }
 
 /// A program that this command runs in turn, and that comes in a package of its own.
-fn helper_of(run: Run) -> Option<&'static str> {
+fn helper_of(run: CommandRun) -> Option<&'static str> {
     let value_of = |flag| run.value_of(&[flag]).map(|word| word.text.as_str());
     match run.program() {
         "mount" if value_of("-t") == Some("efs") => Some("mount.efs"),
@@ -232,7 +237,7 @@ fn helper_of(run: Run) -> Option<&'static str> {
 }
 
 /// The local files that a command reads, each with the word that names it.
-fn inputs_of(run: Run<'_>) -> Vec<(&str, &Argument)> {
+fn inputs_of(run: CommandRun<'_>) -> Vec<(&str, &Argument)> {
     const PACKED: [&str; 7] = [".rpm", ".deb", ".whl", ".tar.gz", ".tgz", ".tar", ".zip"];
     let invocation = run.invocation();
     let words = match run.program() {
@@ -250,25 +255,18 @@ fn inputs_of(run: Run<'_>) -> Vec<(&str, &Argument)> {
 }
 
 /// Whether nothing has chosen a working directory for it.
-fn is_in_first_directory(run: Run, event: &Event) -> bool {
+fn is_in_first_directory(run: CommandRun, event: &BootEvent) -> bool {
     matches!(run.script.role, Role::UserData | Role::Command)
         && run.script.trace.first_cd.is_none_or(|first| first > run.index)
-        && event.step.is_none_or(|step| step.entry.node.get("cwd").is_none())
+        && event.step.is_none_or(|step| step.get("cwd").is_none())
         && run.user.is_none()
         && !run.is_in_subshell
 }
 
-fn is_whole_command(run: Run) -> bool {
+fn is_whole_command(run: CommandRun) -> bool {
     run.script.role == Role::Command && (run.followed_by == Some(Join::And) || run.script.trace.invocations.len() == 1)
 }
 
-fn takes_value(flag: &str) -> bool {
-    is_among(
-        flag,
-        "-G -aG -g -d -s -u -c -k -p -e --groups --gid --uid --home --home-dir --shell --comment --gecos --ingroup",
-    )
-}
-
-fn directory_of(step: &Step) -> Option<&str> {
+fn directory_of(step: &WrittenStep) -> Option<&str> {
     step.entry.node.get_text("cwd").filter(|cwd| cwd.starts_with('/') && is_known(cwd))
 }

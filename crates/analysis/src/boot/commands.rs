@@ -1,36 +1,29 @@
 //! Commands that install software or run other code.
 
 use super::paths::{absolute, parent};
-use crate::read::{Role, Run, is_among};
+use crate::read::{CommandRun, Role, is_among};
 use cfn_boot_template::shell::{Argument, is_known};
 
 pub const INTERPRETERS: &str = "sh bash dash source . python python2 python3 perl ruby node php";
 
 /// The ends of the paths of files that only set variables and functions.
-const SETTINGS: [&str; 8] = [
-    "/bin/activate",
-    "/.bashrc",
-    "/.bash_profile",
-    "/.profile",
-    "/nvm.sh",
-    "/.cargo/env",
-    "/etc/profile",
-    "/etc/os-release",
-];
+const SETTINGS: &str =
+    "/bin/activate /.bashrc /.bash_profile /.profile /nvm.sh /.cargo/env /etc/profile /etc/os-release";
+const CODE_RUNNERS: &str = "eval make ansible-playbook ansible-pull chef-client chef-solo cinc-client puppet salt-call";
 /// Scripts that only put one tool in place: a part of the address, and the tool.
 const INSTALLERS: [(&str, &str); 4] =
     [("/nvm-sh/nvm/", "nvm"), ("sh.rustup.rs", "rustup"), ("astral.sh/uv/", "uv"), ("/get-helm-3", "helm")];
 
 /// The tool, for the shell of a well-known `curl URL | sh`.
-pub fn installed_by_pipe(run: Run) -> Option<&'static str> {
-    let download = Run { index: run.index.checked_sub(1)?, ..run };
-    let is_piped = is_among(run.program(), "sh bash") && run.has_input && is_among(download.program(), "curl wget");
+pub fn installed_by_pipe(run: CommandRun) -> Option<&'static str> {
+    let download = CommandRun { index: run.index.checked_sub(1)?, ..run };
+    let is_piped = run.is_one_of("sh bash") && run.has_input && download.is_one_of("curl wget");
     let is_fetched = |sign: &str| download.operands().any(|word| word.text.contains(sign));
     INSTALLERS.iter().find(|(sign, _)| is_piped && is_fetched(sign)).map(|(_, tool)| *tool)
 }
 
 /// The packages that a command installs.
-pub fn installed_by(run: Run<'_>) -> Vec<&Argument> {
+pub fn installed_by(run: CommandRun<'_>) -> Vec<&Argument> {
     let mut operands = run.invocation().operands();
     let installs = match run.program() {
         "rpm" | "dpkg" => run.has_short('i') || run.has_short('U') || run.has(&["--install"]),
@@ -48,16 +41,13 @@ pub fn installed_by(run: Run<'_>) -> Vec<&Argument> {
 }
 
 /// The file that a command runs as a script, as opposed to a program of the system.
-pub fn script_run_by(run: Run) -> Option<String> {
+pub fn script_run_by(run: CommandRun) -> Option<String> {
+    let runs_no_file = run.has_short('c') || run.has_short('m') || run.has_short('s');
     let word = match run.words[0].text.as_str() {
-        _ if is_among(run.program(), INTERPRETERS)
-            && (run.has_short('c') || run.has_short('m') || run.has_short('s')) =>
-        {
-            return None;
-        }
-        "source" | "." if SETTINGS.iter().any(|end| run.operand(0).ends_with(end)) => return None,
-        _ if is_among(run.program(), INTERPRETERS) => run.operand(0),
-        _ if run.call().is_some() || run.program().ends_with("-ctl") || is_among(run.program(), "pip pip3") => {
+        _ if run.is_one_of(INTERPRETERS) && runs_no_file => return None,
+        "source" | "." if SETTINGS.split(' ').any(|end| run.operand(0).ends_with(end)) => return None,
+        _ if run.is_one_of(INTERPRETERS) => run.operand(0),
+        _ if run.call().is_some() || run.program().ends_with("-ctl") || run.is_one_of("pip pip3") => {
             return None;
         }
         path if path.contains('/') && !is_among(parent(path), "/bin /sbin /usr/bin /usr/sbin") => path,
@@ -66,31 +56,26 @@ pub fn script_run_by(run: Run) -> Option<String> {
     (!word.is_empty()).then(|| absolute(word, run.directory.as_deref()))
 }
 
-/// As `curl URL | sh` does, or a tool that manages configuration.
-pub fn runs_unseen_code(run: Run) -> bool {
+/// Whether it runs code that the template does not show, as `curl URL | sh` or a configuration manager does.
+pub fn runs_unseen_code(run: CommandRun) -> bool {
     let program = run.program();
     // `until $(curl ...)` only uses the exit code.
     let is_condition = run.is_tested && run.followed_by.is_none()
         || run.script.role == Role::Test
             && run.script.place.text().get(run.offset()..).is_some_and(|rest| rest.starts_with("$("));
+    let reads_code = run.is_one_of(INTERPRETERS) && run.has_input && run.input_text.is_none();
     (!is_known(program) && !is_condition)
-        || (is_among(program, INTERPRETERS)
-            && run.has_input
-            && run.input_text.is_none()
-            && installed_by_pipe(run).is_none())
-        || is_among(
-            program,
-            "eval make ansible-playbook ansible-pull chef-client chef-solo cinc-client puppet salt-call",
-        )
+        || (reads_code && installed_by_pipe(run).is_none())
+        || run.is_one_of(CODE_RUNNERS)
         || program.ends_with(".sh")
 }
 
-pub fn installs_pip(run: Run) -> bool {
+pub fn installs_pip(run: CommandRun) -> bool {
     run.program().starts_with("python") && (run.operand(0).ends_with("get-pip.py") || run.has(&["ensurepip"]))
 }
 
-/// For tar, whose first argument needs no dash.
-pub fn unpacks(run: Run) -> bool {
+/// Whether this call of tar extracts. Its first argument needs no dash.
+pub fn unpacks(run: CommandRun) -> bool {
     let first = run.arguments().first().map_or("", |word| &word.text);
     run.has_short('x') || run.has(&["--extract"]) || first.contains('x') && first.chars().all(char::is_alphabetic)
 }

@@ -1,9 +1,9 @@
 //! Where a command that downloads one file puts it.
 
-use crate::read::{Run, is_among};
+use crate::read::{CommandRun, is_among};
 use cfn_boot_template::shell::{Argument, file_name, is_known};
 
-pub struct Download<'a> {
+pub struct SavedFile<'a> {
     /// It may be relative.
     pub path: String,
     pub word: &'a Argument,
@@ -11,9 +11,9 @@ pub struct Download<'a> {
     pub needs_directory: bool,
 }
 
-/// `None` unless it is sure to write one file. Without a `directory`, that needs a name on the command line.
-pub fn saved_by<'a>(run: Run<'a>, directory: Option<&str>) -> Option<Download<'a>> {
-    let named = |word: &'a Argument, needs_directory| Download { path: word.text.clone(), word, needs_directory };
+/// The file that a command downloads. `None` unless it is sure to write one. Without a `directory`, it must be named.
+pub fn saved_by<'a>(run: CommandRun<'a>, directory: Option<&str>) -> Option<SavedFile<'a>> {
+    let named = |word: &'a Argument, needs_directory| SavedFile { path: word.text.clone(), word, needs_directory };
     let download = match run.program() {
         "curl" => match after_flag(run, 'o', "--output") {
             Some(word) => named(word, !run.has(&["--create-dirs"])),
@@ -48,7 +48,7 @@ pub fn saved_by<'a>(run: Run<'a>, directory: Option<&str>) -> Option<Download<'a
 }
 
 /// The value of a long flag, or of a short one that ends a cluster such as `-fsSLo`.
-fn after_flag<'a>(run: Run<'a>, short: char, long: &str) -> Option<&'a Argument> {
+fn after_flag<'a>(run: CommandRun<'a>, short: char, long: &str) -> Option<&'a Argument> {
     let is_cluster = |flag: &str| {
         flag.strip_prefix('-')
             .is_some_and(|letters| letters.ends_with(short) && letters.chars().all(char::is_alphabetic))
@@ -57,24 +57,24 @@ fn after_flag<'a>(run: Run<'a>, short: char, long: &str) -> Option<&'a Argument>
     pairs.into_iter().find(|pair| pair[0].text == long || is_cluster(&pair[0].text)).map(|pair| &pair[1])
 }
 
-fn has_only_flags(run: Run, known: &str) -> bool {
+fn has_only_flags(run: CommandRun, known: &str) -> bool {
     run.arguments().iter().all(|word| !word.text.starts_with('-') || is_among(&word.text, known))
 }
 
-fn by_address<'a>(run: Run<'a>, directory: &str) -> Option<Download<'a>> {
+fn by_address<'a>(run: CommandRun<'a>, directory: &str) -> Option<SavedFile<'a>> {
     let [word] = run.invocation().operands().filter(|word| word.text.contains("://")).collect::<Vec<_>>()[..] else {
         return None;
     };
     let name = file_name(&word.text);
     let is_plain = is_known(name) && !name.contains(['?', '%', '#', '*', '{']) && word.text.matches('/').count() > 2;
-    (is_plain && !name.is_empty() && !run.may_hide_flags()).then(|| Download {
+    (is_plain && !name.is_empty() && !run.may_hide_flags()).then(|| SavedFile {
         path: format!("{directory}/{name}"),
         word,
         needs_directory: false,
     })
 }
 
-/// Otherwise it may be a directory.
+/// Whether the name has an extension. Otherwise it may be a directory.
 fn has_extension(path: &str) -> bool {
     let extension = file_name(path).rsplit_once('.').filter(|(stem, _)| !stem.is_empty());
     extension.is_some_and(|(_, extension)| extension.len() > 1 && extension.chars().all(char::is_alphabetic))

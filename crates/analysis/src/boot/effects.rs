@@ -1,9 +1,9 @@
 //! What each step needs, and what it leaves behind.
 
-use super::event::{Event, What};
+use super::event::{BootEvent, What};
 use super::paths::{fixed_directory, normal};
-use crate::known::Thing;
-use crate::read::{File, Place, Step, is_among};
+use crate::known::ResourceKind;
+use crate::read::{Place, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::Node;
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::model::{Action, Content, PackageManager};
@@ -25,22 +25,22 @@ pub enum Use {
     Mention,
 }
 
-pub struct Need {
-    pub thing: Thing,
+pub struct Prerequisite {
+    pub thing: ResourceKind,
     pub name: String,
     pub using: Use,
     pub place: Place,
 }
 
-impl std::fmt::Display for Need {
+impl std::fmt::Display for Prerequisite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let noun = match (self.thing, self.using) {
-            (Thing::User, _) => "user",
-            (Thing::Group, _) => "group",
-            (Thing::Path, Use::Directory | Use::Create) => "directory",
-            (Thing::Path, _) => "file",
-            (Thing::Unit, _) => "service",
-            (Thing::Program, _) => "program",
+            (ResourceKind::User, _) => "user",
+            (ResourceKind::Group, _) => "group",
+            (ResourceKind::Path, Use::Directory | Use::Create) => "directory",
+            (ResourceKind::Path, _) => "file",
+            (ResourceKind::Unit, _) => "service",
+            (ResourceKind::Program, _) => "program",
         };
         write!(f, "the {noun} {}", self.name)
     }
@@ -48,8 +48,8 @@ impl std::fmt::Display for Need {
 
 #[derive(Default)]
 pub struct Effects {
-    pub needs: Vec<Need>,
-    pub makes: Vec<(Thing, String)>,
+    pub needs: Vec<Prerequisite>,
+    pub makes: Vec<(ResourceKind, String)>,
     /// Names that a program with unknown effects was given. A directory among them may now hold anything.
     pub may_make: Vec<String>,
     pub packages: Vec<String>,
@@ -60,7 +60,7 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub fn of(event: &Event, earlier_units: &dyn Fn(&str) -> Vec<Need>) -> Self {
+    pub fn of(event: &BootEvent, earlier_units: &dyn Fn(&str) -> Vec<Prerequisite>) -> Self {
         let mut effects = Self::default();
         match event.what {
             What::Step(step) => effects.step(step),
@@ -71,48 +71,52 @@ impl Effects {
         if let Some(file) = event.file() {
             effects.file(file, event);
         }
-        let started = effects.needs.iter().filter(|need| need.thing == Thing::Unit && need.using == Use::Execute);
+        let started =
+            effects.needs.iter().filter(|need| need.thing == ResourceKind::Unit && need.using == Use::Execute);
         let of_units: Vec<_> = started.flat_map(|need| earlier_units(&need.name)).collect();
         effects.needs.extend(of_units);
         effects
     }
 
-    pub fn need(&mut self, thing: Thing, name: &str, using: Use, place: impl FnOnce() -> Place) {
+    pub fn need(&mut self, thing: ResourceKind, name: &str, using: Use, place: impl FnOnce() -> Place) {
         let is_plain = is_known(name)
             && !name.contains(['*', '?', '{', '~', '$', '%'])
             && name.parse::<u32>().is_err()
             && !name.is_empty();
-        if is_plain && (thing != Thing::Path || name.starts_with('/')) {
-            let name = if thing == Thing::Path { normal(name) } else { name.trim_end_matches(".service").to_owned() };
-            self.needs.push(Need { thing, name, using, place: place() });
+        if is_plain && (thing != ResourceKind::Path || name.starts_with('/')) {
+            let name =
+                if thing == ResourceKind::Path { normal(name) } else { name.trim_end_matches(".service").to_owned() };
+            self.needs.push(Prerequisite { thing, name, using, place: place() });
         }
     }
 
-    pub fn make(&mut self, thing: Thing, name: &str) {
+    pub fn make(&mut self, thing: ResourceKind, name: &str) {
         match thing {
-            Thing::Path if !is_known(name) || name.contains(['{', '*']) => self.may_make.push(fixed_directory(name)),
-            Thing::Path => self.makes.push((thing, normal(name))),
-            Thing::User => self.makes.extend([(thing, name.to_owned()), (Thing::Group, name.to_owned())]),
+            ResourceKind::Path if !is_known(name) || name.contains(['{', '*']) => {
+                self.may_make.push(fixed_directory(name))
+            }
+            ResourceKind::Path => self.makes.push((thing, normal(name))),
+            ResourceKind::User => self.makes.extend([(thing, name.to_owned()), (ResourceKind::Group, name.to_owned())]),
             _ => self.makes.push((thing, name.to_owned())),
         }
-        if thing == Thing::Path && (name.contains("/systemd/") || name.contains("/init.d/")) {
-            self.makes.push((Thing::Unit, file_name(name).trim_end_matches(".service").to_owned()));
-        } else if thing == Thing::Path && name.contains("bin/") {
-            self.makes.push((Thing::Program, file_name(name).to_owned()));
+        if thing == ResourceKind::Path && (name.contains("/systemd/") || name.contains("/init.d/")) {
+            self.makes.push((ResourceKind::Unit, file_name(name).trim_end_matches(".service").to_owned()));
+        } else if thing == ResourceKind::Path && name.contains("bin/") {
+            self.makes.push((ResourceKind::Program, file_name(name).to_owned()));
         }
     }
 
-    fn file(&mut self, file: &File, event: &Event) {
-        self.make(Thing::Path, &file.path);
+    fn file(&mut self, file: &WrittenFile, event: &BootEvent) {
+        self.make(ResourceKind::Path, &file.path);
         for setting in file.settings.iter().flat_map(Ini::all).filter(|setting| setting.key == "runas") {
-            self.need(Thing::User, &setting.value, Use::Mention, || {
+            self.need(ResourceKind::User, &setting.value, Use::Mention, || {
                 file.content.as_ref().unwrap_or(&file.declared).at(setting.value_offset)
             });
         }
         let is_decided = match event.what {
             What::Step(step) => {
                 !matches!(&*step.action, Action::File(file) if matches!(file.content, Content::Link(_)))
-                    && !step.entry.node.get("mode").is_some_and(Node::is_unknown)
+                    && !step.get("mode").is_some_and(Node::is_unknown)
             }
             _ => true,
         };
@@ -120,55 +124,52 @@ impl Effects {
         let may_exist = file.mode.is_none()
             && ["/etc/rc", "/usr/bin/", "/bin/", "/usr/sbin/"].iter().any(|start| file.path.starts_with(start));
         if file.mode.is_some() || !matches!(event.what, What::Run(_)) || !may_exist {
-            self.modes.push((
-                normal(&file.path),
-                (is_decided && !may_exist).then(|| file.mode.is_some_and(|mode| mode & 0o111 != 0)),
-            ));
+            let is_executable = file.mode.is_some_and(|mode| mode & 0o111 != 0);
+            self.modes.push((normal(&file.path), (is_decided && !may_exist).then_some(is_executable)));
         }
     }
 
-    fn step(&mut self, step: &Step) {
+    fn step(&mut self, step: &WrittenStep) {
         match &*step.action {
             Action::Packages(packages) => {
                 self.packages.extend(packages.wanted.keys().cloned());
                 if packages.manager == PackageManager::Rubygems {
-                    self.need(Thing::Program, "gem", Use::Plain, || step.place.clone());
+                    self.need(ResourceKind::Program, "gem", Use::Plain, || step.place.clone());
                 }
                 if packages.manager == PackageManager::Rpm {
                     self.packages.extend(packages.wanted.values().flatten().cloned());
                 }
             }
-            Action::Group(group) => self.make(Thing::Group, &group.name),
+            Action::Group(group) => self.make(ResourceKind::Group, &group.name),
             Action::User(user) => {
                 for group in user.groups.iter().filter(|group| **group != user.name) {
-                    self.need(Thing::Group, group, Use::Plain, || step.place_of("groups"));
+                    self.need(ResourceKind::Group, group, Use::Plain, || step.place_of("groups"));
                 }
-                self.make(Thing::User, &user.name);
+                self.make(ResourceKind::User, &user.name);
             }
             Action::Source(source) => {
                 let directory = source.directory.to_string_lossy();
-                self.make(Thing::Path, &directory);
+                self.make(ResourceKind::Path, &directory);
                 self.may_make.push(fixed_directory(&directory));
             }
             Action::File(file) => {
-                for (thing, key, name) in [(Thing::User, "owner", &file.owner), (Thing::Group, "group", &file.group)] {
+                for (thing, key, name) in
+                    [(ResourceKind::User, "owner", &file.owner), (ResourceKind::Group, "group", &file.group)]
+                {
                     self.need(thing, name.as_deref().unwrap_or_default(), Use::Plain, || step.place_of(key));
                 }
             }
             Action::Command(command) => {
-                self.need(Thing::Path, command.cwd.as_deref().unwrap_or_default(), Use::Directory, || {
-                    step.place_of("cwd")
-                });
-                self.need(Thing::User, command.run_as.as_deref().unwrap_or_default(), Use::Plain, || {
-                    step.place_of("runas")
-                });
+                let [cwd, user] = [&command.cwd, &command.run_as].map(|name| name.as_deref().unwrap_or_default());
+                self.need(ResourceKind::Path, cwd, Use::Directory, || step.place_of("cwd"));
+                self.need(ResourceKind::User, user, Use::Plain, || step.place_of("runas"));
             }
             Action::Service(service) if service.running == Some(true) || service.enabled == Some(true) => {
                 let using = if service.running == Some(true) { Use::Execute } else { Use::Plain };
-                self.need(Thing::Unit, &service.name, using, || step.place.clone());
+                self.need(ResourceKind::Unit, &service.name, using, || step.place.clone());
             }
             Action::Unrunnable(..) => self.may_make.push("/".to_owned()),
-            _ => {}
+            Action::Service(_) | Action::WaitFor(_) => {}
         }
     }
 
@@ -185,20 +186,20 @@ impl Effects {
 }
 
 /// What a unit needs when it is started.
-pub fn needs_of_unit(file: &File) -> Vec<Need> {
+pub fn needs_of_unit(file: &WrittenFile) -> Vec<Prerequisite> {
     let mut effects = Effects::default();
-    let (Some(content), Some(settings)) = (&file.content, &file.settings) else { return Vec::new() };
+    let Some((content, settings)) = file.ini() else { return Vec::new() };
     let is_dynamic = settings.all().any(|setting| {
         is_among(&setting.key, "DynamicUser RootDirectory StateDirectory RuntimeDirectory ExecStartPre")
     });
     for setting in settings.all().filter(|_| !is_dynamic) {
         let first = setting.value.split_whitespace().next().unwrap_or_default();
         let (thing, using) = match setting.key.as_str() {
-            "User" => (Thing::User, Use::Plain),
-            "Group" => (Thing::Group, Use::Plain),
-            "ExecStart" if !file_name(first).starts_with("cfn-") => (Thing::Path, Use::Execute),
-            "WorkingDirectory" => (Thing::Path, Use::Directory),
-            "EnvironmentFile" => (Thing::Path, Use::Plain),
+            "User" => (ResourceKind::User, Use::Plain),
+            "Group" => (ResourceKind::Group, Use::Plain),
+            "ExecStart" if !file_name(first).starts_with("cfn-") => (ResourceKind::Path, Use::Execute),
+            "WorkingDirectory" => (ResourceKind::Path, Use::Directory),
+            "EnvironmentFile" => (ResourceKind::Path, Use::Plain),
             _ => continue,
         };
         effects.need(thing, first, using, || content.at(setting.value_offset));

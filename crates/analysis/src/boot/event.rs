@@ -1,28 +1,16 @@
 //! One thing that happens in a boot.
 
 use super::commands::installed_by;
-use crate::read::{Call, File, Place, Role, Run, Step, is_among};
+use crate::read::{Call, CommandRun, Place, Role, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{Join, When};
 use cfn_boot_template::{Extent, Node};
 
-/// Words in a step's `test` that suggest that it checks which system this is.
-const SYSTEM_TESTS: [&str; 11] = [
-    "release",
-    "uname",
-    "which ",
-    "command -v",
-    "type ",
-    "hash ",
-    "debian",
-    "ubuntu",
-    "/usr/bin/",
-    "<unknown:",
-    "rpm ",
-];
+/// Words in a step's `test` that suggest that it checks which system this is, separated by `|`.
+const SYSTEM_TESTS: &str = "release|uname|which |command -v|type |hash |debian|ubuntu|/usr/bin/|<unknown:|rpm ";
 
 #[derive(Clone, Copy)]
-pub struct Event<'a> {
+pub struct BootEvent<'a> {
     pub what: What<'a>,
     pub when: When,
     /// Whatever leads to its script or step is unconditional.
@@ -30,15 +18,15 @@ pub struct Event<'a> {
     /// User data does not wait for it.
     pub is_detached: bool,
     /// The step that it is, or is part of.
-    pub step: Option<&'a Step>,
+    pub step: Option<&'a WrittenStep>,
 }
 
 #[derive(Clone, Copy)]
 pub enum What<'a> {
-    Step(&'a Step),
-    Run(Run<'a>),
+    Step(&'a WrittenStep),
+    Run(CommandRun<'a>),
     /// From cloud-config.
-    File(&'a File),
+    File(&'a WrittenFile),
     /// The users, groups and packages of cloud-config.
     CloudConfig(&'a Node),
     /// Something runs that the template does not show.
@@ -52,16 +40,16 @@ pub struct Installation<'a> {
     pub packages: Vec<&'a str>,
 }
 
-impl<'a> Event<'a> {
-    pub fn run(&self) -> Option<Run<'a>> {
+impl<'a> BootEvent<'a> {
+    pub fn run(&self) -> Option<CommandRun<'a>> {
         if let What::Run(run) = self.what { Some(run) } else { None }
     }
 
-    pub fn call(&self) -> Option<(Run<'a>, &'a Call)> {
+    pub fn call(&self) -> Option<(CommandRun<'a>, &'a Call)> {
         self.run().and_then(|run| Some((run, run.call()?)))
     }
 
-    pub fn file(&self) -> Option<&'a File> {
+    pub fn file(&self) -> Option<&'a WrittenFile> {
         match self.what {
             What::Step(step) => step.file.as_ref(),
             What::Run(run) => run.file(),
@@ -74,8 +62,7 @@ impl<'a> Event<'a> {
     pub fn weight(&self) -> usize {
         let size = match self.what {
             What::Run(run) => {
-                let words =
-                    run.words.iter().chain(&run.input_text).chain(run.outputs.iter().map(|output| &output.path));
+                let words = run.words_and_outputs().chain(&run.invocation().input_text);
                 words.map(|word| Extent::of_scalar(&word.text)).fold(Extent::default(), Extent::plus)
             }
             What::Step(step) => Extent::of(&step.entry.node),
@@ -106,10 +93,8 @@ impl<'a> Event<'a> {
             }
             What::Step(step) => {
                 let Action::Packages(packages) = &*step.action else { return None };
-                Some(Installation {
-                    manager: &step.entry.key,
-                    packages: packages.wanted.keys().map(String::as_str).collect(),
-                })
+                let packages = packages.wanted.keys().map(String::as_str).collect();
+                Some(Installation { manager: &step.entry.key, packages })
             }
             What::CloudConfig(config) => {
                 let packages = config.get("packages")?.children().filter_map(Node::text).collect();
@@ -121,17 +106,14 @@ impl<'a> Event<'a> {
 
     /// Whether a first boot runs it on any system, and expects it to succeed.
     pub fn is_unconditional(&self) -> bool {
-        self.is_reached
-            && self.run().is_none_or(|run| {
-                is_reached(run)
-                    && (!run.is_tested || run.followed_by == Some(Join::And))
-                    && run.script.role != Role::Test
-            })
+        let must_succeed =
+            |run: CommandRun| (!run.is_tested || run.followed_by == Some(Join::And)) && run.script.role != Role::Test;
+        self.is_reached && self.run().is_none_or(|run| is_reached(run) && must_succeed(run))
     }
 }
 
 /// Whether the script always gets to a command, as long as the commands before it succeed.
-pub fn is_reached(run: Run) -> bool {
+pub fn is_reached(run: CommandRun) -> bool {
     let chain = run.script.trace.invocations[..=run.index].iter().rev().take(16);
     for (steps_back, each) in chain.enumerate() {
         if steps_back > 0 && is_among(each.program(), "[ test which command type hash grep") {
@@ -143,10 +125,11 @@ pub fn is_reached(run: Run) -> bool {
     false
 }
 
-/// Most tests only keep a command from running twice.
-pub fn may_test_the_system(step: &Step) -> bool {
+/// Whether its `test` may ask which system this is. Most tests only keep a command from running twice.
+pub fn may_test_the_system(step: &WrittenStep) -> bool {
     let is_about_it = |node: &Node| {
-        node.text().map(str::to_lowercase).is_some_and(|text| SYSTEM_TESTS.iter().any(|sign| text.contains(sign)))
+        let text = node.text().unwrap_or_default().to_lowercase();
+        SYSTEM_TESTS.split('|').any(|sign| text.contains(sign))
     };
-    step.entry.node.get("test").is_some_and(|test| test.any(&is_about_it))
+    step.get("test").is_some_and(|test| test.any(&is_about_it))
 }

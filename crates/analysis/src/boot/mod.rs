@@ -17,14 +17,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use commands::{installed_by, unpacks};
 pub use downloads::saved_by;
-pub use event::{Event, What};
-pub use machine::{Cause, Gap};
+pub use event::{BootEvent, What};
+pub use machine::{Gap, GapCause};
 pub use paths::absolute;
-pub use ports::{Address, Listener};
-pub use signals::{Signal, Target, handle_for_curl};
+pub use ports::{HostAndPort, PortListener};
+pub use signals::{Recipient, SentSignal, final_signal, handle_for_curl};
 pub use tool_paths::{AMAZON_DIRECTORY, ToolPaths};
 
-use super::read::{Call, Contents, Image, Metadata, Place, Run, Script, Stack, Step, UserData};
+use super::read::{Call, CommandRun, Contents, Image, Metadata, Place, ReadUserData, ShellScript, Stack, WrittenStep};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::plan::{self, DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::shell::{When, is_known};
@@ -37,13 +37,14 @@ const MAX_EVENTS: usize = 500_000;
 const MOST_TURNS: usize = 4;
 const MAX_SCRIPT_DEPTH: usize = 4;
 
+#[derive(Default)]
 pub struct Boot<'a> {
     /// The resource with the user data, or else with the metadata. `None` for a bare document.
     pub owner: Option<&'a Entry>,
     /// `None` for metadata that no user data applies, where what ran before is not known.
-    pub user_data: Option<&'a UserData<'a>>,
+    pub user_data: Option<&'a ReadUserData<'a>>,
     pub image: Image,
-    pub events: Vec<Event<'a>>,
+    pub events: Vec<BootEvent<'a>>,
     pub applied: Vec<&'a Metadata<'a>>,
     /// What an event needs and does not find.
     pub gaps: Vec<Gap>,
@@ -55,16 +56,15 @@ pub struct Boot<'a> {
 }
 
 impl<'a> Boot<'a> {
-    pub fn each(stack: &'a Stack<'a>, user_data: &'a [UserData<'a>], mut visit: impl FnMut(&Self)) {
+    pub fn each(stack: &'a Stack<'a>, user_data: &'a [ReadUserData<'a>], mut visit: impl FnMut(&Self)) {
         let (mut events_left, mut applied) = (MAX_EVENTS, BTreeSet::new());
         for each in user_data {
             let boot = Walk::new(stack, Some(each.owner), Some(each), &mut events_left).user_data(each);
             applied.extend(boot.applied.iter().map(|metadata| metadata.resource.map(|resource| &resource.key)));
             visit(&boot);
         }
-        for metadata in
-            stack.metadata.iter().filter(|each| !applied.contains(&each.resource.map(|resource| &resource.key)))
-        {
+        let is_applied = |each: &Metadata<'a>| applied.contains(&each.resource.map(|resource| &resource.key));
+        for metadata in stack.metadata.iter().filter(|each| !is_applied(each)) {
             let sets = metadata.init().and_then(|init| init.get(SETS_KEY)).map(Node::by_key).unwrap_or_default();
             let sets = if sets.is_empty() || sets.contains_key(DEFAULT_SET) {
                 vec![DEFAULT_SET]
@@ -80,31 +80,42 @@ impl<'a> Boot<'a> {
         }
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = Run<'a>> {
-        self.events.iter().filter_map(Event::run)
+    pub fn runs(&self) -> impl Iterator<Item = CommandRun<'a>> {
+        self.events.iter().filter_map(BootEvent::run)
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = (Run<'a>, &'a Call)> {
-        self.events.iter().filter_map(Event::call)
+    pub fn calls(&self) -> impl Iterator<Item = (CommandRun<'a>, &'a Call)> {
+        self.events.iter().filter_map(BootEvent::call)
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = &'a Step> + Clone {
+    pub fn steps(&self) -> impl Iterator<Item = &'a WrittenStep> + Clone {
         self.events.iter().filter_map(|event| if let What::Step(step) = event.what { Some(step) } else { None })
     }
 
     /// The files that it writes, and the scripts that it runs or leaves behind.
     pub fn contents(&self) -> Contents<'a> {
-        let mut contents = self.user_data.map(UserData::contents).unwrap_or_default();
-        for step in self.steps() {
-            step.scripts.iter().for_each(|script| contents.add_script(script));
-            step.file.iter().for_each(|file| contents.add_file(file));
-        }
+        let mut contents = self.user_data.map(ReadUserData::contents).unwrap_or_default();
+        self.steps().for_each(|step| contents.add_step(step));
         contents
     }
 
     /// Whether the user data or the metadata has one of these anywhere.
     pub fn mentions(&self, signs: &[&str]) -> bool {
         *self.mentioned.borrow_mut().entry(signs.join("\n")).or_insert_with(|| self.search(signs))
+    }
+
+    /// Whether it runs or installs cfn-boot, which may then stand in for AWS's tools.
+    pub fn may_use_cfn_boot(&self) -> bool {
+        self.mentions(&["cfn-boot ", "cfn-boot/"])
+    }
+
+    pub fn runs_cfn_init_of_aws(&self) -> bool {
+        self.calls().any(|(run, _)| run.program() == "cfn-init") && !self.may_use_cfn_boot()
+    }
+
+    /// Its user data, if all of that was read and followed.
+    pub fn complete_user_data(&self) -> Option<&'a ReadUserData<'a>> {
+        self.user_data.filter(|each| each.is_complete() && !self.is_cut_short)
     }
 
     fn search(&self, signs: &[&str]) -> bool {
@@ -117,11 +128,11 @@ impl<'a> Boot<'a> {
 
     /// Whether it runs code that is not in the template, which could do anything.
     pub fn has_unseen(&self) -> bool {
-        self.events.iter().any(Event::is_unseen)
+        self.events.iter().any(BootEvent::is_unseen)
     }
 
     /// The events up to the first code that is not in the template.
-    pub fn seen_events(&self) -> impl Iterator<Item = &Event<'a>> {
+    pub fn seen_events(&self) -> impl Iterator<Item = &BootEvent<'a>> {
         self.events.iter().take_while(|event| !event.is_unseen())
     }
 
@@ -130,7 +141,7 @@ impl<'a> Boot<'a> {
     }
 
     pub fn is_windows(&self) -> bool {
-        self.user_data.is_some_and(UserData::is_windows) || self.applied.iter().any(|each| each.is_windows)
+        self.user_data.is_some_and(ReadUserData::is_windows) || self.applied.iter().any(|each| each.is_windows)
     }
 
     pub fn place(&self) -> Option<&'a Place> {
@@ -148,16 +159,17 @@ impl<'a> Boot<'a> {
     }
 }
 
-const START: Event = Event { what: What::Unseen, when: When::Always, is_reached: true, is_detached: false, step: None };
+const START: BootEvent =
+    BootEvent { what: What::Unseen, when: When::Always, is_reached: true, is_detached: false, step: None };
 
 struct Walk<'a, 'w> {
     stack: &'a Stack<'a>,
     boot: Boot<'a>,
     events_left: &'w mut usize,
     /// The files written so far. `None` for one that is not a shell script in the template.
-    scripts: BTreeMap<&'a str, Option<&'a Script>>,
+    scripts: BTreeMap<&'a str, Option<&'a ShellScript>>,
     /// How often each config has run, by the place of its steps.
-    turns: BTreeMap<*const Step, usize>,
+    turns: BTreeMap<*const WrittenStep, usize>,
     depth: usize,
 }
 
@@ -165,25 +177,15 @@ impl<'a, 'w> Walk<'a, 'w> {
     fn new(
         stack: &'a Stack<'a>,
         owner: Option<&'a Entry>,
-        user_data: Option<&'a UserData<'a>>,
+        user_data: Option<&'a ReadUserData<'a>>,
         events_left: &'w mut usize,
     ) -> Self {
         let image = owner.map(|owner| Image::of(owner, stack)).unwrap_or_default();
-        let boot = Boot {
-            owner,
-            user_data,
-            image,
-            events: Vec::new(),
-            applied: Vec::new(),
-            gaps: Vec::new(),
-            is_cut_short: false,
-            exceeded_limit: None,
-            mentioned: RefCell::default(),
-        };
+        let boot = Boot { owner, user_data, image, ..Boot::default() };
         Self { stack, boot, events_left, scripts: BTreeMap::new(), turns: BTreeMap::new(), depth: 0 }
     }
 
-    fn user_data(mut self, user_data: &'a UserData<'a>) -> Boot<'a> {
+    fn user_data(mut self, user_data: &'a ReadUserData<'a>) -> Boot<'a> {
         if !user_data.is_complete() {
             self.push(What::Unseen, START);
         }
@@ -203,8 +205,8 @@ impl<'a, 'w> Walk<'a, 'w> {
         self.boot
     }
 
-    fn push(&mut self, what: What<'a>, within: Event<'a>) {
-        let event = Event { what, ..within };
+    fn push(&mut self, what: What<'a>, within: BootEvent<'a>) {
+        let event = BootEvent { what, ..within };
         self.scripts.extend(event.file().map(|file| (file.path.as_str(), file.script.as_ref())));
         self.boot.events.push(event);
         self.spend(event.weight());
@@ -215,7 +217,7 @@ impl<'a, 'w> Walk<'a, 'w> {
         self.boot.is_cut_short = *self.events_left == 0;
     }
 
-    fn script(&mut self, script: &'a Script, within: Event<'a>) {
+    fn script(&mut self, script: &'a ShellScript, within: BootEvent<'a>) {
         if script.trace.notes.problem.is_some() || self.depth > MAX_SCRIPT_DEPTH {
             self.push(What::Unseen, within);
         }
@@ -226,22 +228,20 @@ impl<'a, 'w> Walk<'a, 'w> {
             let when = within.when.max(run.when);
             let is_detached =
                 within.is_detached || run.is_background || run.call().is_some_and(|call| call.has(Flag::Detach));
-            let event = Event { when, is_detached, ..within };
+            let event = BootEvent { when, is_detached, ..within };
             self.push(What::Run(run), event);
             self.depth += 1;
-            self.follow(run, Event { is_reached: event.is_reached && event::is_reached(run), ..event });
+            self.follow(run, BootEvent { is_reached: event.is_reached && event::is_reached(run), ..event });
             self.depth -= 1;
         }
     }
 
-    fn follow(&mut self, run: Run<'a>, event: Event<'a>) {
+    fn follow(&mut self, run: CommandRun<'a>, event: BootEvent<'a>) {
         if let Some(call) = run.call().filter(|call| call.tool.applies()) {
             // Without --resource, the tags of an Auto Scaling instance name its group.
             let of_group = || {
-                self.stack
-                    .launched_from(self.boot.owner?)
-                    .into_iter()
-                    .find_map(|group| self.stack.metadata_of(&group.key))
+                let launched = self.stack.launched_from(self.boot.owner?);
+                launched.into_iter().find_map(|group| self.stack.metadata_of(&group.key))
             };
             let name = self.boot.applied_by(call, self.stack);
             match name.and_then(|name| {
@@ -261,7 +261,7 @@ impl<'a, 'w> Walk<'a, 'w> {
         }
     }
 
-    fn apply(&mut self, metadata: &'a Metadata<'a>, sets: &[String], within: Event<'a>) {
+    fn apply(&mut self, metadata: &'a Metadata<'a>, sets: &[String], within: BootEvent<'a>) {
         if !self.boot.applied.iter().any(|known| std::ptr::eq(*known, metadata)) {
             self.boot.applied.push(metadata);
         }
@@ -295,9 +295,9 @@ impl<'a, 'w> Walk<'a, 'w> {
                 if self.boot.is_cut_short {
                     return;
                 }
-                let mut event = Event { step: Some(step), ..within };
+                let mut event = BootEvent { step: Some(step), ..within };
                 self.push(What::Step(step), event);
-                if step.entry.node.get("test").is_some() {
+                if step.get("test").is_some() {
                     event.when = event.when.max(When::Sometimes);
                     event.is_reached &= !event::may_test_the_system(step);
                 }

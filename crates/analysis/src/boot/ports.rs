@@ -1,9 +1,9 @@
 //! The ports that a boot connects to, and those on which its servers listen.
 
-use super::{Boot, Event, What};
-use crate::known::Thing;
+use super::{Boot, BootEvent, What};
+use crate::known::ResourceKind;
 use crate::known::software::is_usual;
-use crate::read::{Run, Systems, is_among};
+use crate::read::{CommandRun, Systems, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::is_known;
 
@@ -26,21 +26,21 @@ const WITHOUT_PORT: &str = "awslogs awslogsd amazon-cloudwatch-agent codedeploy-
 const STARTERS: &str =
     "docker podman docker-compose npm node pm2 screen systemd-run supervisorctl apachectl nginx httpd";
 
-pub struct Address<'a> {
+pub struct HostAndPort<'a> {
     pub host: &'a str,
     pub port: u16,
 }
 
-pub enum Listener<'a> {
+pub enum PortListener<'a> {
     /// This service, from this event on.
     Started(&'a str, usize),
     Nobody,
     Unknown,
 }
 
-impl<'a> Address<'a> {
+impl<'a> HostAndPort<'a> {
     /// What curl, wget, nc or bash's /dev/tcp connects to.
-    pub fn of(run: Run<'a>) -> Option<Self> {
+    pub fn of(run: CommandRun<'a>) -> Option<Self> {
         let invocation = run.invocation();
         let by_device = invocation.outputs.iter().find_map(|output| output.path.text.strip_prefix("/dev/tcp/"));
         let (host, port) = match run.program() {
@@ -66,14 +66,13 @@ impl<'a> Address<'a> {
     }
 }
 
-impl<'a> Event<'a> {
+impl<'a> BootEvent<'a> {
     /// The services that it starts. apt starts those that it installs.
     pub fn started(&self) -> Vec<&'a str> {
         let names = match self.what {
-            What::Step(step) => match &*step.action {
-                Action::Service(service) if service.running == Some(true) => vec![service.name.as_str()],
-                _ => Vec::new(),
-            },
+            What::Step(step) => {
+                Vec::from_iter(step.service().filter(|unit| unit.running == Some(true)).map(|unit| &*unit.name))
+            }
             What::Run(run) if run.has(&["start", "restart", "--now", "reload-or-restart"]) => {
                 let operands = run.invocation().operands().map(|word| word.text.as_str());
                 match run.program() {
@@ -92,23 +91,25 @@ impl<'a> Event<'a> {
 }
 
 impl<'a> Boot<'a> {
-    pub fn listener_on(&self, port: u16) -> Listener<'a> {
+    pub fn listener_on(&self, port: u16) -> PortListener<'a> {
         let events = self.events.iter().enumerate();
         let started: Vec<_> =
             events.flat_map(|(index, event)| event.started().into_iter().map(move |name| (name, index))).collect();
         let ports_of = |name| SERVERS.iter().find(|(names, _)| is_among(name, names)).map(|(_, ports)| *ports);
         let is_understood =
-            |name| ports_of(name).is_some() || is_usual(Thing::Unit, name) || is_among(name, WITHOUT_PORT);
-        let may_start_one = |run: Run| run.is_background || is_among(run.program(), STARTERS);
+            |name| ports_of(name).is_some() || is_usual(ResourceKind::Unit, name) || is_among(name, WITHOUT_PORT);
+        let may_start_one = |run: CommandRun| run.is_background || run.is_one_of(STARTERS);
         if !self.image.is_stock || self.has_unseen() || OF_THE_IMAGE.contains(&port) || self.runs().any(may_start_one) {
-            return Listener::Unknown;
+            return PortListener::Unknown;
         }
         match started.iter().find(|(name, _)| ports_of(name).is_some_and(|ports| ports.contains(&port))) {
             // A package may start another one, as a dependency.
-            Some(_) if self.image.is_one_of(Systems::Apt) => Listener::Unknown,
-            Some((name, index)) => Listener::Started(name, *index),
-            None if started.iter().all(|(name, _)| is_understood(name)) && !self.may_set_port(port) => Listener::Nobody,
-            None => Listener::Unknown,
+            Some(_) if self.image.is_one_of(Systems::Apt) => PortListener::Unknown,
+            Some((name, index)) => PortListener::Started(name, *index),
+            None if started.iter().all(|(name, _)| is_understood(name)) && !self.may_set_port(port) => {
+                PortListener::Nobody
+            }
+            None => PortListener::Unknown,
         }
     }
 
@@ -121,15 +122,11 @@ impl<'a> Boot<'a> {
             };
             text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits == number) || text.lines().any(is_filled_in)
         };
-        let in_command = |run: Run| {
-            Address::of(run).is_none()
-                && run
-                    .words
-                    .iter()
-                    .chain(&run.input_text)
-                    .any(|word| !word.text.contains("://") && may_name_it(&word.text))
+        let in_command = |run: CommandRun| {
+            let mut words = run.words.iter().chain(&run.input_text);
+            HostAndPort::of(run).is_none() && words.any(|word| !word.text.contains("://") && may_name_it(&word.text))
         };
-        let in_event = |event: &Event| match event.file().filter(|file| file.script.is_none()) {
+        let in_event = |event: &BootEvent| match event.file().filter(|file| file.script.is_none()) {
             Some(file) => file.content.as_ref().map_or(file.path.starts_with("/etc/"), |text| may_name_it(text.text())),
             None => event.run().is_some_and(in_command),
         };

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::event::{Event, What};
+use super::event::{BootEvent, What};
 use super::paths::{absolute, normal, parent};
-use crate::read::{Image, Run, System, Systems, is_among};
+use crate::read::{CommandRun, Image, System, Systems, is_among};
+use cfn_boot_template::Node;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const AMAZON_DIRECTORY: &str = "/opt/aws/bin";
@@ -47,7 +48,7 @@ impl ToolPaths {
         self.directories.iter().any(|known| known == directory) || self.files.contains(&format!("{directory}/{name}"))
     }
 
-    pub fn record(&mut self, event: &Event) {
+    pub fn record(&mut self, event: &BootEvent) {
         match event.what {
             What::Run(run) if run.call().is_none() => self.command(run, event),
             What::Unseen => {
@@ -55,9 +56,8 @@ impl ToolPaths {
                 self.is_unknown |= self.is_downloaded && self.directories.is_empty();
             }
             What::CloudConfig(config) => {
-                self.is_unknown |= config.get("packages").is_some_and(|packages| {
-                    packages.any(&|node| node.text().is_some_and(|name| name.contains(PACKAGE)))
-                })
+                let is_it = |node: &Node| node.text().is_some_and(|name| name.contains(PACKAGE));
+                self.is_unknown |= config.get("packages").is_some_and(|packages| packages.any(&is_it))
             }
             What::Step(_) => {
                 self.is_unknown |=
@@ -80,7 +80,7 @@ impl ToolPaths {
         [AMAZON_DIRECTORY, "/usr/bin", "/bin"].into_iter().for_each(|directory| self.add(directory));
     }
 
-    fn command(&mut self, run: Run, event: &Event) {
+    fn command(&mut self, run: CommandRun, event: &BootEvent) {
         let mentions = |sign: &str| run.words.iter().any(|word| word.text.contains(sign));
         let installation = event.installation();
         let is_local = |name: &&str| name.contains(['/', '.']) && !name.contains("://");
@@ -111,7 +111,7 @@ impl ToolPaths {
         }
     }
 
-    fn python_installer(&mut self, run: Run) {
+    fn python_installer(&mut self, run: CommandRun) {
         let program = &run.words[0].text;
         let is_of_the_system = !program.contains('/') || is_among(parent(program), "/bin /usr/bin /usr/local/bin");
         let environment = self.environment.clone().filter(|_| !program.contains('/') && run.wrappers.is_empty());
@@ -137,7 +137,7 @@ impl ToolPaths {
         }
     }
 
-    fn copy(&mut self, run: Run) {
+    fn copy(&mut self, run: CommandRun) {
         let paths: Vec<_> = run.operands().map(|word| absolute(&word.text, run.directory.as_deref())).collect();
         let Some((target, sources)) = paths.split_last() else { return };
         for source in sources {

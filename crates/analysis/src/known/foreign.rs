@@ -1,12 +1,9 @@
 //! Accounts, services, programs and directories that belong to another distribution or release.
 
-use super::Thing;
+use super::{Absence, ResourceKind};
 use crate::read::{Image, System, Systems, is_among};
 
-/// The names, where they do not exist, and what to use there.
-type Row = (&'static str, Systems, &'static str);
-
-const ACCOUNTS: &[Row] = &[
+const ACCOUNTS: &[Absence] = &[
     ("ec2-user centos", Systems::From(System::Ubuntu, 0), "ubuntu"),
     ("ec2-user centos ubuntu", Systems::From(System::Debian, 0), "admin"),
     ("ec2-user centos", Systems::Apt, "the image's own user"),
@@ -18,7 +15,7 @@ const ACCOUNTS: &[Row] = &[
     ("sudo", Systems::Yum, "wheel"),
     ("nogroup", Systems::Yum, "nobody"),
 ];
-const UNITS: &[Row] = &[
+const UNITS: &[Absence] = &[
     ("httpd apache", Systems::Apt, "apache2"),
     ("apache2 apache httpd24", Systems::Amazon, "httpd"),
     ("apache2 apache", Systems::Yum, "httpd"),
@@ -38,7 +35,7 @@ const UNITS: &[Row] = &[
     ("mariadb-server", Systems::All, "mariadb"),
     ("mysql-server", Systems::All, "mysqld or mysql"),
 ];
-const PROGRAMS: &[Row] = &[
+const PROGRAMS: &[Absence] = &[
     ("a2enmod a2dismod a2ensite a2dissite a2enconf apache2ctl", Systems::Yum, "the files in /etc/httpd"),
     ("ufw", Systems::Amazon, "security groups"),
     ("easy_install easy_install3", Systems::From(System::Ubuntu, 18), "pip3"),
@@ -49,7 +46,7 @@ const PROGRAMS: &[Row] = &[
     ("initctl", Systems::From(System::AmazonLinux2, 0), "systemctl"),
     ("initctl", Systems::From(System::AmazonLinux2023, 0), "systemctl"),
 ];
-const DIRECTORIES: &[Row] = &[
+const DIRECTORIES: &[Absence] = &[
     ("/etc/apache2 /var/log/apache2", Systems::Yum, "httpd in place of apache2"),
     ("/etc/httpd /var/log/httpd", Systems::Apt, "apache2 in place of httpd"),
     ("/etc/php", Systems::Yum, "/etc/php.ini and /etc/php.d"),
@@ -62,15 +59,15 @@ const DIRECTORIES: &[Row] = &[
 ];
 
 /// What to use in place of a name that the image does not have.
-pub fn replacement(thing: Thing, name: &str, image: &Image) -> Option<&'static str> {
+pub fn replacement(thing: ResourceKind, name: &str, image: &Image) -> Option<&'static str> {
     let rows = match thing {
-        Thing::User | Thing::Group => ACCOUNTS,
-        Thing::Unit => UNITS,
-        Thing::Program => PROGRAMS,
-        Thing::Path => DIRECTORIES,
+        ResourceKind::User | ResourceKind::Group => ACCOUNTS,
+        ResourceKind::Unit => UNITS,
+        ResourceKind::Program => PROGRAMS,
+        ResourceKind::Path => DIRECTORIES,
     };
     let is_listed = |names: &str| match thing {
-        Thing::Path => names.split(' ').any(|directory| std::path::Path::new(name).starts_with(directory)),
+        ResourceKind::Path => names.split(' ').any(|directory| std::path::Path::new(name).starts_with(directory)),
         _ => is_among(name, names),
     };
     rows.iter().find(|(names, systems, _)| image.is_one_of(*systems) && is_listed(names)).map(|(.., meant)| *meant)

@@ -7,8 +7,13 @@ pub mod packages;
 pub mod settings;
 pub mod software;
 
+use crate::read::Systems;
+
+/// Names, the systems on which they do not exist, and what to use there.
+type Absence = (&'static str, Systems, &'static str);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Thing {
+pub enum ResourceKind {
     User,
     Group,
     Path,

@@ -1,17 +1,17 @@
 //! The names that packages have, and do not have, in each distribution's own repositories.
 
+use super::Absence;
 use crate::read::{Image, System, Systems, is_among};
-
-/// The names, where they do not exist, and what to use there. `*` at one end of a name matches any text.
-type Row = (&'static str, Systems, &'static str);
 
 const AL2: Systems = Systems::From(System::AmazonLinux2, 0);
 const AL2023: Systems = Systems::From(System::AmazonLinux2023, 0);
 const PYTHON_2: &str = "python-pip python-setuptools python-dev python-devel python2-pip";
+const AWS_AGENTS: &str = "amazon-cloudwatch-agent amazon-ssm-agent amazon-efs-utils awslogs";
+const FROM_AWS: &str = "the package that AWS offers for download";
 const ARCHIVE: &str = "its archive, with pip, or cfn-boot";
 
-/// No usual repository of the system has these.
-const NOWHERE: &[Row] = &[
+/// No usual repository of the system has these. `*` at one end of a name matches any text.
+const NOWHERE: &[Absence] = &[
     ("httpd httpd24 apache", Systems::Apt, "apache2"),
     ("openssl-devel", Systems::Apt, "libssl-dev"),
     ("*-devel", Systems::Apt, "the name that ends in -dev"),
@@ -47,7 +47,7 @@ const NOWHERE: &[Row] = &[
 ];
 
 /// A repository that the boot adds may have these.
-const NOT_IN_OWN_REPOSITORIES: &[Row] = &[
+const NOT_IN_OWN_REPOSITORIES: &[Absence] = &[
     ("mysql mariadb mysql5* mysql-community-client", AL2023, "mariadb105"),
     ("mysql-server mariadb-server mysql-community-server", AL2023, "mariadb105-server"),
     ("mysql-devel mariadb-devel", AL2023, "mariadb105-devel"),
@@ -76,16 +76,8 @@ const NOT_IN_OWN_REPOSITORIES: &[Row] = &[
     ),
     ("nodejs npm certbot daemonize fail2ban supervisor openvpn s3fs-fuse", AL2, "EPEL, which has to be enabled first"),
     ("htop certbot fail2ban supervisor", Systems::From(System::RedHat, 0), "EPEL, which has to be enabled first"),
-    (
-        "amazon-cloudwatch-agent amazon-ssm-agent amazon-efs-utils awslogs",
-        Systems::Apt,
-        "the package that AWS offers for download",
-    ),
-    (
-        "amazon-cloudwatch-agent amazon-ssm-agent amazon-efs-utils awslogs",
-        Systems::From(System::RedHat, 0),
-        "the package that AWS offers for download",
-    ),
+    (AWS_AGENTS, Systems::Apt, FROM_AWS),
+    (AWS_AGENTS, Systems::From(System::RedHat, 0), FROM_AWS),
     ("docker-ce", Systems::Apt, "docker.io"),
     ("jenkins mongodb-org", Systems::Apt, "its maker's repository"),
     ("php5*", Systems::From(System::Ubuntu, 16), "php"),

@@ -2,7 +2,7 @@
 
 use crate::read::is_among;
 
-pub struct Reader {
+pub struct SettingsReader {
     pub name: &'static str,
     /// How the paths of its files start.
     pub path: &'static str,
@@ -13,8 +13,8 @@ pub struct Reader {
 const APACHE: &str = "Listen ServerName ServerAlias ServerAdmin ServerRoot DocumentRoot DirectoryIndex Directory VirtualHost \
     Location Options AllowOverride Require ErrorLog CustomLog LogLevel LoadModule IfModule Include IncludeOptional ProxyPass \
     ProxyPassReverse ProxyPreserveHost RewriteEngine RewriteRule RewriteCond SSLEngine SSLCertificateFile SSLCertificateKeyFile";
-pub const READERS: [Reader; 6] = [
-    Reader {
+pub const READERS: [SettingsReader; 6] = [
+    SettingsReader {
         name: "sshd",
         path: "/etc/ssh/sshd_config",
         keys: "AuthorizedKeysCommand AuthorizedKeysCommandUser AuthorizedKeysFile PasswordAuthentication PermitRootLogin \
@@ -22,23 +22,23 @@ pub const READERS: [Reader; 6] = [
             X11Forwarding MaxAuthTries TrustedUserCAKeys ListenAddress",
         ignores_case: true,
     },
-    Reader { name: "Apache", path: "/etc/httpd/conf", keys: APACHE, ignores_case: true },
-    Reader { name: "Apache", path: "/etc/apache2/sites-", keys: APACHE, ignores_case: true },
-    Reader {
+    SettingsReader { name: "Apache", path: "/etc/httpd/conf", keys: APACHE, ignores_case: true },
+    SettingsReader { name: "Apache", path: "/etc/apache2/sites-", keys: APACHE, ignores_case: true },
+    SettingsReader {
         name: "nginx",
         path: "/etc/nginx/",
         keys: "listen server_name location proxy_pass proxy_set_header try_files upstream worker_processes access_log \
             worker_connections error_log ssl_certificate ssl_certificate_key client_max_body_size fastcgi_pass",
         ignores_case: false,
     },
-    Reader {
+    SettingsReader {
         name: "the ECS agent",
         path: "/etc/ecs/ecs.config",
         keys: "ECS_CLUSTER ECS_CONTAINER_STOP_TIMEOUT ECS_ENABLE_TASK_IAM_ROLE ECS_ENABLE_SPOT_INSTANCE_DRAINING ECS_LOGLEVEL \
             ECS_ENABLE_CONTAINER_METADATA ECS_AVAILABLE_LOGGING_DRIVERS ECS_INSTANCE_ATTRIBUTES",
         ignores_case: false,
     },
-    Reader {
+    SettingsReader {
         name: "the awslogs agent",
         path: "/etc/awslogs/",
         keys: "state_file log_group_name log_stream_name datetime_format initial_position buffer_duration region cwlogs",

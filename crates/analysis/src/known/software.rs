@@ -1,6 +1,6 @@
 //! What well-known packages bring, and what every image has.
 
-use super::Thing;
+use super::ResourceKind;
 use crate::read::{Image, System, is_among};
 
 pub struct Software {
@@ -26,6 +26,9 @@ const NOTHING: Software = Software {
     is_with_containers: false,
 };
 const AMAZON: &[System] = &[System::AmazonLinux, System::AmazonLinux2, System::AmazonLinux2023];
+/// The first Amazon Linux had Java and Ruby.
+const NEWER: &[System] =
+    &[System::AmazonLinux2, System::AmazonLinux2023, System::Ubuntu, System::Debian, System::RedHat];
 const DEBIAN: &[System] = &[System::Ubuntu, System::Debian];
 
 const KNOWN: &[Software] = &[
@@ -89,24 +92,14 @@ const KNOWN: &[Software] = &[
     },
     Software { packages: "wget", programs: "wget", lacking_on: &[System::RedHat], ..NOTHING },
     Software { packages: "gcc Development development build-essential", programs: "gcc g++", ..NOTHING },
-    Software {
-        packages: "ruby",
-        programs: "ruby gem",
-        lacking_on: &[System::AmazonLinux2, System::AmazonLinux2023, System::Ubuntu, System::Debian, System::RedHat],
-        ..NOTHING
-    },
+    Software { packages: "ruby", programs: "ruby gem", lacking_on: NEWER, ..NOTHING },
     Software { packages: "maven", programs: "mvn", ..NOTHING },
     Software { packages: "compose", programs: "docker-compose", ..NOTHING },
     Software { packages: "efs-utils", programs: "mount.efs", is_with_containers: true, ..NOTHING },
     Software { packages: "venv python3-full", programs: "ensurepip", lacking_on: DEBIAN, ..NOTHING },
     Software { packages: "php", units: "php-fpm", programs: "php", ..NOTHING },
     Software { packages: "node npm nvm", programs: "node npm npx", ..NOTHING },
-    Software {
-        packages: "java jdk jre corretto tomcat maven",
-        programs: "java",
-        lacking_on: &[System::AmazonLinux2, System::AmazonLinux2023, System::Ubuntu, System::Debian, System::RedHat],
-        ..NOTHING
-    },
+    Software { packages: "java jdk jre corretto tomcat maven", programs: "java", lacking_on: NEWER, ..NOTHING },
     Software { packages: "awslogs", units: "awslogs awslogsd", ..NOTHING },
     Software {
         packages: "cloudwatch-agent",
@@ -173,12 +166,12 @@ pub const LOG_DIRECTORIES: &str = "amazon apt audit aws chrony cloud-init contai
     sysstat unattended-upgrades";
 
 impl Software {
-    pub fn bringing(thing: Thing, name: &str) -> Option<&'static Self> {
+    pub fn bringing(thing: ResourceKind, name: &str) -> Option<&'static Self> {
         KNOWN.iter().find(|software| match thing {
-            Thing::User | Thing::Group => is_among(name, software.accounts),
-            Thing::Unit => is_among(name, software.units),
-            Thing::Program => is_among(name, software.programs),
-            Thing::Path => software.directories.split_whitespace().any(|directory| {
+            ResourceKind::User | ResourceKind::Group => is_among(name, software.accounts),
+            ResourceKind::Unit => is_among(name, software.units),
+            ResourceKind::Program => is_among(name, software.programs),
+            ResourceKind::Path => software.directories.split_whitespace().any(|directory| {
                 name.strip_prefix(directory).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             }),
         })
@@ -200,27 +193,27 @@ impl Software {
 }
 
 /// Whether images may have it, whatever the template does.
-pub fn is_usual(thing: Thing, name: &str) -> bool {
+pub fn is_usual(thing: ResourceKind, name: &str) -> bool {
     let is_of_the_system =
         ["systemd-", "cloud-", "snap.", "apt-", "dnf-", "nfs-", "rpc-"].iter().any(|start| name.starts_with(start));
-    is_among(name, usual(thing)) || (thing == Thing::Unit && (is_of_the_system || name.contains('.')))
+    is_among(name, usual(thing)) || (thing == ResourceKind::Unit && (is_of_the_system || name.contains('.')))
 }
 
-fn usual(thing: Thing) -> &'static str {
+fn usual(thing: ResourceKind) -> &'static str {
     match thing {
-        Thing::User | Thing::Group => ACCOUNTS,
-        Thing::Unit => UNITS,
-        Thing::Path => DIRECTORIES,
-        Thing::Program => "",
+        ResourceKind::User | ResourceKind::Group => ACCOUNTS,
+        ResourceKind::Unit => UNITS,
+        ResourceKind::Path => DIRECTORIES,
+        ResourceKind::Program => "",
     }
 }
 
 /// The names that a typo may have been meant as.
-pub fn well_known<'a>(thing: Thing) -> impl Iterator<Item = &'a str> {
+pub fn well_known<'a>(thing: ResourceKind) -> impl Iterator<Item = &'a str> {
     let of_packages = KNOWN.iter().map(move |software| match thing {
-        Thing::User | Thing::Group => software.accounts,
-        Thing::Unit => software.units,
-        Thing::Path | Thing::Program => "",
+        ResourceKind::User | ResourceKind::Group => software.accounts,
+        ResourceKind::Unit => software.units,
+        ResourceKind::Path | ResourceKind::Program => "",
     });
     of_packages.chain([usual(thing)]).flat_map(str::split_whitespace)
 }

@@ -2,8 +2,23 @@
 
 use std::cell::Cell;
 
+use cfn_boot_runtime::flags::CallReader;
 use cfn_boot_template::shell::{self, BYTES_IN_A_UNIT, MAX_WORK, Trace};
 use cfn_boot_template::{Document, Extent};
+
+/// What the scripts of a document are read with.
+pub struct Tools {
+    pub budget: Budget,
+    pub(super) calls: CallReader,
+}
+
+impl Tools {
+    pub fn new(document: &Document) -> Self {
+        // Functions multiply the files that a script writes, so a small document gets less.
+        let left = MAX_WORK.min(100_000 + 4 * Extent::of(&document.root).bytes);
+        Self { budget: Budget { left: left.into(), is_exceeded: false.into() }, calls: CallReader::default() }
+    }
+}
 
 /// In the units of the shell's tracer. What is beyond it is left out, and a note says so.
 pub struct Budget {
@@ -12,11 +27,6 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Functions multiply the files that a script writes, so a small document gets less.
-    pub(super) fn new(document: &Document) -> Self {
-        Self { left: MAX_WORK.min(100_000 + 4 * Extent::of(&document.root).bytes).into(), is_exceeded: false.into() }
-    }
-
     pub fn is_exceeded(&self) -> bool {
         self.is_exceeded.get()
     }

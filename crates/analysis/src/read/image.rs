@@ -49,6 +49,16 @@ const STOCK_PATHS: [&str; 7] = [
 const CUSTOM_SIGNS: [&str; 8] = ["custom", "golden", "baked", "packer", "marketplace", "bitnami", "learning", "dlami"];
 const MANY_REGIONS: usize = 4;
 
+impl Edition {
+    fn by_signs(names_ecs: bool, names_eks: bool) -> Self {
+        match (names_ecs, names_eks) {
+            (true, _) => Self::Ecs,
+            (_, true) => Self::Eks,
+            _ => Self::Standard,
+        }
+    }
+}
+
 impl Architecture {
     /// `None` if the text names neither, or both.
     pub fn named_in(text: &str) -> Option<Self> {
@@ -103,25 +113,19 @@ impl Image {
         // The names in a branch that is not taken would mislead.
         let by_name = System::named_in(&named).filter(|_| written.find("Fn::If").is_none());
         let system = by_name.or_else(|| System::named_in(description).filter(|_| is_mapped));
-        let has_name = |sign| names.iter().any(|name| name.to_lowercase().contains(sign));
-        let editions = [("ecs", Edition::Ecs), ("eks", Edition::Eks)];
+        let has_name = |sign: &str| names.iter().any(|name| name.to_lowercase().contains(sign));
         Self {
             system,
             release: system.and_then(|system| system.release_in(&text)),
             is_stock: is_mapped && system.is_some(),
             is_mapped,
-            edition: editions
-                .into_iter()
-                .find(|(sign, _)| has_name(*sign))
-                .map(|(_, edition)| edition)
-                .unwrap_or_default(),
+            edition: Edition::by_signs(has_name("ecs"), has_name("eks")),
             ..Self::default()
         }
     }
 
     fn of_public_parameter(path: &str) -> Self {
         let has = |signs: &[&str]| signs.iter().any(|sign| path.contains(sign));
-        let editions = [("/ecs/", Edition::Ecs), ("/eks", Edition::Eks)];
         let system = System::named_in(path);
         Self {
             system,
@@ -131,11 +135,7 @@ impl Image {
             without_shell: has(&["/ami-windows-"])
                 .then_some("Windows")
                 .or(has(&["/bottlerocket/"]).then_some("Bottlerocket")),
-            edition: editions
-                .into_iter()
-                .find(|(sign, _)| has(&[sign]))
-                .map(|(_, edition)| edition)
-                .unwrap_or_default(),
+            edition: Edition::by_signs(has(&["/ecs/"]), has(&["/eks"])),
             requires_tokens: has(&["al2023", "amazon-linux-2023", "/24.04/", "/noble/"]),
             ..Self::default()
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Contents, File, Place, Role, Script, Shell, Tools};
-use cfn_boot_template::model::{Action, Content, Item, Program, Section};
+use super::{Contents, Place, Role, Shell, ShellScript, Tools, WrittenFile};
+use cfn_boot_template::model::{Action, Content, Item, Program, Section, Service};
 use cfn_boot_template::plan::Built;
 use cfn_boot_template::{Document, Entry, Finding, INIT_KEY, KeyPath, Kind, Node, Resolved, Rule};
 
@@ -16,16 +16,16 @@ pub struct Metadata<'a> {
     pub built: Built,
     pub is_windows: bool,
     /// The steps of each config, in the order in which they run.
-    pub configs: BTreeMap<String, Vec<Step>>,
+    pub configs: BTreeMap<String, Vec<WrittenStep>>,
 }
 
-pub struct Step {
+pub struct WrittenStep {
     pub entry: Entry,
     /// Of its key.
     pub place: Place,
     pub action: Arc<Action>,
-    pub scripts: Vec<Script>,
-    pub file: Option<File>,
+    pub scripts: Vec<ShellScript>,
+    pub file: Option<WrittenFile>,
 }
 
 impl<'a> Metadata<'a> {
@@ -38,12 +38,10 @@ impl<'a> Metadata<'a> {
         tools: &Tools,
     ) -> Self {
         let configs = resolved.metadata.get(INIT_KEY).map(Node::by_key).unwrap_or_default();
+        let mut commands = configs.values().filter_map(|config| config.node.get("commands"));
         let is_windows = is_windows
             || built.findings.iter().any(|finding| finding.rule == Rule::Windows)
-            || configs
-                .values()
-                .filter_map(|config| config.node.get("commands"))
-                .any(|commands| commands.any(&is_windows_command));
+            || commands.any(|commands| commands.any(&is_windows_command));
         let reader = (!is_windows).then_some(tools);
         let steps = |(name, items): (&String, &Vec<Item>)| {
             Some((name.clone(), steps_of(configs.get(name.as_str())?, items, reader)))
@@ -76,21 +74,32 @@ impl<'a> Metadata<'a> {
         })
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+    /// The entries under the Init key that are configs, in the order in which they are written.
+    pub fn config_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.init().into_iter().flat_map(Node::entries).filter(|config| self.configs.contains_key(&*config.key))
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &WrittenStep> {
         self.configs.values().flatten()
     }
 
     pub fn contents(&self) -> Contents<'_> {
         let mut contents = Contents::default();
-        for step in self.steps() {
-            step.scripts.iter().for_each(|script| contents.add_script(script));
-            step.file.iter().for_each(|file| contents.add_file(file));
-        }
+        self.steps().for_each(|step| contents.add_step(step));
         contents
     }
 }
 
-impl Step {
+impl WrittenStep {
+    /// The value of an attribute.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entry.node.get(key)
+    }
+
+    pub fn service(&self) -> Option<&Service> {
+        if let Action::Service(service) = &*self.action { Some(service) } else { None }
+    }
+
     /// Of an attribute's value, or else of the step.
     pub fn place_of(&self, key: &str) -> Place {
         self.entry.node.get(key).map_or_else(|| self.place.clone(), |node| self.place.with(node))
@@ -102,7 +111,7 @@ fn is_windows_command(node: &Node) -> bool {
     program.starts_with("powershell") || program.ends_with(".exe") || program.contains(":\\")
 }
 
-fn steps_of(config: &Entry, items: &[Item], reader: Option<&Tools>) -> Vec<Step> {
+fn steps_of(config: &Entry, items: &[Item], reader: Option<&Tools>) -> Vec<WrittenStep> {
     let mut entries = BTreeMap::new();
     for section in Section::ALL {
         let Some(node) = config.node.get(section.key()) else { continue };
@@ -112,12 +121,10 @@ fn steps_of(config: &Entry, items: &[Item], reader: Option<&Tools>) -> Vec<Step>
     let step = |item: &Item| {
         let section = item.action.section();
         let entry = entries.get(&(section, &*item.name)).copied().unwrap_or(config);
-        let place = Place::of_key(
-            entry,
-            KeyPath(vec![INIT_KEY.into(), config.key.clone(), section.key().into(), item.name.clone()]),
-        );
+        let path = KeyPath(vec![INIT_KEY.into(), config.key.clone(), section.key().into(), item.name.clone()]);
+        let place = Place::of_key(entry, path);
         let mut step =
-            Step { entry: entry.clone(), place, action: item.action.clone(), scripts: Vec::new(), file: None };
+            WrittenStep { entry: entry.clone(), place, action: item.action.clone(), scripts: Vec::new(), file: None };
         step.file = file_of(&step, reader);
         step.scripts = reader.map(|tools| scripts_of(&step, tools)).unwrap_or_default();
         step
@@ -125,7 +132,7 @@ fn steps_of(config: &Entry, items: &[Item], reader: Option<&Tools>) -> Vec<Step>
     items.iter().map(step).collect()
 }
 
-fn file_of(step: &Step, reader: Option<&Tools>) -> Option<File> {
+fn file_of(step: &WrittenStep, reader: Option<&Tools>) -> Option<WrittenFile> {
     let Action::File(file) = &*step.action else { return None };
     // A secret can be a whole value of a JSON file, which is then not valid until it is filled in.
     let content = match &file.content {
@@ -142,10 +149,10 @@ fn file_of(step: &Step, reader: Option<&Tools>) -> Option<File> {
     let text = text.filter(|text| reader.is_none_or(|tools| tools.budget.allows_text(text)));
     let written = step.place_of("content");
     let content = text.map(|text| if written.text() == text { written.clone() } else { written.inner(0, text) });
-    Some(File::new(&file.path.to_string_lossy(), step.place.clone(), content, file.mode, reader))
+    Some(WrittenFile::new(&file.path.to_string_lossy(), step.place.clone(), content, file.mode, reader))
 }
 
-fn scripts_of(step: &Step, tools: &Tools) -> Vec<Script> {
+fn scripts_of(step: &WrittenStep, tools: &Tools) -> Vec<ShellScript> {
     let programs = match &*step.action {
         Action::Command(command) => vec![
             ("defaults", &command.defaults, Role::Test),
@@ -155,9 +162,8 @@ fn scripts_of(step: &Step, tools: &Tools) -> Vec<Script> {
         Action::File(file) => vec![("validate", &file.validate, Role::Command)],
         action if action.section() == Section::WaitFor => {
             let probe = step.entry.node.get("command").filter(|probe| probe.text().is_some());
-            return Vec::from_iter(
-                probe.map(|probe| Script::new(step.place.with(probe), Role::Test, Shell::Sh, tools)),
-            );
+            let script = probe.map(|probe| ShellScript::new(step.place.with(probe), Role::Test, Shell::Sh, tools));
+            return Vec::from_iter(script);
         }
         _ => Vec::new(),
     };
@@ -167,7 +173,7 @@ fn scripts_of(step: &Step, tools: &Tools) -> Vec<Script> {
             Program::Shell(_) => written,
             words @ Program::Argv(_) => written.with(&Node::scalar(words.script(), Kind::Text, written.node.position)),
         };
-        Some(Script::new(place, role, Shell::Sh, tools))
+        Some(ShellScript::new(place, role, Shell::Sh, tools))
     };
     programs.into_iter().filter_map(script).collect()
 }

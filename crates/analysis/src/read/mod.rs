@@ -12,23 +12,24 @@ mod script;
 mod shell;
 mod stack;
 mod system;
-mod tools;
 mod user_data;
 
-pub use budget::Budget;
+pub use budget::{Budget, Tools};
 pub use cfn_boot_runtime::flags::Call;
 pub use contents::Contents;
 pub use image::{Architecture, Image};
-pub use metadata::{Metadata, Step};
-pub use network::Network;
-pub use permissions::{Access, Profile};
+pub use metadata::{Metadata, WrittenStep};
+pub use network::InstanceNetwork;
+pub use permissions::{IamRequest, Profile};
 pub use place::Place;
-pub use script::{File, Role, Run, Script, hook_settings};
+pub use script::{CommandRun, Role, ShellScript, WrittenFile, hook_settings};
 pub use shell::{Shell, interpreter_of};
-pub use stack::{GROUP, HANDLE, INSTANCE, Stack, WAIT_CONDITION, is_of_type, launch_data, named_in};
+pub use stack::{
+    GROUP, HANDLE, INSTANCE, LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE, Stack, WAIT_CONDITION, is_for_launches, is_of_type,
+    launch_data, named_in,
+};
 pub use system::{System, Systems};
-pub use tools::Tools;
-pub use user_data::{CloudConfig, ENCODED_SHEBANG, Format, UserData};
+pub use user_data::{CloudConfig, ENCODED_SHEBANG, PartFormat, ReadUserData};
 
 /// Whether `word` is in a list that is separated by spaces.
 pub fn is_among(word: &str, list: &str) -> bool {

@@ -3,7 +3,7 @@
 use super::{Stack, is_among, is_of_type};
 use cfn_boot_template::{Entry, Node};
 
-pub struct Network<'a> {
+pub struct InstanceNetwork<'a> {
     stack: &'a Stack<'a>,
     owner: &'a Entry,
     data: &'a Node,
@@ -12,14 +12,14 @@ pub struct Network<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
+enum DefaultRoute {
     None,
     InternetGateway,
     /// Such as a NAT gateway, or what the template does not show.
     Other,
 }
 
-impl<'a> Network<'a> {
+impl<'a> InstanceNetwork<'a> {
     pub fn of(owner: &'a Entry, data: &'a Node, stack: &'a Stack<'a>) -> Self {
         let of_launched = || {
             let properties = stack.launched_from(owner).first()?.node.get("Properties")?;
@@ -36,7 +36,7 @@ impl<'a> Network<'a> {
 
     pub fn subnets_without_route(&self) -> Option<&'a Entry> {
         self.subnets
-            .filter(|_| !self.stack.has_endpoint && self.routes().is_some_and(|routes| routes.contains(&Route::None)))
+            .filter(|_| !self.stack.has_endpoint && self.routes().is_some_and(|all| all.contains(&DefaultRoute::None)))
     }
 
     pub fn public_subnets_without_address(&self) -> Option<&'a Entry> {
@@ -54,9 +54,7 @@ impl<'a> Network<'a> {
             let path = ["Properties", "MapPublicIpOnLaunch"];
             subnet.node.at(&path).is_none() || is_off(self.stack.value(subnet, &path))
         };
-        let is_set_elsewhere =
-            self.data.get("LaunchTemplate").is_some() || self.data.find("NetworkInterfaceId").is_some();
-        (!is_set_elsewhere && self.resources_in(subnets)?.iter().all(gives_none)).then_some(subnets)
+        (!self.is_set_elsewhere() && self.resources_in(subnets)?.iter().all(gives_none)).then_some(subnets)
     }
 
     /// The file system's mount target or the database itself, with the property that names its security groups and the
@@ -104,22 +102,25 @@ impl<'a> Network<'a> {
         self.resources_in(groups).is_some_and(|groups| groups.iter().all(is_closed))
     }
 
-    /// CloudFormation attaches it once the instance is complete, which is too late for a signal that it waits for.
+    /// Whether it gets an elastic address in time. CloudFormation attaches one once the instance is complete,
+    /// which is too late for a signal that it waits for.
     fn may_get_elastic_address(&self) -> bool {
         let is_address =
             |user: &Entry| is_of_type(user, "AWS::EC2::EIP") || is_of_type(user, "AWS::EC2::EIPAssociation");
         !self.stack.waits(self.owner) && self.stack.users_of(self.owner).any(is_address)
     }
 
+    /// Whether a launch template or a network interface may choose the subnet and the address.
+    fn is_set_elsewhere(&self) -> bool {
+        self.data.get("LaunchTemplate").is_some() || self.data.find("NetworkInterfaceId").is_some()
+    }
+
     fn is_public(&self) -> bool {
         if let Some(routes) = self.routes() {
-            return routes.iter().all(|route| *route == Route::InternetGateway);
+            return routes.iter().all(|route| *route == DefaultRoute::InternetGateway);
         }
         // With no subnet named, EC2 takes one of the default VPC, and those are public.
-        if self.subnets.is_none()
-            && self.data.get("LaunchTemplate").is_none()
-            && self.data.find("NetworkInterfaceId").is_none()
-        {
+        if self.subnets.is_none() && !self.is_set_elsewhere() {
             return !self.stack.launched_from(self.owner).is_empty();
         }
         let names = self.subnets.map(|entry| entry.node.scalars()).unwrap_or_default();
@@ -139,12 +140,12 @@ impl<'a> Network<'a> {
         self.stack.resource_in(self.stack.value(resource, &["Properties", property])?.text()?)
     }
 
-    fn routes(&self) -> Option<Vec<Route>> {
+    fn routes(&self) -> Option<Vec<DefaultRoute>> {
         let subnets = self.resources_in(self.subnets?)?;
         subnets.iter().map(|subnet| is_of_type(subnet, "AWS::EC2::Subnet").then(|| self.route_of(subnet))).collect()
     }
 
-    fn route_of(&self, subnet: &Entry) -> Route {
+    fn route_of(&self, subnet: &Entry) -> DefaultRoute {
         let stack = self.stack;
         // A nested stack or a custom resource that is given the subnet, its table or its VPC may add a route.
         let is_handed_on = |resource: &Entry| {
@@ -154,16 +155,16 @@ impl<'a> Network<'a> {
             stack.users_of(resource).take(200).any(|user| user.node.get_text("Type").is_none_or(may_add))
         };
         let Some(vpc) = self.referred_to(subnet, "VpcId").filter(|vpc| is_of_type(vpc, "AWS::EC2::VPC")) else {
-            return Route::Other;
+            return DefaultRoute::Other;
         };
         if is_handed_on(subnet) || is_handed_on(vpc) {
-            return Route::Other;
+            return DefaultRoute::Other;
         }
         // A subnet with no table of its own uses the VPC's main one, which has only the local route.
         let association = stack.users_of(subnet).find(|user| is_of_type(user, "AWS::EC2::SubnetRouteTableAssociation"));
-        let Some(association) = association else { return Route::None };
+        let Some(association) = association else { return DefaultRoute::None };
         let Some(table) = self.referred_to(association, "RouteTableId").filter(|table| !is_handed_on(table)) else {
-            return Route::Other;
+            return DefaultRoute::Other;
         };
         let leads_out = |route: &&Entry| {
             let range = stack.value(route, &["Properties", "DestinationCidrBlock"]);
@@ -171,15 +172,14 @@ impl<'a> Network<'a> {
         };
         let routes: Vec<_> = stack.users_of(table).filter(leads_out).collect();
         let to_gateway = |route: &&Entry| {
+            let gateway = self.referred_to(route, "GatewayId");
             route.node.at(&["Properties", "DestinationCidrBlock"]).is_some()
-                && self
-                    .referred_to(route, "GatewayId")
-                    .is_some_and(|gateway| is_of_type(gateway, "AWS::EC2::InternetGateway"))
+                && gateway.is_some_and(|gateway| is_of_type(gateway, "AWS::EC2::InternetGateway"))
         };
         match &routes[..] {
-            [] => Route::None,
-            all if all.iter().all(to_gateway) => Route::InternetGateway,
-            _ => Route::Other,
+            [] => DefaultRoute::None,
+            all if all.iter().all(to_gateway) => DefaultRoute::InternetGateway,
+            _ => DefaultRoute::Other,
         }
     }
 
@@ -194,12 +194,12 @@ impl<'a> Network<'a> {
         inline.iter().flat_map(Node::one_or_many).cloned().chain(separate).collect()
     }
 
-    /// Without any rule, a group allows all outbound traffic.
+    /// Whether a group lets nothing out on this port. Without any rule, a group allows all outbound traffic.
     fn blocks(&self, group: &Entry, port: i32) -> bool {
         let (stack, rules) = (self.stack, self.rules(group, "SecurityGroupEgress"));
         // A private range may hold a VPC endpoint, but that is unlikely if the instance is in a public subnet.
         let is_direct = !stack.has_endpoint
-            && (self.is_public() || self.routes().is_some_and(|routes| !routes.contains(&Route::Other)));
+            && (self.is_public() || self.routes().is_some_and(|routes| !routes.contains(&DefaultRoute::Other)));
         let may_allow = |rule: &Node| {
             let range = rule.get_text("CidrIp").unwrap_or_default();
             covers(rule, port) && !(is_nowhere(range) || is_direct && is_private(range))
@@ -223,7 +223,7 @@ fn covers(rule: &Node, port: i32) -> bool {
     protocol == "-1" || (is_in_range && !is_among(protocol, "udp icmp 17 1"))
 }
 
-/// CDK writes the first of these for a group that allows nothing.
+/// Whether no real host is in this range. CDK writes the first of these for a group that allows nothing.
 fn is_nowhere(range: &str) -> bool {
     range == "255.255.255.255/32"
         || range.starts_with("127.")
@@ -231,9 +231,6 @@ fn is_nowhere(range: &str) -> bool {
 }
 
 fn is_private(range: &str) -> bool {
-    range
-        .split('/')
-        .next()
-        .and_then(|address| address.parse::<std::net::Ipv4Addr>().ok())
-        .is_some_and(|address| address.is_private())
+    let (address, _) = range.split_once('/').unwrap_or((range, ""));
+    address.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_private())
 }

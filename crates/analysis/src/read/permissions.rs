@@ -14,7 +14,7 @@ pub enum Profile<'a> {
 
 /// One action on one resource.
 #[derive(Default)]
-pub struct Access<'a> {
+pub struct IamRequest<'a> {
     pub action: &'a str,
     /// The resource of this template that it is about, and the name that it has in AWS.
     pub resource: Option<&'a Entry>,
@@ -40,7 +40,7 @@ impl<'a> Profile<'a> {
     }
 }
 
-impl Access<'_> {
+impl IamRequest<'_> {
     pub fn may_be_allowed(&self, role: &Entry, stack: &Stack) -> bool {
         let managed = stack.value(role, &["Properties", "ManagedPolicyArns"]);
         let may_allow = |arn: &Node| {
@@ -51,11 +51,9 @@ impl Access<'_> {
             return true;
         }
         // A policy that names the role, and the policy of the bucket or secret, count too.
-        let policies = [role]
-            .into_iter()
-            .chain(stack.users_of(role))
-            .chain(self.resource.into_iter().flat_map(|resource| stack.users_of(resource)).filter(is_resource_policy));
-        policies
+        let of_resource = self.resource.into_iter().flat_map(|resource| stack.users_of(resource));
+        let holders = [role].into_iter().chain(stack.users_of(role)).chain(of_resource.filter(is_resource_policy));
+        holders
             .filter_map(|holder| holder.node.get("Properties"))
             .any(|properties| self.is_granted_in(properties, stack))
     }
@@ -71,18 +69,13 @@ impl Access<'_> {
                 || node.children().any(|child| self.is_granted_in(child, stack));
         };
         let texts = |node: &Node| {
-            stack
-                .document
-                .value(node)
-                .map(|value| value.scalars().into_iter().filter_map(Node::text).map(str::to_owned).collect::<Vec<_>>())
+            let value = stack.document.value(node)?;
+            Some(value.scalars().into_iter().filter_map(Node::text).map(str::to_owned).collect::<Vec<_>>())
         };
         let has_action = texts(actions)
             .is_none_or(|actions| actions.iter().any(|action| !is_known(action) || matches(action, self.action)));
-        let has_resource = || {
-            node.get("Resource")
-                .and_then(texts)
-                .is_none_or(|arns| arns.iter().any(|arn| self.may_be_covered_by(arn, stack)))
-        };
+        let arns = || node.get("Resource").and_then(texts);
+        let has_resource = || arns().is_none_or(|arns| arns.iter().any(|arn| self.may_be_covered_by(arn, stack)));
         node.get_text("Effect") != Some("Deny") && has_action && has_resource()
     }
 
@@ -100,16 +93,11 @@ impl Access<'_> {
         let has_key = arn.contains(['/', '*']) || (bucket.is_none() && !arn.contains(":s3:::"));
         // CloudFormation makes up the name of such a bucket, so only a reference or a pattern can give it.
         let is_unnamed = self.resource.is_some_and(|wanted| wanted.node.at(&["Properties", "BucketName"]).is_none());
-        let has_own_name = arn
-            .split_once(":s3:::")
-            .and_then(|(_, rest)| rest.split('/').next())
-            .is_some_and(|name| !name.contains('*') && !name.starts_with('<'));
+        let written = arn.split_once(":s3:::").and_then(|(_, rest)| rest.split('/').next());
+        let has_own_name = written.is_some_and(|name| !name.contains('*') && !name.starts_with('<'));
         let is_other =
             bucket.zip(self.resource).map_or(is_unnamed && has_own_name, |(named, wanted)| named.key != wanted.key);
-        let written = arn
-            .split_once(":s3:::")
-            .and_then(|(_, rest)| rest.split('/').next())
-            .filter(|name| is_known(name) && is_known(self.name));
+        let written = written.filter(|name| is_known(name) && is_known(self.name));
         let is_plain = |key: &str| is_known(key) && !key.is_empty() && !key.contains(['%', '+', '$']);
         let is_other_key =
             arn.split_once('/').is_some_and(|(_, key)| is_plain(key) && is_plain(self.key) && !matches(key, self.key));
@@ -121,7 +109,7 @@ fn is_resource_policy(resource: &&Entry) -> bool {
     is_of_type(resource, "AWS::S3::BucketPolicy") || is_of_type(resource, "AWS::SecretsManager::ResourcePolicy")
 }
 
-/// Generous: whatever follows the first wildcard is taken to match.
+/// Whether an IAM pattern may match. Whatever follows the first wildcard is taken to match.
 fn matches(pattern: &str, text: &str) -> bool {
     let (pattern, text) = (pattern.to_lowercase(), text.to_lowercase());
     pattern.split_once(['*', '?']).map_or(pattern == text, |(start, _)| text.starts_with(start))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shell::tool_lines;
-use super::{Call, Place, Shell, Tools, interpreter_of};
+use super::{Call, Place, Shell, Tools, interpreter_of, is_among};
 use cfn_boot_template::hup::is_hook_file_name;
 use cfn_boot_template::ini::{Dialect, Ini};
 use cfn_boot_template::shell::{Argument, Invocation, Trace, file_name};
@@ -20,24 +20,24 @@ pub enum Role {
     File,
 }
 
-pub struct Script {
+pub struct ShellScript {
     pub place: Place,
     pub role: Role,
     pub shell: Shell,
     pub trace: Trace,
     /// Both by the index of the command.
     calls: BTreeMap<usize, Call>,
-    files: BTreeMap<usize, File>,
+    files: BTreeMap<usize, WrittenFile>,
 }
 
 /// One command of a script.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
-    pub script: &'a Script,
+pub struct CommandRun<'a> {
+    pub script: &'a ShellScript,
     pub index: usize,
 }
 
-impl Script {
+impl ShellScript {
     pub fn new(place: Place, role: Role, shell: Shell, tools: &Tools) -> Self {
         // Carriage returns have their own rule, and would hide every other mistake.
         let text = place.text().replace("\\\r\n", " \\\n").replace('\r', " ");
@@ -57,24 +57,45 @@ impl Script {
         self.shell != Shell::Windows
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
-        (0..self.trace.invocations.len()).map(|index| Run { script: self, index })
+    pub fn runs(&self) -> impl Iterator<Item = CommandRun<'_>> {
+        (0..self.trace.invocations.len()).map(|index| CommandRun { script: self, index })
     }
 
     /// Those that it writes whole.
-    pub fn files(&self) -> impl Iterator<Item = &File> {
+    pub fn files(&self) -> impl Iterator<Item = &WrittenFile> {
         self.files.values()
     }
 
     /// The commands that call one of the tools.
-    pub fn calls(&self) -> impl Iterator<Item = Run<'_>> + Clone {
-        self.calls.keys().map(|index| Run { script: self, index: *index })
+    pub fn calls(&self) -> impl Iterator<Item = CommandRun<'_>> + Clone {
+        self.calls.keys().map(|index| CommandRun { script: self, index: *index })
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> CommandRun<'a> {
     pub fn invocation(self) -> &'a Invocation {
         &self.script.trace.invocations[self.index]
+    }
+
+    /// Whether its program is in a list that is separated by spaces.
+    pub fn is_one_of(self, programs: &str) -> bool {
+        is_among(self.program(), programs)
+    }
+
+    /// Whether an argument contains this text.
+    pub fn mentions(self, text: &str) -> bool {
+        self.arguments().iter().any(|word| word.text.contains(text))
+    }
+
+    /// Its words, and the paths that its output is redirected to.
+    pub fn words_and_outputs(self) -> impl Iterator<Item = &'a Argument> {
+        let invocation = self.invocation();
+        invocation.words.iter().chain(invocation.outputs.iter().map(|output| &output.path))
+    }
+
+    /// The commands of its script that come after it.
+    pub fn later(self) -> impl Iterator<Item = Self> {
+        (self.index + 1..self.script.trace.invocations.len()).map(move |index| Self { index, ..self })
     }
 
     pub fn call(self) -> Option<&'a Call> {
@@ -82,7 +103,7 @@ impl<'a> Run<'a> {
     }
 
     /// The file that it writes whole.
-    pub fn file(self) -> Option<&'a File> {
+    pub fn file(self) -> Option<&'a WrittenFile> {
         self.script.files.get(&self.index)
     }
 
@@ -95,7 +116,7 @@ impl<'a> Run<'a> {
     }
 }
 
-impl std::ops::Deref for Run<'_> {
+impl std::ops::Deref for CommandRun<'_> {
     type Target = Invocation;
 
     fn deref(&self) -> &Invocation {
@@ -106,26 +127,26 @@ impl std::ops::Deref for Run<'_> {
 const UNIT_TYPES: [&str; 7] = [".service", ".timer", ".socket", ".mount", ".path", ".target", ".automount"];
 
 /// From `files`, from cloud-config, or from a redirection in a script.
-pub struct File {
+pub struct WrittenFile {
     pub path: String,
     pub declared: Place,
     /// `None` unless it is text that the template gives.
     pub content: Option<Place>,
     /// `None` if it is not given, or not known.
     pub mode: Option<u32>,
-    pub script: Option<Script>,
+    pub script: Option<ShellScript>,
     /// For a unit file and the files of cfn-hup.
     pub settings: Option<Ini>,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<WrittenHook>,
 }
 
-pub struct Hook {
+pub struct WrittenHook {
     pub name: String,
     pub path: Option<(String, Place)>,
-    pub action: Option<Script>,
+    pub action: Option<ShellScript>,
 }
 
-impl File {
+impl WrittenFile {
     pub fn new(path: &str, declared: Place, content: Option<Place>, mode: Option<u32>, reader: Option<&Tools>) -> Self {
         let mut file =
             Self { path: path.to_owned(), declared, content, mode, script: None, settings: None, hooks: Vec::new() };
@@ -134,11 +155,11 @@ impl File {
             file.settings = Some(Ini::new(content.text(), Dialect::Systemd));
         } else if file.is_hup_main() || file.is_hook_file() {
             let settings = Ini::new(content.text(), Dialect::Python);
-            let hooks = settings.names().filter(|_| file.is_hook_file()).map(|name| Hook {
+            let hooks = settings.names().filter(|_| file.is_hook_file()).map(|name| WrittenHook {
                 name: name.to_owned(),
                 path: settings.setting(name, "path").map(|path| (path.value.clone(), content.at(path.value_offset))),
                 action: settings.setting(name, "action").map(|action| {
-                    Script::new(content.inner(action.value_offset, &action.value), Role::Hook, Shell::Sh, tools)
+                    ShellScript::new(content.inner(action.value_offset, &action.value), Role::Hook, Shell::Sh, tools)
                 }),
             });
             file.hooks = hooks.collect();
@@ -147,9 +168,14 @@ impl File {
             let by_name =
                 || (path.ends_with(".sh") && !content.text().trim_start().starts_with("#!")).then_some(Shell::Bash);
             let shell = interpreter_of(content.text()).and_then(Shell::named).or_else(by_name);
-            file.script = shell.map(|shell| Script::new(content.clone(), Role::File, shell, tools));
+            file.script = shell.map(|shell| ShellScript::new(content.clone(), Role::File, shell, tools));
         }
         file
+    }
+
+    /// The text of a unit file or a file of cfn-hup, with the settings in it.
+    pub fn ini(&self) -> Option<(&Place, &Ini)> {
+        self.content.as_ref().zip(self.settings.as_ref())
     }
 
     pub fn name(&self) -> &str {
@@ -183,7 +209,7 @@ impl File {
 }
 
 /// The hook files among these as one, which is how cfn-hup reads them: `[DEFAULT]` in one holds for all.
-pub fn hook_settings(files: &[&File]) -> Ini {
+pub fn hook_settings(files: &[&WrittenFile]) -> Ini {
     let hook_files = files.iter().filter(|file| file.is_hook_file());
     let by_path: BTreeMap<_, _> = hook_files.map(|file| (&file.path, &file.content)).collect();
     let mut settings = Ini::default();
@@ -191,25 +217,22 @@ pub fn hook_settings(files: &[&File]) -> Ini {
     settings
 }
 
-fn written_by(invocation: &Invocation, script: &Place, reader: Option<&Tools>) -> Option<File> {
+fn written_by(invocation: &Invocation, script: &Place, reader: Option<&Tools>) -> Option<WrittenFile> {
     let path = match invocation.program() {
-        "tee" if !invocation.has_short('a') && !invocation.has(&["--append"]) => invocation.operands().next()?,
+        "tee" if !has_append_flag(invocation) => invocation.operands().next()?,
         "cat" | "echo" => &invocation.outputs.iter().find(|output| output.is_stdout && !output.appends)?.path,
         _ => return None,
     };
     let (text, name) = (invocation.printed_text()?, path.known().filter(|path| path.starts_with('/'))?);
-    Some(File::new(name, script.at(path.offset), Some(script.inner(text.offset, &text.text)), None, reader))
+    Some(WrittenFile::new(name, script.at(path.offset), Some(script.inner(text.offset, &text.text)), None, reader))
 }
 
 fn appended_by(invocation: &Invocation) -> impl Iterator<Item = &str> {
-    let by_tee = invocation
-        .operands()
-        .filter(|_| invocation.program() == "tee" && (invocation.has_short('a') || invocation.has(&["--append"])));
-    invocation
-        .outputs
-        .iter()
-        .filter(|output| output.appends)
-        .map(|output| &output.path)
-        .chain(by_tee)
-        .map(|path| path.text.as_str())
+    let by_tee = invocation.operands().filter(|_| invocation.program() == "tee" && has_append_flag(invocation));
+    let redirected = invocation.outputs.iter().filter(|output| output.appends).map(|output| &output.path);
+    redirected.chain(by_tee).map(|path| path.text.as_str())
+}
+
+fn has_append_flag(tee: &Invocation) -> bool {
+    tee.has_short('a') || tee.has(&["--append"])
 }

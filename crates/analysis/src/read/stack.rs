@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Metadata;
+use super::{Metadata, Place};
 use cfn_boot_template::model::parse_duration;
-use cfn_boot_template::{Document, Entry, Node, UNKNOWN_MARK, construct_path};
+use cfn_boot_template::{Document, Entry, KeyPath, Node, UNKNOWN_MARK, construct_path};
 
 pub const INSTANCE: &str = "AWS::EC2::Instance";
 pub const GROUP: &str = "AWS::AutoScaling::AutoScalingGroup";
 pub const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
 pub const HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
+pub const LAUNCH_TEMPLATE: &str = "AWS::EC2::LaunchTemplate";
+pub const LAUNCH_CONFIGURATION: &str = "AWS::AutoScaling::LaunchConfiguration";
 const DEFAULT_WAIT: Duration = Duration::from_mins(5);
 
 pub struct Stack<'a> {
@@ -79,6 +81,22 @@ impl<'a> Stack<'a> {
         named_in(text).find_map(|name| self.document.resource(name))
     }
 
+    /// The same, if that resource has this type.
+    pub fn resource_of_type(&self, text: &str, name: &str) -> Option<&'a Entry> {
+        self.resource_in(text).filter(|resource| is_of_type(resource, name))
+    }
+
+    /// Whether a text that should name a stack stands for a resource of another type.
+    pub fn names_no_stack(&self, text: &str) -> bool {
+        self.resource_in(text).is_some_and(|resource| !is_of_type(resource, "AWS::CloudFormation::Stack"))
+    }
+
+    /// The text that a resource stores in Parameter Store.
+    pub fn stored_parameter(&self, resource: &Entry) -> Option<Place> {
+        let value = is_of_type(resource, "AWS::SSM::Parameter").then(|| self.value(resource, &["Properties", "Value"]));
+        Some(Place::new(&value??, KeyPath::of(&[&resource.key])))
+    }
+
     /// Whether it is set up to receive signals, even if it asks for none.
     pub fn takes_signals(&self, resource: &Entry) -> bool {
         let in_updates = resource.node.get("UpdatePolicy").and_then(|policy| policy.find("WaitOnResourceSignals"));
@@ -88,10 +106,8 @@ impl<'a> Stack<'a> {
     }
 
     pub fn waits(&self, resource: &Entry) -> bool {
-        let in_updates = || {
-            self.value(resource, &["UpdatePolicy", "AutoScalingRollingUpdate", "WaitOnResourceSignals"])
-                .is_some_and(|wait| wait.is_true())
-        };
+        let path = ["UpdatePolicy", "AutoScalingRollingUpdate", "WaitOnResourceSignals"];
+        let in_updates = || self.value(resource, &path).is_some_and(|wait| wait.is_true());
         let asks_for_none = [&["CreationPolicy", "ResourceSignal", "Count"][..], &["Properties", "Count"]]
             .iter()
             .any(|path| self.number(resource, path) == Some(0));
@@ -111,16 +127,18 @@ impl<'a> Stack<'a> {
         let paths = [&["CreationPolicy", "ResourceSignal", "Timeout"][..], &["Properties", "Timeout"], &pause];
         let given: Vec<_> =
             paths[..2 + usize::from(waits_in_updates)].iter().filter_map(|path| self.value(waiter, path)).collect();
-        given
-            .iter()
-            .filter_map(|time| parse_duration(time.text()?).ok())
-            .min()
-            .or(given.is_empty().then_some(DEFAULT_WAIT))
+        let shortest = given.iter().filter_map(|time| parse_duration(time.text()?).ok()).min();
+        shortest.or(given.is_empty().then_some(DEFAULT_WAIT))
     }
 }
 
 pub fn is_of_type(resource: &Entry, name: &str) -> bool {
     resource.node.get_text("Type") == Some(name)
+}
+
+/// Whether it is a launch template or a launch configuration.
+pub fn is_for_launches(resource: &Entry) -> bool {
+    is_of_type(resource, LAUNCH_TEMPLATE) || is_of_type(resource, LAUNCH_CONFIGURATION)
 }
 
 /// The properties that describe an instance, which a launch template has one level deeper.
@@ -134,7 +152,7 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(UNKNOWN_MARK).skip(1).filter_map(|rest| rest.split(['>', '.']).next())
 }
 
-/// User data is left out: to mention a resource there is not to use it.
+/// Adds the names that a property refers to. User data is left out: to mention a resource there is not to use it.
 fn references<'a>(entry: &'a Entry, names: &mut Vec<&'a str>) {
     let first = entry.node.one_or_many().first().and_then(Node::text);
     match (&*entry.key, first) {

@@ -57,10 +57,8 @@ impl System {
         let letters =
             text.to_lowercase().replace("amazon linux ", "amazonlinux").replace("amazon linux", "amazonlinux");
         let letters = letters.replace("red hat", "redhat").replace(" linux", "linux").replace(['-', '_'], "");
-        let mut found = SIGNS
-            .iter()
-            .filter(|(_, signs)| signs.iter().any(|sign| letters.contains(sign)))
-            .map(|(system, _)| *system);
+        let named = SIGNS.iter().filter(|(_, signs)| signs.iter().any(|sign| letters.contains(sign)));
+        let mut found = named.map(|(system, _)| *system);
         let first = found.next()?;
         found.all(|other| other.is_amazon() && first.is_amazon()).then_some(first)
     }

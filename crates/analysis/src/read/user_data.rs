@@ -1,6 +1,6 @@
 //! User data, split and read as cloud-init does.
 
-use super::{Budget, Contents, File, Place, Role, Script, Shell, Tools, interpreter_of};
+use super::{Budget, Contents, Place, Role, Shell, ShellScript, Tools, WrittenFile, interpreter_of};
 use cfn_boot_runtime::flags::Flag;
 use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind, shell_line, split};
 use cfn_boot_template::shell::file_name;
@@ -11,24 +11,24 @@ use cfn_boot_template::{
 /// `#!/` in base64.
 pub const ENCODED_SHEBANG: &str = "IyEv";
 
-pub struct UserData<'a> {
+pub struct ReadUserData<'a> {
     pub owner: &'a Entry,
     pub found: template::UserData<'a>,
     /// Of the key.
     pub place: Place,
-    pub parts: Vec<Part>,
+    pub parts: Vec<ReadPart>,
     /// In the order in which they run.
-    pub scripts: Vec<Script>,
+    pub scripts: Vec<ShellScript>,
     /// From `write_files`.
-    pub files: Vec<File>,
+    pub files: Vec<WrittenFile>,
 }
 
-pub struct Part {
+pub struct ReadPart {
     pub place: Place,
-    pub format: Format,
+    pub format: PartFormat,
 }
 
-pub enum Format {
+pub enum PartFormat {
     Shell,
     /// Looks like a script, but nothing tells cloud-init so.
     Unmarked,
@@ -42,7 +42,7 @@ pub enum Format {
     BrokenMime(String),
 }
 
-impl<'a> UserData<'a> {
+impl<'a> ReadUserData<'a> {
     pub fn all(document: &'a Document, tools: &Tools) -> Vec<Self> {
         document.user_data().into_iter().map(|found| Self::new(found, tools)).collect()
     }
@@ -50,21 +50,15 @@ impl<'a> UserData<'a> {
     fn new(found: template::UserData<'a>, tools: &Tools) -> Self {
         let whole = Place::new(&found.text, KeyPath::of(&[&found.owner.key, "UserData"]));
         let place = whole.with(&Node::scalar("", template::Kind::Text, found.position));
-        let mut read = Self {
-            owner: found.owner,
-            found,
-            place,
-            parts: parts_of(&whole, &tools.budget),
-            scripts: Vec::new(),
-            files: Vec::new(),
-        };
-        for Part { place, format } in &read.parts {
+        let parts = parts_of(&whole, &tools.budget);
+        let mut read = Self { owner: found.owner, found, place, parts, scripts: Vec::new(), files: Vec::new() };
+        for ReadPart { place, format } in &read.parts {
             let shell = match format {
-                Format::Shell | Format::Unmarked => {
+                PartFormat::Shell | PartFormat::Unmarked => {
                     interpreter_of(place.text()).and_then(Shell::named).unwrap_or(Shell::Bash)
                 }
-                Format::Windows => Shell::Windows,
-                Format::CloudConfig(Ok(config)) => {
+                PartFormat::Windows => Shell::Windows,
+                PartFormat::CloudConfig(Ok(config)) => {
                     let reader = CloudConfig::new(place);
                     read.scripts.splice(0..0, reader.commands(config, "bootcmd", tools));
                     read.scripts.extend(reader.commands(config, "runcmd", tools));
@@ -74,38 +68,34 @@ impl<'a> UserData<'a> {
                 }
                 _ => continue,
             };
-            read.scripts.push(Script::new(place.clone(), Role::UserData, shell, tools));
+            read.scripts.push(ShellScript::new(place.clone(), Role::UserData, shell, tools));
         }
         read
     }
 
     pub fn is_windows(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part.format, Format::Windows))
+        self.parts.iter().any(|part| matches!(part.format, PartFormat::Windows))
     }
 
     /// Whether all that it runs could be read.
     pub fn is_complete(&self) -> bool {
-        let is_read = |part: &Part| {
-            !matches!(part.format, Format::Unread(_) | Format::BrokenMime(_) | Format::CloudConfig(Err(_)))
+        let is_read = |part: &ReadPart| {
+            !matches!(part.format, PartFormat::Unread(_) | PartFormat::BrokenMime(_) | PartFormat::CloudConfig(Err(_)))
         };
         self.parts.iter().all(is_read) && self.scripts.iter().all(|script| script.trace.notes.problem.is_none())
     }
 
     pub fn cloud_configs(&self) -> impl Iterator<Item = (&Place, &Node)> {
         self.parts.iter().filter_map(|part| match &part.format {
-            Format::CloudConfig(Ok(config)) => Some((&part.place, config)),
+            PartFormat::CloudConfig(Ok(config)) => Some((&part.place, config)),
             _ => None,
         })
     }
 
     /// Its owner, and the resources whose metadata it applies.
     pub fn resources(&self) -> impl Iterator<Item = &str> {
-        let calls = self.scripts.iter().flat_map(Script::calls).filter_map(|run| run.call());
+        let calls = self.scripts.iter().flat_map(ShellScript::calls).filter_map(|run| run.call());
         calls.filter(|call| call.tool.applies()).filter_map(|call| call.text(Flag::Resource)).chain([&*self.owner.key])
-    }
-
-    pub fn is_about(&self, resource: &str) -> bool {
-        self.resources().any(|name| name == resource)
     }
 
     pub fn contents(&self) -> Contents<'_> {
@@ -116,15 +106,18 @@ impl<'a> UserData<'a> {
     }
 }
 
+/// Text with one of these was meant as a script or as cloud-config.
+const SCRIPT_SIGNS: [&str; 12] =
+    ["#!", "cfn-", "yum ", "dnf ", "apt ", "apt-get ", "echo ", "sudo ", "systemctl ", "runcmd:", "packages:", "/bin/"];
 const TOO_LARGE: &str = "more than check reads of one template";
 
-fn parts_of(whole: &Place, budget: &Budget) -> Vec<Part> {
-    let only = |format| vec![Part { place: whole.clone(), format }];
+fn parts_of(whole: &Place, budget: &Budget) -> Vec<ReadPart> {
+    let only = |format| vec![ReadPart { place: whole.clone(), format }];
     let Some(Ok(parts)) = budget.allows_text(whole.text()).then(|| split(whole.text().as_bytes())) else {
-        return only(Format::Unread(TOO_LARGE.to_owned()));
+        return only(PartFormat::Unread(TOO_LARGE.to_owned()));
     };
     if let Some(defect @ Defect::IndentedMessage) = Defect::of(whole.text().as_bytes()) {
-        return only(Format::BrokenMime(defect.explain()));
+        return only(PartFormat::BrokenMime(defect.explain()));
     }
     let read = |part: &user_data::Part| {
         let text = String::from_utf8_lossy(&part.content);
@@ -132,91 +125,78 @@ fn parts_of(whole: &Place, budget: &Budget) -> Vec<Part> {
             0 => whole.clone(),
             offset if part.is_verbatim => whole.inner(offset, &text),
             _ if !budget.allows_text(&text) => {
-                return Part { place: whole.clone(), format: Format::Unread(TOO_LARGE.to_owned()) };
+                return ReadPart { place: whole.clone(), format: PartFormat::Unread(TOO_LARGE.to_owned()) };
             }
             // Its lines are not in the file, so all of it stands at the first byte of its encoding.
             offset => whole.inner(offset, "=").inner(0, &text),
         };
-        Part { format: format_of(&place, part.kind(), budget), place }
+        ReadPart { format: format_of(&place, part.kind(), budget), place }
     };
     parts.iter().filter(|part| part.offset == 0 || !part.content.trim_ascii().is_empty()).map(read).collect()
 }
 
-fn format_of(place: &Place, kind: PartKind, budget: &Budget) -> Format {
+fn format_of(place: &Place, kind: PartKind, budget: &Budget) -> PartFormat {
     let text = place.text().trim_start();
     let first_line = text.lines().next().unwrap_or_default();
     let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
     if kind == PartKind::BrokenMultipart {
-        Format::BrokenMime("no line has -- and the boundary that the header names, so no part runs".to_owned())
+        PartFormat::BrokenMime("no line has -- and the boundary that the header names, so no part runs".to_owned())
     } else if kind == PartKind::Message {
-        Format::Unread("a MIME message inside another".to_owned())
+        PartFormat::Unread("a MIME message inside another".to_owned())
     } else if kind == PartKind::Document {
-        Format::Data
+        PartFormat::Data
     } else if text.starts_with(UNKNOWN_MARK) || (text.is_empty() && place.node.is_unknown()) {
-        Format::Unread("text that is resolved at deploy time".to_owned())
+        PartFormat::Unread("text that is resolved at deploy time".to_owned())
     } else if let Some(interpreter) = interpreter_of(text) {
         match file_name(interpreter) {
-            "cfn-boot" => Format::Data,
+            "cfn-boot" => PartFormat::Data,
             name if name.contains("bash") || name.starts_with("sh") || name == "dash" || name.is_empty() => {
-                Format::Shell
+                PartFormat::Shell
             }
-            name => Format::Unread(format!("a script for {name}")),
+            name => PartFormat::Unread(format!("a script for {name}")),
         }
     } else if has(&["<powershell>", "<script>", "executeScript"]) && kind != PartKind::CloudConfig {
-        Format::Windows
+        PartFormat::Windows
     } else if kind == PartKind::CloudConfig {
         cloud_config(place, budget)
     } else if kind == PartKind::Boothook {
-        Format::Shell
+        PartFormat::Shell
     } else if matches!(PartKind::by_start(text.as_bytes()), Some(PartKind::Other(_)))
         || first_line.starts_with("## template")
     {
-        Format::Unread(format!("a part that starts with {first_line}"))
+        PartFormat::Unread(format!("a part that starts with {first_line}"))
     } else if matches!(kind, PartKind::Script | PartKind::PerBootScript)
         || text.starts_with(ENCODED_SHEBANG)
         || Defect::of(text.as_bytes()).is_some()
     {
-        Format::Unmarked
+        PartFormat::Unmarked
     } else if kind != PartKind::Unmarked
         || text.is_empty()
         || text.starts_with(['{', '['])
         || has(&[INIT_KEY, "apiVersion:"]) && !has(&["#!"])
     {
-        Format::Data
-    } else if has(&[
-        "#!",
-        "cfn-",
-        "yum ",
-        "dnf ",
-        "apt ",
-        "apt-get ",
-        "echo ",
-        "sudo ",
-        "systemctl ",
-        "runcmd:",
-        "packages:",
-        "/bin/",
-    ]) {
-        Format::Unmarked
+        PartFormat::Data
+    } else if has(&SCRIPT_SIGNS) {
+        PartFormat::Unmarked
     } else {
         // An appliance may read settings of its own.
-        Format::Unread("text in no format that cloud-init knows".to_owned())
+        PartFormat::Unread("text in no format that cloud-init knows".to_owned())
     }
 }
 
-/// Its aliases can make a short text expand to the limit of a whole document.
-fn cloud_config(place: &Place, budget: &Budget) -> Format {
+/// Parses it within the budget, since its aliases can make a short text expand to the limit of a whole document.
+fn cloud_config(place: &Place, budget: &Budget) -> PartFormat {
     let parsed = budget.allows_text(place.text()).then(|| template::parse_text(place.text()));
     match parsed {
-        Some(Ok(config)) if budget.spend(Extent::of(&config)) => Format::CloudConfig(Ok(config)),
+        Some(Ok(config)) if budget.spend(Extent::of(&config)) => PartFormat::CloudConfig(Ok(config)),
         Some(Err(finding)) if finding.rule != Rule::Limit => {
-            Format::CloudConfig(Err((CloudConfig::new(place).offset_of(finding.position), finding)))
+            PartFormat::CloudConfig(Err((CloudConfig::new(place).offset_of(finding.position), finding)))
         }
         Some(Err(_)) => {
             budget.spend(Extent::LIMIT);
-            Format::Unread(TOO_LARGE.to_owned())
+            PartFormat::Unread(TOO_LARGE.to_owned())
         }
-        _ => Format::Unread(TOO_LARGE.to_owned()),
+        _ => PartFormat::Unread(TOO_LARGE.to_owned()),
     }
 }
 
@@ -247,30 +227,21 @@ impl<'a> CloudConfig<'a> {
     }
 
     /// cloud-init writes the items into one script for /bin/sh.
-    fn commands(&self, config: &Node, key: &str, tools: &Tools) -> Option<Script> {
+    fn commands(&self, config: &Node, key: &str, tools: &Tools) -> Option<ShellScript> {
         let line = |item: &Node| Some(self.text_at(item, &shell_line(item)?).node);
         let lines: Vec<_> = config.get(key)?.items()?.iter().filter_map(line).collect();
-        Some(Script::new(
-            self.place.with(&Node::of_lines(&lines, self.place.node.position)),
-            Role::CloudConfig,
-            Shell::Sh,
-            tools,
-        ))
+        let place = self.place.with(&Node::of_lines(&lines, self.place.node.position));
+        Some(ShellScript::new(place, Role::CloudConfig, Shell::Sh, tools))
     }
 
-    fn file(&self, file: &Node, tools: &Tools) -> Option<File> {
+    fn file(&self, file: &Node, tools: &Tools) -> Option<WrittenFile> {
         let is_whole_text = file.get("encoding").is_none() && !file.get("append").is_some_and(Node::is_true);
         let content =
             file.get("content").filter(|_| is_whole_text).and_then(|node| Some(self.text_at(node, node.text()?)));
         let mode = file
             .get_text("permissions")
             .map_or(Some(0o644), |mode| u32::from_str_radix(mode.trim_start_matches("0o"), 8).ok());
-        Some(File::new(
-            file.get_text("path")?,
-            self.place.at(self.offset_of(file.position)),
-            content,
-            mode,
-            Some(tools),
-        ))
+        let declared = self.place.at(self.offset_of(file.position));
+        Some(WrittenFile::new(file.get_text("path")?, declared, content, mode, Some(tools)))
     }
 }

@@ -10,18 +10,15 @@ mod silence;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use self::lint::Lint;
-use self::rules::Check;
-pub use self::rules::explain;
-pub use self::rules::{Example, definition};
-use cfn_boot_analysis::boot::Boot;
+use self::lint::lint;
+pub use self::rules::{Example, Frame, definition, explain};
 use cfn_boot_analysis::calls::Callers;
-use cfn_boot_analysis::read::{Metadata, Stack, Tools, UserData};
+use cfn_boot_analysis::read::{Metadata, ReadUserData, Stack, Tools};
 use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
 use cfn_boot_runtime::origin::{UserDataFile, embedded_document};
 use cfn_boot_template::plan::{self, Built};
 use cfn_boot_template::{
-    Basis, Document, Entry, Extent, Finding, INIT_KEY, Node, Reading, Resolved, Rule, Severity, Source,
+    Basis, Document, Entry, Extent, Finding, INIT_KEY, Inputs, Node, Reading, Resolved, Rule, Severity, Source,
 };
 
 /// How much was read.
@@ -52,11 +49,8 @@ pub fn document(document: &Document, source: &str, examined: &mut Examined) -> V
     findings.retain(|finding| finding.rule != Rule::UnknownValue);
     let mut has_windows = false;
     findings.retain(|finding| finding.rule != Rule::Windows || !std::mem::replace(&mut has_windows, true));
-    for finding in
-        findings.iter_mut().filter(|finding| matches!(finding.rule, Rule::UndecidedCondition | Rule::Windows))
-    {
-        finding.severity = Severity::Note;
-    }
+    let is_note = |finding: &&mut Finding| matches!(finding.rule, Rule::UndecidedCondition | Rule::Windows);
+    findings.iter_mut().filter(is_note).for_each(|finding| finding.severity = Severity::Note);
     sorted_and_filtered(findings, document, source)
 }
 
@@ -84,8 +78,7 @@ pub fn user_data(file: &UserDataFile, template: &Document, examined: &mut Examin
     if let Some(defect) = file.defect() {
         return vec![defect];
     }
-    let source = &file.text.source;
-    let mut findings = document(template, source, examined);
+    let mut findings = document(template, &file.text.source, examined);
     let is_about_script = |finding: &Finding| finding.path.key(0) == Some(UserDataFile::RESOURCE);
     // EC2's limit is for the compressed bytes.
     let fits = file.size <= LARGEST_USER_DATA;
@@ -94,9 +87,14 @@ pub fn user_data(file: &UserDataFile, template: &Document, examined: &mut Examin
             || fits && finding.rule == Rule::UserDataSize)
     });
     findings.iter_mut().filter(|finding| is_about_script(finding)).for_each(|finding| finding.path.0.clear());
-    let embedded = template.user_data().into_iter().filter_map(|each| embedded_document(&each, source)?.ok());
-    findings.extend(embedded.filter(Document::is_template).flat_map(|inner| document(&inner, source, examined)));
     findings
+}
+
+/// The whole template that a part of the file is, if there is one. [`user_data`] leaves it to [`document`].
+pub fn embedded_template(file: &UserDataFile) -> Option<Node> {
+    let outer = Document::new(file.as_template(), Inputs::new()).ok().filter(|_| file.defect().is_none())?;
+    let embedded = embedded_document(outer.user_data().first()?, &file.text.source)?.ok()?;
+    embedded.is_template().then_some(embedded.root)
 }
 
 /// The findings that affect one plan. Only those that would stop its steps are errors.
@@ -112,14 +110,14 @@ pub fn plan(
     }
     let tools = &Tools::new(document);
     let traced = document.read_as(Reading::Traced);
-    let mut user_data = if resource.is_some() { UserData::all(&traced, tools) } else { Vec::new() };
-    user_data.retain(|each| resource.is_some_and(|name| each.is_about(name)));
+    let mut user_data = if resource.is_some() { ReadUserData::all(&traced, tools) } else { Vec::new() };
+    user_data.retain(|each| each.resources().any(|name| Some(name) == resource));
     if built.may_be_refused() && Callers::of(document).may_be_run(resource) {
         built = built.for_run();
     }
     let mut findings = std::mem::take(&mut built.findings);
     let resource = resource.and_then(|name| traced.resource(name));
-    let is_windows = user_data.iter().any(UserData::is_windows);
+    let is_windows = user_data.iter().any(ReadUserData::is_windows);
     let metadata = Metadata::new(&traced, resource, resolved.clone(), built, is_windows, tools);
     let linted = lint(&Stack::new(&traced, vec![metadata]), &user_data, resource.as_slice());
     let linted = linted.into_iter().filter(|finding| finding.rule != Rule::NotExamined);
@@ -156,9 +154,9 @@ fn whole(
     examined: &mut Examined,
     spent: &mut Spent,
 ) -> Result<Vec<Finding>, Finding> {
-    let user_data = UserData::all(document, tools);
+    let user_data = ReadUserData::all(document, tools);
     let on_windows: BTreeSet<_> =
-        user_data.iter().filter(|each| each.is_windows()).flat_map(UserData::resources).collect();
+        user_data.iter().filter(|each| each.is_windows()).flat_map(ReadUserData::resources).collect();
     // A misspelled key is checked too.
     let may_be_init = |metadata: &Node| metadata.find(INIT_KEY).is_some() || !plan::misplaced_keys(metadata).is_empty();
     let with_init =
@@ -212,85 +210,16 @@ fn whole(
     Ok(findings)
 }
 
-fn lint(stack: &Stack, user_data: &[UserData], resources: &[&Entry]) -> Vec<Finding> {
-    let mut lint = Lint::new(stack);
-    lint.about(None, |lint| {
-        lint.each(|check, lint| {
-            if let Check::Template(check) = check {
-                check(lint)
-            }
-        })
-    });
-    for resource in resources {
-        lint.about(Some(resource), |lint| {
-            lint.each(|check, lint| {
-                if let Check::Resource(check) = check {
-                    check(resource, lint)
-                }
-            })
-        });
-    }
-    for metadata in &stack.metadata {
-        lint.about(metadata.resource, |lint| {
-            lint.extend(metadata.findings());
-            lint.contents(&metadata.contents());
-            lint.each(|check, lint| match check {
-                Check::Metadata(check) => check(metadata, lint),
-                Check::Step(check) => metadata.steps().for_each(|step| check(step, lint)),
-                _ => {}
-            });
-        });
-    }
-    for each in user_data {
-        lint.about(Some(each.owner), |lint| {
-            // These two are about the values of metadata.
-            lint.extend(
-                each.found
-                    .findings
-                    .iter()
-                    .filter(|finding| !matches!(finding.rule, Rule::SecretInMetadata | Rule::UnknownValue)),
-            );
-            lint.contents(&each.contents());
-            lint.each(|check, lint| {
-                if let Check::UserData(check) = check {
-                    check(each, lint)
-                }
-            });
-        });
-    }
-    Boot::each(stack, user_data, |boot| {
-        lint.about(boot.owner, |lint| {
-            lint.each(|check, lint| {
-                if let Check::Boot(check) = check {
-                    check(boot, lint)
-                }
-            })
-        });
-    });
-    lint.findings
-}
-
-/// The other branches may never be taken together, so only a mistake that one value shows by itself counts there.
+/// Whether one value shows the mistake by itself. The other branches may never be taken together, so only that counts there.
 fn holds_in_any_branch(finding: &Finding) -> bool {
-    use Rule::{BadBoolean, Crlf, DuplicateKey, Function, InvalidContent, LostBackslash, MissingSub, MustacheName};
-    use Rule::{NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile, UnknownKey, UnquotedMode};
-    let about_text = [
-        BadBoolean,
-        Crlf,
-        DuplicateKey,
-        Function,
-        InvalidContent,
-        MissingSub,
-        MustacheName,
-        UnitFile,
-        UnknownKey,
-        UnquotedMode,
-    ];
-    let about_shell = [LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax];
+    use Rule::{BadBoolean, DuplicateKey, Function, MissingSub, MustacheName, UnknownKey, UnquotedMode};
+    use Rule::{Crlf, InvalidContent, LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile};
+    let about_values = [BadBoolean, DuplicateKey, Function, MissingSub, MustacheName, UnknownKey, UnquotedMode];
+    let about_text = [Crlf, InvalidContent, LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile];
     // A step that makes a file is nearly always under the same condition as the one that uses it.
     let about_files = [Rule::EmptyFile, Rule::NeverMade, Rule::NotExecutable, Rule::WrongDownload];
     finding.basis == Basis::Text
-        && [&about_text[..], &about_shell, &about_files].iter().any(|rules| rules.contains(&finding.rule))
+        && [&about_values[..], &about_text, &about_files].iter().any(|rules| rules.contains(&finding.rule))
 }
 
 /// In the order of the file, each once, and without those that the file itself silences.

@@ -16,9 +16,8 @@ pub fn apply(findings: &mut Vec<Finding>, document: &Document, source: &str) {
     findings.retain(|finding| {
         let rule = finding.rule.name();
         let resource = resources[..resources.partition_point(|resource| resource.position <= finding.position)].last();
-        let in_resource = resource
-            .and_then(|resource| resource.node.get("Metadata"))
-            .is_some_and(|metadata| listed(metadata).any(|named| named == rule));
+        let metadata = resource.and_then(|resource| resource.node.get("Metadata"));
+        let in_resource = metadata.is_some_and(|metadata| listed(metadata).any(|named| named == rule));
         let is_silenced =
             commented.contains(&(finding.position.line, rule)) || in_resource || everywhere.contains(&rule);
         !(finding.can_be_silenced() && is_silenced)
@@ -33,9 +32,8 @@ fn commented(source: &str) -> BTreeSet<(usize, &str)> {
             continue;
         };
         let last = number + usize::from(line.trim_start().starts_with('#'));
-        found.extend(
-            rules.split(|c: char| !c.is_alphanumeric() && c != '-').flat_map(|rule| [(number, rule), (last, rule)]),
-        );
+        let names = rules.split(|c: char| !c.is_alphanumeric() && c != '-');
+        found.extend(names.flat_map(|rule| [(number, rule), (last, rule)]));
     }
     found
 }

@@ -8,6 +8,7 @@ pub fn command(command: &Command) -> Vec<String> {
     let script =
         script.lines().enumerate().map(|(index, line)| format!("{} {line}", if index == 0 { "$" } else { " " }));
     let names: Vec<_> = command.env.keys().map(String::as_str).collect();
+    let retries = command.retries.filter(|retries| *retries > 0);
     let facts = [
         command.test.as_ref().map(|test| format!("only if this succeeds: {}", test.script().trim_end())),
         command.defaults.as_ref().map(|defaults| format!("with defaults from: {}", defaults.script().trim_end())),
@@ -16,10 +17,7 @@ pub fn command(command: &Command) -> Vec<String> {
         (!names.is_empty()).then(|| format!("with only {} in its environment", names.join(", "))),
         (!command.secrets.is_empty()).then(|| secrets(&command.secrets)),
         command.timeout.map(|timeout| format!("with a timeout of {}", log::format_duration(timeout))),
-        command
-            .retries
-            .filter(|retries| *retries > 0)
-            .map(|retries| format!("with up to {} attempts", retries.saturating_add(1))),
+        retries.map(|retries| format!("with up to {} attempts", retries.saturating_add(1))),
         (command.ignore_errors == Some(true)).then(|| "a failure is ignored".to_owned()),
         (command.reboots == Some(true)).then(|| "then the run waits for a reboot".to_owned()),
     ];

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::files::PredictedFiles;
-use super::{Change, History, Line, Machine, Prediction, Recorded, Secrecy};
+use super::{Change, Line, Machine, Prediction, Secrecy};
 use cfn_boot_runtime::log;
 use cfn_boot_template::model::{Action, Content, File, PackageManager, Service, ServiceManager};
 use cfn_boot_template::plan::change::{Restart, ServiceState};
 use cfn_boot_template::plan::file_change::{Existing, FileKind};
+use cfn_boot_template::plan::history::{History, Recorded};
 use cfn_boot_template::plan::{Plan, Step, restarts};
 
 const MOST_LISTED_FILES: usize = 10;
@@ -197,11 +198,8 @@ impl<'a> DriftFinder<'a> {
             None if !self.machine.is_empty() => Drift::NotCompared,
             _ => Drift::Found,
         };
-        compare(service.enabled, wanted.enabled, found.enabled).max(compare(
-            service.running,
-            wanted.running,
-            is_running,
-        ))
+        let at_boot = compare(service.enabled, wanted.enabled, found.enabled);
+        at_boot.max(compare(service.running, wanted.running, is_running))
     }
 }
 

@@ -85,11 +85,11 @@ impl PredictedFiles {
         if matches!(change.operation, Operation::Keep | Operation::SetAccess) {
             prediction.trigger = None;
         } else {
-            let validate = file
-                .validate
-                .as_ref()
-                .map(|program| format!("fails unless this succeeds: {}", program.script().trim_end()));
-            prediction.lines.extend(validate.map(Line::Fact));
+            if let Some(program) = &file.validate {
+                prediction
+                    .lines
+                    .push(Line::Fact(format!("fails unless this succeeds: {}", program.script().trim_end())));
+            }
             prediction.lines.extend(describe_content(file, &change, &*place, secrecy));
             if let Content::Link(target) = &file.content {
                 let found = self.link_target(&file.path, target, &*place);
@@ -245,11 +245,8 @@ pub fn difference(old: &[u8], new: &[u8], has_unknowns: bool, secrecy: &Secrecy)
     if secrecy.finds_secret_in(new_text) || (!secrecy.is_open() && has_unknowns) {
         lines.iter_mut().filter(|line| line.starts_with('-')).for_each(|line| *line = format!("-{MASK}"));
     }
-    let cut = lines
-        .len()
-        .checked_sub(LONGEST_DIFF)
-        .filter(|cut| *cut > 0)
-        .map(|cut| Line::Fact(format!("... and {}", log::counted(cut, "more line"))));
+    let more = lines.len().saturating_sub(LONGEST_DIFF);
+    let cut = (more > 0).then(|| Line::Fact(format!("... and {}", log::counted(more, "more line"))));
     lines.into_iter().take(LONGEST_DIFF).map(Line::Diff).chain(cut).collect()
 }
 

@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use cfn_boot_template::plan::history::{History, Recorded};
 pub use configured::ConfiguredMachine;
 pub use describe::command as describe_command;
 pub use drift::{Drift, find_drift};
@@ -63,9 +62,8 @@ impl Prediction {
     /// For a later turn of a config, which can be listed thousands of times.
     pub fn shorten_repeat(&mut self) {
         const LONGEST: usize = 1000;
-        if self.lines.iter().map(|(Line::Fact(text) | Line::Diff(text))| size_of::<Line>() + text.len()).sum::<usize>()
-            > LONGEST
-        {
+        let sizes = self.lines.iter().map(|(Line::Fact(text) | Line::Diff(text))| size_of::<Line>() + text.len());
+        if sizes.sum::<usize>() > LONGEST {
             self.lines =
                 vec![Line::Fact("(the details are shown only the first time that this config runs)".to_owned())];
         }
@@ -191,18 +189,11 @@ impl<'a> Simulation<'a> {
         let facts = missing.iter().map(|package| {
             format!("install {} {}", package.name, package.version.unwrap_or_default()).trim_end().to_owned()
         });
-        let mut prediction = Prediction::new(
-            change,
-            facts.chain(
-                why_unknown
-                    .filter(|_| !missing.is_empty())
-                    .map(|why_unknown| format!("(unless installed; {why_unknown})")),
-            ),
-        );
-        prediction
-            .trigger
-            .iter_mut()
-            .for_each(|(_, names)| names.extend(missing.iter().map(|package| package.name.to_owned())));
+        let caveat = why_unknown.filter(|_| !missing.is_empty()).map(|why| format!("(unless installed; {why})"));
+        let mut prediction = Prediction::new(change, facts.chain(caveat));
+        if let Some((_, names)) = &mut prediction.trigger {
+            names.extend(missing.iter().map(|package| package.name.to_owned()));
+        }
         prediction
     }
 
@@ -233,12 +224,8 @@ impl<'a> Simulation<'a> {
 
     fn service(&mut self, plan: &Plan, index: usize, service: &'a Service) -> Prediction {
         let causes = |wanted| -> Vec<_> {
-            service
-                .restart_on
-                .iter()
-                .filter(|trigger| self.changed.get(trigger) == Some(&wanted))
-                .map(|trigger| RestartCause::from(trigger).to_string())
-                .collect()
+            let triggers = service.restart_on.iter().filter(|trigger| self.changed.get(trigger) == Some(&wanted));
+            triggers.map(|trigger| RestartCause::from(trigger).to_string()).collect()
         };
         let (mut certain, possible) = (causes(Certainty::Certain), causes(Certainty::Possible));
         let pending = self.pending.remove(restarts::key(service)).unwrap_or_default();

@@ -17,13 +17,9 @@ impl Secrecy {
     pub fn hiding(secrets: &BTreeSet<String>) -> Self {
         let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim).filter(|line| !line.is_empty());
         // Building a DFA takes quadratic time on a long value that repeats itself.
-        Self::Hiding(
-            AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(lines)
-                .ok(),
-        )
+        let mut builder = AhoCorasick::builder();
+        builder.kind(Some(AhoCorasickKind::ContiguousNFA)).match_kind(MatchKind::LeftmostLongest);
+        Self::Hiding(builder.build(lines).ok())
     }
 
     pub fn is_open(&self) -> bool {

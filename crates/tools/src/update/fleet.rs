@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::properties::{LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE};
 use super::values::deployed;
 use cfn_boot_analysis::boot::{Boot, What};
-use cfn_boot_analysis::read::{Call, File, Metadata, Run, Script, Stack, Tools, UserData, hook_settings, is_of_type};
+use cfn_boot_analysis::read::{
+    Call, CommandRun, Metadata, ReadUserData, ShellScript, Stack, Tools, WrittenFile, hook_settings, is_for_launches,
+};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::hup::{self, Trigger};
 use cfn_boot_template::ini::Ini;
-use cfn_boot_template::model::Action;
 use cfn_boot_template::plan;
 use cfn_boot_template::shell::{When, file_name, is_known};
 use cfn_boot_template::{Document, Entry, Extent};
@@ -22,16 +22,16 @@ const EVERY_BOOT: [&str; 6] =
 /// An instance or a group. If the template has neither, it is the resource that has the user data.
 pub struct Fleet {
     pub name: String,
-    pub setup: Setup,
+    pub setup: FleetSetup,
 }
 
 #[derive(Clone, Default)]
-pub struct Setup {
+pub struct FleetSetup {
     /// The resource that has the user data.
     pub owner: String,
     /// What user data applies of the resource's metadata. Empty if that is not known.
     pub config_sets: Vec<String>,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<FleetHook>,
     pub daemon: Daemon,
     pub interval: Option<Duration>,
     pub has_hook_file: bool,
@@ -59,7 +59,7 @@ pub enum Daemon {
 }
 
 #[derive(Clone)]
-pub struct Hook {
+pub struct FleetHook {
     pub name: String,
     pub path: String,
     pub triggers: Vec<String>,
@@ -81,14 +81,13 @@ pub fn fleets(document: &Document, resource: &str) -> Vec<Fleet> {
         Some(Metadata::new(document, Some(each), resolved, built, false, tools))
     };
     let stack = Stack::new(document, document.init_resources().filter_map(read).collect());
-    let user_data = UserData::all(document, tools);
+    let user_data = ReadUserData::all(document, tools);
     let mut fleets = BTreeMap::new();
     Boot::each(&stack, &user_data, |boot| {
         let applies = boot.applied.iter().any(|each| each.resource.is_some_and(|each| &*each.key == resource));
         let Some(owner) = boot.owner.filter(|owner| applies || &*owner.key == resource) else { return };
         let setup = setup(boot, &stack, owner, resource);
-        let is_template = [LAUNCH_TEMPLATE, LAUNCH_CONFIGURATION].iter().any(|name| is_of_type(owner, name));
-        let launched = if is_template { stack.launched_from(owner) } else { Vec::new() };
+        let launched = if is_for_launches(owner) { stack.launched_from(owner) } else { Vec::new() };
         for each in if launched.is_empty() { vec![owner] } else { launched } {
             fleets.entry(each.key.to_string()).or_insert_with(|| setup.clone());
         }
@@ -97,7 +96,7 @@ pub fn fleets(document: &Document, resource: &str) -> Vec<Fleet> {
     fleets.into_iter().map(|(name, setup)| Fleet { name, setup }).collect()
 }
 
-fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> Setup {
+fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> FleetSetup {
     // Of two files with one path, the later one stays.
     let files: BTreeMap<_, _> = boot.contents().files.into_iter().map(|file| (file.path.as_str(), file)).collect();
     let main = files.values().find(|file| file.is_hup_main());
@@ -116,17 +115,17 @@ fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> Setup {
         started => started,
     };
     let hook_settings = hook_settings(&Vec::from_iter(files.values().copied()));
-    let is_unread = |file: &&File| {
+    let is_unread = |file: &&WrittenFile| {
         (file.is_hup_main() || file.is_hook_file()) && file.settings.as_ref().is_none_or(|settings| settings.is_open)
     };
-    let edits_settings = |run: Run| {
-        let mut words = run.words.iter().chain(run.outputs.iter().map(|output| &output.path));
-        run.file().is_none() && run.program() != "mkdir" && words.any(|word| word.text.contains("/etc/cfn"))
+    let edits_settings = |run: CommandRun| {
+        let names_them = run.words_and_outputs().any(|word| word.text.contains("/etc/cfn"));
+        names_them && run.file().is_none() && run.program() != "mkdir"
     };
     // A boot without user data starts with an unseen event, which stands for the image.
     let mut events = boot.events.iter().skip(usize::from(boot.user_data.is_none()));
     let applied = boot.events.iter().filter(|event| event.step.is_none()).filter_map(|event| event.run());
-    Setup {
+    FleetSetup {
         owner: owner.key.to_string(),
         config_sets: sets_applied_by(applied, stack, resource)
             .filter(|sets| sets.iter().all(|set| is_known(set)))
@@ -142,8 +141,8 @@ fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> Setup {
     }
 }
 
-fn daemon(boot: &Boot, files: &BTreeMap<&str, &File>) -> Daemon {
-    let mentions = |file: &File| file.content.as_ref().is_some_and(|content| content.text().contains("cfn-hup"));
+fn daemon(boot: &Boot, files: &BTreeMap<&str, &WrittenFile>) -> Daemon {
+    let mentions = |file: &WrittenFile| file.content.as_ref().is_some_and(|content| content.text().contains("cfn-hup"));
     if files.values().any(|file| file.path.contains("/cron") && mentions(file)) {
         return Daemon::Enabled;
     }
@@ -154,9 +153,7 @@ fn daemon(boot: &Boot, files: &BTreeMap<&str, &File>) -> Daemon {
     for event in &boot.events {
         match event.what {
             What::Step(step) => {
-                if let Action::Service(service) = &*step.action
-                    && is_unit(&service.name)
-                {
+                if let Some(service) = step.service().filter(|service| is_unit(&service.name)) {
                     // A file that it lists is new on the first boot, and the restart starts it.
                     is_running = service.running.unwrap_or(is_running || !service.restart_on.is_empty());
                     is_enabled = service.enabled.unwrap_or(is_enabled);
@@ -181,15 +178,22 @@ fn daemon(boot: &Boot, files: &BTreeMap<&str, &File>) -> Daemon {
 }
 
 /// `settings` are those of all hook files together.
-fn hooks_in(file: &File, settings: &Ini, files: &BTreeMap<&str, &File>, stack: &Stack, resource: &str) -> Vec<Hook> {
+fn hooks_in(
+    file: &WrittenFile,
+    settings: &Ini,
+    files: &BTreeMap<&str, &WrittenFile>,
+    stack: &Stack,
+    resource: &str,
+) -> Vec<FleetHook> {
     let hooks = file.hooks.iter().filter_map(|hook| {
         let get = |key| settings.get(&hook.name, key);
         // An action often runs a script that the template writes.
-        let script_of = |run: &Run| run.words.iter().take(2).find_map(|word| files.get(&*word.text)?.script.as_ref());
-        let runs = hook.action.iter().flat_map(Script::runs);
+        let script_of =
+            |run: &CommandRun| run.words.iter().take(2).find_map(|word| files.get(&*word.text)?.script.as_ref());
+        let runs = hook.action.iter().flat_map(ShellScript::runs);
         let runs: Vec<_> =
             runs.flat_map(|run| script_of(&run).map_or(vec![run], |script| script.runs().collect())).collect();
-        Some(Hook {
+        Some(FleetHook {
             name: hook.name.clone(),
             path: get("path")?.to_owned(),
             triggers: Trigger::listed(get("triggers")?).map(|(word, _)| word.to_owned()).collect(),
@@ -202,8 +206,12 @@ fn hooks_in(file: &File, settings: &Ini, files: &BTreeMap<&str, &File>, stack: &
 }
 
 /// The config sets of `resource` that these commands apply, in order. `None` if they apply none.
-fn sets_applied_by<'a>(runs: impl Iterator<Item = Run<'a>>, stack: &Stack, resource: &str) -> Option<Vec<String>> {
-    let calls = runs.filter(|run| run.when != When::Never).filter_map(Run::call).filter(|call| {
+fn sets_applied_by<'a>(
+    runs: impl Iterator<Item = CommandRun<'a>>,
+    stack: &Stack,
+    resource: &str,
+) -> Option<Vec<String>> {
+    let calls = runs.filter(|run| run.when != When::Never).filter_map(CommandRun::call).filter(|call| {
         let is_for_it = call.text(Flag::Resource).map_or(call.tool == Tool::Run, |name| name == resource);
         call.tool.applies() && is_for_it && !call.has_document() && call.names_own_stack(&stack.own_names)
     });

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use self::fleet::Fleet;
 pub use self::reach::{Reach, Route};
-use self::steps::Baseline;
+use self::steps::OldSteps;
 use self::values::{Comparison, Difference};
 use crate::predict::{Prediction, Secrecy};
 use cfn_boot_runtime::failure::Result;
@@ -108,7 +108,7 @@ impl Update {
         old_errors.retain(Finding::is_error);
         let (applied, known) = (applied_by(old, &old_sets), old.runs(&[&old_sets, &config_sets]));
         let metadata = [old.metadata(), new.metadata()];
-        let baseline = Baseline::new(&comparison, metadata, &applied, &known);
+        let baseline = OldSteps::new(&comparison, metadata, &applied, &known);
         let shown = baseline.compare(new.build(&config_sets).plan, secrecy);
         let other_boot = (config_sets != new_sets).then(|| baseline.compare(new.build(&new_sets).plan, secrecy));
         let boot = other_boot.as_ref().unwrap_or(&shown);
@@ -118,7 +118,7 @@ impl Update {
         // The verdict is about the hook's own sets, whichever are shown.
         let of_hook = (by_hook != config_sets).then(|| {
             let known = old.runs(&[&old_sets, &by_hook]);
-            Baseline::new(&comparison, metadata, &applied, &known).compare(new.build(&by_hook).plan, secrecy)
+            OldSteps::new(&comparison, metadata, &applied, &known).compare(new.build(&by_hook).plan, secrecy)
         });
         let of_hook = of_hook.as_ref().unwrap_or(&shown);
         let missed = steps::outside(&boot.changed, &of_hook.plan).len();

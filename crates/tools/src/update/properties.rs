@@ -1,9 +1,6 @@
 //! What a change to a property does to its resource, from AWS's template reference and resource schemas.
 
-use cfn_boot_analysis::read::{GROUP, INSTANCE};
-
-pub const LAUNCH_TEMPLATE: &str = "AWS::EC2::LaunchTemplate";
-pub const LAUNCH_CONFIGURATION: &str = "AWS::AutoScaling::LaunchConfiguration";
+use cfn_boot_analysis::read::{GROUP, INSTANCE, LAUNCH_TEMPLATE};
 
 /// Those of an instance that stop and start it. They would replace one whose root volume is not on EBS.
 pub const RESTARTING: &str =

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::fleet::{Daemon, Fleet, Hook, Setup};
-use super::replacement::{self, Fate, Outcome};
+use super::fleet::{Daemon, Fleet, FleetHook, FleetSetup};
+use super::replacement::{self, Consequence, Fate};
 use super::values::{Comparison, Difference, deployed};
 use cfn_boot_runtime::log;
 use cfn_boot_template::shell::{is_known, readable};
@@ -76,12 +76,9 @@ pub fn of_fleets(comparison: &Comparison, old: &[Fleet], new: &[Fleet], steps: &
     all.extend(added.iter().map(|fleet| Reach::new(Some(&fleet.name), Route::New, [])));
     // These ran before, but with other metadata or none.
     let joining = kept.into_iter().filter(|fleet| old.iter().all(|known| known.name != fleet.name));
-    let joining: Vec<_> = joining
-        .map(|fleet| Fleet {
-            name: fleet.name.clone(),
-            setup: Setup { owner: fleet.setup.owner.clone(), ..Setup::default() },
-        })
-        .collect();
+    let without_hooks = |fleet: &Fleet| FleetSetup { owner: fleet.setup.owner.clone(), ..FleetSetup::default() };
+    let joining: Vec<_> =
+        joining.map(|fleet| Fleet { name: fleet.name.clone(), setup: without_hooks(fleet) }).collect();
     let running = old.iter().filter(|fleet| !is_gone(fleet)).chain(&joining);
     all.extend(running.filter_map(|fleet| of_running(comparison, fleet, steps)));
     all
@@ -89,7 +86,7 @@ pub fn of_fleets(comparison: &Comparison, old: &[Fleet], new: &[Fleet], steps: &
 
 fn of_running(comparison: &Comparison, Fleet { name, setup }: &Fleet, steps: &Steps) -> Option<Reach> {
     let (old, new) = (deployed(comparison.old, name)?, deployed(comparison.new, name)?);
-    let Outcome { fate, mut reasons } = replacement::outcome(comparison, old, new);
+    let Consequence { fate, mut reasons } = replacement::outcome(comparison, old, new);
     if fate == Fate::Replaced {
         return Some(Reach::new(Some(name), Route::Replacement, reasons));
     }
@@ -121,7 +118,7 @@ fn of_running(comparison: &Comparison, Fleet { name, setup }: &Fleet, steps: &St
     Some(Reach { resource: Some(name.clone()), has_new_properties, ..reach })
 }
 
-fn by_hup(comparison: &Comparison, setup: &Setup, fate: Fate, steps: &Difference) -> Reach {
+fn by_hup(comparison: &Comparison, setup: &FleetSetup, fate: Fate, steps: &Difference) -> Reach {
     let reach = |route, reason: String| Reach::new(None, route, [reason]);
     let fired: Vec<_> = setup.hooks.iter().map(|hook| (hook, fires(comparison, hook))).collect();
     let fired = || fired.iter().filter(|(_, fires)| !fires.is_none());
@@ -139,39 +136,19 @@ fn by_hup(comparison: &Comparison, setup: &Setup, fate: Fate, steps: &Difference
             reach(Route::Never, reason)
         }
     };
-    match setup.daemon {
-        _ if setup.hooks.is_empty() && setup.has_hook_file => {
-            return unless_unseen(
-                "no hook can be read from the old version's hook file; see cfn-boot check".to_owned(),
-            );
-        }
-        _ if setup.hooks.is_empty() => {
-            return unless_unseen("the old version's boot installs no hook for cfn-hup".to_owned());
-        }
-        Daemon::NotStarted => {
-            return unless_unseen("the old version has a hook, but does not start cfn-hup".to_owned());
-        }
-        Daemon::NotConfigured => {
-            return unless_unseen("cfn-hup cannot start: the old version has no cfn-hup.conf with a stack".to_owned());
-        }
-        Daemon::BadInterval => {
-            return unless_unseen("cfn-hup cannot start: the old version's interval is not a number".to_owned());
-        }
-        Daemon::OtherRegion => return unless_unseen("cfn-hup.conf names another region".to_owned()),
-        Daemon::OtherStack => {
-            return reach(Route::Unknown, "cfn-hup.conf names a stack that may be another; pass --stack".to_owned());
-        }
-        Daemon::Started | Daemon::Enabled => {}
+    if setup.daemon == Daemon::OtherStack && !setup.hooks.is_empty() {
+        return reach(Route::Unknown, "cfn-hup.conf names a stack that may be another; pass --stack".to_owned());
+    } else if let Some(reason) = why_no_hook_runs(setup) {
+        return unless_unseen(reason.to_owned());
     }
     let Some((hook, certainty)) = applying.iter().max_by_key(|(_, fires)| fires) else {
         return match fired().find(|(hook, _)| hook.has_other_commands) {
-            Some((hook, _)) => reach(
-                Route::Unknown,
-                format!("the hook {} runs, but it is not known to apply this metadata", hook.name),
-            ),
+            Some((FleetHook { name, .. }, _)) => {
+                reach(Route::Unknown, format!("the hook {name} runs, but it is not known to apply this metadata"))
+            }
             None if fired().next().is_some() => unless_unseen("no hook that runs applies this metadata".to_owned()),
             None => {
-                let watches = |hook: &Hook| {
+                let watches = |hook: &FleetHook| {
                     let is_missing =
                         hook.path.split('.').nth(1).is_some_and(|name| comparison.old.resource(name).is_none());
                     let note =
@@ -191,28 +168,38 @@ fn by_hup(comparison: &Comparison, setup: &Setup, fate: Fate, steps: &Difference
     }
     let within = setup.interval.map(|time| format!(" within {}", log::format_duration(time))).unwrap_or_default();
     let applies = format!("applies config set {}", sets.join(", "));
-    let found = match (certainty, &hook.user) {
-        (Difference::Possible(why), _) => {
-            reach(Route::Unknown, format!("the hook {name} {applies} if it is triggered ({why})"))
-        }
-        (_, Some(user)) => reach(
-            Route::Unknown,
-            format!("the hook {name} {applies}, but as {}, who may not be allowed to", readable(user)),
-        ),
-        _ if setup.relies_on_image => reach(
-            Route::Unknown,
-            format!("the hook {name} {applies}, but no user data sets it up; the image would have to"),
-        ),
+    let doubt = match (certainty, &hook.user) {
+        (Difference::Possible(why), _) => Some(format!(" if it is triggered ({why})")),
+        (_, Some(user)) => Some(format!(", but as {}, who may not be allowed to", readable(user))),
+        _ if setup.relies_on_image => Some(", but no user data sets it up; the image would have to".to_owned()),
         _ if fate == Fate::Restarted && setup.daemon == Daemon::Started => {
-            reach(Route::Unknown, format!("the hook {name} {applies}, but nothing enables cfn-hup to start again"))
+            Some(", but nothing enables cfn-hup to start again".to_owned())
         }
-        _ => reach(Route::CfnHup, format!("the hook {name} watches {}, and {applies}{within}", hook.path)),
+        _ => None,
+    };
+    let found = match doubt {
+        Some(doubt) => reach(Route::Unknown, format!("the hook {name} {applies}{doubt}")),
+        None => reach(Route::CfnHup, format!("the hook {name} watches {}, and {applies}{within}", hook.path)),
     };
     Reach { config_sets: sets, ..found }
 }
 
+fn why_no_hook_runs(setup: &FleetSetup) -> Option<&'static str> {
+    Some(match setup.daemon {
+        _ if setup.hooks.is_empty() && setup.has_hook_file => {
+            "no hook can be read from the old version's hook file; see cfn-boot check"
+        }
+        _ if setup.hooks.is_empty() => "the old version's boot installs no hook for cfn-hup",
+        Daemon::NotStarted => "the old version has a hook, but does not start cfn-hup",
+        Daemon::NotConfigured => "cfn-hup cannot start: the old version has no cfn-hup.conf with a stack",
+        Daemon::BadInterval => "cfn-hup cannot start: the old version's interval is not a number",
+        Daemon::OtherRegion => "cfn-hup.conf names another region",
+        Daemon::OtherStack | Daemon::Started | Daemon::Enabled => return None,
+    })
+}
+
 /// Whether what a hook watches changes in a way that is among its triggers.
-fn fires(comparison: &Comparison, hook: &Hook) -> Difference {
+fn fires(comparison: &Comparison, hook: &FleetHook) -> Difference {
     if !is_known(&hook.path) || !hook.triggers.iter().all(|trigger| is_known(trigger)) {
         return Difference::Possible("its path or its triggers are resolved at deploy time".to_owned());
     }

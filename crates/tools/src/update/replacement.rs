@@ -1,8 +1,8 @@
 //! Whether CloudFormation replaces the instances of one resource.
 
-use super::properties::{LAUNCH_TEMPLATE, RESTARTING, ROLLING, replacing};
+use super::properties::{RESTARTING, ROLLING, replacing};
 use super::values::{Comparison, Difference, Side, deployed};
-use cfn_boot_analysis::read::{GROUP, INSTANCE, is_of_type};
+use cfn_boot_analysis::read::{GROUP, INSTANCE, LAUNCH_TEMPLATE, is_of_type, named_in};
 use cfn_boot_template::{Entry, Node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Fate {
     Untouched,
 }
 
-pub struct Outcome {
+pub struct Consequence {
     pub fate: Fate,
     pub reasons: Vec<String>,
 }
@@ -41,7 +41,7 @@ impl Changed {
     }
 
     /// `None` if nothing differs. `effect` is what a change does.
-    fn outcome(&self, fate: Fate, effect: &str) -> Option<Outcome> {
+    fn outcome(&self, fate: Fate, effect: &str) -> Option<Consequence> {
         let property = self.property;
         let (fate, reason) = match &self.difference {
             Difference::None | Difference::LookedUp(_) => return None,
@@ -51,7 +51,7 @@ impl Changed {
                 format!("{property} may change, {effect} ({why})"),
             ),
         };
-        Some(Outcome { fate, reasons: vec![reason] })
+        Some(Consequence { fate, reasons: vec![reason] })
     }
 
     /// A warning that a value from Parameter Store could still replace the instances.
@@ -64,10 +64,10 @@ impl Changed {
 }
 
 /// `old` is an instance, a group, or a launch template whose users are not in the template. `new` has the same name.
-pub fn outcome(comparison: &Comparison, old: &Entry, new: &Entry) -> Outcome {
+pub fn outcome(comparison: &Comparison, old: &Entry, new: &Entry) -> Consequence {
     let name = &*new.key;
     let resource_type = new.node.get_text("Type").unwrap_or_default();
-    let unknown = |reason: String| Outcome { fate: Fate::MayBeReplaced, reasons: vec![reason] };
+    let unknown = |reason: String| Consequence { fate: Fate::MayBeReplaced, reasons: vec![reason] };
     if !is_of_type(old, resource_type) {
         return unknown("its Type changes, which CloudFormation refuses; give it a new logical id".to_owned());
     }
@@ -79,11 +79,11 @@ pub fn outcome(comparison: &Comparison, old: &Entry, new: &Entry) -> Outcome {
     }
 }
 
-fn untouched() -> Outcome {
-    Outcome { fate: Fate::Untouched, reasons: Vec::new() }
+fn untouched() -> Consequence {
+    Consequence { fate: Fate::Untouched, reasons: Vec::new() }
 }
 
-fn instance(comparison: &Comparison, name: &str) -> Outcome {
+fn instance(comparison: &Comparison, name: &str) -> Consequence {
     let tenancy = comparison.property(name, "Tenancy").at_most_possible("that depends on the two tenancies");
     let replacing = Changed::among(comparison, name, replacing(INSTANCE).unwrap_or_default())
         .or(Changed { property: "BlockDeviceMappings", difference: block_devices(comparison, name) })
@@ -102,12 +102,10 @@ fn instance(comparison: &Comparison, name: &str) -> Outcome {
 fn block_devices(comparison: &Comparison, name: &str) -> Difference {
     fn stripped(node: &Node) -> Node {
         let kept = node.entries().iter().filter(|entry| &*entry.key != "DeleteOnTermination");
+        let kept = kept.map(|entry| Entry { node: stripped(&entry.node), ..entry.clone() });
         match node.items() {
             Some(items) => Node::list(items.iter().map(stripped).collect(), node.position),
-            None if node.is_map() => Node::map(
-                kept.map(|entry| Entry { node: stripped(&entry.node), ..entry.clone() }).collect(),
-                node.position,
-            ),
+            None if node.is_map() => Node::map(kept.collect(), node.position),
             None => node.clone(),
         }
     }
@@ -119,7 +117,7 @@ fn block_devices(comparison: &Comparison, name: &str) -> Difference {
     }
 }
 
-fn group(comparison: &Comparison, group: &Entry) -> Outcome {
+fn group(comparison: &Comparison, group: &Entry) -> Consequence {
     let name = &*group.key;
     let identity = Changed::among(comparison, name, replacing(GROUP).unwrap_or_default());
     let mixed = ["Properties", "MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification"];
@@ -143,7 +141,7 @@ fn group(comparison: &Comparison, group: &Entry) -> Outcome {
         let caveat = launch.caveat().filter(|_| policy.value.as_ref().and_then(replacing_policy).is_some());
         let pinned = pinned_version(comparison, name);
         let fate = if pinned.is_some() { Fate::Outdated } else { Fate::Untouched };
-        Outcome { fate, reasons: pinned.into_iter().chain(caveat).collect() }
+        Consequence { fate, reasons: pinned.into_iter().chain(caveat).collect() }
     })
 }
 
@@ -163,12 +161,10 @@ fn pinned_version(comparison: &Comparison, name: &str) -> Option<String> {
     let [_, properties] = comparison.sides(name, &["Properties"]);
     let properties = properties.value?;
     let id = properties.find("LaunchTemplateId").or(properties.find("LaunchTemplateName"))?.node.text()?;
-    let template = cfn_boot_analysis::read::named_in(id).find_map(|name| deployed(comparison.new, name))?;
+    let template = named_in(id).find_map(|name| deployed(comparison.new, name))?;
     let is_changed = comparison.property(&template.key, "LaunchTemplateData") == Difference::Certain;
+    let name = &template.key;
     (is_changed && is_of_type(template, LAUNCH_TEMPLATE)).then(|| {
-        format!(
-            "{0} gets a new version, but Version does not change; use Fn::GetAtt {0}.LatestVersionNumber",
-            template.key
-        )
+        format!("{name} gets a new version, but Version does not change; use Fn::GetAtt {name}.LatestVersionNumber")
     })
 }

@@ -5,24 +5,24 @@ use std::sync::Arc;
 
 use super::values::{Comparison, Difference, Side};
 use crate::predict::{self, Change, ConfiguredMachine, Line, Prediction, Secrecy};
-use cfn_boot_template::model::{Action, Content, Download, File, Location, Section};
+use cfn_boot_template::model::{Action, Content, Download, File, Location, Section, ServiceManager};
 use cfn_boot_template::plan::{Label, Plan, Step};
 use cfn_boot_template::{INIT_KEY, Node};
 
-type Key<'a> = (&'a str, Section, &'a str);
+type StepKey<'a> = (&'a str, Section, &'a str);
 
-fn key(label: &Label) -> Key<'_> {
+fn key(label: &Label) -> StepKey<'_> {
     (&label.config, label.section, &label.name)
 }
 
-pub struct Baseline<'a> {
+pub struct OldSteps<'a> {
     comparison: &'a Comparison<'a>,
     /// Of the old version and the new, as written.
     metadata: [Option<&'a Node>; 2],
     /// The steps show only the first branch of some condition.
     is_undecided: bool,
     machine: ConfiguredMachine<'a>,
-    by_label: BTreeMap<Key<'a>, &'a Step>,
+    by_label: BTreeMap<StepKey<'a>, &'a Step>,
     by_name: BTreeMap<(Section, &'a str), &'a Step>,
 }
 
@@ -33,7 +33,7 @@ pub struct Compared {
     pub changed: Vec<Label>,
 }
 
-impl<'a> Baseline<'a> {
+impl<'a> OldSteps<'a> {
     /// The instances have run `applied`. `known` has those steps, and any others of the old version to compare with.
     pub fn new(
         comparison: &'a Comparison,
@@ -41,13 +41,11 @@ impl<'a> Baseline<'a> {
         applied: &'a Plan,
         known: &'a Plan,
     ) -> Self {
+        let mut versions = [comparison.old, comparison.new].into_iter().zip(metadata);
         Self {
             comparison,
             metadata,
-            is_undecided: [comparison.old, comparison.new]
-                .into_iter()
-                .zip(metadata)
-                .any(|(document, node)| Side::new(document, (node, &[INIT_KEY])).is_undecided),
+            is_undecided: versions.any(|(document, node)| Side::new(document, (node, &[INIT_KEY])).is_undecided),
             machine: ConfiguredMachine::after(applied),
             by_label: known.steps.iter().map(|step| (key(&step.label), step)).collect(),
             by_name: known.steps.iter().map(|step| ((step.label.section, &*step.label.name), step)).collect(),
@@ -129,9 +127,7 @@ impl<'a> Baseline<'a> {
 /// From the metadata to a step's entry.
 fn keys_of(step: &Step) -> Vec<&str> {
     let manager = match &*step.action {
-        Action::Service(service) if service.manager == cfn_boot_template::model::ServiceManager::Systemd => {
-            Some("systemd")
-        }
+        Action::Service(service) if service.manager == ServiceManager::Systemd => Some("systemd"),
         Action::Service(_) => Some("sysvinit"),
         _ => None,
     };
@@ -224,7 +220,7 @@ fn entries_of(step: &Step) -> Vec<(String, Label)> {
 
 /// Whether the steps that both plans have come in another order.
 pub fn is_reordered(old: &Plan, new: &Plan) -> bool {
-    fn shared<'a>(plan: &'a Plan, other: &'a Plan) -> impl Iterator<Item = Key<'a>> {
+    fn shared<'a>(plan: &'a Plan, other: &'a Plan) -> impl Iterator<Item = StepKey<'a>> {
         let others: BTreeSet<_> = other.steps.iter().map(|step| key(&step.label)).collect();
         plan.steps.iter().map(|step| key(&step.label)).filter(move |key| others.contains(key))
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::properties::{LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE, replacing};
-use cfn_boot_analysis::read::INSTANCE;
+use super::properties::replacing;
+use cfn_boot_analysis::read::{INSTANCE, LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE};
 use cfn_boot_template::{Document, Entry, Node, Reading, Resolved, Rule, UNKNOWN_MARK};
 
 /// How many resources deep a reference is followed.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::{Instance, Search, State, is_instance_id, read_pages};
+use super::{Instance, Investigation, State, is_instance_id, read_pages};
 use cfn_boot_runtime::aws::ec2::{self, ConsoleCopy};
 use cfn_boot_runtime::aws::{Aws, logs, s3};
 use cfn_boot_runtime::evidence::cause::Cause;
@@ -34,13 +34,13 @@ pub struct Sources {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum EvidenceSource {
     Report,
     LogGroup,
     Console,
 }
 
-impl Source {
+impl EvidenceSource {
     pub fn noun(self) -> &'static str {
         match self {
             Self::Report => "report",
@@ -50,37 +50,37 @@ impl Source {
     }
 }
 
-pub enum Finding {
+pub enum Evidence {
     Cause(Cause),
     /// A source was read, and shows none.
     NoFailure,
-    NoEvidence,
+    Missing,
 }
 
 /// With the second at which it was last written, if the source says.
 type Dated = (Reading, Option<i64>);
 
-struct Reader {
-    search: Arc<Search>,
+struct EvidenceReader {
+    search: Arc<Investigation>,
     sources: Sources,
     /// When the stack's operation began.
     since: Option<Timestamp>,
-    /// Retrying for each instance would take minutes.
-    unreachable: Mutex<BTreeSet<Source>>,
+    /// The sources that did not answer. Retrying for each instance would take minutes.
+    unreachable: Mutex<BTreeSet<EvidenceSource>>,
 }
 
 /// In the order of their ids.
 pub(super) async fn gather(
-    search: &Arc<Search>,
+    search: &Arc<Investigation>,
     sources: Sources,
     since: Option<Timestamp>,
     instances: Vec<Instance>,
-) -> Result<Vec<(Instance, Finding)>> {
+) -> Result<Vec<(Instance, Evidence)>> {
     let total = instances.len();
     if total > 0 {
         log::say(format!("reading the evidence of {}", log::counted(total, "instance")));
     }
-    let reader = Arc::new(Reader { search: search.clone(), sources, since, unreachable: Mutex::default() });
+    let reader = Arc::new(EvidenceReader { search: search.clone(), sources, since, unreachable: Mutex::default() });
     let (turns, mut tasks) = (Arc::new(Semaphore::new(AT_ONCE)), JoinSet::new());
     for mut instance in instances {
         let (reader, turns) = (reader.clone(), turns.clone());
@@ -101,13 +101,13 @@ pub(super) async fn gather(
     Ok(found)
 }
 
-impl Reader {
-    async fn examine(&self, instance: &mut Instance) -> Finding {
-        let (mut finding, mut notes) = (Finding::NoEvidence, Vec::new());
+impl EvidenceReader {
+    async fn examine(&self, instance: &mut Instance) -> Evidence {
+        let (mut finding, mut notes) = (Evidence::Missing, Vec::new());
         let given = [
-            self.sources.report.as_ref().map(|_| Source::Report),
-            self.sources.log_group.as_ref().map(|_| Source::LogGroup),
-            Some(Source::Console),
+            self.sources.report.as_ref().map(|_| EvidenceSource::Report),
+            self.sources.log_group.as_ref().map(|_| EvidenceSource::LogGroup),
+            Some(EvidenceSource::Console),
         ];
         let mut older = None;
         for source in given.into_iter().flatten() {
@@ -122,18 +122,18 @@ impl Reader {
             match reading {
                 Ok(Some(Reading::Failure(cause))) => {
                     instance.source = Some(source);
-                    return Finding::Cause(cause);
+                    return Evidence::Cause(cause);
                 }
-                Ok(Some(_)) if matches!(finding, Finding::Cause(_)) => {}
+                Ok(Some(_)) if matches!(finding, Evidence::Cause(_)) => {}
                 // Many healthy boots print a line that looks like an error. An unfinished step is better evidence.
                 Ok(Some(Reading::Hint(cause))) if instance.state != State::Launched || cause.step.is_some() => {
-                    (finding, instance.source) = (Finding::Cause(cause), Some(source));
+                    (finding, instance.source) = (Evidence::Cause(cause), Some(source));
                 }
                 Ok(Some(_)) => {
-                    finding = Finding::NoFailure;
+                    finding = Evidence::NoFailure;
                     notes.push(format!("its {noun} shows no failure"));
                 }
-                Ok(None) if source != Source::Console => notes.push(format!("it has no {noun}")),
+                Ok(None) if source != EvidenceSource::Console => notes.push(format!("it has no {noun}")),
                 Ok(None) if !is_instance_id(&instance.id) => notes.push("the signal's id is no instance id".to_owned()),
                 Ok(None) => notes.push("EC2 has no console output for it".to_owned()),
                 Err(error) => {
@@ -145,13 +145,13 @@ impl Reader {
                 }
             }
         }
-        if !matches!(finding, Finding::Cause(_)) {
+        if !matches!(finding, Evidence::Cause(_)) {
             if let Some((source, cause)) = older {
                 instance.notes.push(format!(
                     "its {} is older than the operation, so this may be an earlier failure",
                     source.noun()
                 ));
-                (finding, instance.source) = (Finding::Cause(cause), Some(source));
+                (finding, instance.source) = (Evidence::Cause(cause), Some(source));
             }
             instance.notes.extend(notes);
         }
@@ -159,15 +159,17 @@ impl Reader {
     }
 
     /// `None` if the source has nothing for this instance.
-    async fn read(&self, source: Source, id: &str) -> Result<Option<Dated>> {
+    async fn read(&self, source: EvidenceSource, id: &str) -> Result<Option<Dated>> {
         if threads::lock(&self.unreachable).contains(&source) {
             return Err(Error::permanent("the service cannot be reached"));
         }
         let aws = &self.search.aws;
         match (source, &self.sources.report, &self.sources.log_group) {
-            (Source::Report, Some((bucket, prefix)), _) => from_report(aws, bucket, &format!("{prefix}{id}/")).await,
-            (Source::LogGroup, _, Some(group)) => from_stream(aws, &logs::Stream { group, name: id }).await,
-            (Source::Console, ..) if is_instance_id(id) => {
+            (EvidenceSource::Report, Some((bucket, prefix)), _) => {
+                from_report(aws, bucket, &format!("{prefix}{id}/")).await
+            }
+            (EvidenceSource::LogGroup, _, Some(group)) => from_stream(aws, &logs::Stream { group, name: id }).await,
+            (EvidenceSource::Console, ..) if is_instance_id(id) => {
                 Ok(from_console(aws, id).await?.map(|reading| (reading, None)))
             }
             _ => Ok(None),
@@ -185,11 +187,8 @@ async fn from_report(aws: &Aws, bucket: &str, prefix: &str) -> Result<Option<Dat
     let Some(key) = keys.iter().filter(|key| key.ends_with(".json")).max() else { return Ok(None) };
     let json = retrying("the report", RetryLimit::Short, || s3::get(aws, bucket, key)).await?;
     let report = Report::parse(&json).map_err(|why| Error::permanent(why).during(format!("s3://{bucket}/{key}")))?;
-    let ended = report
-        .started
-        .parse::<Timestamp>()
-        .ok()
-        .map(|time| time.as_second().saturating_add(report.seconds.ceil() as i64));
+    let started = report.started.parse::<Timestamp>().ok();
+    let ended = started.map(|time| time.as_second().saturating_add(report.seconds.ceil() as i64));
     let reading = match report.cause() {
         Some(cause) if report.failure.is_some() => Reading::Failure(cause),
         Some(cause) => Reading::Hint(cause),
@@ -225,7 +224,7 @@ async fn from_stream(aws: &Aws, stream: &logs::Stream<'_>) -> Result<Option<Date
     Ok(Some((Reading::Hint(Cause { step, exit_code: None, message, output: log::excerpt(&lines) }), time)))
 }
 
-/// Either copy may be the only one that has the failure.
+/// Reads both copies of the console, since either may be the only one that has the failure.
 async fn from_console(aws: &Aws, id: &str) -> Result<Option<Reading>> {
     let mut best = None;
     for copy in [ConsoleCopy::Latest, ConsoleCopy::Posted] {

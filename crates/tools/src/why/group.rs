@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::operation::GroupLead;
-use super::{Instance, Leads, Search, State, instance_id_in, read_pages};
+use super::{Instance, Investigation, Leads, State, instance_id_in, read_pages};
 use cfn_boot_runtime::aws::history::{self, Activity};
 use cfn_boot_runtime::http::{self, Error, Result, RetryLimit};
 use cfn_boot_runtime::log;
@@ -13,13 +13,12 @@ use cfn_boot_runtime::log;
 /// For `--group`: how far back from the newest activity to look.
 const PERIOD_SECONDS: i64 = 6 * 3600;
 
-/// A launch that got no instance is a failure of the group itself.
+/// Adds the instance of a launch. A launch that got no instance is a failure of the group itself.
 fn add_activity(activity: &Activity, leads: &mut Leads, resource: &str, state: State) {
     match instance_id_in(&activity.description) {
         Some(id) => {
-            let notes = Vec::from_iter(
-                (activity.has_failed() && !activity.message.is_empty()).then(|| activity.message.clone()),
-            );
+            let has_reason = activity.has_failed() && !activity.message.is_empty();
+            let notes = Vec::from_iter(has_reason.then(|| activity.message.clone()));
             leads.add_instance(Instance { notes, ..Instance::new(id, resource, state) });
         }
         None if activity.has_failed() => leads.add_failure(resource, &activity.status, &activity.message),
@@ -29,7 +28,7 @@ fn add_activity(activity: &Activity, leads: &mut Leads, resource: &str, state: S
 
 /// The launches of a stack's operation, except the instances that signalled SUCCESS.
 pub(super) async fn add_launches(
-    search: &Search,
+    search: &Investigation,
     lead: &GroupLead,
     since: Timestamp,
     succeeded: &BTreeSet<&str>,
@@ -46,7 +45,7 @@ pub(super) async fn add_launches(
 }
 
 /// A group with no stack. Without a lifecycle hook it is not told of a failed boot, so every instance is checked.
-pub(super) async fn follow(search: &Search, group: &str, leads: &mut Leads) -> Result<()> {
+pub(super) async fn follow(search: &Investigation, group: &str, leads: &mut Leads) -> Result<()> {
     let mut newest = None;
     let mut is_old = |activity: &Activity| {
         let time = activity.time.as_second();
@@ -86,7 +85,7 @@ pub(super) async fn follow(search: &Search, group: &str, leads: &mut Leads) -> R
 }
 
 async fn read_activities(
-    search: &Search,
+    search: &Investigation,
     group: &str,
     is_last: impl FnMut(&Activity) -> bool,
 ) -> Result<Vec<Activity>> {

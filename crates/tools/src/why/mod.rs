@@ -16,7 +16,7 @@ use cfn_boot_runtime::aws::history::Page;
 use cfn_boot_runtime::evidence::cause::{self, Cause};
 use cfn_boot_runtime::http::{self, Error, Result, RetryLimit};
 use cfn_boot_runtime::{log, threads};
-pub use evidence::{Source, Sources};
+pub use evidence::{EvidenceSource, Sources};
 
 const VERSION: u32 = 1;
 
@@ -67,7 +67,7 @@ pub struct Instance {
     /// `STACK/RESOURCE`, or the group's name.
     pub resource: String,
     pub state: State,
-    pub source: Option<Source>,
+    pub source: Option<EvidenceSource>,
     /// What is known besides the cause, or why none was found.
     pub notes: Vec<String>,
 }
@@ -121,13 +121,13 @@ impl Leads {
 }
 
 /// What all parts of a search share.
-struct Search {
+struct Investigation {
     aws: Arc<Aws>,
     /// By what could not be read and AWS's code, so that 50 refusals are one warning.
     warnings: Mutex<BTreeMap<(String, String), String>>,
 }
 
-impl Search {
+impl Investigation {
     fn warn(&self, what: &str, error: &Error) {
         let text = format!("cannot read {what}: {error}");
         threads::lock(&self.warnings).entry((what.to_owned(), error.code.clone())).or_insert(text);
@@ -136,7 +136,7 @@ impl Search {
 
 /// Fails only if neither the stack nor the group can be read.
 pub async fn explain(aws: Arc<Aws>, stack: Option<&str>, group: Option<&str>, sources: Sources) -> Result<Answer> {
-    let search = Arc::new(Search { aws, warnings: Mutex::default() });
+    let search = Arc::new(Investigation { aws, warnings: Mutex::default() });
     let mut answer = Answer { version: VERSION, ..Answer::default() };
     let (mut leads, mut errors) = (Leads::default(), Vec::new());
     if let Some(stack) = stack {
@@ -167,16 +167,16 @@ pub async fn explain(aws: Arc<Aws>, stack: Option<&str>, group: Option<&str>, so
 }
 
 impl Answer {
-    fn add(&mut self, instance: Instance, finding: evidence::Finding) {
+    fn add(&mut self, instance: Instance, finding: evidence::Evidence) {
         match finding {
-            evidence::Finding::Cause(cause) => {
+            evidence::Evidence::Cause(cause) => {
                 let identity = cause.identity();
                 match self.causes.iter_mut().find(|shared| shared.cause.identity() == identity) {
                     Some(shared) => shared.instances.push(instance),
                     None => self.causes.push(SharedCause { cause, instances: vec![instance] }),
                 }
             }
-            evidence::Finding::NoFailure if instance.state == State::Launched => self.without_failure.push(instance),
+            evidence::Evidence::NoFailure if instance.state == State::Launched => self.without_failure.push(instance),
             _ => self.unknown.push(instance),
         }
     }

@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Instance, Leads, State, instance_id_in, is_instance_id};
+use cfn_boot_analysis::read::{GROUP, INSTANCE, WAIT_CONDITION};
 use cfn_boot_runtime::aws::history::{STACK, StackEvent};
-
-const INSTANCE: &str = "AWS::EC2::Instance";
-const GROUP: &str = "AWS::AutoScaling::AutoScalingGroup";
-const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
 
 /// An Auto Scaling group whose launches have to be looked up.
 #[derive(Debug, PartialEq)]
@@ -22,9 +19,9 @@ pub struct GroupLead {
 }
 
 /// The events of a stack and its nested stacks, each stack's oldest first.
-pub struct Operation(pub Vec<StackEvent>);
+pub struct StackOperation(pub Vec<StackEvent>);
 
-impl Operation {
+impl StackOperation {
     pub fn succeeded(&self) -> BTreeSet<&str> {
         self.0.iter().filter_map(|event| event.signal_id("SUCCESS")).collect()
     }
@@ -113,7 +110,7 @@ mod tests {
             ..StackEvent::default()
         });
         let mut leads = Leads::default();
-        Operation(events.collect()).add_to(&mut leads);
+        StackOperation(events.collect()).add_to(&mut leads);
         leads.instances.into_iter().map(|(id, instance)| (id, instance.state)).collect()
     }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::operation::Operation;
-use super::{Leads, Search, StackSummary, group, read_pages};
+use super::operation::StackOperation;
+use super::{Investigation, Leads, StackSummary, group, read_pages};
 use cfn_boot_runtime::aws::history::{self, StackEvent};
 use cfn_boot_runtime::http::{Error, Result};
 use cfn_boot_runtime::log;
 
-pub(super) async fn follow(search: &Search, stack: &str, leads: &mut Leads) -> Result<StackSummary> {
+pub(super) async fn follow(search: &Investigation, stack: &str, leads: &mut Leads) -> Result<StackSummary> {
     log::say(format!("reading the events of {stack}"));
     let mut events = match read_events(search, stack, StackEvent::starts_operation).await {
         // A deleted stack is known only by its id.
@@ -23,13 +23,12 @@ pub(super) async fn follow(search: &Search, stack: &str, leads: &mut Leads) -> R
     let first = events.first().cloned().ok_or_else(|| Error::permanent("the stack has no events"))?;
     let status = events.iter().rfind(|event| event.is_own()).unwrap_or(&first).status.clone();
     add_nested(search, &mut events, first.time).await;
-    let operation = Operation(events);
+    let operation = StackOperation(events);
     for lead in operation.add_to(leads) {
         if let Err(error) = group::add_launches(search, &lead, first.time, &operation.succeeded(), leads).await {
-            search.warn(
-                &format!("the launches of {}, so its instances that sent no signal are not listed", lead.resource),
-                &error,
-            );
+            let what =
+                format!("the launches of {}, so its instances that sent no signal are not listed", lead.resource);
+            search.warn(&what, &error);
         }
     }
     let started = first.time.strftime("%FT%TZ").to_string();
@@ -37,14 +36,18 @@ pub(super) async fn follow(search: &Search, stack: &str, leads: &mut Leads) -> R
 }
 
 /// Oldest first.
-async fn read_events(search: &Search, stack: &str, is_first: impl Fn(&StackEvent) -> bool) -> Result<Vec<StackEvent>> {
+async fn read_events(
+    search: &Investigation,
+    stack: &str,
+    is_first: impl Fn(&StackEvent) -> bool,
+) -> Result<Vec<StackEvent>> {
     let read = |token| history::stack_events(&search.aws, stack, token);
     let mut events = read_pages("the stack's events", read, is_first).await?;
     events.reverse();
     Ok(events)
 }
 
-async fn add_nested(search: &Search, events: &mut Vec<StackEvent>, since: Timestamp) {
+async fn add_nested(search: &Investigation, events: &mut Vec<StackEvent>, since: Timestamp) {
     let (mut seen, mut index) = (BTreeSet::new(), 0);
     while let Some(event) = events.get(index) {
         index += 1;
@@ -59,7 +62,7 @@ async fn add_nested(search: &Search, events: &mut Vec<StackEvent>, since: Timest
     }
 }
 
-async fn deleted_id(search: &Search, name: &str, missing: Error) -> Result<String> {
+async fn deleted_id(search: &Investigation, name: &str, missing: Error) -> Result<String> {
     let read = |token| history::deleted_stacks(&search.aws, token);
     match read_pages("the list of deleted stacks", read, |_| false).await {
         Ok(stacks) => {

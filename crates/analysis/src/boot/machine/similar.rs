@@ -1,28 +1,28 @@
 //! Finds what a name that does not exist may have been meant as.
 
-use super::{Cause, History, is_before, is_of_the_system};
-use crate::boot::effects::{Need, Use};
+use super::{GapCause, Inventory, is_before, is_of_the_system};
+use crate::boot::effects::{Prerequisite, Use};
 use crate::boot::paths::parent;
-use crate::known::Thing;
+use crate::known::ResourceKind;
 use crate::known::software::{Software, well_known};
 use crate::read::is_among;
 use cfn_boot_template::shell::file_name;
 
-impl History<'_> {
-    pub fn made_elsewhere(&self, need: &Need, index: usize) -> Option<Cause> {
+impl Inventory<'_> {
+    pub fn made_elsewhere(&self, need: &Prerequisite, index: usize) -> Option<GapCause> {
         let mut made =
-            self.made.iter().filter(|((thing, _), maker)| *thing == Thing::Path && **maker < index).take(2000);
+            self.made.iter().filter(|((thing, _), maker)| *thing == ResourceKind::Path && **maker < index).take(2000);
         let is_it = |path: &str| path.starts_with('/') && path.ends_with(&need.name) && !parent(path).ends_with("bin");
-        let found = made.find(|((_, path), _)| is_it(path)).map(|((_, path), _)| Cause::Elsewhere(path.clone()));
+        let found = made.find(|((_, path), _)| is_it(path)).map(|((_, path), _)| GapCause::Elsewhere(path.clone()));
         let mut downloaded =
             self.may_be_made.iter().filter(|(_, maker)| **maker < index).take(2000).map(|(name, _)| name);
-        let similar = || downloaded.find(|name| is_typo(file_name(&need.name), name)).cloned().map(Cause::Similar);
+        let similar = || downloaded.find(|name| is_typo(file_name(&need.name), name)).cloned().map(GapCause::Similar);
         found.or_else(similar).filter(|_| !is_before(self.first_cd, index))
     }
 
-    pub fn similar_to(&self, need: &Need, index: usize) -> Option<String> {
+    pub fn similar_to(&self, need: &Prerequisite, index: usize) -> Option<String> {
         let name = need.name.as_str();
-        if need.thing == Thing::Program
+        if need.thing == ResourceKind::Program
             || Software::bringing(need.thing, name).is_some()
             || self.made.contains_key(&(need.thing, need.name.clone()))
         {
@@ -30,25 +30,20 @@ impl History<'_> {
         }
         let made = self.made.keys().filter(|(thing, _)| *thing == need.thing).map(|(_, name)| name.as_str());
         let parents = self.parents.keys().filter(|_| need.using == Use::Directory).map(String::as_str);
-        let mut candidates = made
-            .clone()
-            .chain(parents)
-            .take(2000)
-            .chain(well_known(need.thing).filter(|known| known.len() > 4 || *known == "root"));
-        let is_script = need.thing == Thing::Path
+        let usual = well_known(need.thing).filter(|known| known.len() > 4 || *known == "root");
+        let mut candidates = made.clone().chain(parents).take(2000).chain(usual);
+        let is_script = need.thing == ResourceKind::Path
             && need.using != Use::Mention
             && (matches!(need.using, Use::Execute | Use::Input) || name.ends_with(".sh"))
             && !is_before(self.first_unseen.filter(|first| *first > 0), index);
-        let stem = |path: &str| {
-            path.rsplit_once('.')
-                .filter(|(_, extension)| !extension.contains('/'))
-                .map_or(path, |(stem, _)| stem)
-                .to_owned()
+        let adds_extension = |long: &str, short: &str| {
+            long.rsplit_once('.').is_some_and(|(stem, extension)| stem == short && !extension.contains('/'))
         };
         let is_moved = |other: &&str| {
             (file_name(other) == file_name(name)
                 && (name.ends_with(".sh") || need.using == Use::Input || !is_of_the_system(name)))
-                || (stem(other) == name || stem(name) == **other)
+                || adds_extension(other, name)
+                || adds_extension(name, other)
         };
         let is_renamed = |other: &&str| {
             need.using == Use::Input
@@ -58,7 +53,7 @@ impl History<'_> {
                 && other.rsplit('.').next() == name.rsplit('.').next()
         };
         let has_ending = |other: &str| {
-            need.thing == Thing::Unit
+            need.thing == ResourceKind::Unit
                 && name.strip_prefix(other).is_some_and(|rest| is_among(rest, "-server -service -daemon -svc"))
         };
         let found = candidates

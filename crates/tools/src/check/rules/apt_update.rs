@@ -1,28 +1,16 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event, What, installed_by};
-use cfn_boot_analysis::read::{Run, System, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
+use cfn_boot_analysis::boot::{Boot, BootEvent, What, installed_by};
+use cfn_boot_analysis::read::{CommandRun, System};
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
     reason: "A fresh Debian or Ubuntu image has old or empty package lists, so `apt-get install` cannot find the \
         package. A new repository needs an update too. The `packages` section updates them by itself.",
-    bad: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Script(
-            "#!/bin/bash
+    frame: Frame::OnImage(UBUNTU, &Frame::Script),
+    bad: "#!/bin/bash
 apt-get install -y nginx",
-        ),
-    ),
-    good: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Script(
-            "#!/bin/bash
-apt-get update
-apt-get install -y nginx",
-        ),
-    ),
-    checks: &[Check::Boot(check), Check::Boot(new_repository)],
+    good: Good::Replace("apt-get ", "apt-get update\napt-get "),
+    checks: &[ForEach::Boot(check), ForEach::Boot(new_repository)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -31,7 +19,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
     for event in &boot.events {
         match event.what {
-            What::Run(run) if is_among(run.program(), "apt apt-get add-apt-repository") => {
+            What::Run(run) if run.is_one_of("apt apt-get add-apt-repository") => {
                 if installed_by(run).iter().any(|package| !package.text.ends_with(".deb"))
                     && !run.has(&["-U", "--update"])
                 {
@@ -49,14 +37,14 @@ fn check(boot: &Boot, lint: &mut Lint) {
 /// An update at any later time counts, since the installs before it may be for other repositories.
 fn new_repository(boot: &Boot, lint: &mut Lint) {
     let is_list = |path: &str| path.starts_with("/etc/apt/sources.list.d/");
-    let adds_it = |event: &Event| {
-        let writes = |run: Run| {
+    let adds_it = |event: &BootEvent| {
+        let writes = |run: CommandRun| {
             run.outputs.iter().any(|output| is_list(&output.path.text))
                 || run.program() == "tee" && is_list(run.operand(0))
         };
         event.run().is_some_and(writes) || event.step.is_some() && event.file().is_some_and(|file| is_list(&file.path))
     };
-    let may_update = |event: &Event| match event.what {
+    let may_update = |event: &BootEvent| match event.what {
         What::Run(run) => run.program() == "add-apt-repository" || run.has(&["update", "-U", "--update"]),
         What::Step(step) => matches!(*step.action, Action::Packages(_)),
         What::Unseen => true,
@@ -64,13 +52,12 @@ fn new_repository(boot: &Boot, lint: &mut Lint) {
     };
     let Some(added) = boot.events.iter().rposition(adds_it) else { return };
     let later = &boot.events[added..];
-    let installs = |run: &Run| {
-        is_among(run.program(), "apt apt-get") && installed_by(*run).iter().any(|name| !name.text.ends_with(".deb"))
+    let installs = |run: &CommandRun| {
+        run.is_one_of("apt apt-get") && installed_by(*run).iter().any(|name| !name.text.ends_with(".deb"))
     };
-    if let Some(run) = later.iter().filter_map(Event::run).find(installs).filter(|_| !later.iter().any(may_update)) {
-        lint.report(
-            &run.place(),
-            "apt has not read the repository that was added before this; run apt-get update first",
-        );
+    if let Some(run) = later.iter().filter_map(BootEvent::run).find(installs).filter(|_| !later.iter().any(may_update))
+    {
+        let message = "apt has not read the repository that was added before this; run apt-get update first";
+        lint.report(&run.place(), message);
     }
 }

@@ -1,23 +1,20 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use serde::de::IgnoredAny;
+
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::known::aws_cli::{GLOBAL_FLAGS, operands};
 use cfn_boot_analysis::known::aws_commands::COMMANDS;
-use cfn_boot_analysis::read::{Run, Stack, is_among};
+use cfn_boot_analysis::read::{CommandRun, Stack, is_among};
 use cfn_boot_template::nearest;
 use cfn_boot_template::shell::{is_known, readable};
 
 pub const RULE: Definition = Definition {
     reason: "The commands that boots often use are known with their flags. `Ref` gives the address of an elastic IP and the \
         name of a database, where an allocation id or a host is needed.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 aws ssm get-parameter --nmae /app/key --region ${AWS::Region}",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-aws ssm get-parameter --name /app/key --region ${AWS::Region}",
-    ),
-    checks: &[Check::Command(check), Check::Command(references)],
+    good: Good::Replace("--nmae", "--name"),
+    checks: &[ForEach::Command(check), ForEach::Command(references)],
 };
 
 /// Flags of any program, the types whose `Ref` they cannot use, and the attribute that they need.
@@ -31,13 +28,13 @@ const ATTRIBUTES: [(&str, &str, &str); 4] = [
 const WITHOUT_ATTRIBUTE: &str = "--auto-scaling-group-name --auto-scaling-group-names --load-balancer-name --bucket --queue-url \
     --instance-id --table-name --log-group-name";
 
-fn check(run: Run, lint: &mut Lint) {
+fn check(run: CommandRun, lint: &mut Lint) {
     if run.program() == "aws" && !run.is_function {
-        command(run).or_else(|| values(run)).into_iter().for_each(|message| lint.report(&run.place(), message));
+        lint.report_command(run, command(run).or_else(|| values(run)));
     }
 }
 
-fn command(run: Run) -> Option<String> {
+fn command(run: CommandRun) -> Option<String> {
     let [service, name, ..] = operands(&run)[..] else { return None };
     let Some((.., required, optional)) = COMMANDS.iter().find(|(own, command, ..)| (*own, *command) == (service, name))
     else {
@@ -78,51 +75,37 @@ fn misspelled(service: &str, name: &str) -> Option<String> {
     Some(format!("there is no command aws {service} {name}; did you mean aws {own} {command}?"))
 }
 
-fn values(run: Run) -> Option<String> {
+fn values(run: CommandRun) -> Option<String> {
     if let ["s3", verb, rest @ ..] = &operands(&run)[..] {
         let is_local = |path: &&str| is_known(path) && !path.starts_with("s3://") || path.starts_with("https://");
+        let (copies, is_whole) = (is_among(verb, "cp sync"), !run.may_hide_flags());
+        let is_directory = rest.first().is_some_and(|source| source.ends_with('/'));
         if is_among(verb, "copy get download put upload list") {
             return Some(format!("aws s3 has no command {verb}; use cp, sync or ls"));
-        } else if is_among(verb, "cp sync") && rest.len() == 2 && rest.iter().all(is_local) {
+        } else if copies && rest.len() == 2 && rest.iter().all(is_local) {
             return Some(format!("aws s3 {verb} needs an address that starts with s3://"));
-        } else if is_among(verb, "cp sync")
-            && rest.len() == 1
-            && !run.may_hide_flags()
-            && !run.has(&["-"])
-            && *rest != ["help"]
-        {
+        } else if copies && rest.len() == 1 && is_whole && !run.has(&["-"]) && *rest != ["help"] {
             return Some(format!("aws s3 {verb} needs a source and a target"));
-        } else if *verb == "cp"
-            && rest.first().is_some_and(|source| source.ends_with('/'))
-            && !run.has(&["--recursive"])
-            && !run.may_hide_flags()
-        {
+        } else if *verb == "cp" && is_directory && !run.has(&["--recursive"]) && is_whole {
             return Some("aws s3 cp copies a directory only with --recursive; add it".to_owned());
         }
     }
     run.words.windows(2).find_map(|pair| {
         let (flag, value) = (pair[0].text.as_str(), pair[1].text.as_str());
+        let is_no_region = ["AWS::Stack", "AWS::AccountId", "AvailabilityZone"].iter().any(|sign| value.contains(sign));
+        let is_object = value.starts_with('{') && value.contains(':') && is_known(value);
         let why = match flag {
             "--output" if is_known(value) && !is_among(value, "json text table yaml yaml-stream off") => {
                 "takes json, text, table or yaml"
             }
-            "--region"
-                if ["AWS::Stack", "AWS::AccountId", "AvailabilityZone"].iter().any(|sign| value.contains(sign))
-                    || value.starts_with("--") =>
-            {
-                "needs a region"
-            }
+            "--region" if is_no_region || value.starts_with("--") => "needs a region",
             "--query" if value.matches('[').count() != value.matches(']').count() && !value.contains('`') => {
                 "has a bracket that is not matched"
             }
-            _ if flag.starts_with("--")
-                && flag != "--query"
-                && value.starts_with('{')
-                && is_known(value)
-                && value.contains(':')
-                && !is_among(flag, "--value --message --message-body --secret-string --filter-pattern")
-                && serde_json::from_str::<serde::de::IgnoredAny>(value).is_err() =>
-            {
+            "--query" | "--value" | "--message" | "--message-body" | "--secret-string" | "--filter-pattern" => {
+                return None;
+            }
+            _ if flag.starts_with("--") && is_object && serde_json::from_str::<IgnoredAny>(value).is_err() => {
                 "does not get valid JSON; check the quotes that the shell removes"
             }
             _ => return None,
@@ -131,26 +114,20 @@ fn values(run: Run) -> Option<String> {
     })
 }
 
-fn references(run: Run, lint: &mut Lint) {
+fn references(run: CommandRun, lint: &mut Lint) {
     let joined = run.arguments().iter().filter_map(|word| word.text.split_once('='));
     let separate = run.words.windows(2).map(|pair| (pair[0].text.as_str(), pair[1].text.as_str()));
     let mut given = joined.chain(separate).filter(|(flag, value)| flag.starts_with('-') && value.starts_with('<'));
-    if let Some(message) = given.find_map(|(flag, value)| wrong_reference(flag, value, lint.stack)) {
-        lint.report(&run.place(), message);
-    }
+    lint.report_command(run, given.find_map(|(flag, value)| wrong_reference(flag, value, lint.stack)));
 }
 
 fn wrong_reference(flag: &str, value: &str, stack: &Stack) -> Option<String> {
     let resource = stack.resource_in(value).filter(|_| value.matches('<').count() == 1 && value.ends_with('>'))?;
     let (name, kind) = (&resource.key, resource.node.get_text("Type")?);
+    let is_attribute = kind.starts_with("AWS::") && (value.ends_with(".Arn>") || value.ends_with(".DNSName>"));
     let wanted = match ATTRIBUTES.iter().find(|(flags, kinds, _)| is_among(flag, flags) && is_among(kind, kinds)) {
         Some((.., attribute)) if !value.contains(attribute) => format!("{name}.{attribute}"),
-        None if is_among(flag, WITHOUT_ATTRIBUTE)
-            && kind.starts_with("AWS::")
-            && (value.ends_with(".Arn>") || value.ends_with(".DNSName>")) =>
-        {
-            name.to_string()
-        }
+        None if is_attribute && is_among(flag, WITHOUT_ATTRIBUTE) => name.to_string(),
         _ => return None,
     };
     Some(format!("{flag} cannot use {}; write ${{{wanted}}}", readable(value)))

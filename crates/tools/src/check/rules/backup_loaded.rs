@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{File, Step, System, is_among};
+use cfn_boot_analysis::read::{CommandRun, System, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::Severity;
 use cfn_boot_template::model::{Action, Backup, Content};
 
@@ -10,8 +9,8 @@ pub const RULE: Definition = Definition {
         every file in sites-enabled, and cronie every file in /etc/cron.d, so the old settings stay in use. \
         cfn-boot keeps such a backup elsewhere, so this is reported only where user data runs AWS's tool. \
         It is a note unless the boot itself, or a cfn-hup hook, can replace the file.",
-    bad: Example::Server(
-        r#"Metadata:
+    frame: Frame::Server,
+    bad: r#"Metadata:
   AWS::CloudFormation::Init:
     config: {files: {/etc/nginx/sites-enabled/default: {content: "server {}"}}}
 Properties:
@@ -19,27 +18,17 @@ Properties:
     Fn::Sub: |
       #!/bin/sh
       /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
-    ),
-    good: Example::Server(
-        r#"Metadata:
-  AWS::CloudFormation::Init:
-    config: {files: {/etc/nginx/sites-available/default: {content: "server {}"}}}
-Properties:
-  UserData: !Base64
-    Fn::Sub: |
-      #!/bin/sh
-      /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("{/etc/nginx/sites-enabled/default:", "{/etc/nginx/sites-available/default:"),
+    checks: &[ForEach::Boot(check)],
 };
 
 const CRON_DIRECTORIES: &str = "/etc/cron.d /etc/cron.hourly /etc/cron.daily /etc/cron.weekly /etc/cron.monthly";
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    if !boot.calls().any(|(run, _)| run.program() == "cfn-init") || boot.mentions(&["cfn-boot ", "cfn-boot/"]) {
+    if !boot.runs_cfn_init_of_aws() || boot.runs().any(removes_backups) {
         return;
     }
-    let is_applied_again = boot.steps().filter_map(|step| step.file.as_ref()).any(File::is_hook_file);
+    let is_applied_again = boot.steps().filter_map(|step| step.file.as_ref()).any(WrittenFile::is_hook_file);
     for file in boot.steps().filter(|step| keeps_a_backup(step)).filter_map(|step| step.file.as_ref()) {
         let reader = match file.directory() {
             "/etc/nginx/sites-enabled" => "nginx",
@@ -54,15 +43,15 @@ fn check(boot: &Boot, lint: &mut Lint) {
             "when AWS's cfn-init replaces this file, the old one stays as {}.bak, which {reader} loads too; remove it in a command, or use cfn-boot",
             file.name()
         );
-        if !boot.runs().any(|run| {
-            is_among(run.program(), "rm find") && run.arguments().iter().any(|word| word.text.ends_with(".bak"))
-        }) {
-            lint.report_as(severity, &file.declared, message);
-        }
+        lint.report_as(severity, &file.declared, message);
     }
 }
 
+fn removes_backups(run: CommandRun) -> bool {
+    run.is_one_of("rm find") && run.arguments().iter().any(|word| word.text.ends_with(".bak"))
+}
+
 /// AWS's tools ignore `backup: false`, but a template that has it is meant for cfn-boot.
-fn keeps_a_backup(step: &Step) -> bool {
+fn keeps_a_backup(step: &WrittenStep) -> bool {
     matches!(&*step.action, Action::File(file) if file.backup == Backup::Keep && !matches!(file.content, Content::Link(_)))
 }

@@ -1,9 +1,8 @@
 use std::time::Duration;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event, What};
-use cfn_boot_analysis::read::{Place, WAIT_CONDITION, is_among, is_of_type};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, What, final_signal};
+use cfn_boot_analysis::read::{CommandRun, Place, WAIT_CONDITION, is_of_type};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_runtime::log::format_duration;
 use cfn_boot_template::model::parse_duration;
@@ -14,19 +13,13 @@ pub const RULE: Definition = Definition {
     reason: "A CreationPolicy's `Timeout` and a rolling update's `PauseTime` are written like PT15M, up to 12 \
         hours and 1 hour. A wait condition's `Timeout` is in seconds. A wait that is shorter than the steps' \
         own sleeps and timeouts is a warning.",
-    bad: Example::Template(
-        "Resources:
+    frame: Frame::Template,
+    bad: "Resources:
   Group:
     Type: AWS::AutoScaling::AutoScalingGroup
     CreationPolicy: {ResourceSignal: {Timeout: 15M}}",
-    ),
-    good: Example::Template(
-        "Resources:
-  Group:
-    Type: AWS::AutoScaling::AutoScalingGroup
-    CreationPolicy: {ResourceSignal: {Timeout: PT15M}}",
-    ),
-    checks: &[Check::Resource(written), Check::Boot(too_short)],
+    good: Good::Replace("15M}}", "PT15M}}"),
+    checks: &[ForEach::Resource(written), ForEach::Boot(too_short)],
 };
 
 const LIMITS: [(&[&str], u64); 2] = [
@@ -41,23 +34,17 @@ const SHORT: Duration = Duration::from_mins(2);
 fn written(resource: &Entry, lint: &mut Lint) {
     let stack = lint.stack;
     let known = |path| {
-        stack
-            .value(resource, path)
-            .filter(|value| !value.is_unknown())
-            .map(|value| Place::new(&value, KeyPath::of(&[&resource.key])))
+        let value = stack.value(resource, path).filter(|value| !value.is_unknown())?;
+        Some(Place::new(&value, KeyPath::of(&[&resource.key])))
     };
     for (path, hours) in LIMITS {
         let Some(place) = known(path) else { continue };
-        match iso_seconds(place.text()) {
-            None => lint.report(
-                &place,
-                format!("{} is not a duration that CloudFormation reads; write it like PT15M", place.text()),
-            ),
-            Some(seconds) if seconds > hours * 3600 => {
-                lint.report(&place, format!("{} is over the limit of PT{hours}H; shorten it", place.text()))
-            }
-            Some(_) => {}
-        }
+        let problem = match iso_seconds(place.text()) {
+            None => "is not a duration that CloudFormation reads; write it like PT15M".to_owned(),
+            Some(seconds) if seconds > hours * 3600 => format!("is over the limit of PT{hours}H; shorten it"),
+            Some(_) => continue,
+        };
+        lint.report(&place, format!("{} {problem}", place.text()));
     }
     if is_of_type(resource, WAIT_CONDITION)
         && let Some(place) = known(&["Properties", "Timeout"])
@@ -80,39 +67,26 @@ fn iso_seconds(text: &str) -> Option<u64> {
 
 fn too_short(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
-    let Some(signal) = signals.iter().rfind(|signal| signal.event.when != When::InTrap).or(signals.last()) else {
-        return;
-    };
-    let Some((waiter, wait)) = signal.waiter(lint.stack).and_then(|waiter| Some((waiter, lint.stack.wait_of(waiter)?)))
-    else {
-        return;
-    };
-    let own_limit = signal
-        .call
-        .text(Flag::Timeout)
-        .and_then(|timeout| parse_duration(timeout).ok())
-        .filter(|timeout| *timeout < wait);
+    let Some(signal) = final_signal(&signals) else { return };
+    let Some(waiter) = signal.waiter(lint.stack) else { return };
+    let Some(wait) = lint.stack.wait_of(waiter) else { return };
+    let duration = |text: Option<&str>| parse_duration(text?).ok();
+    let own_limit = duration(signal.call.text(Flag::Timeout)).filter(|timeout| *timeout < wait);
     let (limit, who) =
         own_limit.map_or((wait, format!("{} waits", waiter.key)), |timeout| (timeout, "--timeout allows".to_owned()));
     let mut report = |place: &Place, why: String| {
-        lint.report_as(
-            Severity::Warning,
-            place,
-            format!("{why}, and {who} only {}; allow more time", format_duration(limit)),
-        )
+        let message = format!("{why}, and {who} only {}; allow more time", format_duration(limit));
+        lint.report_as(Severity::Warning, place, message)
     };
     if wait < SHORTEST {
         return report(&signal.run.place(), "an instance often needs over a minute to start".to_owned());
     }
-    let is_slow = |event: &Event| {
-        event.run().is_some_and(|run| {
-            is_among(run.program(), "yum dnf apt apt-get") && run.has(&["upgrade", "groupinstall", "group"])
-        }) || event.run().is_some_and(|run| {
-            is_among(run.program(), "yum dnf") && run.operands().map(|word| &word.text).eq(["update"])
-        })
+    let is_slow = |run: CommandRun| {
+        run.is_one_of("yum dnf apt apt-get") && run.has(&["upgrade", "groupinstall", "group"])
+            || run.is_one_of("yum dnf") && run.operands().map(|word| &word.text).eq(["update"])
     };
     let installations = boot.events.iter().filter(|event| event.installation().is_some()).count();
-    if wait <= SHORT && (installations >= 3 || (wait < SHORT && installations > 0) || boot.events.iter().any(is_slow)) {
+    if wait <= SHORT && (installations >= 3 || (wait < SHORT && installations > 0) || boot.runs().any(is_slow)) {
         return report(&signal.run.place(), "an instance needs minutes to start and install these packages".to_owned());
     }
     let before_signal = if signal.call.tool == Tool::Run { boot.events.len() } else { signal.index };
@@ -126,12 +100,7 @@ fn too_short(boot: &Boot, lint: &mut Lint) {
                 }
             }
             What::Step(step) => {
-                if let Some(timeout) = step
-                    .entry
-                    .node
-                    .get_text("timeout")
-                    .and_then(|timeout| parse_duration(timeout).ok())
-                    .filter(|timeout| *timeout > limit)
+                if let Some(timeout) = duration(step.entry.node.get_text("timeout")).filter(|timeout| *timeout > limit)
                 {
                     report(&step.place_of("timeout"), format!("this step may take {}", format_duration(timeout)));
                 }

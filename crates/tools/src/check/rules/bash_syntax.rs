@@ -1,34 +1,25 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Run, Shell, System, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
+use cfn_boot_analysis::boot::{Boot, BootEvent, What};
+use cfn_boot_analysis::read::{CommandRun, Shell, System, is_among};
 use cfn_boot_template::model::{Action, PackageManager};
 use cfn_boot_template::shell::{Remark, When};
 
 pub const RULE: Definition = Definition {
     reason: "On Debian and Ubuntu, /bin/sh is dash. It runs every `command`, `test`, hook action and `runcmd`, \
         and any script that starts with `#!/bin/sh`.",
-    bad: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Config("commands: {a: {command: source /etc/os-release}}"),
-    ),
-    good: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Config("commands: {a: {command: . /etc/os-release}}"),
-    ),
-    checks: &[Check::Boot(check)],
+    frame: Frame::OnImage(UBUNTU, &Frame::Config),
+    bad: "commands: {a: {command: source /etc/os-release}}",
+    good: Good::Text("commands: {a: {command: . /etc/os-release}}"),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    let installs_with_apt = || {
-        boot.steps()
-            .any(|step| matches!(&*step.action, Action::Packages(packages) if packages.manager == PackageManager::Apt))
-            || boot.events.iter().any(|event| {
-                event.when == When::Always
-                    && event.run().is_some_and(|run| is_among(run.program(), "apt apt-get") && !run.is_tested)
-            })
+    let installs_with_apt = |event: &BootEvent| match event.what {
+        What::Step(step) => matches!(&*step.action, Action::Packages(all) if all.manager == PackageManager::Apt),
+        What::Run(run) => event.when == When::Always && run.is_one_of("apt apt-get") && !run.is_tested,
+        _ => false,
     };
-    if !boot.image.system.map_or_else(installs_with_apt, System::uses_apt) {
+    if !boot.image.system.map_or_else(|| boot.events.iter().any(installs_with_apt), System::uses_apt) {
         return;
     }
     for script in boot.contents().scripts.into_iter().filter(|script| script.shell == Shell::Sh) {
@@ -37,18 +28,18 @@ fn check(boot: &Boot, lint: &mut Lint) {
             _ => None,
         });
         // What is passed to another shell does not run under dash.
-        let own = script.runs().take_while(|run| !is_among(run.program(), "bash su runuser"));
+        let own = script.runs().take_while(|run| !run.is_one_of("bash su runuser"));
         if let Some((offset, what)) = in_grammar.chain(own.filter_map(|run| Some((run.offset(), builtin(run)?)))).min()
         {
-            lint.report(
-                &script.place.at(offset),
-                format!("{what} needs bash, and /bin/sh is dash on this image; write it for sh, or run it with bash"),
-            );
+            let message =
+                format!("{what} needs bash, and /bin/sh is dash on this image; write it for sh, or run it with bash");
+            lint.report(&script.place.at(offset), message);
         }
     }
 }
 
-fn builtin(run: Run<'_>) -> Option<&str> {
+fn builtin(run: CommandRun<'_>) -> Option<&str> {
+    let is_list = |text: &str| text.contains('{') && text.contains(',');
     match run.invocation().program() {
         _ if run.is_function => None,
         name if is_among(name, "source pushd popd declare shopt let disown") => Some(name),
@@ -56,11 +47,7 @@ fn builtin(run: Run<'_>) -> Option<&str> {
         "set" if run.has(&["pipefail"]) => Some("pipefail"),
         "trap" if run.has(&["ERR"]) => Some("a trap on ERR"),
         "echo" if run.arguments().first().is_some_and(|flag| flag.text == "-e") => Some("echo -e"),
-        "mkdir"
-            if run.operands().any(|word| !word.has_quotes && word.text.contains('{') && word.text.contains(',')) =>
-        {
-            Some("{a,b}")
-        }
+        "mkdir" if run.operands().any(|word| !word.has_quotes && is_list(&word.text)) => Some("{a,b}"),
         _ => None,
     }
 }

@@ -1,28 +1,25 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::{Entry, INIT_KEY, KeyPath, Node};
 
 pub const RULE: Definition = Definition {
     reason: "Commands run in the byte order of their names, whatever order they are written in.",
-    bad: Example::Config(
-        "commands:
+    frame: Frame::Config,
+    bad: "commands:
   update: {command: dnf update -y}
   install: {command: dnf install -y git}",
-    ),
-    good: Example::Config(
+    good: Good::Text(
         "commands:
   01_update: {command: dnf update -y}
   02_install: {command: dnf install -y git}",
     ),
-    checks: &[Check::Metadata(check)],
+    checks: &[ForEach::Metadata(check)],
 };
 
 const MOST_NAMED: usize = 8;
 
 fn check(metadata: &Metadata, lint: &mut Lint) {
-    let configs = metadata.init().into_iter().flat_map(Node::entries);
-    for config in configs.filter(|config| metadata.configs.contains_key(&*config.key)) {
+    for config in metadata.config_entries() {
         if let Some((early, message)) = config.node.get("commands").and_then(first_out_of_order) {
             lint.report(&Place::of_key(early, KeyPath::of(&[INIT_KEY, &config.key, "commands"])), message);
         }

@@ -1,20 +1,20 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{File, Place, Script};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{Place, ShellScript, WrittenFile};
 
 pub const RULE: Definition = Definition {
     reason: "To the kernel and the shell a carriage return is part of the word before it, so `#!/bin/bash` is not \
         found. Line ends of the template file itself do not matter; this is about `\\r` in a value.",
-    bad: Example::Config(r##"files: {/opt/go.sh: {content: "#!/bin/sh\r\ndate\r\n"}}"##),
-    good: Example::Config(r##"files: {/opt/go.sh: {content: "#!/bin/sh\ndate\n"}}"##),
-    checks: &[Check::Script(script), Check::File(other_script)],
+    frame: Frame::Config,
+    bad: r##"files: {/opt/go.sh: {content: "#!/bin/sh\r\ndate\r\n"}}"##,
+    good: Good::Text(r##"files: {/opt/go.sh: {content: "#!/bin/sh\ndate\n"}}"##),
+    checks: &[ForEach::Script(script), ForEach::File(other_script)],
 };
 
-fn script(script: &Script, lint: &mut Lint) {
+fn script(script: &ShellScript, lint: &mut Lint) {
     check(&script.place, lint);
 }
 
-fn other_script(file: &File, lint: &mut Lint) {
+fn other_script(file: &WrittenFile, lint: &mut Lint) {
     let is_run = |content: &&Place| {
         file.script.is_none() && (content.text().starts_with("#!") || file.directory() == "/etc/cron.d")
     };
@@ -23,9 +23,8 @@ fn other_script(file: &File, lint: &mut Lint) {
 
 fn check(place: &Place, lint: &mut Lint) {
     if let Some(offset) = place.text().find("\r\n") {
-        lint.report(
-            &place.at(offset.saturating_sub(1)),
-            "this line ends with a carriage return, which becomes part of its last word; end lines with \\n alone",
-        );
+        let message =
+            "this line ends with a carriage return, which becomes part of its last word; end lines with \\n alone";
+        lint.report(&place.at(offset.saturating_sub(1)), message);
     }
 }

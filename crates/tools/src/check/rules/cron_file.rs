@@ -1,17 +1,17 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{File, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{WrittenFile, is_among};
 
 pub const RULE: Definition = Definition {
     reason: "A line in /etc/cron.d has five time fields, a user and a command, and ends with a line break. `%` \
         ends the command. cron ignores a file that others can write to, and runs a script in cron.daily only \
         if it is executable.",
-    bad: Example::Config(r#"files: {/etc/cron.d/backup: {content: "0 3 * * * /opt/backup\n"}}"#),
-    good: Example::Config(r#"files: {/etc/cron.d/backup: {content: "0 3 * * * root /opt/backup\n"}}"#),
-    checks: &[Check::File(check)],
+    frame: Frame::Config,
+    bad: r#"files: {/etc/cron.d/backup: {content: "0 3 * * * /opt/backup\n"}}"#,
+    good: Good::Text(r#"files: {/etc/cron.d/backup: {content: "0 3 * * * root /opt/backup\n"}}"#),
+    checks: &[ForEach::File(check)],
 };
 
-fn check(file: &File, lint: &mut Lint) {
+fn check(file: &WrittenFile, lint: &mut Lint) {
     if is_among(file.directory(), "/etc/cron.hourly /etc/cron.daily /etc/cron.weekly /etc/cron.monthly")
         && file.mode.is_some_and(|mode| mode & 0o111 == 0)
     {
@@ -19,10 +19,8 @@ fn check(file: &File, lint: &mut Lint) {
     }
     let Some(content) = file.content.as_ref().filter(|_| file.directory() == "/etc/cron.d") else { return };
     if file.mode.is_some_and(|mode| mode & 0o022 != 0) {
-        lint.report(
-            &file.declared,
-            "cron ignores a file that its group or others can write to; give it mode \"000644\"",
-        );
+        let message = "cron ignores a file that its group or others can write to; give it mode \"000644\"";
+        lint.report(&file.declared, message);
     }
     for (offset, line) in content.lines() {
         let fields: Vec<_> = line.split_whitespace().collect();

@@ -1,37 +1,32 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint, add_keys, suggestion};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::{INIT_KEY, KeyPath, Node, TRANSFORM_KEY};
 
 pub const RULE: Definition = Definition {
     reason: "A service is restarted only for entries of its own config, named exactly as they are written there.",
-    bad: Example::Config(
-        "files: {/etc/nginx/nginx.conf: {content: x}}
+    frame: Frame::Config,
+    bad: "files: {/etc/nginx/nginx.conf: {content: x}}
 services: {systemd: {nginx: {files: [/etc/nginx.conf]}}}",
-    ),
-    good: Example::Config(
-        "files: {/etc/nginx/nginx.conf: {content: x}}
-services: {systemd: {nginx: {files: [/etc/nginx/nginx.conf]}}}",
-    ),
-    checks: &[Check::Metadata(check)],
+    good: Good::Replace("[/etc/nginx.conf]}}}", "[/etc/nginx/nginx.conf]}}}"),
+    checks: &[ForEach::Metadata(check)],
 };
+
+/// Those that a trigger can name, besides `packages`.
+const SECTIONS: [&str; 5] = ["groups", "users", "sources", "files", "commands"];
 
 type Names<'a> = Option<BTreeSet<&'a str>>;
 
 fn check(metadata: &Metadata, lint: &mut Lint) {
     let written = metadata.written_init().map(Node::by_key).unwrap_or_default();
-    let configs = metadata.init().into_iter().flat_map(Node::entries);
-    for config in configs.filter(|config| metadata.configs.contains_key(&*config.key)) {
+    for config in metadata.config_entries() {
         let written = written.get(&*config.key).map(|config| &config.node);
         let mut names = BTreeMap::new();
         for service in config.node.get("services").into_iter().flat_map(Node::children).flat_map(Node::entries) {
             let managers = service.node.get("packages").into_iter().flat_map(Node::entries);
             let of_packages = managers.map(|list| ("packages", Some(&*list.key), &list.node));
-            let others = ["groups", "users", "sources", "files", "commands"]
-                .into_iter()
-                .filter_map(|key| Some((key, None, service.node.get(key)?)));
+            let others = SECTIONS.into_iter().filter_map(|key| Some((key, None, service.node.get(key)?)));
             for (section, manager, triggers) in of_packages.chain(others) {
                 let known = names
                     .entry((section, manager))
@@ -41,11 +36,8 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
                     let Some(name) = trigger.text().filter(|name| !name.is_empty() && !known.contains(name)) else {
                         continue;
                     };
-                    let advice = lint
-                        .nearest(name, known.iter().copied())
-                        .map_or("move the entry here, or remove the trigger".to_owned(), |meant| {
-                            format!("did you mean {meant}?")
-                        });
+                    let meant = lint.nearest(name, known.iter().copied());
+                    let advice = suggestion(meant, "move the entry here, or remove the trigger");
                     let message = format!(
                         "{name} will never restart {}, because it is not in this config's {section}; {advice}",
                         service.key
@@ -71,14 +63,8 @@ fn names_in<'a>(config: &'a Node, written: Option<&'a Node>, section: &str, mana
         return None;
     }
     let mut names: BTreeSet<_> = homes.into_iter().flatten().flat_map(Node::entries).map(|entry| &*entry.key).collect();
-    written
-        .filter(|section| section.find("Fn::If").is_some())
-        .into_iter()
-        .for_each(|section| add_keys(section, &mut names));
+    if let Some(section) = written.filter(|section| section.find("Fn::If").is_some()) {
+        add_keys(section, &mut names);
+    }
     Some(names)
-}
-
-fn add_keys<'a>(node: &'a Node, keys: &mut BTreeSet<&'a str>) {
-    keys.extend(node.entries().iter().map(|entry| &*entry.key));
-    node.children().for_each(|child| add_keys(child, keys));
 }

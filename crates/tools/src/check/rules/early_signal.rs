@@ -1,23 +1,21 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event, Signal, Target};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent, Recipient, SentSignal};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation counts the first signal of an instance. If that is SUCCESS, a failure after it is \
         never seen.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    good: Example::Script(
+    good: Good::Text(
         "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
     ),
-    checks: &[Check::Boot(check)],
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -26,25 +24,22 @@ fn check(boot: &Boot, lint: &mut Lint) {
         .iter()
         .filter(|signal| signal.event.when == When::Always && !signal.call.has(Flag::Id) && !signal.run.is_tested);
     let Some(first) = sure.next() else { return };
-    let name = |signal: &Signal| match signal.target {
-        Target::Resource(entry) | Target::Handle(entry) => Some(entry.key.clone()),
-        Target::Unknown => None,
+    let name = |signal: &SentSignal| match signal.target {
+        Recipient::Resource(entry) | Recipient::Handle(entry) => Some(entry.key.clone()),
+        Recipient::Unknown => None,
     };
     let Some(target) = name(first) else { return };
     let later_init =
-        boot.events[first.index + 1..].iter().filter_map(Event::call).find(|(_, call)| call.tool == Tool::Init);
+        boot.events[first.index + 1..].iter().filter_map(BootEvent::call).find(|(_, call)| call.tool == Tool::Init);
     if let Some(second) = sure.find(|second| name(second).as_ref() == Some(&target)) {
-        lint.report(
-            &second.run.place(),
-            format!("{target} has been signalled already, so this result is ignored; signal once, at the end"),
-        );
+        let message =
+            format!("{target} has been signalled already, so this result is ignored; signal once, at the end");
+        lint.report(&second.run.place(), message);
     } else if later_init.is_some()
         && signals.len() == 1
-        && !boot.events[..=first.index].iter().filter_map(Event::call).any(|(_, call)| call.tool.applies())
+        && !boot.events[..=first.index].iter().filter_map(BootEvent::call).any(|(_, call)| call.tool.applies())
     {
-        lint.report(
-            &first.run.place(),
-            "this signals before cfn-init has run, so a failed step does not fail the stack; signal after it",
-        );
+        let message = "this signals before cfn-init has run, so a failed step does not fail the stack; signal after it";
+        lint.report(&first.run.place(), message);
     }
 }

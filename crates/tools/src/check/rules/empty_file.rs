@@ -1,5 +1,4 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_template::Node;
 use cfn_boot_template::model::Action;
@@ -7,8 +6,8 @@ use cfn_boot_template::model::Action;
 pub const RULE: Definition = Definition {
     reason: "AWS's cfn-init takes empty content for none, and fails with \"File specified without source or \
         content\". cfn-boot writes the empty file, so this is reported only where user data runs AWS's tool.",
-    bad: Example::Server(
-        r#"Metadata:
+    frame: Frame::Server,
+    bad: r#"Metadata:
   AWS::CloudFormation::Init:
     config: {files: {/srv/ready: {content: ""}}}
 Properties:
@@ -16,31 +15,20 @@ Properties:
     Fn::Sub: |
       #!/bin/sh
       /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
-    ),
-    good: Example::Server(
-        r#"Metadata:
-  AWS::CloudFormation::Init:
-    config: {files: {/srv/ready: {content: "\n"}}}
-Properties:
-  UserData: !Base64
-    Fn::Sub: |
-      #!/bin/sh
-      /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}"#,
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace(r#"""}}}"#, r#""\n"}}}"#),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    if !boot.calls().any(|(run, _)| run.program() == "cfn-init") || boot.mentions(&["cfn-boot ", "cfn-boot/"]) {
+    if !boot.runs_cfn_init_of_aws() {
         return;
     }
     for step in boot.steps().filter(|step| matches!(*step.action, Action::File(_))) {
-        let is_empty = |key| step.entry.node.get(key).is_none_or(Node::is_empty);
+        let is_empty = |key| step.get(key).is_none_or(Node::is_empty);
         if is_empty("content") && is_empty("source") {
-            lint.report(
-                &step.place_of("content"),
-                "AWS's cfn-init fails on a file with empty content; give it a line break, or create it with touch",
-            );
+            let message =
+                "AWS's cfn-init fails on a file with empty content; give it a line break, or create it with touch";
+            lint.report(&step.place_of("content"), message);
         }
     }
 }

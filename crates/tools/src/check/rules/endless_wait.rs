@@ -1,31 +1,18 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Address, Boot, Listener};
-use cfn_boot_analysis::read::{Role, Run, is_among, is_of_type};
+use super::{AMAZON_LINUX, Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, HostAndPort, PortListener};
+use cfn_boot_analysis::read::{CommandRun, Role, is_among};
 use cfn_boot_template::shell::{When, readable};
 
 pub const RULE: Definition = Definition {
     reason: "A loop that waits for the wrong port, or for a service that starts only after it, runs until the stack's \
         timeout. Within a config, services start after all commands. cloud-init finishes only after user data.",
-    bad: Example::OnImage(
-        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
-        &Example::Script(
-            "#!/bin/bash
+    frame: Frame::OnImage(AMAZON_LINUX, &Frame::Script),
+    bad: "#!/bin/bash
 dnf install -y nginx
 systemctl start nginx
 until curl -fs http://localhost:8080/; do sleep 1; done",
-        ),
-    ),
-    good: Example::OnImage(
-        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
-        &Example::Script(
-            "#!/bin/bash
-dnf install -y nginx
-systemctl start nginx
-until curl -fs http://localhost/; do sleep 1; done",
-        ),
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("http://localhost:8080/;", "http://localhost/;"),
+    checks: &[ForEach::Boot(check)],
 };
 
 /// Each answer about a port reads the whole boot.
@@ -36,8 +23,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let (mut probes, mut has_stopped) = (0, false);
     for (index, event) in boot.events.iter().enumerate().filter(|(_, event)| !event.is_detached) {
         let Some(run) = event.run().filter(|_| event.when != When::InTrap) else { continue };
-        has_stopped |= run.has(&["stop"]) || is_among(run.program(), "kill pkill killall");
-        let message = match Address::of(run) {
+        has_stopped |= run.has(&["stop"]) || run.is_one_of("kill pkill killall");
+        let message = match HostAndPort::of(run) {
             Some(address) if probes < MOST_PROBES => {
                 probes += 1;
                 of_file_system(&address, lint)
@@ -46,11 +33,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
             }
             _ => for_cloud_init(run).filter(|_| boot.user_data.is_some()).or_else(|| unchanging(run)),
         };
-        message.into_iter().for_each(|message| lint.report(&run.place(), message));
+        lint.report_command(run, message);
     }
 }
 
-fn only_sleeps(run: Run) -> bool {
+fn only_sleeps(run: CommandRun) -> bool {
     let body = run.condition_of.as_ref().and_then(|own| run.script.trace.invocations.get(own.body.clone()));
     body.is_some_and(|body| {
         body.iter().any(|each| each.program() == "sleep")
@@ -58,7 +45,7 @@ fn only_sleeps(run: Run) -> bool {
     })
 }
 
-fn inverted(run: Run) -> Option<String> {
+fn inverted(run: CommandRun) -> Option<String> {
     let is_own_status = !run.is_piped && (!run.is_in_subshell || run.program() != "curl" || run.has_short('f'));
     let is_compared = || {
         let start = run.condition_of.as_ref().map_or(0, |own| own.body.start);
@@ -69,7 +56,7 @@ fn inverted(run: Run) -> Option<String> {
         .then(|| "this loop goes on for as long as the port answers, and ends while it does not; negate it".to_owned())
 }
 
-fn unanswered(run: Run, address: &Address, index: usize, boot: &Boot) -> Option<String> {
+fn unanswered(run: CommandRun, address: &HostAndPort, index: usize, boot: &Boot) -> Option<String> {
     let is_needed = match &run.condition_of {
         Some(own) => own.ends_on_success,
         None => !run.is_tested && !run.is_piped && (run.exits_on_error || run.script.role == Role::Command),
@@ -77,20 +64,20 @@ fn unanswered(run: Run, address: &Address, index: usize, boot: &Boot) -> Option<
     if !address.is_local() || !is_needed {
         return None;
     }
-    match boot.listener_on(address.port) {
-        Listener::Started(name, start) if start > index => {
-            Some(format!("{name} is started only after this, so port {} does not answer; start it first", address.port))
+    let port = address.port;
+    Some(match boot.listener_on(port) {
+        PortListener::Started(name, start) if start > index => {
+            format!("{name} is started only after this, so port {port} does not answer; start it first")
         }
-        Listener::Nobody => Some(format!(
-            "nothing that this boot starts listens on port {}; fix the port, or start the service",
-            address.port
-        )),
-        _ => None,
-    }
+        PortListener::Nobody => {
+            format!("nothing that this boot starts listens on port {port}; fix the port, or start the service")
+        }
+        _ => return None,
+    })
 }
 
-fn of_file_system(address: &Address, lint: &Lint) -> Option<String> {
-    lint.stack.resource_in(address.host).filter(|found| is_of_type(found, "AWS::EFS::FileSystem"))?;
+fn of_file_system(address: &HostAndPort, lint: &Lint) -> Option<String> {
+    lint.stack.resource_of_type(address.host, "AWS::EFS::FileSystem")?;
     let (_, domain) = address.host.split_once('>')?;
     if !domain.starts_with(".efs.") || domain.starts_with(".efs.amazonaws") || domain.contains("AWS::Stack") {
         return Some(format!("{} does not resolve; write ID.efs.REGION.amazonaws.com", readable(address.host)));
@@ -98,16 +85,16 @@ fn of_file_system(address: &Address, lint: &Lint) -> Option<String> {
     (address.port != NFS_PORT).then(|| format!("EFS answers only on port {NFS_PORT}, not on {}", address.port))
 }
 
-fn for_cloud_init(run: Run) -> Option<String> {
+fn for_cloud_init(run: CommandRun) -> Option<String> {
     let is_its_mark = |text: &str| text.ends_with("/boot-finished") || text.ends_with("cloud-init/result.json");
     (run.condition_of.is_some() && run.arguments().iter().any(|word| is_its_mark(&word.text)))
         .then(|| "cloud-init writes this file only after user data has ended; remove the loop".to_owned())
 }
 
 /// A comparison of variables, in a loop that sets none.
-fn unchanging(run: Run) -> Option<String> {
+fn unchanging(run: CommandRun) -> Option<String> {
     let body = &run.script.trace.invocations[run.condition_of.as_ref()?.body.clone()];
-    let compares = is_among(run.program(), "[ test") && run.has(&["", "!", "-eq", "-ne", "-lt", "-le", "-z", "-n"]);
+    let compares = run.is_one_of("[ test") && run.has(&["", "!", "-eq", "-ne", "-lt", "-le", "-z", "-n"]);
     let reads_a_file = run.has(&["-f", "-e", "-d", "-s", "-S", "-b", "-x", "-r", "-L", "-w"]);
     let rest = run.script.place.text().get(run.offset()..).filter(|_| compares && !reads_a_file && !body.is_empty())?;
     let (condition, rest) = rest.split_once("do")?;

@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Run, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, final_signal};
+use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, When, is_known};
 
@@ -9,17 +8,12 @@ pub const RULE: Definition = Definition {
     reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no \
         signal, and the stack waits for its whole timeout. So do `exit`, `exec` and `reboot`, since user data runs \
         only once.",
-    bad: Example::Script(
-        "#!/bin/bash -e
+    frame: Frame::Script,
+    bad: "#!/bin/bash -e
 dnf update -y
 cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-dnf update -y
-cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("#!/bin/bash -e", "#!/bin/bash"),
+    checks: &[ForEach::Boot(check)],
 };
 
 const MAY_FAIL: &str =
@@ -27,14 +21,7 @@ const MAY_FAIL: &str =
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
-    let Some(last) = signals
-        .iter()
-        .rfind(|signal| signal.event.when != When::InTrap)
-        .or(signals.last())
-        .filter(|signal| signal.may_be_awaited(lint.stack))
-    else {
-        return;
-    };
+    let Some(last) = final_signal(&signals).filter(|signal| signal.may_be_awaited(lint.stack)) else { return };
     let handler = signals.iter().find(|signal| signal.call.tool == Tool::Run || signal.event.when == When::InTrap);
     // With cfn-init and no trap, failure-never-signalled says the same.
     let is_early = handler.is_some() || !boot.calls().any(|(_, call)| call.tool == Tool::Init);
@@ -47,6 +34,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let ends_the_shell =
             is_in_script && event.when == When::Always && run.is_in_subshell == last.run.is_in_subshell;
         let is_own = is_in_script && !run.is_trapped;
+        let is_fatal = run.exits_on_error && !run.is_tested && !run.is_piped;
         let message = if reboots(run) && (is_sure || run.follows == Some(Join::Or)) && !is_resumed {
             "the instance restarts here, and user data does not run again, so no signal is sent; reboot from a step of cfn-boot run, which resumes".to_owned()
         } else if ends_the_shell && run.wrappers.first().is_some_and(|first| first == "exec") && is_known(run.program())
@@ -54,14 +42,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             format!("exec replaces the shell with {}, so the script never signals; remove exec", run.program())
         } else if ends_the_shell && run.program() == "exit" && !(run.is_trapped && has_exit_trap) {
             "the script ends here, before it signals; remove this".to_owned()
-        } else if is_own
-            && run.exits_on_error
-            && !run.is_tested
-            && !run.is_piped
-            && is_among(run.program(), MAY_FAIL)
-            && is_early
-            && !installs_the_tools(run)
-        {
+        } else if is_own && is_fatal && run.is_one_of(MAY_FAIL) && is_early && !installs_the_tools(run) {
             format!(
                 "with -e the script ends if {} fails, with no signal, and the stack waits; set a trap before it, or make it a step",
                 run.program()
@@ -73,7 +54,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
 }
 
-fn reboots(run: Run) -> bool {
+fn reboots(run: CommandRun) -> bool {
     match run.program() {
         "reboot" | "poweroff" | "halt" => !run.is_function,
         "shutdown" => {
@@ -86,8 +67,7 @@ fn reboots(run: Run) -> bool {
 }
 
 /// Until they are installed, nothing could signal anyway.
-fn installs_the_tools(run: Run) -> bool {
-    let indexes = (run.index..run.script.trace.invocations.len()).take(50);
-    let mut later = indexes.map(|index| Run { index, ..run }).filter(|later| later.call().is_none());
-    later.any(|later| later.arguments().iter().any(|word| word.text.contains("cfn-boot")))
+fn installs_the_tools(run: CommandRun) -> bool {
+    let mut from_here = [run].into_iter().chain(run.later()).take(50);
+    from_here.any(|run| run.call().is_none() && run.mentions("cfn-boot"))
 }

@@ -1,17 +1,17 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Role, Run, System, Systems, is_among};
+use cfn_boot_analysis::read::{CommandRun, Role, System, Systems, is_among};
 use cfn_boot_template::shell::{Join, When};
 
 pub const RULE: Definition = Definition {
     reason: "A step fails if its last command exits with anything but 0, and so does a script under `-e`. Some commands \
         do that as an answer: `yum check-update` when there are updates, `status` for a service that is stopped.",
-    bad: Example::Config("commands: {a: {command: yum check-update}}"),
-    good: Example::Config("commands: {a: {command: yum check-update || true}}"),
-    checks: &[Check::Boot(check)],
+    frame: Frame::Config,
+    bad: "commands: {a: {command: yum check-update}}",
+    good: Good::Text("commands: {a: {command: yum check-update || true}}"),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -24,6 +24,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let image = &boot.image;
         let is_plain = image.is_stock && !has_unseen;
         let unit = run.operand(usize::from(run.program() == "systemctl")).trim_end_matches(".service");
+        let is_plain_amazon = is_plain && image.is_one_of(Systems::Amazon);
         let is_stopped = is_plain
             && image.is_one_of(Systems::Yum)
             && installed.contains(unit)
@@ -36,8 +37,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             }
             "docker"
                 if !started.contains("docker")
-                    && is_plain
-                    && image.is_one_of(Systems::Amazon)
+                    && is_plain_amazon
                     && !image.is_for_containers()
                     && installed.contains("docker")
                     && is_among(run.operand(0), "run pull build ps info network volume load") =>
@@ -45,8 +45,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 "docker has not been started yet, so this fails".to_owned()
             }
             "systemctl" | "service"
-                if is_plain
-                    && image.is_one_of(Systems::Amazon)
+                if is_plain_amazon
                     && run.has(&["stop", "disable"])
                     && is_among(unit, "firewalld ufw")
                     && !installed.contains(unit) =>
@@ -60,29 +59,23 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 "with pipefail, yes fails when its reader ends".to_owned()
             }
             "false" if event.step.is_some() => "this always fails".to_owned(),
-            "exit"
-                if event.step.is_some()
-                    && run.when == When::Always
-                    && !run.is_in_subshell
-                    && run.operand(0).parse::<u8>().is_ok_and(|code| code != 0)
-                    && is_only_exit(run) =>
-            {
-                "this always fails".to_owned()
-            }
+            "exit" if event.step.is_some() && always_exits_with_error(run) => "this always fails".to_owned(),
             _ => continue,
         };
         lint.report(&run.place(), format!("{why}, which ends the boot; move or remove it, or add || true"));
     }
 }
 
-fn is_fatal(run: Run) -> bool {
+fn is_fatal(run: CommandRun) -> bool {
     let is_last = run.index + 1 == run.script.trace.invocations.len();
     let decides = run.script.role == Role::Command
         && (is_last || run.followed_by == Some(Join::And) && !run.script.place.text().contains("||"));
     !run.is_piped && !run.is_background && !run.is_negated && (decides || run.exits_on_error && !run.is_tested)
 }
 
-/// A script may leave with success before it gets there.
-fn is_only_exit(run: Run) -> bool {
-    run.script.runs().take(run.index).all(|earlier| !is_among(earlier.program(), "exit exec"))
+fn always_exits_with_error(run: CommandRun) -> bool {
+    let is_error = run.operand(0).parse::<u8>().is_ok_and(|code| code != 0);
+    // A script may leave with success before it gets there.
+    let is_first = || !run.script.runs().take(run.index).any(|earlier| earlier.is_one_of("exit exec"));
+    run.when == When::Always && !run.is_in_subshell && is_error && is_first()
 }

@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Signal};
-use cfn_boot_analysis::read::{Run, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, SentSignal};
+use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Join, Status, When};
 
@@ -9,17 +8,12 @@ pub const RULE: Definition = Definition {
     reason: "With `-e` or `&&` the script skips cfn-signal when cfn-init fails, and the stack waits for its whole \
         timeout. If cfn-signal is given another command's `$?`, or none, a failed boot is reported as \
         SUCCESS.",
-    bad: Example::Script(
-        "#!/bin/bash -e
+    frame: Frame::Script,
+    bad: "#!/bin/bash -e
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-/opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
-/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("#!/bin/bash -e", "#!/bin/bash"),
+    checks: &[ForEach::Boot(check)],
 };
 
 const ADVICE: &str = "use cfn-boot run in place of both, or signal from a trap on EXIT";
@@ -28,39 +22,29 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
     let inits =
         boot.calls().filter(|(run, call)| call.tool == Tool::Init && run.script.is_shell() && run.when != When::InTrap);
-    let is_handled = |signal: &Signal| {
+    let is_handled = |signal: &SentSignal| {
         signal.call.tool == Tool::Run || (signal.event.when == When::InTrap && !signal.is_always_success())
     };
     let has_handler = signals.iter().any(is_handled);
-    if let Some(trap) = signals
-        .iter()
-        .find(|signal| signal.event.when == When::InTrap && signal.run.follows.is_none())
-        .filter(|_| signals.iter().all(Signal::is_always_success))
-    {
+    let in_trap = signals.iter().find(|signal| signal.event.when == When::InTrap && signal.run.follows.is_none());
+    if let Some(trap) = in_trap.filter(|_| signals.iter().all(SentSignal::is_always_success)) {
         return lint.report(&trap.run.place(), "this trap sends SUCCESS even when the script fails; pass it -e $?");
     }
-    let is_overwritten = |signal: &&Signal| match signal.call.get(Flag::ExitCode).and_then(|code| code.status) {
-        Some(Status::Of(index)) => signal
-            .run
-            .script
-            .trace
-            .invocations
-            .get(index)
-            .is_some_and(|last| last.when == When::InTrap && !last.is_tested),
+    let is_overwritten = |signal: &&SentSignal| match signal.call.get(Flag::ExitCode).and_then(|code| code.status) {
+        Some(Status::Of(index)) => {
+            let last = signal.run.script.trace.invocations.get(index);
+            last.is_some_and(|last| last.when == When::InTrap && !last.is_tested)
+        }
         status => status == Some(Status::Zero),
     };
     if let Some(trap) = signals.iter().filter(|signal| signal.run.when == When::InTrap).find(is_overwritten) {
-        return lint.report(
-            &trap.run.place(),
-            "the $? that this trap sends is not the script's; save $? in the trap's first line",
-        );
+        let message = "the $? that this trap sends is not the script's; save $? in the trap's first line";
+        return lint.report(&trap.run.place(), message);
     }
     for (init, _) in inits.take(20) {
-        let Some(signal) =
-            signals.iter().find(|signal| std::ptr::eq(signal.run.script, init.script) && signal.run.index > init.index)
-        else {
-            continue;
-        };
+        let follows =
+            |signal: &&SentSignal| std::ptr::eq(signal.run.script, init.script) && signal.run.index > init.index;
+        let Some(signal) = signals.iter().find(follows) else { continue };
         let is_covered = has_handler
             && (init.is_trapped && init.exits_on_error && !init.is_background && !init.is_piped && !is_ignored(init)
                 || signal.event.when == When::InTrap
@@ -80,13 +64,12 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
 }
 
-fn is_ignored(init: Run) -> bool {
-    let next = init.script.trace.invocations.get(init.index + 1);
-    init.followed_by == Some(Join::Or) && next.is_some_and(|next| is_among(next.program(), "true :"))
+fn is_ignored(init: CommandRun) -> bool {
+    init.followed_by == Some(Join::Or) && init.later().next().is_some_and(|next| next.is_one_of("true :"))
 }
 
 /// Nothing is reported if the script does something that cannot be followed.
-fn unreported(init: Run, signal: &Signal, is_awaited: bool) -> Option<String> {
+fn unreported(init: CommandRun, signal: &SentSignal, is_awaited: bool) -> Option<String> {
     let ending = if is_awaited { ", and leaves the stack waiting" } else { "" };
     let between = &init.script.trace.invocations[init.index + 1..signal.run.index];
     if init.followed_by == Some(Join::And) && signal.run.follows == Some(Join::And) && signal.run.followed_by.is_none()

@@ -1,44 +1,35 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{File, Place, is_of_type};
-use cfn_boot_template::{Entry, KeyPath, UNKNOWN_MARK};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::WrittenFile;
+use cfn_boot_template::{Entry, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
     reason: "The file is written without complaint, and the program that reads it fails later. A file counts by \
         its name: JSON, YAML, and the settings of Apache, nginx and awslogs.",
-    bad: Example::Config(r#"files: {/etc/docker/daemon.json: {content: '{"debug": true,}'}}"#),
-    good: Example::Config(r#"files: {/etc/docker/daemon.json: {content: '{"debug": true}'}}"#),
-    checks: &[Check::File(check), Check::Resource(agent_settings)],
+    frame: Frame::Config,
+    bad: r#"files: {/etc/docker/daemon.json: {content: '{"debug": true,}'}}"#,
+    good: Good::Text(r#"files: {/etc/docker/daemon.json: {content: '{"debug": true}'}}"#),
+    checks: &[ForEach::File(check), ForEach::Resource(agent_settings)],
 };
 
-fn check(file: &File, lint: &mut Lint) {
+fn check(file: &WrittenFile, lint: &mut Lint) {
     let Some(content) = file.content.as_ref().filter(|content| !content.text().trim().is_empty()) else { return };
     let text = without_placeholders(content.text());
     // Editors and compilers allow comments in their settings.
     let allows_comments =
         ["tsconfig", "appsettings", "settings.json", "devcontainer"].iter().any(|name| file.name().contains(name));
-    let problem =
-        if file.path.ends_with(".json") && !allows_comments && !content.text().trim_start().starts_with(UNKNOWN_MARK) {
+    let is_under = |start: &str| file.path.starts_with(start);
+    let problem = match file.path.rsplit_once('.').map_or("", |(_, extension)| extension) {
+        "json" if !allows_comments && !content.text().trim_start().starts_with(UNKNOWN_MARK) => {
             json_problem(&text, content.text())
-        } else if (file.path.ends_with(".yaml") || file.path.ends_with(".yml"))
-            && !text.contains("{{")
-            && !text.contains("{%")
-        {
-            yaml_problem(&text)
-        } else if is_under(file, &["/etc/httpd/", "/etc/apache2/"]) && file.path.ends_with(".conf") {
-            apache_problem(&text)
-        } else if is_under(file, &["/etc/nginx/sites-"])
-            || (is_under(file, &["/etc/nginx/"]) && file.path.ends_with(".conf"))
-        {
-            nginx_problem(&text)
-        } else if is_under(file, &["/etc/awslogs/", "/etc/yum.repos.d/"])
-            && file.name() != "proxy.conf"
-            && !file.name().contains("KEY")
-        {
-            ini_problem(&text)
-        } else {
-            None
-        };
+        }
+        "yaml" | "yml" if !text.contains("{{") && !text.contains("{%") => yaml_problem(&text),
+        "conf" if is_under("/etc/httpd/") || is_under("/etc/apache2/") => apache_problem(&text),
+        "conf" if is_under("/etc/nginx/") => nginx_problem(&text),
+        _ if is_under("/etc/nginx/sites-") => nginx_problem(&text),
+        _ if file.name() == "proxy.conf" || file.name().contains("KEY") => None,
+        _ if is_under("/etc/awslogs/") || is_under("/etc/yum.repos.d/") => ini_problem(&text),
+        _ => None,
+    };
     if let Some((line, column, message)) = problem {
         let start = content.lines().nth(line.saturating_sub(1)).map_or(text.len(), |(start, _)| start);
         lint.report(&content.at(start + column.saturating_sub(1)), message);
@@ -47,19 +38,12 @@ fn check(file: &File, lint: &mut Lint) {
 
 /// The CloudWatch agent's settings, where they are kept in Parameter Store.
 fn agent_settings(resource: &Entry, lint: &mut Lint) {
-    let value =
-        is_of_type(resource, "AWS::SSM::Parameter").then(|| lint.stack.value(resource, &["Properties", "Value"]));
-    let Some(value) = value.flatten() else { return };
-    let place = Place::new(&value, KeyPath::of(&[&resource.key]));
+    let Some(place) = lint.stack.stored_parameter(resource) else { return };
     if ["\"metrics_collected\"", "\"logs_collected\""].iter().any(|key| place.text().contains(key))
         && let Some((line, _, message)) = json_problem(&without_placeholders(place.text()), place.text())
     {
         lint.report(&place.at(place.lines().nth(line.saturating_sub(1)).map_or(0, |(start, _)| start)), message);
     }
-}
-
-fn is_under(file: &File, starts: &[&str]) -> bool {
-    starts.iter().any(|start| file.path.starts_with(start))
 }
 
 /// Each with its number, without comments and blank lines.
@@ -79,11 +63,8 @@ fn apache_problem(text: &str) -> Option<(usize, usize, String)> {
             None => open.push((number, name)),
             Some(name) if open.pop().is_some_and(|(_, last)| last.eq_ignore_ascii_case(name)) => {}
             Some(name) => {
-                return Some((
-                    number,
-                    1,
-                    format!("</{name}> does not close the open section, so Apache does not start"),
-                ));
+                let message = format!("</{name}> does not close the open section, so Apache does not start");
+                return Some((number, 1, message));
             }
         }
     }

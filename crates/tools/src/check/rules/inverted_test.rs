@@ -1,24 +1,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, What, absolute, installed_by};
-use cfn_boot_analysis::read::{Run, Step, is_among};
+use cfn_boot_analysis::read::{CommandRun, WrittenStep, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{When, is_known, readable};
 
 pub const RULE: Definition = Definition {
     reason: "A command runs if its `test` succeeds. A test that looks for the command's own result skips it on a first \
         boot, and a test for the absence of a file that `files` writes skips it always.",
-    bad: Example::Config("commands: {a: {command: mkdir /srv/app, test: test -d /srv/app}}"),
-    good: Example::Config("commands: {a: {command: mkdir /srv/app, test: test ! -d /srv/app}}"),
-    checks: &[Check::Boot(check)],
+    frame: Frame::Config,
+    bad: "commands: {a: {command: mkdir /srv/app, test: test -d /srv/app}}",
+    good: Good::Text("commands: {a: {command: mkdir /srv/app, test: test ! -d /srv/app}}"),
+    checks: &[ForEach::Boot(check)],
 };
 
 /// A test that asks one question.
-struct Guard<'a> {
-    step: &'a Step,
-    question: Run<'a>,
+struct StepTest<'a> {
+    step: &'a WrittenStep,
+    question: CommandRun<'a>,
     /// Whether the command runs when the thing is there.
     needs_it: bool,
     path: Option<String>,
@@ -27,14 +27,14 @@ struct Guard<'a> {
 fn check(boot: &Boot, lint: &mut Lint) {
     // For each path, how many tests want it absent, and how many present.
     let mut counts = BTreeMap::<_, [usize; 2]>::new();
-    for guard in boot.steps().filter_map(Guard::of) {
+    for guard in boot.steps().filter_map(StepTest::of) {
         guard.path.into_iter().for_each(|path| counts.entry(path).or_default()[usize::from(guard.needs_it)] += 1);
     }
     let (mut written, mut named) = (BTreeSet::new(), BTreeSet::new());
     for event in &boot.events {
-        if let Some(run) = event.run().filter(|run| !is_among(run.program(), "[ test")) {
+        if let Some(run) = event.run().filter(|run| !run.is_one_of("[ test")) {
             named.extend(made_by(run, None));
-            if is_among(run.program(), "rm mv mount") {
+            if run.is_one_of("rm mv mount") {
                 written.clear();
             }
         }
@@ -42,7 +42,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         if let Some(file) = step.file.as_ref().filter(|_| event.when == When::Always) {
             written.extend([file.path.as_str(), file.directory()]);
         }
-        let Some(guard) = Guard::of(step) else { continue };
+        let Some(guard) = StepTest::of(step) else { continue };
         let is_there = guard.path.as_ref().is_some_and(|path| written.contains(path.as_str()));
         let is_odd = |path: &String| matches!(counts.get(path), Some([(2..), 1])) && !named.contains(path);
         let message = match (guard.needs_it, &guard.path) {
@@ -65,8 +65,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
 }
 
-impl<'a> Guard<'a> {
-    fn of(step: &'a Step) -> Option<Self> {
+impl<'a> StepTest<'a> {
+    fn of(step: &'a WrittenStep) -> Option<Self> {
         let Action::Command(command) = &*step.action else { return None };
         let script = command.test.as_ref().and(step.scripts.get(usize::from(command.defaults.is_some())))?;
         let on_success = match &script.trace.invocations[..] {
@@ -74,7 +74,7 @@ impl<'a> Guard<'a> {
             [_, then, otherwise] if then.program() == "exit" && otherwise.program() == "exit" => then.operand(0) == "0",
             _ => return None,
         };
-        let question = Run { script, index: 0 };
+        let question = CommandRun { script, index: 0 };
         let words: Vec<_> =
             question.arguments().iter().map(|word| word.text.as_str()).filter(|word| *word != "]").collect();
         let (is_negated, path) = match words[..] {
@@ -92,9 +92,9 @@ impl<'a> Guard<'a> {
     fn is_met_by_own_command(&self) -> bool {
         let Some(script) = self.step.scripts.last() else { return false };
         let (question, directory) = (self.question, self.step.entry.node.get_text("cwd"));
-        let names = |run: Run, name: &str| run.operands().any(|word| word.text == name);
+        let names = |run: CommandRun, name: &str| run.operands().any(|word| word.text == name);
         let adds_account = |name: &str| {
-            script.runs().any(|run| is_among(run.program(), "useradd adduser groupadd addgroup") && names(run, name))
+            script.runs().any(|run| run.is_one_of("useradd adduser groupadd addgroup") && names(run, name))
         };
         let installs = |name: &str| {
             script
@@ -105,10 +105,9 @@ impl<'a> Guard<'a> {
         match (&self.path, question.program()) {
             (Some(path), _) => {
                 script.runs().any(|run| made_by(run, directory).contains(path))
-                    && !script.runs().any(|run| {
-                        is_among(run.program(), "rm unlink")
-                            || run.operand(0) == path && is_among(run.program(), "mv cp")
-                    })
+                    && !script
+                        .runs()
+                        .any(|run| run.is_one_of("rm unlink") || run.operand(0) == path && run.is_one_of("mv cp"))
                     && !path.starts_with("/etc/")
             }
             (_, "id") => adds_account(text),
@@ -129,7 +128,7 @@ impl<'a> Guard<'a> {
 }
 
 /// The paths that a command plainly creates.
-fn made_by(run: Run, directory: Option<&str>) -> Vec<String> {
+fn made_by(run: CommandRun, directory: Option<&str>) -> Vec<String> {
     let named = match run.program() {
         "mkdir" | "touch" => run.invocation().operands().collect(),
         "ln" | "mv" | "git" => run.invocation().operands().last().into_iter().collect(),

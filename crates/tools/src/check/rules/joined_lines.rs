@@ -1,28 +1,20 @@
 use std::collections::BTreeMap;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Run, Script, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{CommandRun, ShellScript, is_among};
 use cfn_boot_template::shell::{Argument, Remark, file_name, readable};
 
 pub const RULE: Definition = Definition {
     reason: "`Fn::Join` with an empty separator adds no line breaks, and YAML's `>` and plain text turn them into \
         spaces. The second command then becomes arguments of the first, or part of a comment.",
-    bad: Example::Config(
-        "commands:
+    frame: Frame::Config,
+    bad: "commands:
   a:
     command: >
       mkdir /srv/app
       chmod 700 /srv/app",
-    ),
-    good: Example::Config(
-        "commands:
-  a:
-    command: |
-      mkdir /srv/app
-      chmod 700 /srv/app",
-    ),
-    checks: &[Check::Script(check), Check::Command(second_command)],
+    good: Good::Replace(">", "|"),
+    checks: &[ForEach::Script(check), ForEach::Command(second_command)],
 };
 
 const COMMANDS: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown echo cd curl wget export sudo ln \
@@ -31,7 +23,7 @@ const COMMANDS: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig
 const SIMPLE: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown cd curl wget cp mv rm tar touch \
     useradd rpm dpkg set sleep ln export unzip";
 
-fn check(script: &Script, lint: &mut Lint) {
+fn check(script: &ShellScript, lint: &mut Lint) {
     let text = script.place.text();
     let mut comments = BTreeMap::new();
     for (offset, remark) in &script.trace.notes.remarks {
@@ -41,26 +33,21 @@ fn check(script: &Script, lint: &mut Lint) {
     }
     let plain_words = script
         .runs()
-        .filter(|run| run.call().is_some() || is_among(run.program(), SIMPLE) || run.program() == "echo")
+        .filter(|run| run.call().is_some() || run.is_one_of(SIMPLE) || run.program() == "echo")
         .flat_map(|run| &run.invocation().words[1..]);
     let arguments: BTreeMap<_, _> = plain_words.map(|word| (word.offset, word)).collect();
     for offset in script.place.node.join_offsets() {
-        let Some((before, after)) = text
-            .split_at_checked(offset)
-            .filter(|(before, _)| !before.ends_with([' ', '\n', '\t', ';', '(', '`', '=', '/']))
-        else {
+        let Some((before, after)) = text.split_at_checked(offset) else { continue };
+        if before.ends_with([' ', '\n', '\t', ';', '(', '`', '=', '/']) {
             continue;
-        };
+        }
         let is_in_comment = comments.range(..offset).next_back().is_some_and(|(_, end)| *end > offset);
-        let is_in_word = arguments
-            .range(..offset)
-            .next_back()
-            .is_some_and(|(start, _)| before.get(*start..).is_some_and(is_open_word));
+        let last_word = arguments.range(..offset).next_back();
+        let is_in_word = last_word.is_some_and(|(start, _)| before.get(*start..).is_some_and(is_open_word));
         if (is_in_comment || is_in_word) && (starts_command(after) || (is_in_word && after.starts_with("# "))) {
-            lint.report(
-                &script.place.at(offset),
-                "no line break comes before this, so it becomes part of the line before; end that item with \\n",
-            );
+            let message =
+                "no line break comes before this, so it becomes part of the line before; end that item with \\n";
+            lint.report(&script.place.at(offset), message);
         }
     }
     for (start, end) in comments.into_iter().filter(|(start, _)| *start > 0) {
@@ -69,16 +56,14 @@ fn check(script: &Script, lint: &mut Lint) {
         if swallowed.is_some_and(|(prose, rest)| prose.len() > 12 && rest.contains(" --"))
             && script.calls().all(|run| run.offset() < start)
         {
-            lint.report(
-                &script.place.at(start),
-                "the command after this comment is part of it; put a line break between them",
-            );
+            let message = "the command after this comment is part of it; put a line break between them";
+            lint.report(&script.place.at(start), message);
         }
     }
 }
 
-fn second_command(run: Run, lint: &mut Lint) {
-    let is_simple = is_among(run.program(), SIMPLE) || (run.call().is_some() && !run.has(&["--"]));
+fn second_command(run: CommandRun, lint: &mut Lint) {
+    let is_simple = run.is_one_of(SIMPLE) || (run.call().is_some() && !run.has(&["--"]));
     let starts_another = |pair: &&[Argument]| {
         let (word, next) = (pair[0].text.as_str(), pair[1].text.as_str());
         let is_call = match file_name(word) {

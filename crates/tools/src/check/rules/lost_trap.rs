@@ -1,31 +1,30 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Run, Script, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{CommandRun, ShellScript};
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
     reason: "A shell keeps one trap for each condition, so a later `trap` replaces the one that signals. In double \
         quotes, `$?` is filled in when the trap is set. A trap on ERR does not reach into functions without `set -E`.",
-    bad: Example::Script(
-        "#!/bin/bash -e
+    frame: Frame::Script,
+    bad: "#!/bin/bash -e
 trap '/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}' EXIT
 trap 'rm -rf /tmp/build' EXIT
 dnf install -y nginx",
-    ),
-    good: Example::Script(
+    good: Good::Text(
         "#!/bin/bash -e
 trap '/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}' EXIT
 dnf install -y nginx
 rm -rf /tmp/build",
     ),
-    checks: &[Check::Script(check)],
+    checks: &[ForEach::Script(check)],
 };
 
-fn check(script: &Script, lint: &mut Lint) {
+fn check(script: &ShellScript, lint: &mut Lint) {
     let traps = || script.runs().filter(|run| run.program() == "trap" && run.when <= When::Sometimes);
-    let signals = |run: &Run| run.call().is_some_and(|call| call.tool == Tool::Signal);
-    let signal_in = |trap: Run<'_>| trap.action.clone().find(|index| signals(&Run { script, index: *index }));
+    let signals = |run: &CommandRun| run.call().is_some_and(|call| call.tool == Tool::Signal);
+    let signal_in =
+        |trap: CommandRun<'_>| trap.action.clone().find(|index| signals(&CommandRun { script, index: *index }));
     let Some(trap) = traps().filter(|trap| signal_in(*trap).is_some()).last() else { return };
     let own = conditions(trap);
     if own.is_empty() && traps().all(|other| signal_in(other).is_none() || conditions(other).is_empty()) {
@@ -41,7 +40,7 @@ fn check(script: &Script, lint: &mut Lint) {
         return lint.report(&trap.place(), message);
     }
     let later = || script.runs().skip(trap.index + 1).filter(|run| run.when <= When::Sometimes);
-    let replaces = |other: &Run| {
+    let replaces = |other: &CommandRun| {
         other.program() == "trap"
             && other.when == When::Always
             && other.is_in_subshell == trap.is_in_subshell
@@ -51,8 +50,8 @@ fn check(script: &Script, lint: &mut Lint) {
     if let Some(other) = later().find(replaces) {
         // It is usual to remove the trap just before the last signal, or before a reboot.
         let mut rest = later().skip_while(|run| run.index <= other.index);
-        let next = rest.find(|run| !is_among(run.program(), "echo printf exit set rm touch logger sync"));
-        let is_meant = next.is_some_and(|run| signals(&run) || is_among(run.program(), "reboot shutdown"))
+        let next = rest.find(|run| !run.is_one_of("echo printf exit set rm touch logger sync"));
+        let is_meant = next.is_some_and(|run| signals(&run) || run.is_one_of("reboot shutdown"))
             || next.is_none() && script.calls().any(|run| signals(&run) && run.when != When::InTrap);
         if !is_meant {
             let message = "this replaces the trap that signals, so the stack is left waiting; do both in one trap";
@@ -63,22 +62,20 @@ fn check(script: &Script, lint: &mut Lint) {
         (line.trim_start().starts_with("set ") || line.starts_with("#!"))
             && (line.contains('E') || line.contains("errtrace"))
     });
-    let may_fail = |run: &Run| {
+    let may_fail = |run: &CommandRun| {
         run.is_in_function
             && run.exits_on_error
             && !run.is_tested
             && (run.call().is_some_and(|call| call.tool.applies()) || run.has(&["install"]))
     };
     if let Some(run) = later().find(may_fail).filter(|_| own == ["ERR"] && !is_inherited) {
-        lint.report(
-            &run.place(),
-            "if this fails inside its function, the script ends without the trap on ERR; add set -E",
-        );
+        let message = "if this fails inside its function, the script ends without the trap on ERR; add set -E";
+        lint.report(&run.place(), message);
     }
 }
 
 /// Those that have to do with the end of the script.
-fn conditions(trap: Run) -> Vec<&'static str> {
+fn conditions(trap: CommandRun) -> Vec<&'static str> {
     let names = trap.arguments().iter().skip(1).map(|word| word.text.to_uppercase());
     let named = |name: String| match name.as_str() {
         "EXIT" | "0" => Some("EXIT"),

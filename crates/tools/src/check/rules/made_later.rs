@@ -1,28 +1,25 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Cause, Gap};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, Gap, GapCause};
 
 pub const RULE: Definition = Definition {
     reason: "Within a config the order is always packages, groups, users, sources, files, commands, services. \
         Configs run in the order of their set, and all of them at the point where user data calls cfn-init.",
-    bad: Example::Config(
-        "files: {/srv/app.conf: {content: x, owner: app}}
+    frame: Frame::Config,
+    bad: "files: {/srv/app.conf: {content: x, owner: app}}
 commands: {a: {command: useradd app}}",
-    ),
-    good: Example::Config(
+    good: Good::Text(
         "users: {app: {}}
 files: {/srv/app.conf: {content: x, owner: app}}",
     ),
-    checks: &[Check::Boot(check)],
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
     for Gap { need, cause } in &boot.gaps {
-        if let Cause::MadeLater(maker) = cause {
-            lint.report(
-                &need.place,
-                format!("{need} does not exist yet: it comes from {maker}, which runs later; change the order"),
-            );
+        if let GapCause::MadeLater(maker) = cause {
+            let message =
+                format!("{need} does not exist yet: it comes from {maker}, which runs later; change the order");
+            lint.report(&need.place, message);
         }
     }
 }

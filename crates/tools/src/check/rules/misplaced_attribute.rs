@@ -1,22 +1,20 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_among, is_for_launches};
 use cfn_boot_template::{AUTHENTICATION_KEY, Entry, INIT_KEY, KeyPath, Node, nearest};
 
 pub const RULE: Definition = Definition {
     reason: "`Metadata`, `CreationPolicy` and `UpdatePolicy` go beside `Properties`, and `UserData` inside it. A \
         CreationPolicy belongs to the instance or the group, not to a launch template.",
-    bad: Example::Server(
-        "Properties:
+    frame: Frame::Server,
+    bad: "Properties:
   ImageId: ami-0123
   CreationPolicy: {ResourceSignal: {Timeout: PT10M}}",
-    ),
-    good: Example::Server(
+    good: Good::Text(
         "Properties:
   ImageId: ami-0123
 CreationPolicy: {ResourceSignal: {Timeout: PT10M}}",
     ),
-    checks: &[Check::Resource(check), Check::Template(at_the_top)],
+    checks: &[ForEach::Resource(check), ForEach::Template(at_the_top)],
 };
 
 const ATTRIBUTES: [&str; 3] = ["Metadata", "CreationPolicy", "UpdatePolicy"];
@@ -40,7 +38,7 @@ const KEYS: [(&[&str], &[&str]); 4] = [
 
 fn check(resource: &Entry, lint: &mut Lint) {
     let kind = resource.node.get_text("Type").unwrap_or_default();
-    let is_launch_template = is_among(kind, "AWS::EC2::LaunchTemplate AWS::AutoScaling::LaunchConfiguration");
+    let is_launch_template = is_for_launches(resource);
     if !is_launch_template && ![INSTANCE, GROUP, WAIT_CONDITION].contains(&kind) {
         return;
     }
@@ -48,9 +46,8 @@ fn check(resource: &Entry, lint: &mut Lint) {
         lint.report(&Place::in_resource(resource, entry), format!("{} has no effect here; {advice}", entry.key))
     };
     let misspelled = |entry: &Entry, known: &[&str]| {
-        nearest(&entry.key, known.iter().copied())
-            .filter(|meant| *meant != &*entry.key)
-            .map(|meant| format!("did you mean {meant}?"))
+        let meant = nearest(&entry.key, known.iter().copied()).filter(|meant| *meant != &*entry.key)?;
+        Some(format!("did you mean {meant}?"))
     };
     for entry in resource.node.entries() {
         match &*entry.key {
@@ -72,25 +69,18 @@ fn check(resource: &Entry, lint: &mut Lint) {
             _ => misspelled(entry, &["UserData"]).into_iter().for_each(|advice| report(entry, &advice)),
         }
     }
-    for entry in resource
-        .node
-        .get("Metadata")
-        .into_iter()
-        .flat_map(Node::entries)
+    let entries_at = |path: &[&str]| resource.node.at(path).into_iter().flat_map(Node::entries);
+    for entry in entries_at(&["Metadata"])
         .filter(|entry| is_among(&entry.key, "CreationPolicy UpdatePolicy UserData Properties"))
     {
         report(entry, "move it out of Metadata");
     }
     for (path, known) in KEYS {
-        for entry in
-            resource.node.at(path).into_iter().flat_map(Node::entries).filter(|entry| !known.contains(&&*entry.key))
-        {
+        for entry in entries_at(path).filter(|entry| !known.contains(&&*entry.key)) {
             let is_too_high =
                 KEYS.iter().any(|(deeper, keys)| deeper.len() > path.len() && keys.contains(&&*entry.key));
-            misspelled(entry, known)
-                .or(is_too_high.then(|| format!("it belongs under {}", known[0])))
-                .into_iter()
-                .for_each(|advice| report(entry, &advice));
+            let advice = misspelled(entry, known).or(is_too_high.then(|| format!("it belongs under {}", known[0])));
+            advice.into_iter().for_each(|advice| report(entry, &advice));
         }
     }
 }
@@ -98,15 +88,9 @@ fn check(resource: &Entry, lint: &mut Lint) {
 /// The template's own `Metadata` is not any resource's.
 fn at_the_top(lint: &mut Lint) {
     let document = lint.stack.document;
-    if let Some(init) = document
-        .root
-        .get("Metadata")
-        .and_then(|metadata| metadata.entry(INIT_KEY))
-        .filter(|_| document.is_template() && lint.stack.metadata.is_empty())
-    {
-        lint.report(
-            &Place::of_key(init, KeyPath::default()),
-            "cfn-init does not read the template's own Metadata; move this into the instance's",
-        );
+    let init = document.root.get("Metadata").and_then(|metadata| metadata.entry(INIT_KEY));
+    if let Some(init) = init.filter(|_| document.is_template() && lint.stack.metadata.is_empty()) {
+        let message = "cfn-init does not read the template's own Metadata; move this into the instance's";
+        lint.report(&Place::of_key(init, KeyPath::default()), message);
     }
 }

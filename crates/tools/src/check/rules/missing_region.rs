@@ -1,22 +1,17 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent};
 use cfn_boot_analysis::known::aws_cli::{self, GLOBAL_SERVICES};
-use cfn_boot_analysis::read::{System, is_among};
+use cfn_boot_analysis::read::{Call, System, is_among};
 use cfn_boot_runtime::flags::Flag;
 
 pub const RULE: Definition = Definition {
     reason: "Without a region, AWS's cfn-init, cfn-signal and cfn-hup ask us-east-1, where the stack does not \
         exist, and version 1 of the AWS CLI refuses most commands. cfn-boot finds the region by itself.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    checks: &[Check::Boot(check), Check::Boot(aws_cli)],
+    good: Good::Replace("Server", "Server --region ${AWS::Region}"),
+    checks: &[ForEach::Boot(check), ForEach::Boot(aws_cli)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -24,49 +19,41 @@ fn check(boot: &Boot, lint: &mut Lint) {
         return;
     }
     let contents = boot.contents();
-    for run in contents.scripts.iter().flat_map(|script| script.calls()).filter(|run| run.program() != "cfn-boot") {
-        if run.call().is_some_and(|call| {
-            call.has(Flag::Stack)
-                && call.operands.is_empty()
-                && !call.has(Flag::Region)
-                && !call.has(Flag::Url)
-                && !call.is_open
-        }) {
-            lint.report(
-                &run.place(),
-                format!(
-                    "without --region, AWS's {} looks for the stack in us-east-1; add --region ${{AWS::Region}}",
-                    run.program()
-                ),
+    let lacks_region = |call: &Call| {
+        let has_region = call.has(Flag::Region) || call.has(Flag::Url) || call.is_open;
+        call.has(Flag::Stack) && call.operands.is_empty() && !has_region
+    };
+    for run in contents.calls().filter(|run| run.program() != "cfn-boot") {
+        if run.call().is_some_and(lacks_region) {
+            let message = format!(
+                "without --region, AWS's {} looks for the stack in us-east-1; add --region ${{AWS::Region}}",
+                run.program()
             );
+            lint.report(&run.place(), message);
         }
     }
     let regions = || boot.calls().filter_map(|(run, call)| Some((run, call.get(Flag::Region)?)));
     if regions().any(|(_, region)| region.text.contains("AWS::Region")) {
         for (run, region) in regions().filter(|(_, region)| region.known().is_some()) {
-            lint.report(
-                &run.place_of(region),
-                format!(
-                    "this works only for a stack in {}, unlike the other calls; write ${{AWS::Region}}",
-                    region.text
-                ),
+            let message = format!(
+                "this works only for a stack in {}, unlike the other calls; write ${{AWS::Region}}",
+                region.text
             );
+            lint.report(&run.place_of(region), message);
         }
     }
     for file in contents.files.iter().filter(|file| file.is_hup_main()) {
         let has = |key| file.settings.as_ref().is_some_and(|main| main.is_open || main.get("main", key).is_some());
         if has("stack") && !has("region") && !has("url") {
-            lint.report(
-                &file.declared,
-                "without a region, AWS's cfn-hup looks for the stack in us-east-1; add region=${AWS::Region}",
-            );
+            let message = "without a region, AWS's cfn-hup looks for the stack in us-east-1; add region=${AWS::Region}";
+            lint.report(&file.declared, message);
         }
     }
 }
 
 fn aws_cli(boot: &Boot, lint: &mut Lint) {
     // Version 2 asks the metadata service.
-    let from_apt = |event: &Event| {
+    let from_apt = |event: &BootEvent| {
         event
             .installation()
             .is_some_and(|each| is_among(each.manager, "apt apt-get pip pip3") && each.packages.contains(&"awscli"))
@@ -77,16 +64,15 @@ fn aws_cli(boot: &Boot, lint: &mut Lint) {
     if boot.user_data.is_none() || !(is_in_image || boot.events.iter().any(from_apt)) || boot.mentions(&is_configured) {
         return;
     }
-    for run in boot.seen_events().filter_map(Event::run).filter(|run| run.program() == "aws" && !run.has(&["--region"]))
+    for run in
+        boot.seen_events().filter_map(BootEvent::run).filter(|run| run.program() == "aws" && !run.has(&["--region"]))
     {
         let is_regional = aws_cli::operands(&run).first().is_some_and(|service| !is_among(service, GLOBAL_SERVICES));
         // A variable after a flag is that flag's value.
         let may_hide_it = run.words.windows(2).any(|pair| pair[1].is_computed() && !pair[0].text.starts_with('-'));
         if is_regional && !may_hide_it {
-            lint.report(
-                &run.place(),
-                "version 1 of the AWS CLI refuses to run without a region; add --region ${AWS::Region}",
-            );
+            let message = "version 1 of the AWS CLI refuses to run without a region; add --region ${AWS::Region}";
+            lint.report(&run.place(), message);
         }
     }
 }

@@ -1,14 +1,14 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Metadata, Place, UserData, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{Metadata, Place, ReadUserData, is_among};
 use cfn_boot_template::{INIT_KEY, KeyPath, Node, PSEUDO_PARAMETERS};
 
 pub const RULE: Definition = Definition {
     reason: "`${Name}` is filled in only under `Fn::Sub`, and `!Ref` or `!Sub` only as a YAML tag. Anywhere else \
         the text reaches the instance as it is written.",
-    bad: Example::Config(r#"files: {/etc/region: {content: "${AWS::Region}"}}"#),
-    good: Example::Config(r#"files: {/etc/region: {content: !Sub "${AWS::Region}"}}"#),
-    checks: &[Check::Metadata(metadata), Check::UserData(user_data)],
+    frame: Frame::Config,
+    bad: r#"files: {/etc/region: {content: "${AWS::Region}"}}"#,
+    good: Good::Text(r#"files: {/etc/region: {content: !Sub "${AWS::Region}"}}"#),
+    checks: &[ForEach::Metadata(metadata), ForEach::UserData(user_data)],
 };
 
 fn metadata(metadata: &Metadata, lint: &mut Lint) {
@@ -17,35 +17,30 @@ fn metadata(metadata: &Metadata, lint: &mut Lint) {
         for section in config.node.entries() {
             let path = KeyPath::of(&[INIT_KEY, &config.key, &section.key]);
             for entry in section.node.entries() {
-                Search { whole: &entry.node, path: &path, lint }.node(&entry.node, false);
-                if entry.key.contains("${AWS::")
-                    || entry.key.split("${").skip(1).any(|rest| {
-                        rest.split('}').next().is_some_and(|name| lint.stack.document.parameter(name).is_some())
-                    })
-                {
-                    lint.report(
-                        &Place::of_key(entry, path.clone()),
-                        "a key is never substituted, so this stays as it is written; use a fixed name",
-                    );
+                ReferenceSearch { whole: &entry.node, path: &path, lint }.node(&entry.node, false);
+                let mut names = entry.key.split("${").skip(1).filter_map(|rest| rest.split('}').next());
+                if entry.key.contains("${AWS::") || names.any(|name| lint.stack.document.parameter(name).is_some()) {
+                    let message = "a key is never substituted, so this stays as it is written; use a fixed name";
+                    lint.report(&Place::of_key(entry, path.clone()), message);
                 }
             }
         }
     }
 }
 
-fn user_data(user_data: &UserData, lint: &mut Lint) {
+fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
     let written = user_data.found.written;
-    Search { whole: written, path: &user_data.place.path, lint }.node(written, false);
+    ReferenceSearch { whole: written, path: &user_data.place.path, lint }.node(written, false);
 }
 
-struct Search<'s, 'a> {
+struct ReferenceSearch<'s, 'a> {
     /// The entry or the user data, which may give a shell variable of the same name a value.
     whole: &'s Node,
     path: &'s KeyPath,
     lint: &'s mut Lint<'a>,
 }
 
-impl Search<'_, '_> {
+impl ReferenceSearch<'_, '_> {
     fn node(&mut self, node: &Node, is_substituted: bool) {
         if let Some(text) = node.text() {
             let found = self
@@ -82,40 +77,32 @@ impl Search<'_, '_> {
             let (tag, name) = (words.next()?, words.next()?.trim_matches(|c: char| !c.is_alphanumeric()));
             let is_meant = is_among(tag, "!Sub !FindInMap !ImportValue !Join")
                 || (is_among(tag, "!Ref !GetAtt") && self.is_declared(name));
-            is_meant.then(|| {
-                (
-                    offset,
-                    format!(
-                        "{tag} inside a text is only text; put !Sub before the whole value, and write ${{Name}} in it"
-                    ),
-                )
-            })
+            let advice = "put !Sub before the whole value, and write ${Name} in it";
+            is_meant.then(|| (offset, format!("{tag} inside a text is only text; {advice}")))
         })
     }
 
     fn name_in(&self, text: &str) -> Option<(usize, String)> {
         text.match_indices("${").take(200).find_map(|(offset, _)| {
             let (name, _) = text[offset + 2..].split_once('}')?;
-            let is_variable = |name: &str| {
-                self.whole.any(&|node| {
-                    node.get(name).is_some()
-                        || node.text().is_some_and(|text| {
-                            text.contains(&format!("{name}=")) && !text.contains(&format!("{name}=${{{name}}}"))
-                        })
-                })
-            };
-            match name.strip_prefix('!') {
-                Some(escaped) if escaped.chars().all(|c| c.is_ascii_uppercase() || c == '_') && escaped.len() > 2 => {
-                    Some((
-                        offset,
-                        format!("without Fn::Sub, ${{{name}}} reaches the shell with its !; write ${{{escaped}}}"),
-                    ))
+            let assigns =
+                |text: &str| text.contains(&format!("{name}=")) && !text.contains(&format!("{name}=${{{name}}}"));
+            let is_variable = || self.whole.any(&|node| node.get(name).is_some() || node.text().is_some_and(assigns));
+            let is_shell_name = |name: &str| name.len() > 2 && name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+            let message = match name.strip_prefix('!').filter(|escaped| is_shell_name(escaped)) {
+                Some(escaped) => {
+                    format!("without Fn::Sub, ${{{name}}} reaches the shell with its !; write ${{{escaped}}}")
                 }
-                _ => (self.is_declared(name) && !is_variable(name))
-                    .then(|| (offset, format!("${{{name}}} is not under Fn::Sub, so it is not filled in; add !Sub"))),
-            }
+                None if self.is_declared(name) && !is_variable() => not_under_sub(name),
+                None => return None,
+            };
+            Some((offset, message))
         })
     }
+}
+
+fn not_under_sub(name: &str) -> String {
+    format!("${{{name}}} is not under Fn::Sub, so it is not filled in; add !Sub")
 }
 
 fn pseudo_in(text: &str, is_substituted: bool) -> Option<(usize, String)> {
@@ -123,7 +110,7 @@ fn pseudo_in(text: &str, is_substituted: bool) -> Option<(usize, String)> {
         let name = PSEUDO_PARAMETERS.into_iter().find(|name| text[offset..].starts_with(name))?;
         let before = &text[..offset];
         let message = if before.ends_with("${") {
-            (!is_substituted).then(|| format!("${{{name}}} is not under Fn::Sub, so it is not filled in; add !Sub"))?
+            (!is_substituted).then(|| not_under_sub(name))?
         } else if ["$", "$(", "{", "${!", "region ", "stack ", "="].iter().any(|start| before.ends_with(start)) {
             format!("{name} is not filled in when it is written like this; write ${{{name}}} under Fn::Sub")
         } else {

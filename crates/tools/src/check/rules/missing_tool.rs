@@ -1,33 +1,25 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
 use cfn_boot_analysis::boot::{AMAZON_DIRECTORY, Boot, ToolPaths};
-use cfn_boot_analysis::read::{Place, Role, Run, Script, System, Systems, is_among};
+use cfn_boot_analysis::read::{CommandRun, Place, Role, ShellScript, System, Systems, is_among};
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
     reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its images for ECS do not. Elsewhere \
         user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment.",
-    bad: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Script(
-            "#!/bin/bash
+    frame: Frame::OnImage(UBUNTU, &Frame::Script),
+    bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-        ),
-    ),
-    good: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Script(
-            "#!/bin/bash
+    good: Good::Text(
+        "#!/bin/bash
 apt-get update && apt-get install -y python3-venv
 python3 -m venv /opt/aws
 /opt/aws/bin/pip install https://s3.amazonaws.com/cloudformation-examples/aws-cfn-bootstrap-py3-latest.tar.gz
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
 /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-        ),
     ),
-    checks: &[Check::Boot(check)],
+    checks: &[ForEach::Boot(check)],
 };
 
 const ARCHIVES: &str = "aws-cfn-bootstrap-py3-latest.tar.gz aws-cfn-bootstrap-py3-latest.zip aws-cfn-bootstrap-latest.tar.gz \
@@ -45,36 +37,35 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 Some(_) => problem(&run.words[0].text, boot, &paths).or_else(|| under_sudo(run, boot, &paths)),
                 None => wrong_archive(run, boot).or_else(|| dead_link(run, &paths)),
             };
-            message.into_iter().for_each(|message| lint.report(&run.place(), message));
+            lint.report_command(run, message);
         }
         paths.record(event);
     }
     let contents = boot.contents();
-    let actions = contents.scripts.iter().copied().filter(|script| script.role == Role::Hook).flat_map(Script::calls);
+    let actions =
+        contents.scripts.iter().copied().filter(|script| script.role == Role::Hook).flat_map(ShellScript::calls);
     let mut later: Vec<(&str, Place)> =
         actions.map(|run| (run.invocation().words[0].text.as_str(), run.place())).collect();
     for (file, content) in contents.files.iter().filter_map(|file| Some((file, file.content.as_ref()?))) {
         let starts = file.settings.iter().flat_map(Ini::all).filter(|setting| setting.key == "ExecStart");
         let programs =
             starts.filter_map(|setting| Some((setting.value.split(' ').next()?, content.at(setting.value_offset))));
-        later.extend(
-            programs
-                .filter(|(path, _)| path.starts_with('/') && is_among(file_name(path), "cfn-hup cfn-init cfn-signal")),
-        );
+        let is_tool = |path: &str| path.starts_with('/') && is_among(file_name(path), "cfn-hup cfn-init cfn-signal");
+        later.extend(programs.filter(|(path, _)| is_tool(path)));
     }
     for (path, place) in later {
         problem(path, boot, &paths).into_iter().for_each(|message| lint.report(&place, message));
     }
 }
 
-fn wrong_archive(run: Run, boot: &Boot) -> Option<String> {
+fn wrong_archive(run: CommandRun, boot: &Boot) -> Option<String> {
     let url = run.arguments().iter().map(|word| &word.text).find(|text| text.contains("aws-cfn-bootstrap-"))?;
     let name = file_name(url);
     let has_only_python_3 =
         [(System::Ubuntu, 20), (System::Debian, 11), (System::RedHat, 9), (System::AmazonLinux2023, 0)]
             .into_iter()
             .any(|(system, release)| boot.image.is_one_of(Systems::From(system, release)));
-    let is_python_3 = is_among(run.program(), "pip3 python3") || (run.program() == "pip" && has_only_python_3);
+    let is_python_3 = run.is_one_of("pip3 python3") || (run.program() == "pip" && has_only_python_3);
     if name == "aws-cfn-bootstrap-latest.tar.gz" && is_python_3 {
         return Some("this archive is for Python 2; install aws-cfn-bootstrap-py3-latest.tar.gz".to_owned());
     }
@@ -88,7 +79,7 @@ fn wrong_archive(run: Run, boot: &Boot) -> Option<String> {
     is_misspelled.then(|| format!("AWS has no archive {name}; did you mean aws-cfn-bootstrap-py3-latest.tar.gz?"))
 }
 
-fn dead_link(run: Run, paths: &ToolPaths) -> Option<String> {
+fn dead_link(run: CommandRun, paths: &ToolPaths) -> Option<String> {
     let (directory, name) = run.operand(0).rsplit_once('/').filter(|_| run.program() == "ln" && paths.is_complete())?;
     let is_of_tools =
         name.starts_with("cfn-") && directory.starts_with('/') && directory.ends_with("/bin") && is_known(directory);
@@ -96,7 +87,7 @@ fn dead_link(run: Run, paths: &ToolPaths) -> Option<String> {
     Some(format!("this links to {directory}, but the tools are in {actual}; link to that"))
 }
 
-fn under_sudo(run: Run, boot: &Boot, paths: &ToolPaths) -> Option<String> {
+fn under_sudo(run: CommandRun, boot: &Boot, paths: &ToolPaths) -> Option<String> {
     let is_searched = !run.words[0].text.contains('/') && run.wrappers == ["sudo"] && run.program() != "cfn-boot";
     (is_searched
         && boot.image.system == Some(System::RedHat)

@@ -1,4 +1,5 @@
 //! A file for each rule: its reason, a bad and a good example, and the functions that look for it.
+//! The rules that need no function share `while_reading`.
 
 mod already_exists;
 mod apt_update;
@@ -9,11 +10,9 @@ mod bad_timeout;
 mod bash_syntax;
 mod cloud_config;
 mod command_order;
-mod config_set;
 mod crlf;
 mod cron_file;
 mod dead_trigger;
-mod duplicate_key;
 mod dynamic_reference;
 mod early_signal;
 mod ecs_deadlock;
@@ -21,14 +20,13 @@ mod empty_file;
 mod endless_wait;
 mod ends_before_signal;
 mod env_drops_path;
+mod examples;
 mod failing_command;
 mod failure_never_signalled;
 mod file_mode;
-mod function;
 mod health_check;
 mod hup_config;
 mod imdsv1;
-mod invalid;
 mod invalid_content;
 mod inverted_test;
 mod joined_lines;
@@ -36,7 +34,6 @@ mod limit;
 mod lost_backslash;
 mod lost_trap;
 mod made_later;
-mod manual;
 mod misplaced_attribute;
 mod missing_base64;
 mod missing_region;
@@ -55,7 +52,6 @@ mod not_a_command;
 mod not_examined;
 mod not_executable;
 mod not_started;
-mod parameter;
 mod pasted_character;
 mod prompt;
 mod rolling_update;
@@ -65,17 +61,13 @@ mod shell_syntax;
 mod signal_count;
 mod stringified_content;
 mod symlink_mode;
-mod syntax;
 mod tool_flags;
-mod undecided_condition;
 mod unit_file;
-mod unknown_key;
-mod unknown_value;
 mod unquoted_mode;
 mod unset_variable;
 mod unused_config;
 mod user_data_size;
-mod windows;
+mod while_reading;
 mod windows_script;
 mod wrong_architecture;
 mod wrong_arguments;
@@ -86,70 +78,69 @@ mod wrong_resource;
 mod wrong_setting;
 mod wrong_signal_target;
 
-pub use manual::explain;
+use std::collections::BTreeSet;
+
+use examples::{AMAZON_LINUX, Good, UBUNTU};
+pub use examples::{Example, Frame, explain};
 
 use super::lint::Lint;
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{File, Metadata, Run, Script, Step, UserData};
-use cfn_boot_template::{Entry, Rule};
+use cfn_boot_analysis::read::{CommandRun, Metadata, ReadUserData, ShellScript, WrittenFile, WrittenStep};
+use cfn_boot_template::{Entry, Node, Rule};
 
 pub struct Definition {
     pub reason: &'static str,
-    pub bad: Example,
-    pub good: Example,
-    pub checks: &'static [Check],
-}
-
-/// A part of a template. The tests complete it, around an instance named Server.
-pub enum Example {
-    /// The sections of one config.
-    Config(&'static str),
-    /// What is under `AWS::CloudFormation::Init`.
-    Init(&'static str),
-    /// User data, under `Fn::Base64` and `Fn::Sub`.
-    Script(&'static str),
-    /// The attributes of the instance.
-    Server(&'static str),
-    Template(&'static str),
-    /// With this public parameter as the image.
-    OnImage(&'static str, &'static Self),
-    /// With `-p NAME=VALUE`.
-    WithValue(&'static str, &'static str, &'static Self),
+    /// Where the examples stand in a template.
+    pub frame: Frame,
+    pub bad: &'static str,
+    pub good: Good,
+    pub checks: &'static [ForEach],
 }
 
 /// What a function is called for.
 #[derive(Clone, Copy)]
-pub enum Check {
+pub enum ForEach {
     Template(fn(&mut Lint)),
     Resource(fn(&Entry, &mut Lint)),
     Metadata(fn(&Metadata, &mut Lint)),
-    Step(fn(&Step, &mut Lint)),
-    UserData(fn(&UserData, &mut Lint)),
+    Step(fn(&WrittenStep, &mut Lint)),
+    UserData(fn(&ReadUserData, &mut Lint)),
     /// Each file that a step, a script or cloud-config writes.
-    File(fn(&File, &mut Lint)),
+    File(fn(&WrittenFile, &mut Lint)),
     /// Each shell script: user data, commands, tests, hook actions and files.
-    Script(fn(&Script, &mut Lint)),
+    Script(fn(&ShellScript, &mut Lint)),
     /// Each command of those.
-    Command(fn(Run, &mut Lint)),
+    Command(fn(CommandRun, &mut Lint)),
     /// Each command that calls one of the tools, on Windows too.
-    Call(fn(Run, &mut Lint)),
+    Call(fn(CommandRun, &mut Lint)),
     /// Each instance's user data and steps, in the order in which they run.
     Boot(fn(&Boot, &mut Lint)),
 }
 
+/// The advice for a name that does not exist.
+fn suggestion(meant: Option<&str>, otherwise: &str) -> String {
+    meant.map_or(otherwise.to_owned(), |meant| format!("did you mean {meant}?"))
+}
+
+/// Adds the keys of every map in a node.
+fn add_keys<'a>(node: &'a Node, keys: &mut BTreeSet<&'a str>) {
+    keys.extend(node.entries().iter().map(|entry| &*entry.key));
+    node.children().for_each(|child| add_keys(child, keys));
+}
+
 pub fn definition(rule: Rule) -> &'static Definition {
     match rule {
-        Rule::Syntax => &syntax::RULE,
+        Rule::Syntax => &while_reading::SYNTAX,
         Rule::Limit => &limit::RULE,
-        Rule::DuplicateKey => &duplicate_key::RULE,
-        Rule::Parameter => &parameter::RULE,
-        Rule::Function => &function::RULE,
-        Rule::ConfigSet => &config_set::RULE,
-        Rule::Invalid => &invalid::RULE,
-        Rule::UnknownValue => &unknown_value::RULE,
-        Rule::UndecidedCondition => &undecided_condition::RULE,
-        Rule::Windows => &windows::RULE,
-        Rule::UnknownKey => &unknown_key::RULE,
+        Rule::DuplicateKey => &while_reading::DUPLICATE_KEY,
+        Rule::Parameter => &while_reading::PARAMETER,
+        Rule::Function => &while_reading::FUNCTION,
+        Rule::ConfigSet => &while_reading::CONFIG_SET,
+        Rule::Invalid => &while_reading::INVALID,
+        Rule::UnknownValue => &while_reading::UNKNOWN_VALUE,
+        Rule::UndecidedCondition => &while_reading::UNDECIDED_CONDITION,
+        Rule::Windows => &while_reading::WINDOWS,
+        Rule::UnknownKey => &while_reading::UNKNOWN_KEY,
         Rule::CommandOrder => &command_order::RULE,
         Rule::UnusedConfig => &unused_config::RULE,
         Rule::DeadTrigger => &dead_trigger::RULE,

@@ -1,27 +1,23 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::Step;
+use super::{Definition, ForEach, Frame, Good, Lint, add_keys, suggestion};
+use cfn_boot_analysis::read::WrittenStep;
 use cfn_boot_template::Node;
 use cfn_boot_template::model::mustache;
 use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
     reason: "Mustache writes nothing for a name that it does not find, and escapes a value in two braces for HTML.",
-    bad: Example::Config(r#"files: {/etc/app.conf: {content: "port={{port}}", context: {prot: "80"}}}"#),
-    good: Example::Config(r#"files: {/etc/app.conf: {content: "port={{port}}", context: {port: "80"}}}"#),
-    checks: &[Check::Step(check)],
+    frame: Frame::Config,
+    bad: r#"files: {/etc/app.conf: {content: "port={{port}}", context: {prot: "80"}}}"#,
+    good: Good::Text(r#"files: {/etc/app.conf: {content: "port={{port}}", context: {port: "80"}}}"#),
+    checks: &[ForEach::Step(check)],
 };
 
-fn check(step: &Step, lint: &mut Lint) {
+fn check(step: &WrittenStep, lint: &mut Lint) {
     let (node, content) = (&step.entry.node, step.place_of("content"));
-    let Some(context) = node
-        .get("context")
-        .filter(|context| context.is_map() && step.file.is_some() && !content.text().contains("{{="))
-    else {
-        return;
-    };
+    let is_plain = step.file.is_some() && !content.text().contains("{{=");
+    let Some(context) = node.get("context").filter(|context| context.is_map() && is_plain) else { return };
     let mut known = BTreeSet::new();
     // Inside a section, the names of its items are visible too.
     add_keys(context, &mut known);
@@ -43,27 +39,16 @@ fn check(step: &Step, lint: &mut Lint) {
         let keys = || name.split('.');
         let missing = keys().find(|key| !known.contains(key) && key.parse::<isize>().is_err());
         if let Some(missing) = missing.or_else(|| keys().find(|key| !known.contains(key) && !is_index(key))) {
-            let advice = lint
-                .nearest(missing, known.iter().copied())
-                .map_or("add it".to_owned(), |meant| format!("did you mean {meant}?"));
-            lint.report(
-                &content.at(offset),
-                format!("{name} is not in the context, so nothing is written here; {advice}"),
-            );
+            let advice = suggestion(lint.nearest(missing, known.iter().copied()), "add it");
+            let message = format!("{name} is not in the context, so nothing is written here; {advice}");
+            lint.report(&content.at(offset), message);
         } else if tag.trim() == name
             && context.get_text(name).is_some_and(|value| is_known(value) && value.contains(['&', '"']))
             && !step.entry.key.ends_with("html")
             && !step.entry.key.ends_with("xml")
         {
-            lint.report(
-                &content.at(offset),
-                format!("the value of {name} is escaped for HTML here; put three braces around it"),
-            );
+            let message = format!("the value of {name} is escaped for HTML here; put three braces around it");
+            lint.report(&content.at(offset), message);
         }
     }
-}
-
-fn add_keys<'a>(node: &'a Node, keys: &mut BTreeSet<&'a str>) {
-    keys.extend(node.entries().iter().map(|entry| &*entry.key));
-    node.children().for_each(|child| add_keys(child, keys));
 }

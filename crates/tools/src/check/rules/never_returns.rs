@@ -1,28 +1,26 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event, handle_for_curl};
-use cfn_boot_analysis::read::{Run, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent, handle_for_curl};
+use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_runtime::flags::Flag;
 use cfn_boot_template::shell::file_name;
 
 pub const RULE: Definition = Definition {
     reason: "User data and cfn-init wait for each command. A server in the foreground keeps every later step, and \
         the signal, from running.",
-    bad: Example::Config("commands: {serve: {command: python3 -m http.server 80}}"),
-    good: Example::Config("commands: {serve: {command: systemd-run python3 -m http.server 80}}"),
-    checks: &[Check::Boot(check)],
+    frame: Frame::Config,
+    bad: "commands: {serve: {command: python3 -m http.server 80}}",
+    good: Good::Text("commands: {serve: {command: systemd-run python3 -m http.server 80}}"),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    let by_curl = |event: &Event| event.run().is_some_and(|run| handle_for_curl(run, lint.stack).is_some());
+    let by_curl = |event: &BootEvent| event.run().is_some_and(|run| handle_for_curl(run, lint.stack).is_some());
     let last_signal =
         boot.signals(lint.stack).last().map(|signal| signal.index).max(boot.events.iter().rposition(by_curl));
     for (index, event) in boot.events.iter().enumerate().filter(|(_, event)| !event.is_detached) {
-        let Some(run) = event.run().filter(|run| {
-            !run.wrappers.iter().any(|wrapper| wrapper == "timeout" || wrapper == "setsid") && !run.is_piped
-        }) else {
-            continue;
-        };
+        let is_let_go =
+            |run: &CommandRun| run.is_piped || run.wrappers.iter().any(|each| is_among(each, "timeout setsid"));
+        let Some(run) = event.run().filter(|run| !is_let_go(run)) else { continue };
         // As the last act of user data it holds up nothing.
         let is_in_the_way = event.step.is_some() || last_signal.is_some_and(|signal| signal > index);
         if is_in_the_way && run.is_endless {
@@ -39,10 +37,13 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
 }
 
-fn keeps_running(run: Run) -> bool {
+fn keeps_running(run: CommandRun) -> bool {
     let (first, is_daemon) =
         (run.operand(0), run.has_short('d') || run.has(&["--detach", "--daemon", "-D", "--daemonize", "--wait"]));
     let is_server = |file: &str| is_among(file_name(file), "server.js app.js server.py app.py index.js");
+    let is_server_jar = |jar: &str| {
+        jar.ends_with(".war") || jar.contains("server") || jar.contains("SNAPSHOT") || file_name(jar) == "app.jar"
+    };
     match run.program() {
         _ if run.is_function || run.has(&["--version", "--help"]) => false,
         "tail" | "journalctl" => (run.has_short('f') || run.has(&["-F", "--follow"])) && !run.has(&["--pid"]),
@@ -67,14 +68,9 @@ fn keeps_running(run: Run) -> bool {
                 && run.operands().all(|word| !is_among(&word.text, "build password"))
         }
         "nginx" | "httpd" | "apachectl" | "apache2ctl" => {
-            run.arguments().iter().any(|word| word.text.contains("daemon off") || word.text.ends_with("FOREGROUND"))
+            run.mentions("daemon off") || run.arguments().iter().any(|word| word.text.ends_with("FOREGROUND"))
         }
-        "java" => run.value_of(&["-jar"]).is_some_and(|jar| {
-            jar.text.ends_with(".war")
-                || jar.text.contains("server")
-                || jar.text.contains("SNAPSHOT")
-                || file_name(&jar.text) == "app.jar"
-        }),
+        "java" => run.value_of(&["-jar"]).is_some_and(|jar| is_server_jar(&jar.text)),
         "docker" | "podman" if first == "run" => !is_daemon && (run.has(&["-p", "--publish", "--restart"])),
         "docker" if first == "logs" => run.has(&["-f", "--follow"]),
         "docker" | "docker-compose" => {

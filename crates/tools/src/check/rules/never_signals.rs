@@ -1,8 +1,7 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Signal};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, SentSignal};
 use cfn_boot_analysis::read::{
-    HANDLE, INSTANCE, Image, Place, Run, Stack, WAIT_CONDITION, is_among, is_of_type, launch_data, named_in,
+    CommandRun, HANDLE, INSTANCE, Image, Place, Stack, WAIT_CONDITION, is_of_type, launch_data, named_in,
 };
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, When};
@@ -11,31 +10,25 @@ use cfn_boot_template::{Entry, Node, TRANSFORM_KEY};
 pub const RULE: Definition = Definition {
     reason: "A resource that waits for a signal and gets none fails when its timeout ends. With no signal and no \
         wait, the stack succeeds whatever the boot did.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
+    good: Good::Replace(
+        "${AWS::Region}",
+        "${AWS::Region}\n/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
     ),
-    good: Example::Script(
-        "#!/bin/bash
-/opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
-/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    checks: &[Check::Boot(check), Check::Resource(without_user_data), Check::Template(unused_handles)],
+    checks: &[ForEach::Boot(check), ForEach::Resource(without_user_data), ForEach::Template(unused_handles)],
 };
 
 const OTHER_WAYS: [&str; 4] = ["signal-resource", "complete-lifecycle-action", "signal_resource", "SignalResource"];
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
-    let Some((owner, user_data)) =
-        boot.owner.zip(boot.user_data).filter(|(_, each)| each.is_complete() && !boot.is_cut_short)
-    else {
-        return;
-    };
-    let signals = boot.signals(stack);
+    let Some(user_data) = boot.complete_user_data() else { return };
+    let (owner, signals) = (user_data.owner, boot.signals(stack));
     let has_exit_trap = boot.has_exit_trap();
-    let is_for_failure = |signal: &Signal| {
-        let previous = signal.run.index.checked_sub(1).map(|index| Run { index, ..signal.run });
+    let is_for_failure = |signal: &SentSignal| {
+        let previous = signal.run.index.checked_sub(1).map(|index| CommandRun { index, ..signal.run });
         let follows_failure = signal.run.follows == Some(Join::Or) && previous.is_some_and(|run| run.call().is_some());
         signal.is_always_failure() || follows_failure || (signal.event.when == When::InTrap && !has_exit_trap)
     };
@@ -43,10 +36,9 @@ fn check(boot: &Boot, lint: &mut Lint) {
         && !signals_from_a_file(boot)
         && !boot.mentions(&OTHER_WAYS)
     {
-        return lint.report(
-            &last.run.place(),
-            "only FAILURE is ever sent, so a boot that works does not complete the stack; signal SUCCESS at the end",
-        );
+        let message =
+            "only FAILURE is ever sent, so a boot that works does not complete the stack; signal SUCCESS at the end";
+        return lint.report(&last.run.place(), message);
     }
     if !signals.is_empty() || may_signal_otherwise(boot, stack) {
         return;
@@ -70,36 +62,26 @@ fn check(boot: &Boot, lint: &mut Lint) {
     } else if applying.is_some_and(|(_, call)| call.tool == Tool::Init)
         && !candidates.any(|resource| stack.takes_signals(resource))
     {
-        lint.report(
-            &place,
-            "nothing signals, so the stack succeeds even if the boot fails; use cfn-boot run, and add a CreationPolicy",
-        );
+        let message =
+            "nothing signals, so the stack succeeds even if the boot fails; use cfn-boot run, and add a CreationPolicy";
+        lint.report(&place, message);
     }
 }
 
 /// From a unit, a hook or a script file, with the AWS CLI, or by an upload to a handle.
 fn may_signal_otherwise(boot: &Boot, stack: &Stack) -> bool {
-    let has_handle = |node: &Node| {
-        node.text().is_some_and(|text| {
-            named_in(text)
-                .any(|name| stack.document.resource(name).is_some_and(|resource| is_of_type(resource, HANDLE)))
-        })
-    };
+    let is_handle = |name: &str| stack.document.resource(name).is_some_and(|resource| is_of_type(resource, HANDLE));
+    let has_handle = |node: &Node| node.text().is_some_and(|text| named_in(text).any(is_handle));
+    let may_signal = |node: &Node| has_handle(node) || node.text().is_some_and(has_signal);
     let own = boot.owner.and_then(|owner| stack.metadata_of(&owner.key));
-    let passes_it_on = |run: Run| {
-        !is_among(run.program(), "ln chmod echo cp")
-            && run.arguments().iter().any(|word| has_signal(&format!("{} ", word.text)))
+    let passes_it_on = |run: CommandRun| {
+        !run.is_one_of("ln chmod echo cp") && run.arguments().iter().any(|word| has_signal(&format!("{} ", word.text)))
     };
     boot.mentions(&OTHER_WAYS)
         || boot.runs().any(passes_it_on)
         || signals_from_a_file(boot)
         || boot.user_data.is_some_and(|each| has_handle(&each.found.text))
-        || boot
-            .applied
-            .iter()
-            .copied()
-            .chain(own)
-            .any(|each| each.resolved.metadata.any(&|node| has_handle(node) || node.text().is_some_and(has_signal)))
+        || boot.applied.iter().copied().chain(own).any(|each| each.resolved.metadata.any(&may_signal))
 }
 
 /// With no user data at all, only the image could send it.
@@ -107,11 +89,8 @@ fn without_user_data(resource: &Entry, lint: &mut Lint) {
     let Some(data) = launch_data(resource).filter(|_| is_of_type(resource, INSTANCE)) else { return };
     let is_bare =
         data.get("UserData").is_none() && data.get("LaunchTemplate").is_none() && data.find(TRANSFORM_KEY).is_none();
-    if let Some(policy) = resource
-        .node
-        .entry("CreationPolicy")
-        .filter(|_| is_bare && lint.stack.waits(resource) && Image::of(resource, lint.stack).is_stock)
-    {
+    let Some(policy) = resource.node.entry("CreationPolicy") else { return };
+    if is_bare && lint.stack.waits(resource) && Image::of(resource, lint.stack).is_stock {
         let message =
             "this instance waits for a signal, but has no user data to send one, so the stack will time out; add it";
         lint.report(&Place::in_resource(resource, policy), message);
@@ -125,24 +104,14 @@ fn unused_handles(lint: &mut Lint) {
     for condition in
         conditions.filter(|condition| stack.waits(condition) && !stack.document.is_left_out(condition)).take(20)
     {
-        let Some((entry, handle)) = condition
-            .node
-            .get("Properties")
-            .and_then(|properties| properties.entry("Handle"))
-            .and_then(|entry| Some((entry, entry.node.get_text("Ref")?)))
-        else {
-            continue;
-        };
-        let mentions = root
-            .scalars()
-            .into_iter()
-            .filter_map(Node::text)
-            .filter(|text| *text == handle || text.contains(&format!("${{{handle}}}")));
+        let Some(entry) = condition.node.get("Properties").and_then(|all| all.entry("Handle")) else { continue };
+        let Some(handle) = entry.node.get_text("Ref") else { continue };
+        let texts = root.scalars().into_iter().filter_map(Node::text);
+        let mentions = texts.filter(|text| *text == handle || text.contains(&format!("${{{handle}}}")));
         if mentions.count() == 1 && stack.document.resource(handle).is_some() && !stack.metadata.is_empty() {
-            lint.report(
-                &Place::in_resource(condition, entry),
-                format!("nothing is given the handle {handle}, so the stack will time out; pass it to cfn-signal"),
-            );
+            let message =
+                format!("nothing is given the handle {handle}, so the stack will time out; pass it to cfn-signal");
+            lint.report(&Place::in_resource(condition, entry), message);
         }
     }
 }

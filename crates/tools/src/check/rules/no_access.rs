@@ -1,8 +1,7 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::known::aws_cli;
-use cfn_boot_analysis::read::{Access, Call, Place, Profile, Run, Stack, is_of_type, launch_data};
+use cfn_boot_analysis::read::{Call, CommandRun, IamRequest, Place, Profile, Stack, is_of_type, launch_data};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::model::{S3Signer, Scheme};
 use cfn_boot_template::shell::{is_known, readable};
@@ -12,8 +11,8 @@ pub const RULE: Definition = Definition {
     reason: "A download from a private bucket needs an instance profile, a role with `s3:GetObject` on the \
         objects, and for an https address a block in `AWS::CloudFormation::Authentication`. The AWS CLI, \
         and cfn-init with `--role`, need a role that allows their calls. A policy that the template does not show may allow anything.",
-    bad: Example::Template(
-        r#"Resources:
+    frame: Frame::Template,
+    bad: r#"Resources:
   Assets: {Type: AWS::S3::Bucket}
   Role:
     Type: AWS::IAM::Role
@@ -29,27 +28,11 @@ pub const RULE: Definition = Definition {
       AWS::CloudFormation::Init:
         config: {sources: {/srv/app: !Sub "s3://${Assets}/app.zip"}}
     Properties: {IamInstanceProfile: !Ref Profile}"#,
-    ),
-    good: Example::Template(
-        r#"Resources:
-  Assets: {Type: AWS::S3::Bucket}
-  Role:
-    Type: AWS::IAM::Role
-    Properties:
-      Policies:
-        - PolicyName: read
-          PolicyDocument:
-            Statement: [{Effect: Allow, Action: "s3:GetObject", Resource: !Sub "${Assets.Arn}/*"}]
-  Profile: {Type: AWS::IAM::InstanceProfile, Properties: {Roles: [!Ref Role]}}
-  Server:
-    Type: AWS::EC2::Instance
-    Metadata:
-      AWS::CloudFormation::Init:
-        config: {sources: {/srv/app: !Sub "s3://${Assets}/app.zip"}}
-    Properties: {IamInstanceProfile: !Ref Profile}"#,
-    ),
-    checks: &[Check::Boot(check), Check::Resource(profile)],
+    good: Good::Replace(r#""${Assets.Arn}"}]"#, r#""${Assets.Arn}/*"}]"#),
+    checks: &[ForEach::Boot(check), ForEach::Resource(profile)],
 };
+
+const BUCKET: &str = "AWS::S3::Bucket";
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
@@ -57,42 +40,36 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let profile = Profile::of(owner, stack);
     let blocks: Vec<_> = boot.applied.iter().flat_map(|metadata| &metadata.built.plan.authentication).collect();
     for step in boot.steps() {
-        let secrets = step.entry.node.get("secrets").into_iter().flat_map(Node::children);
-        for location in secrets.chain(step.entry.node.get("source")) {
+        let secrets = step.get("secrets").into_iter().flat_map(Node::children);
+        for location in secrets.chain(step.get("source")) {
             let text = location.text().unwrap_or_default();
             let action = match text.split_once(':') {
                 Some(("ssm", _)) => "ssm:GetParameter",
                 Some(("secretsmanager", _)) => "secretsmanager:GetSecretValue",
                 _ => continue,
             };
-            needs(
-                &Access { action, resource: stack.resource_in(text), ..Access::default() },
-                profile,
-                &step.place.with(location),
-                lint,
-            );
+            let access = IamRequest { action, resource: stack.resource_in(text), ..IamRequest::default() };
+            needs(&access, profile, &step.place.with(location), lint);
         }
         let Some(download) = step.action.download() else { continue };
         let (place, text) = (step.place_of("source"), download.location.to_string());
         let named = blocks.iter().find(|block| Some(&block.name) == download.authentication.as_ref());
         let Some(name) = bucket_in(&text) else { continue };
-        let access =
-            Access { action: "s3:GetObject", resource: own_bucket(name, stack), name, key: key_in(&text, name) };
+        let access = IamRequest {
+            action: "s3:GetObject",
+            resource: stack.resource_of_type(name, BUCKET),
+            name,
+            key: key_in(&text, name),
+        };
         // CDK keeps its assets in a private bucket.
         let is_closed = access
             .resource
             .map_or(name.starts_with("cdk-") && name.contains("-assets-"), |bucket| is_private(bucket, stack));
-        let lists_it = |buckets: &[String]| {
-            buckets.iter().any(|bucket| {
-                bucket == name
-                    || (!is_known(name)
-                        && !bucket.ends_with(".Arn>")
-                        && stack
-                            .resource_in(bucket)
-                            .zip(access.resource)
-                            .is_some_and(|(one, other)| one.key == other.key))
-            })
+        let refers_to_it = |bucket: &str| {
+            let both = stack.resource_in(bucket).zip(access.resource);
+            !is_known(name) && !bucket.ends_with(".Arn>") && both.is_some_and(|(one, other)| one.key == other.key)
         };
+        let lists_it = |buckets: &[String]| buckets.iter().any(|bucket| bucket == name || refers_to_it(bucket));
         let block = named.or_else(|| {
             blocks.iter().find(|block| matches!(&block.scheme, Scheme::S3 { buckets, .. } if lists_it(buckets)))
         });
@@ -110,22 +87,20 @@ fn check(boot: &Boot, lint: &mut Lint) {
         }
     }
     boot.calls().take(100).for_each(|(run, call)| tool(run, call, profile, lint));
-    let reads_parameter = |run: &Run| {
+    let reads_parameter = |run: &CommandRun| {
         run.program() == "amazon-cloudwatch-agent-ctl"
             && run.value_of(&["-c"]).is_some_and(|config| config.text.starts_with("ssm:"))
     };
     for run in boot.runs().filter(reads_parameter).take(100) {
-        needs(&Access { action: "ssm:GetParameter", ..Access::default() }, profile, &run.place(), lint);
+        needs(&IamRequest { action: "ssm:GetParameter", ..IamRequest::default() }, profile, &run.place(), lint);
     }
     if !boot.mentions(&["AWS_ACCESS_KEY_ID", "aws_access_key_id", "--profile"]) {
-        boot.runs()
-            .filter(|run| run.program() == "aws" && !run.has(&["--no-sign-request"]))
-            .take(100)
-            .for_each(|run| command(run, profile, lint));
+        let signed = boot.runs().filter(|run| run.program() == "aws" && !run.has(&["--no-sign-request"]));
+        signed.take(100).for_each(|run| command(run, profile, lint));
     }
 }
 
-fn command(run: Run, profile: Profile, lint: &mut Lint) {
+fn command(run: CommandRun, profile: Profile, lint: &mut Lint) {
     let words = aws_cli::operands(&run);
     let is_recursive = run.has(&["--recursive", "sync"]);
     let (action, address) = match words[..] {
@@ -137,46 +112,46 @@ fn command(run: Run, profile: Profile, lint: &mut Lint) {
     };
     let name = bucket_in(address).unwrap_or_default();
     let key = if is_recursive || address.ends_with('/') { "" } else { key_in(address, name) };
-    let access = Access { action: &action, resource: own_bucket(name, lint.stack), name, key };
+    let access = IamRequest { action: &action, resource: lint.stack.resource_of_type(name, BUCKET), name, key };
     if !action.is_empty() || matches!(profile, Profile::Missing) {
         needs(&access, profile, &run.place(), lint);
     }
     if is_recursive && action == "s3:GetObject" && matches!(profile, Profile::Role(_)) {
-        needs(&Access { action: "s3:ListBucket", ..access }, profile, &run.place(), lint);
+        needs(&IamRequest { action: "s3:ListBucket", ..access }, profile, &run.place(), lint);
     }
 }
 
 /// With `--role`, AWS's tools sign their calls with the role, which then needs the permissions.
-fn tool(run: Run, call: &Call, profile: Profile, lint: &mut Lint) {
+fn tool(run: CommandRun, call: &Call, profile: Profile, lint: &mut Lint) {
     let Some(role) = call.get(Flag::Role).filter(|_| call.has(Flag::Stack)) else { return };
-    let action = if call.tool == Tool::Signal {
-        "cloudformation:SignalResource"
-    } else {
-        "cloudformation:DescribeStackResource"
+    let action = match call.tool {
+        Tool::Signal => "cloudformation:SignalResource",
+        _ => "cloudformation:DescribeStackResource",
     };
     match wrong_role("--role", &role.text, profile, lint.stack) {
         Some(message) => lint.report(&run.place_of(role), message),
-        None => needs(&Access { action, ..Access::default() }, profile, &run.place(), lint),
+        None => needs(&IamRequest { action, ..IamRequest::default() }, profile, &run.place(), lint),
     }
 }
 
 fn profile(resource: &Entry, lint: &mut Lint) {
     let stack = lint.stack;
     let Some(entry) = launch_data(resource).and_then(|data| data.entry("IamInstanceProfile")) else { return };
-    let named = stack.document.value(&entry.node).and_then(|value| stack.resource_in(value.scalars().first()?.text()?));
-    let is_arn = stack
-        .document
-        .value(&entry.node)
-        .is_some_and(|value| value.any(&|node| node.text().is_some_and(|text| text.ends_with(".Arn>"))));
+    let Some(value) = stack.document.value(&entry.node) else { return };
+    let named = value.scalars().first().and_then(|first| stack.resource_in(first.text()?));
+    let is_arn = value.any(&|node| node.text().is_some_and(|text| text.ends_with(".Arn>")));
     // A launch configuration takes either.
     let takes_arn =
         entry.node.find("Arn").is_some() || (is_arn && is_of_type(resource, "AWS::AutoScaling::LaunchConfiguration"));
     let services = |role: &Entry| {
-        role.node
-            .at(&["Properties", "AssumeRolePolicyDocument"])
-            .and_then(|policy| stack.document.value(&policy.find("Service")?.node))
+        let policy = role.node.at(&["Properties", "AssumeRolePolicyDocument"])?;
+        stack.document.value(&policy.find("Service")?.node)
     };
     let is_other = |service: &Node| service.text().is_some_and(|name| is_known(name) && !name.starts_with("ec2."));
+    let trusts_only_others = |role| services(role).is_some_and(|all| all.one_or_many().iter().all(is_other));
+    let is_only_statement = |node: &Node| {
+        node.get("Statement").is_some_and(|all| all.one_or_many().len() == 1 && all.find("Service").is_some())
+    };
     let message = match (named, Profile::of(resource, stack)) {
         (Some(role), _) if is_of_type(role, "AWS::IAM::Role") => {
             format!("{} is a role; put it in an AWS::IAM::InstanceProfile, and name that", role.key)
@@ -185,13 +160,7 @@ fn profile(resource: &Entry, lint: &mut Lint) {
             let wanted = if takes_arn { "the ARN, from Fn::GetAtt" } else { "the name, from Ref" };
             format!("no instance launches with this; give {wanted} of {}", named.key)
         }
-        (_, Profile::Role(role))
-            if services(role).is_some_and(|services| services.one_or_many().iter().all(is_other))
-                && role.node.any(&|node| {
-                    node.get("Statement")
-                        .is_some_and(|all| all.one_or_many().len() == 1 && all.find("Service").is_some())
-                }) =>
-        {
+        (_, Profile::Role(role)) if trusts_only_others(role) && role.node.any(&is_only_statement) => {
             format!(
                 "{} does not trust EC2, so the instance gets no credentials; add ec2.amazonaws.com to its principals",
                 role.key
@@ -202,7 +171,7 @@ fn profile(resource: &Entry, lint: &mut Lint) {
     lint.report(&Place::in_resource(resource, entry), message);
 }
 
-fn needs(access: &Access, profile: Profile, place: &Place, lint: &mut Lint) {
+fn needs(access: &IamRequest, profile: Profile, place: &Place, lint: &mut Lint) {
     match profile {
         Profile::Missing => {
             lint.report(place, "the instance has no IamInstanceProfile, so it has no credentials for this; add one")
@@ -254,20 +223,13 @@ fn key_in<'a>(address: &'a str, bucket: &str) -> &'a str {
     after_bucket.and_then(|(_, rest)| rest.split_once('/')).map_or("", |(_, key)| key)
 }
 
-fn own_bucket<'a>(name: &str, stack: &Stack<'a>) -> Option<&'a Entry> {
-    stack.resource_in(name).filter(|resource| is_of_type(resource, "AWS::S3::Bucket"))
-}
-
 fn is_private(bucket: &Entry, stack: &Stack) -> bool {
     let allows_anyone = |node: &Node| {
         node.get_text("Effect") == Some("Allow")
             && node.get("Principal").is_some_and(|principal| principal.any(&|who| who.text() == Some("*")))
     };
-    !bucket
-        .node
-        .at(&["Properties", "AccessControl"])
-        .is_some_and(|acl| acl.text().is_none_or(|acl| acl.starts_with("Public")))
-        && !stack
-            .users_of(bucket)
-            .any(|user| is_of_type(user, "AWS::S3::BucketPolicy") && user.node.any(&allows_anyone))
+    let acl = bucket.node.at(&["Properties", "AccessControl"]);
+    let opens_it = |user: &Entry| is_of_type(user, "AWS::S3::BucketPolicy") && user.node.any(&allows_anyone);
+    !acl.is_some_and(|acl| acl.text().is_none_or(|acl| acl.starts_with("Public")))
+        && !stack.users_of(bucket).any(opens_it)
 }

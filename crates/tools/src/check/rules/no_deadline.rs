@@ -1,5 +1,4 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_runtime::log::format_duration;
@@ -8,15 +7,11 @@ use cfn_boot_template::model::parse_duration;
 pub const RULE: Definition = Definition {
     reason: "When a step hangs, `--timeout` makes `cfn-boot run` report which one it was. That works only while \
         the stack is still waiting.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 cfn-boot run --stack ${AWS::StackName} --resource Server",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("Server", "Server --timeout 8m"),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {

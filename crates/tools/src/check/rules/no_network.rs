@@ -1,17 +1,16 @@
 use std::collections::BTreeMap;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event};
-use cfn_boot_analysis::read::{Network, Place, is_among, launch_data};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent};
+use cfn_boot_analysis::read::{InstanceNetwork, Place, is_among, launch_data};
 use cfn_boot_runtime::flags::{Flag, Tool};
 
 pub const RULE: Definition = Definition {
     reason: "cfn-init and cfn-signal need HTTPS to CloudFormation, and a plain image needs its repositories. \
         This is reported when the template's own security groups allow none, when its subnet has no route out, and when an instance in a public subnet has \
         no public address. A file system or a database has to let the instance in. An imported subnet counts as public if its name says so.",
-    bad: Example::Template(
-        "Resources:
+    frame: Frame::Template,
+    bad: "Resources:
   Firewall:
     Type: AWS::EC2::SecurityGroup
     Properties:
@@ -24,23 +23,8 @@ pub const RULE: Definition = Definition {
         Fn::Sub: |
           #!/bin/sh
           /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    good: Example::Template(
-        "Resources:
-  Firewall:
-    Type: AWS::EC2::SecurityGroup
-    Properties:
-      SecurityGroupEgress: [{IpProtocol: tcp, FromPort: 443, ToPort: 443, CidrIp: 0.0.0.0/0}]
-  Server:
-    Type: AWS::EC2::Instance
-    Properties:
-      SecurityGroupIds: [!Ref Firewall]
-      UserData: !Base64
-        Fn::Sub: |
-          #!/bin/sh
-          /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("80, ToPort: 80,", "443, ToPort: 443,"),
+    checks: &[ForEach::Boot(check)],
 };
 
 /// CloudFormation takes no more. Each instance looks at all users of its subnet, so more would be slow.
@@ -52,7 +36,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let calls_stack = boot.calls().any(|(_, call)| call.has(Flag::Stack) || call.tool == Tool::Signal);
     // A package file may have come another way, and another image may have a mirror of its own.
     let installs = |managers| {
-        let mut all = boot.seen_events().filter_map(Event::installation);
+        let mut all = boot.seen_events().filter_map(BootEvent::installation);
         let is_name = |package: &&str| !package.contains(['/', '.']);
         boot.image.is_stock && all.any(|each| is_among(each.manager, managers) && each.packages.iter().any(is_name))
     };
@@ -65,39 +49,30 @@ fn check(boot: &Boot, lint: &mut Lint) {
     {
         return;
     }
-    let network = Network::of(owner, data, stack);
-    let mut report = |entry, message: &str| lint.report(&Place::in_resource(owner, entry), message);
+    let network = InstanceNetwork::of(owner, data, stack);
+    let cut_off = |entry, problem: &str, advice: &str, lint: &mut Lint| {
+        lint.report(&Place::in_resource(owner, entry), format!("{problem}, so {effect}; {advice}"))
+    };
     if let Some(entry) = network.groups_that_block(443).filter(|_| calls_stack || uses_https) {
-        report(
-            entry,
-            &format!("these security groups allow no outbound HTTPS, so {effect}; allow port 443 to 0.0.0.0/0"),
-        );
+        cut_off(entry, "these security groups allow no outbound HTTPS", "allow port 443 to 0.0.0.0/0", lint);
     } else if let Some(entry) = network.groups_that_block(80).filter(|_| uses_http) {
-        report(entry, "these security groups allow no outbound HTTP, which apt uses; allow port 80");
+        let message = "these security groups allow no outbound HTTP, which apt uses; allow port 80";
+        lint.report(&Place::in_resource(owner, entry), message);
     }
     let words = boot.runs().flat_map(|run| run.invocation().arguments()).filter(|word| !word.text.contains(".Arn>"));
     let named: BTreeMap<_, _> =
         words.filter_map(|word| stack.resource_in(&word.text)).map(|found| (&found.key, found)).collect();
     let closed = named.into_values().take(20).find_map(|server| network.closed_server(server));
     if let Some(entry) = network.subnets_without_route() {
-        report(
-            entry,
-            &format!(
-                "this subnet has no default route and no VPC endpoint, so {effect}; add a route to an internet or NAT gateway"
-            ),
-        );
+        let advice = "add a route to an internet or NAT gateway";
+        cut_off(entry, "this subnet has no default route and no VPC endpoint", advice, lint);
     } else if let Some(entry) = network.public_subnets_without_address() {
-        report(
-            entry,
-            &format!(
-                "the instance is in a public subnet but has no public address, so {effect}; set AssociatePublicIpAddress to true"
-            ),
-        );
+        let advice = "set AssociatePublicIpAddress to true";
+        cut_off(entry, "the instance is in a public subnet but has no public address", advice, lint);
     }
     if let Some((target, entry, port)) = closed {
-        lint.report(
-            &Place::in_resource(target, entry),
-            format!("these security groups do not let {} in on port {port}, which its boot needs; allow it", owner.key),
-        );
+        let message =
+            format!("these security groups do not let {} in on port {port}, which its boot needs; allow it", owner.key);
+        lint.report(&Place::in_resource(target, entry), message);
     }
 }

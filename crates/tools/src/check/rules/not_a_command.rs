@@ -1,21 +1,16 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Run, Script, Step, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{CommandRun, ShellScript, WrittenStep, is_among};
 use cfn_boot_template::model::{Action, Program};
 use cfn_boot_template::shell::{is_known, readable};
 
 pub const RULE: Definition = Definition {
     reason: "The line is valid shell, but it fails when it runs: a misspelled program or subcommand, spaces \
         around `=`, or a missing space or bracket in a test.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 systemctl nginx start",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-systemctl start nginx",
-    ),
-    checks: &[Check::Command(check), Check::Script(space_after_equals), Check::Step(step)],
+    good: Good::Replace("nginx start", "start nginx"),
+    checks: &[ForEach::Command(check), ForEach::Script(space_after_equals), ForEach::Step(step)],
 };
 
 const PROGRAMS: &str = "systemctl service chkconfig apt-get chmod chown mkdir useradd usermod groupadd python3 docker export source \
@@ -31,23 +26,15 @@ const SYSTEMCTL: &str = "start stop restart reload enable disable status daemon-
     reenable try-restart reboot preset reload-or-restart";
 const SERVICE: &str = "start stop restart reload status on off enable";
 
-fn check(run: Run, lint: &mut Lint) {
-    if let Some(message) = shape(run)
-        .or_else(|| lost_space(run))
-        .or_else(|| function_name(run))
-        .or_else(|| trap(run))
-        .or_else(|| lost_dollar(run))
-        .or_else(|| agent_control(run))
-        .or_else(|| open_sed_script(run))
-        .or_else(|| spelling(run))
-        .or_else(|| subcommand(run))
-        .filter(|_| !run.is_function)
-    {
-        lint.report(&run.place(), message);
+fn check(run: CommandRun, lint: &mut Lint) {
+    const PROBLEMS: [fn(CommandRun) -> Option<String>; 9] =
+        [shape, lost_space, function_name, trap, lost_dollar, agent_control, open_sed_script, spelling, subcommand];
+    if !run.is_function {
+        lint.report_command(run, PROBLEMS.iter().find_map(|problem| problem(run)));
     }
 }
 
-fn space_after_equals(script: &Script, lint: &mut Lint) {
+fn space_after_equals(script: &ShellScript, lint: &mut Lint) {
     for offset in &script.trace.empty_prefixes {
         let Some((before, after)) = script.place.text().split_at_checked(*offset) else { continue };
         // `IFS= read` is meant.
@@ -59,11 +46,10 @@ fn space_after_equals(script: &Script, lint: &mut Lint) {
     }
 }
 
-fn step(step: &Step, lint: &mut Lint) {
+fn step(step: &WrittenStep, lint: &mut Lint) {
     let Action::Command(command) = &*step.action else { return };
-    let only_sets = |script: &Script| {
-        script.runs().next().is_some()
-            && script.runs().all(|run| is_among(run.program(), "cd export") && run.outputs.is_empty())
+    let only_sets = |script: &ShellScript| {
+        script.runs().next().is_some() && script.runs().all(|run| run.is_one_of("cd export") && run.outputs.is_empty())
     };
     let message = match &command.program {
         Some(Program::Argv(words))
@@ -82,20 +68,16 @@ fn step(step: &Step, lint: &mut Lint) {
     lint.report(&step.place_of("command"), message);
 }
 
-fn shape(run: Run) -> Option<String> {
+fn shape(run: CommandRun) -> Option<String> {
     let (first, last) = (&run.words[0], run.words.last()?);
     let written = run.script.place.text().get(first.offset..).unwrap_or_default();
     let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let second =
         run.arguments().first().filter(|word| !word.has_quotes || word.text.len() > 1).map_or("", |word| &word.text);
+    let is_bracket_with_word = first.text.starts_with('[') && !is_among(&first.text, "[ [[") && !first.has_quotes;
     let why = if first.text == "[" && last.text != "]" {
         "this [ has no ] of its own; put a space before it"
-    } else if first.text.starts_with('[')
-        && first.text != "["
-        && first.text != "[["
-        && !first.has_quotes
-        && last.text.ends_with(']')
-    {
+    } else if is_bracket_with_word && last.text.ends_with(']') {
         "[ is a command, so it needs a space after it"
     } else if first.text == "[" && second.starts_with("!-") {
         "a space is missing after !"
@@ -120,7 +102,7 @@ fn shape(run: Run) -> Option<String> {
     Some(why.to_owned())
 }
 
-fn lost_space(run: Run) -> Option<String> {
+fn lost_space(run: CommandRun) -> Option<String> {
     const COMMON: &str =
         "yum dnf apt-get mkdir chmod chown systemctl rpm dpkg pip3 tar ln cd sudo curl wget sed cfn-init cfn-signal";
     let (first, program) = (run.words[0].text.as_str(), run.program());
@@ -154,7 +136,7 @@ fn lost_space(run: Run) -> Option<String> {
     Some(format!("a space is missing after {word}"))
 }
 
-fn function_name(run: Run) -> Option<String> {
+fn function_name(run: CommandRun) -> Option<String> {
     let name = run.words[0].known().filter(|name| name.len() > 6 && !name.contains('/'))?;
     let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let is_near = |known: &&String| {
@@ -165,28 +147,24 @@ fn function_name(run: Run) -> Option<String> {
     Some(format!("there is no function {name}; did you mean {meant}?"))
 }
 
-fn trap(run: Run) -> Option<String> {
+fn trap(run: CommandRun) -> Option<String> {
     const SIGNALS: &str = "EXIT ERR DEBUG RETURN HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM CHLD CONT \
         STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
     let is_signal =
         |name: &str| name.parse::<u8>().is_ok() || is_among(name.to_uppercase().trim_start_matches("SIG"), SIGNALS);
     let [action, signals @ ..] = run.arguments() else { return None };
-    let last = signals
-        .last()
-        .unwrap_or(action)
-        .known()
-        .filter(|_| run.program() == "trap" && !action.text.starts_with('-'))?;
+    let sets_trap = run.program() == "trap" && !action.text.starts_with('-');
+    let last = signals.last().unwrap_or(action).known().filter(|_| sets_trap)?;
     (!is_signal(last))
         .then(|| "trap needs a signal after its command, so no trap is set; end it with EXIT or ERR".to_owned())
 }
 
 /// The bare name of one of the script's variables, as the value of a flag or a header.
-fn lost_dollar(run: Run) -> Option<String> {
+fn lost_dollar(run: CommandRun) -> Option<String> {
     let values = run.words.windows(2).filter(|pair| {
         pair[0].text.starts_with('-') && !is_among(&pair[0].text, "--name --names --query --key --secret-id")
     });
-    let mut names =
-        values.filter(|_| is_among(run.program(), "aws curl")).filter_map(|pair| pair[1].text.rsplit(": ").next());
+    let mut names = values.filter(|_| run.is_one_of("aws curl")).filter_map(|pair| pair[1].text.rsplit(": ").next());
     let is_variable = |name: &&str| {
         let name = name.trim_start_matches('$');
         name.len() > 3 && !name.contains(char::is_lowercase) && run.script.trace.assigned.contains(name)
@@ -198,7 +176,7 @@ fn lost_dollar(run: Run) -> Option<String> {
     })
 }
 
-fn agent_control(run: Run) -> Option<String> {
+fn agent_control(run: CommandRun) -> Option<String> {
     const PATHS: &str =
         "/opt/aws/amazon-cloudwatch-agent/bin/amazon-cloudwatch-agent-ctl /usr/bin/amazon-cloudwatch-agent-ctl";
     const ACTIONS: &str =
@@ -220,7 +198,7 @@ fn agent_control(run: Run) -> Option<String> {
 }
 
 /// An `s` command has three delimiters.
-fn open_sed_script(run: Run) -> Option<String> {
+fn open_sed_script(run: CommandRun) -> Option<String> {
     let script = run.operands().next().filter(|_| run.program() == "sed" && !run.has_short('f'))?.known()?;
     let delimiter = script.strip_prefix('s')?.chars().next().filter(|first| "/|#@,:".contains(*first))?;
     let count = script.replace("\\\\", "").replace(&format!("\\{delimiter}"), "").matches(delimiter).count();
@@ -230,7 +208,7 @@ fn open_sed_script(run: Run) -> Option<String> {
     })
 }
 
-fn spelling(run: Run) -> Option<String> {
+fn spelling(run: CommandRun) -> Option<String> {
     let name = run.invocation().program();
     let is_swap = |known: &str| {
         known.len() == name.len() && strsim::hamming(name, known) == Ok(2) && strsim::osa_distance(name, known) == 1
@@ -244,14 +222,12 @@ fn spelling(run: Run) -> Option<String> {
     if is_own || is_among(name, PROGRAMS) || is_among(name, LOOK_ALIKES) {
         return None;
     }
-    let meant = PROGRAMS
-        .split_whitespace()
-        .find(|known| is_typo(known))
-        .or_else(|| SHORT_PROGRAMS.split(' ').find(|known| is_swap(known)))?;
+    let by_swap = || SHORT_PROGRAMS.split(' ').find(|known| is_swap(known));
+    let meant = PROGRAMS.split_whitespace().find(|known| is_typo(known)).or_else(by_swap)?;
     Some(format!("there is no program {name}; did you mean {meant}?"))
 }
 
-fn subcommand(run: Run) -> Option<String> {
+fn subcommand(run: CommandRun) -> Option<String> {
     let (program, first, second) = (run.program(), run.operand(0), run.operand(1));
     let verbs = match program {
         "yum" | "dnf" => YUM,

@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Format, Metadata, Place, Script, UserData};
+use cfn_boot_analysis::read::{Metadata, PartFormat, Place, ReadUserData, ShellScript};
 use cfn_boot_template::shell::{Problem, readable};
 use cfn_boot_template::{Entry, KeyPath, Node, TRANSFORM_KEY};
 
@@ -9,21 +8,20 @@ pub const RULE: Definition = Definition {
     reason: "What a macro, a module, a remote include or a loop over an unknown list adds exists only at deploy \
         time, and user data is read only if it is shell or cloud-config. Check the processed template, or \
         pass the missing value.",
-    bad: Example::Script(
-        r#"#!/usr/bin/python3
+    frame: Frame::Script,
+    bad: r#"#!/usr/bin/python3
 print("hello")"#,
-    ),
-    good: Example::Script(
+    good: Good::Text(
         "#!/bin/bash
 echo hello",
     ),
     checks: &[
-        Check::Template(template),
-        Check::Resource(resource),
-        Check::Metadata(metadata),
-        Check::UserData(user_data),
-        Check::Script(script),
-        Check::Boot(boot),
+        ForEach::Template(template),
+        ForEach::Resource(resource),
+        ForEach::Metadata(metadata),
+        ForEach::UserData(user_data),
+        ForEach::Script(script),
+        ForEach::Boot(boot),
     ],
 };
 
@@ -31,20 +29,16 @@ fn template(lint: &mut Lint) {
     let document = lint.stack.document;
     if let Some(transform) = document.root.entry("Transform").filter(|_| document.may_add("") && document.is_template())
     {
-        lint.report(
-            &Place::of_key(transform, KeyPath::default()),
-            "what this macro adds or changes was not checked; check the processed template",
-        );
+        let message = "what this macro adds or changes was not checked; check the processed template";
+        lint.report(&Place::of_key(transform, KeyPath::default()), message);
     }
 }
 
 fn resource(resource: &Entry, lint: &mut Lint) {
     let is_module = resource.node.get_text("Type").is_some_and(|kind| kind.ends_with("::MODULE"));
     if is_module {
-        lint.report(
-            &Place::of_key(resource, KeyPath::default()),
-            "the resources of this module were not checked; check the processed template",
-        );
+        let message = "the resources of this module were not checked; check the processed template";
+        lint.report(&Place::of_key(resource, KeyPath::default()), message);
     }
     unexpanded(resource, lint);
 }
@@ -69,22 +63,20 @@ fn unexpanded(entry: &Entry, lint: &mut Lint) {
     lint.report(&Place::of_key(entry, KeyPath::default()), message);
 }
 
-fn user_data(user_data: &UserData, lint: &mut Lint) {
+fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
     for part in &user_data.parts {
-        match &part.format {
-            Format::Unread(what) => {
-                lint.report(&user_data.place, format!("this is {}, and was not checked", readable(what)))
+        let message = match &part.format {
+            PartFormat::Unread(what) => format!("this is {}, and was not checked", readable(what)),
+            PartFormat::Windows => {
+                "this is a script for Windows, of which only the calls of the tools were checked".into()
             }
-            Format::Windows => lint.report(
-                &user_data.place,
-                "this is a script for Windows, of which only the calls of the tools were checked",
-            ),
-            _ => {}
-        }
+            _ => continue,
+        };
+        lint.report(&user_data.place, message);
     }
 }
 
-fn script(script: &Script, lint: &mut Lint) {
+fn script(script: &ShellScript, lint: &mut Lint) {
     if script.trace.notes.problem == Some(Problem::Limit) {
         lint.report(&script.place, "this script is too long, or nested too deeply, to be checked to its end");
     }
@@ -92,9 +84,7 @@ fn script(script: &Script, lint: &mut Lint) {
 
 fn boot(boot: &Boot, lint: &mut Lint) {
     if let Some(place) = boot.place().filter(|_| boot.is_cut_short) {
-        lint.report(
-            place,
-            "the template has too many steps, so the order and the signals of this boot were not checked",
-        );
+        let message = "the template has too many steps, so the order and the signals of this boot were not checked";
+        lint.report(place, message);
     }
 }

@@ -1,65 +1,40 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event};
-use cfn_boot_analysis::read::{Run, Script, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent};
+use cfn_boot_analysis::read::{CommandRun, ShellScript, is_among};
 
 pub const RULE: Definition = Definition {
     reason: "A boot has no terminal. A program that asks for confirmation reads the end of its input as no, and \
         one that opens a shell or an editor does nothing useful.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 dnf install nginx",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-dnf install -y nginx",
-    ),
-    checks: &[Check::Script(check), Check::Boot(unknown_host)],
+    good: Good::Replace("install ", "install -y "),
+    checks: &[ForEach::Script(check), ForEach::Boot(unknown_host)],
 };
 
 const CHANGES: &str = "install update upgrade remove erase groupinstall localinstall reinstall autoremove purge dist-upgrade full-upgrade";
 
-fn check(script: &Script, lint: &mut Lint) {
+fn check(script: &ShellScript, lint: &mut Lint) {
     let is_configured = ["assumeyes", "Assume-Yes"].iter().any(|setting| script.place.text().contains(setting));
     script.runs().for_each(|run| command(run, is_configured, lint));
 }
 
-fn command(run: Run, is_configured: bool, lint: &mut Lint) {
+fn command(run: CommandRun, is_configured: bool, lint: &mut Lint) {
     // MySQL asks for its password on the terminal, whatever it reads.
     let has_answers = run.has_input && !(run.program() == "mysql" && run.input_file.is_some());
     if has_answers || run.is_function || run.may_hide_flags() && run.operands().count() > 2 {
         return;
     }
-    let (program, has_yes) = (
-        run.program(),
-        run.has_short('y') || run.has(&["--assumeyes", "--yes", "--assume-yes", "--assumeno", "--force-yes"]),
-    );
-    let verb = run
-        .operands()
-        .take(3)
-        .map(|word| word.text.as_str())
-        .find(|verb| is_among(verb, CHANGES) || is_among(verb, "list info search clean in up dup"));
-    let verb = verb.unwrap_or_default();
-
+    let program = run.program();
+    let has_yes = run.has_short('y') || run.has(&["--assumeyes", "--yes", "--assume-yes", "--assumeno", "--force-yes"]);
+    let is_verb = |word: &&str| is_among(word, CHANGES) || is_among(word, "list info search clean in up dup");
+    let verb = run.operands().take(3).map(|word| word.text.as_str()).find(is_verb).unwrap_or_default();
+    let asks = is_among(verb, CHANGES) && !has_yes && !is_configured;
     let advice = match program {
-        "yum" | "dnf" if is_among(verb, CHANGES) && !has_yes && !is_configured => "add -y",
-        "apt" | "apt-get"
-            if is_among(verb, CHANGES)
-                && verb != "update"
-                && !has_yes
-                && !run.has(&["-qq", "-s"])
-                && !is_configured =>
-        {
-            "add -y"
-        }
-        "zypper"
-            if (is_among(verb, CHANGES) || is_among(verb, "in up dup"))
-                && !has_yes
-                && !run.has_short('n')
-                && !run.has(&["--non-interactive", "--no-confirm"]) =>
-        {
-            "add -n"
-        }
+        "yum" | "dnf" if asks => "add -y",
+        "apt" | "apt-get" if asks && verb != "update" && !run.has(&["-qq", "-s"]) => "add -y",
+        "zypper" if has_yes || run.has_short('n') || run.has(&["--non-interactive", "--no-confirm"]) => return,
+        "zypper" if is_among(verb, CHANGES) || is_among(verb, "in up dup") => "add -n",
         "pip" | "pip3" if run.operand(0) == "uninstall" && !has_yes => "add -y",
         "ssh-keygen" if run.has(&["-t"]) && !run.has(&["-N", "-P", "-A"]) && !run.has_short('N') => {
             "add -N '' and -f FILE"
@@ -86,11 +61,8 @@ fn command(run: Run, is_configured: bool, lint: &mut Lint) {
         {
             "remove -it"
         }
-        "su" if run.operands().count() == 1
-            && run.operand(0) != "root"
-            && !run.has_short('c')
-            && !run.has(&["--command"]) =>
-        {
+        "su" if run.has_short('c') || run.has(&["--command"]) => return,
+        "su" if run.operands().count() == 1 && run.operand(0) != "root" => {
             let message = "su starts a shell that ends at once, and the next lines still run as root; pass the commands with su -c";
             return lint.report(&run.place(), message);
         }
@@ -100,17 +72,15 @@ fn command(run: Run, is_configured: bool, lint: &mut Lint) {
 }
 
 fn unknown_host(boot: &Boot, lint: &mut Lint) {
-    let is_over_ssh = |run: &Run| {
+    let is_over_ssh = |run: &CommandRun| {
         run.program() == "git"
             && run.operands().any(|word| word.text.starts_with("git@") || word.text.starts_with("ssh://"))
             && run.has(&["clone"])
     };
-    let clone = boot.seen_events().filter_map(Event::run).find(is_over_ssh).filter(|_| boot.image.is_stock);
+    let clone = boot.seen_events().filter_map(BootEvent::run).find(is_over_ssh).filter(|_| boot.image.is_stock);
     if let Some(run) = clone.filter(|_| !boot.mentions(&["known_hosts", "StrictHostKey", ".ssh/config", "ssh_config"]))
     {
-        lint.report(
-            &run.place(),
-            "ssh asks whether to trust this host, and nobody can answer; add its key to known_hosts first",
-        );
+        let message = "ssh asks whether to trust this host, and nobody can answer; add its key to known_hosts first";
+        lint.report(&run.place(), message);
     }
 }

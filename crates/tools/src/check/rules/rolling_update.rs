@@ -1,26 +1,18 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::Place;
 use cfn_boot_template::{Entry, Node};
 
 pub const RULE: Definition = Definition {
     reason: "With `WaitOnResourceSignals` and no `PauseTime`, each batch gets 5 minutes, whatever the \
         CreationPolicy allows. `MinInstancesInService` has to be below `MaxSize`.",
-    bad: Example::Template(
-        "Resources:
+    frame: Frame::Template,
+    bad: "Resources:
   Group:
     Type: AWS::AutoScaling::AutoScalingGroup
     CreationPolicy: {ResourceSignal: {Timeout: PT15M}}
     UpdatePolicy: {AutoScalingRollingUpdate: {WaitOnResourceSignals: true}}",
-    ),
-    good: Example::Template(
-        "Resources:
-  Group:
-    Type: AWS::AutoScaling::AutoScalingGroup
-    CreationPolicy: {ResourceSignal: {Timeout: PT15M}}
-    UpdatePolicy: {AutoScalingRollingUpdate: {WaitOnResourceSignals: true, PauseTime: PT15M}}",
-    ),
-    checks: &[Check::Resource(check)],
+    good: Good::Replace("true}}", "true, PauseTime: PT15M}}"),
+    checks: &[ForEach::Resource(check)],
 };
 
 fn check(resource: &Entry, lint: &mut Lint) {
@@ -36,15 +28,11 @@ fn check(resource: &Entry, lint: &mut Lint) {
         }
     }
     let in_service = policy.get_text("MinInstancesInService").and_then(|number| number.parse::<u64>().ok());
-    if let Some((least, most)) = in_service
-        .zip(stack.number(resource, &["Properties", "MaxSize"]))
-        .filter(|(least, most)| least >= most && *least > 0)
-    {
-        lint.report(
-            &place_of("MinInstancesInService"),
-            format!(
-                "{least} is not below the MaxSize of {most}, so no instance can be replaced; lower it, or raise MaxSize"
-            ),
+    let Some((least, most)) = in_service.zip(stack.number(resource, &["Properties", "MaxSize"])) else { return };
+    if least >= most && least > 0 {
+        let message = format!(
+            "{least} is not below the MaxSize of {most}, so no instance can be replaced; lower it, or raise MaxSize"
         );
+        lint.report(&place_of("MinInstancesInService"), message);
     }
 }

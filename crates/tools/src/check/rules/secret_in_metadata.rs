@@ -1,16 +1,16 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::{AUTHENTICATION_KEY, KeyPath, Node, Rule};
 
 pub const RULE: Definition = Definition {
     reason: "`NoEcho` does not hide a value in metadata. Whoever can describe the stack's resources can read it, \
         and also any password or private key that is written there.",
-    bad: Example::Config(r#"files: {/etc/tls.key: {content: "-----BEGIN PRIVATE KEY-----..."}}"#),
-    good: Example::Config(r#"files: {/etc/tls.key: {source: "secretsmanager:app/tls"}}"#),
-    checks: &[Check::Metadata(check)],
+    frame: Frame::Config,
+    bad: r#"files: {/etc/tls.key: {content: "-----BEGIN PRIVATE KEY-----..."}}"#,
+    good: Good::Text(r#"files: {/etc/tls.key: {source: "secretsmanager:app/tls"}}"#),
+    checks: &[ForEach::Metadata(check)],
 };
 
 const EXPOSED: &str = "is readable by whoever can describe the stack";
@@ -27,21 +27,15 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
         if entry.node.text().is_some_and(|text| !text.is_empty() && !text.contains("{{resolve:"))
             && !reported.contains(&entry.node.position)
         {
-            lint.report(
-                &Place::new(&entry.node, KeyPath::default()),
-                format!("this {} {EXPOSED}; use S3 with roleName", entry.key),
-            );
+            let message = format!("this {} {EXPOSED}; use S3 with roleName", entry.key);
+            lint.report(&Place::new(&entry.node, KeyPath::default()), message);
         }
     }
     let holds_key = |text: &str| text.contains("-----BEGIN") && text.contains("PRIVATE KEY-----");
-    for key in metadata
-        .steps()
-        .flat_map(|step| step.entry.node.scalars())
-        .filter(|node| !node.is_unknown() && node.text().is_some_and(holds_key))
-    {
-        lint.report(
-            &Place::new(key, KeyPath::default()),
-            format!("this private key {EXPOSED}; fetch it with the key secrets, or with source: secretsmanager:ID"),
-        );
+    let scalars = metadata.steps().flat_map(|step| step.entry.node.scalars());
+    for key in scalars.filter(|node| !node.is_unknown() && node.text().is_some_and(holds_key)) {
+        let message =
+            format!("this private key {EXPOSED}; fetch it with the key secrets, or with source: secretsmanager:ID");
+        lint.report(&Place::new(key, KeyPath::default()), message);
     }
 }

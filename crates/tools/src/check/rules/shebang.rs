@@ -1,9 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{ENCODED_SHEBANG, File, Format, Place, UserData};
+use cfn_boot_analysis::read::{ENCODED_SHEBANG, PartFormat, Place, ReadUserData, WrittenFile};
 use cfn_boot_runtime::origin::user_data::Defect;
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
@@ -12,44 +11,38 @@ use cfn_boot_template::{UNKNOWN_MARK, nearest};
 pub const RULE: Definition = Definition {
     reason: "cloud-init runs user data only if it starts with `#!` or `#cloud-config`, and the kernel needs `#!` \
         in the first two bytes, a real path, and one argument at most.",
-    bad: Example::Script("dnf install -y nginx"),
-    good: Example::Script(
-        "#!/bin/bash
-dnf install -y nginx",
-    ),
-    checks: &[Check::UserData(user_data), Check::File(file), Check::Boot(started_directly)],
+    frame: Frame::Script,
+    bad: "dnf install -y nginx",
+    good: Good::Replace("dnf", "#!/bin/bash\ndnf"),
+    checks: &[ForEach::UserData(user_data), ForEach::File(file), ForEach::Boot(started_directly)],
 };
 
+const OTHER_SHELLS: [&str; 7] = ["/bin/ash", "/bin/csh", "/bin/ksh", "/bin/zsh", "/bin/fish", "/bin/tcsh", "/bin/mksh"];
 const INTERPRETERS: [&str; 7] =
     ["/bin/bash", "/bin/sh", "/usr/bin/bash", "/usr/bin/sh", "/usr/bin/env", "/bin/env", "/bin/dash"];
 
-fn user_data(user_data: &UserData, lint: &mut Lint) {
+fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
     for part in &user_data.parts {
         match &part.format {
-            Format::Unmarked => {
-                let defect = Defect::of(part.place.text().as_bytes()).map(|defect| defect.to_string());
-                let advice = if let Some(defect) = &defect {
-                    defect
-                } else if part.place.text().contains("#!") {
-                    "move the #! line to the very start"
-                } else {
-                    "start it with #!/bin/bash or #cloud-config"
+            PartFormat::Unmarked => {
+                let advice = match Defect::of(part.place.text().as_bytes()) {
+                    Some(defect) => &defect.to_string(),
+                    None if part.place.text().contains("#!") => "move the #! line to the very start",
+                    None => "start it with #!/bin/bash or #cloud-config",
                 };
-                lint.report(
-                    &part.place.at(0),
-                    format!("cloud-init does not run user data that starts like this; {advice}"),
-                );
+                let message = format!("cloud-init does not run user data that starts like this; {advice}");
+                lint.report(&part.place.at(0), message);
             }
-            Format::Unread(_) if is_shell_for_python(part.place.text()) => lint
+            PartFormat::Unread(_) if is_shell_for_python(part.place.text()) => lint
                 .report(&part.place.at(0), "this line starts Python, but the script is for a shell; write #!/bin/bash"),
-            Format::BrokenMime(why) => lint.report(&part.place, why),
-            Format::Shell | Format::Unread(_) => first_line(&part.place, lint),
+            PartFormat::BrokenMime(why) => lint.report(&part.place, why),
+            PartFormat::Shell | PartFormat::Unread(_) => first_line(&part.place, lint),
             _ => {}
         }
     }
 }
 
-fn file(file: &File, lint: &mut Lint) {
+fn file(file: &WrittenFile, lint: &mut Lint) {
     // A script without the permission is given to a shell by name, which ignores the line.
     if let Some(content) = file.content.as_ref().filter(|_| file.mode.is_some_and(|mode| mode & 0o111 != 0)) {
         let start = content.text().trim_start();
@@ -66,12 +59,9 @@ fn file(file: &File, lint: &mut Lint) {
 /// Only a shell falls back to running a file that has no `#!`.
 fn started_directly(boot: &Boot, lint: &mut Lint) {
     let files = boot.contents().files;
-    let by_units = files
-        .iter()
-        .filter_map(|file| file.settings.as_ref())
-        .flat_map(Ini::all)
-        .filter(|setting| setting.key == "ExecStart");
-    let by_commands = boot.steps().filter_map(|step| step.entry.node.get("command")?.items()?.first()?.text());
+    let settings = files.iter().filter_map(|file| file.settings.as_ref()).flat_map(Ini::all);
+    let by_units = settings.filter(|setting| setting.key == "ExecStart");
+    let by_commands = boot.steps().filter_map(|step| step.get("command")?.items()?.first()?.text());
     let started: BTreeSet<_> =
         by_units.filter_map(|setting| setting.value.split(' ').next()).chain(by_commands).collect();
     for file in files.iter().filter(|file| started.contains(file.path.as_str())) {
@@ -94,30 +84,21 @@ fn is_shell_for_python(text: &str) -> bool {
 
 fn first_line(place: &Place, lint: &mut Lint) {
     let text = place.text().trim_start();
-    let Some(line) = text.strip_prefix("#!").and_then(|rest| rest.lines().next()) else {
-        return;
-    };
+    let Some(line) = text.strip_prefix("#!").and_then(|rest| rest.lines().next()) else { return };
     let words: Vec<_> = line.split_whitespace().collect();
     let Some((program, arguments)) = words.split_first() else { return };
     let is_shell = file_name(program).contains("bash") || file_name(program) == "sh";
+    let is_near_bash = nearest(program, ["/bin/bash"]).is_some() && !OTHER_SHELLS.contains(program);
+    let means_bash = is_shell && !program.starts_with("/opt/") || program.starts_with("/bin/bash") || is_near_bash;
+    let has_n =
+        |flags: &&str| flags.starts_with('-') && !flags.starts_with("--") && flags.len() <= 6 && flags.contains('n');
     let message = if text.len() < place.text().len() {
         Defect::IndentedScript.to_string()
-    } else if !INTERPRETERS.contains(program)
-        && is_known(program)
-        && (is_shell && !program.starts_with("/opt/")
-            || program.starts_with("/bin/bash")
-            || nearest(program, INTERPRETERS[..1].iter().copied()).is_some()
-                && !["/bin/ash", "/bin/csh", "/bin/ksh", "/bin/zsh", "/bin/fish", "/bin/tcsh", "/bin/mksh"]
-                    .contains(program))
-    {
+    } else if !INTERPRETERS.contains(program) && is_known(program) && means_bash {
         format!("there is no interpreter {program}; write #!/bin/bash, and end the line after it")
     } else if (is_shell || file_name(program) == "env") && arguments.len() > 1 && !line.contains(" -S") {
         "all that follows the interpreter is passed as one argument, which it refuses; end the line here (in YAML, write | and not >), and use set for options".to_owned()
-    } else if is_shell
-        && arguments
-            .iter()
-            .any(|flags| flags.starts_with('-') && !flags.starts_with("--") && flags.len() <= 6 && flags.contains('n'))
-    {
+    } else if is_shell && arguments.iter().any(has_n) {
         "with -n the shell reads the script and runs nothing; remove the n".to_owned()
     } else if is_shell
         && arguments.iter().any(|flags| !flags.starts_with(['-', '+']) || (!flags.starts_with("--") && flags.len() > 6))

@@ -1,27 +1,20 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Role, Script};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{Role, ShellScript};
 use cfn_boot_template::shell::{Problem, Remark, When, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
     reason: "The shell stops at a syntax error, so nothing after it runs, the signal included. A here-document \
         with no end takes in the rest of the script.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 if [ -d /srv ]; then
   date",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-if [ -d /srv ]; then
-  date
-fi",
-    ),
-    checks: &[Check::Script(check)],
+    good: Good::Replace("date", "date\nfi"),
+    checks: &[ForEach::Script(check)],
 };
 
-fn check(script: &Script, lint: &mut Lint) {
+fn check(script: &ShellScript, lint: &mut Lint) {
     let text = script.place.text();
     // A value that is filled in at deploy time could be shell code, and a file, test or hook may fail without harm to the boot.
     let is_sure = !matches!(script.role, Role::File | Role::Test | Role::Hook)
@@ -54,7 +47,7 @@ fn check(script: &Script, lint: &mut Lint) {
 }
 
 /// The shell never reads what follows `exit` or `exec`.
-fn has_payload(script: &Script) -> bool {
+fn has_payload(script: &ShellScript) -> bool {
     script.role == Role::File
         && script.runs().any(|run| run.when == When::Always && run.program() == "exit")
         && script.place.text().contains("$0")

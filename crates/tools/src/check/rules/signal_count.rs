@@ -1,5 +1,4 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_of_type};
 use cfn_boot_runtime::flags::Flag;
@@ -7,21 +6,14 @@ use cfn_boot_template::{Entry, KeyPath};
 
 pub const RULE: Definition = Definition {
     reason: "Each instance counts once. A group starts `DesiredCapacity` instances, or else `MinSize`.",
-    bad: Example::Template(
-        "Resources:
+    frame: Frame::Template,
+    bad: "Resources:
   Group:
     Type: AWS::AutoScaling::AutoScalingGroup
     CreationPolicy: {ResourceSignal: {Count: 3, Timeout: PT10M}}
     Properties: {MinSize: 2, MaxSize: 4}",
-    ),
-    good: Example::Template(
-        "Resources:
-  Group:
-    Type: AWS::AutoScaling::AutoScalingGroup
-    CreationPolicy: {ResourceSignal: {Count: 2, Timeout: PT10M}}
-    Properties: {MinSize: 2, MaxSize: 4}",
-    ),
-    checks: &[Check::Resource(check), Check::Boot(wait_conditions)],
+    good: Good::Replace("3,", "2,"),
+    checks: &[ForEach::Resource(check), ForEach::Boot(wait_conditions)],
 };
 
 fn check(resource: &Entry, lint: &mut Lint) {
@@ -37,11 +29,8 @@ fn check(resource: &Entry, lint: &mut Lint) {
     };
     let count = signal.get("Count").map_or(Some(1), |count| count.text()?.parse::<u64>().ok());
     // A script can send several signals, each with an id of its own.
-    let has_ids = || {
-        resource
-            .node
-            .any(&|node| node.text().is_some_and(|text| text.contains("--id ") || text.contains("--unique-id")))
-    };
+    let names_id = |text: &str| text.contains("--id ") || text.contains("--unique-id");
+    let has_ids = || resource.node.any(&|node| node.text().is_some_and(names_id));
     if let Some((count, instances)) = count.zip(instances).filter(|(count, instances)| count > instances && !has_ids())
     {
         let place = signal.get("Count").map_or_else(
@@ -63,20 +52,12 @@ fn wait_conditions(boot: &Boot, lint: &mut Lint) {
     let count = stack
         .number(condition, &["Properties", "Count"])
         .or_else(|| stack.number(condition, &["CreationPolicy", "ResourceSignal", "Count"]));
-    let is_alone = || {
-        stack
-            .document
-            .resources()
-            .iter()
-            .all(|other| other.key == instance.key || other.node.find("UserData").is_none())
-    };
-    if let Some(count) = count.filter(|count| *count > 1 && is_alone()) {
-        lint.report(
-            &signal.run.place(),
-            format!(
-                "{} waits for {count} signals, but only this instance sends one; set its Count to 1",
-                condition.key
-            ),
+    let may_signal = |other: &Entry| other.key != instance.key && other.node.find("UserData").is_some();
+    if let Some(count) = count.filter(|count| *count > 1 && !stack.document.resources().iter().any(may_signal)) {
+        let message = format!(
+            "{} waits for {count} signals, but only this instance sends one; set its Count to 1",
+            condition.key
         );
+        lint.report(&signal.run.place(), message);
     }
 }

@@ -1,18 +1,18 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::Step;
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::WrittenStep;
 use cfn_boot_template::Kind;
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation turns every number and boolean in metadata into a string, so a program that reads the \
         file finds \"80\" where it expects 80.",
-    bad: Example::Config("files: {/etc/app.json: {content: {port: 80}}}"),
-    good: Example::Config(r#"files: {/etc/app.json: {content: '{"port": 80}'}}"#),
-    checks: &[Check::Step(check)],
+    frame: Frame::Config,
+    bad: "files: {/etc/app.json: {content: {port: 80}}}",
+    good: Good::Text(r#"files: {/etc/app.json: {content: '{"port": 80}'}}"#),
+    checks: &[ForEach::Step(check)],
 };
 
-fn check(step: &Step, lint: &mut Lint) {
-    let content = step.entry.node.get("content").filter(|content| content.kind().is_none() && step.file.is_some());
+fn check(step: &WrittenStep, lint: &mut Lint) {
+    let content = step.get("content").filter(|content| content.kind().is_none() && step.file.is_some());
     if let Some(first) = content
         .and_then(|content| content.scalars().into_iter().find(|scalar| scalar.kind() == Some(Kind::Stringified)))
     {

@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::Metadata;
 use cfn_boot_template::model::{Action, Content};
 use cfn_boot_template::plan::link_mode::LinkTarget;
@@ -10,9 +9,10 @@ use cfn_boot_template::plan::link_mode::LinkTarget;
 pub const RULE: Definition = Definition {
     reason: "The last three digits of a link's mode are set on its target, which can lose permissions that way. A \
         private target is not opened up.",
-    bad: Example::Config(r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120000"}}"#),
-    good: Example::Config(r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120755"}}"#),
-    checks: &[Check::Metadata(check)],
+    frame: Frame::Config,
+    bad: r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120000"}}"#,
+    good: Good::Text(r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120755"}}"#),
+    checks: &[ForEach::Metadata(check)],
 };
 
 fn check(metadata: &Metadata, lint: &mut Lint) {
@@ -28,11 +28,8 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
             let (Content::Link(target), Some(mode)) = (&link.content, link.mode) else { continue };
             let declared =
                 modes.get_or_insert_with(|| declared.clone().collect::<BTreeMap<_, _>>()).get(target).copied();
-            let is_program = [target, &link.path].iter().any(|path| {
-                path.parent()
-                    .and_then(Path::file_name)
-                    .is_some_and(|directory| directory == "bin" || directory == "sbin")
-            });
+            let is_in_bin = |directory: &Path| directory.ends_with("bin") || directory.ends_with("sbin");
+            let is_program = [target, &link.path].iter().any(|path| path.parent().is_some_and(is_in_bin));
             let needed = declared.unwrap_or(if is_program { 0o555 } else { 0o444 });
             let fitting = declared.unwrap_or(if is_program { 0o755 } else { 0o644 });
             let found = LinkTarget { mode: fitting, is_directory: false };

@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Call, Run, is_of_type};
+use cfn_boot_analysis::read::{Call, CommandRun};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Argument, When, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
@@ -9,18 +8,14 @@ use cfn_boot_template::{Severity, UNKNOWN_MARK};
 pub const RULE: Definition = Definition {
     reason: "Each call of cfn-init, cfn-signal, cfn-hup, cfn-get-metadata and cfn-boot is read by the parser that \
         reads it at boot. `-s` and `-r` mean other things in cfn-signal than in cfn-init.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 /opt/aws/bin/cfn-signal -e $? -s ${AWS::StackName} -r Server --region ${AWS::Region}",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
-    ),
-    checks: &[Check::Call(check), Check::Boot(only_in_cfn_boot)],
+    good: Good::Replace("-s ${AWS::StackName} -r", "--stack ${AWS::StackName} --resource"),
+    checks: &[ForEach::Call(check), ForEach::Boot(only_in_cfn_boot)],
 };
 
-fn check(run: Run, lint: &mut Lint) {
+fn check(run: CommandRun, lint: &mut Lint) {
     let Some(call) = run.call() else { return };
     // AWS's tools for Windows have a few more flags, and a script there is read only roughly.
     let severity = if run.script.is_shell() && run.when != When::Never { Severity::Error } else { Severity::Warning };
@@ -35,14 +30,9 @@ fn check(run: Run, lint: &mut Lint) {
         lint.report_as(severity, &run.place_of(word), why);
     } else if let Some(word) = call.operands.iter().find(|word| word.status.is_some()) {
         lint.report_as(severity, &run.place_of(word), "the exit code is taken for a handle; put -e before it");
-    } else if let Some(stack) = call.get(Flag::Stack).filter(|stack| {
-        lint.stack.resource_in(&stack.text).is_some_and(|found| !is_of_type(found, "AWS::CloudFormation::Stack"))
-    }) {
-        lint.report_as(
-            Severity::Warning,
-            &run.place_of(stack),
-            "this is a resource, not a stack; write ${AWS::StackName}",
-        );
+    } else if let Some(stack) = call.get(Flag::Stack).filter(|stack| lint.stack.names_no_stack(&stack.text)) {
+        let message = "this is a resource, not a stack; write ${AWS::StackName}";
+        lint.report_as(Severity::Warning, &run.place_of(stack), message);
     } else if let Some((word, why)) = wrong_outcome(run, call) {
         lint.report_as(Severity::Warning, &run.place_of(word), why);
     } else if let Some(user) =
@@ -56,16 +46,13 @@ fn check(run: Run, lint: &mut Lint) {
 
 fn only_in_cfn_boot(boot: &Boot, lint: &mut Lint) {
     let verbose = boot.calls().filter(|(run, _)| run.program() == "cfn-signal" && run.has(&["-v", "--verbose"]));
-    for (run, _) in verbose.filter(|_| !boot.mentions(&["cfn-boot ", "cfn-boot/"])) {
-        lint.report_as(
-            Severity::Warning,
-            &run.place(),
-            "AWS's cfn-signal has no -v, and sends nothing with it; remove it",
-        );
+    for (run, _) in verbose.filter(|_| !boot.may_use_cfn_boot()) {
+        let message = "AWS's cfn-signal has no -v, and sends nothing with it; remove it";
+        lint.report_as(Severity::Warning, &run.place(), message);
     }
 }
 
-fn wrong_outcome<'a>(run: Run, call: &'a Call) -> Option<(&'a Argument, &'static str)> {
+fn wrong_outcome<'a>(run: CommandRun, call: &'a Call) -> Option<(&'a Argument, &'static str)> {
     let is_other_variable = |code: &&Argument| {
         let written = run.script.place.text().get(code.offset..).unwrap_or_default().trim_start_matches('"');
         ["$!", "$#", "$0", "$$", "$-"].iter().any(|variable| written.starts_with(variable))

@@ -1,34 +1,27 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{File, is_among};
+use cfn_boot_analysis::read::{WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::ini::{Ini, Setting};
-use cfn_boot_template::model::Action;
 use cfn_boot_template::nearest;
 use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
     reason: "systemd ignores a key or section that it does not know, refuses a service with no `ExecStart`, runs \
         no shell for it, and cannot enable a unit with no `[Install]`.",
-    bad: Example::Config(
-        "files:
+    frame: Frame::Config,
+    bad: "files:
   /etc/systemd/system/app.service:
     content: |
       [Service]
       Execstart=/opt/app/run",
-    ),
-    good: Example::Config(
-        "files:
-  /etc/systemd/system/app.service:
-    content: |
-      [Service]
-      ExecStart=/opt/app/run",
-    ),
-    checks: &[Check::File(check), Check::Boot(enabled_without_install)],
+    good: Good::Replace("Execstart=/opt/app/run", "ExecStart=/opt/app/run"),
+    checks: &[ForEach::File(check), ForEach::Boot(enabled_without_install)],
 };
 
+const WRONG_DIRECTORIES: &str =
+    "/etc/systemd /lib/systemd /usr/lib/systemd /etc/system /etc/system/systemd /etc/init.d";
 const SECTIONS: &str = "Unit Service Install Timer Socket Mount Automount Path Slice Swap Scope";
 /// The common keys of each section. Any other is reported only if it is nearly one of these.
 const KEYS: [(&str, &str); 4] = [
@@ -47,76 +40,48 @@ const VALUES: [(&str, &str); 2] = [
 const TARGETS: [&str; 5] =
     ["multi-user.target", "network.target", "network-online.target", "timers.target", "default.target"];
 
-fn check(file: &File, lint: &mut Lint) {
-    let is_misplaced = file.path.ends_with(".service")
-        && (is_among(
-            file.directory(),
-            "/etc/systemd /lib/systemd /usr/lib/systemd /etc/system /etc/system/systemd /etc/init.d",
-        ));
-    if is_misplaced
-        || (file.directory() == "/etc/systemd/system"
-            && nearest(file.name().rsplit('.').next().unwrap_or_default(), ["service"]).is_some()
-            && !file.has_unit_name())
-    {
+fn check(file: &WrittenFile, lint: &mut Lint) {
+    let is_misplaced = file.path.ends_with(".service") && is_among(file.directory(), WRONG_DIRECTORIES);
+    let extension = file.name().rsplit('.').next().unwrap_or_default();
+    let is_misspelled = || nearest(extension, ["service"]).is_some() && !file.has_unit_name();
+    if is_misplaced || (file.directory() == "/etc/systemd/system" && is_misspelled()) {
         return lint.report(&file.declared, "systemd does not load this path; write /etc/systemd/system/NAME.service");
     }
-    let Some((content, settings)) = file.content.as_ref().zip(file.settings.as_ref()).filter(|_| file.is_unit()) else {
-        return;
-    };
+    let Some((content, settings)) = file.ini().filter(|_| file.is_unit()) else { return };
     if let Some(offset) = settings.unreadable_lines.first() {
-        return lint.report(
-            &content.at(*offset),
-            "systemd ignores this line; it needs Key=value, under a header such as [Service] on a line of its own",
-        );
+        let message =
+            "systemd ignores this line; it needs Key=value, under a header such as [Service] on a line of its own";
+        return lint.report(&content.at(*offset), message);
     }
     let before = lint.findings.len();
     for section in &settings.sections {
         if !is_among(&section.name, SECTIONS) && !section.name.starts_with("X-") {
             let advice = nearest(&section.name, SECTIONS.split(' '))
                 .map_or("see systemd.unit".to_owned(), |meant| format!("did you mean [{meant}]?"));
-            lint.report(
-                &content.at(section.offset),
-                format!("systemd ignores the section [{}]; {advice}", section.name),
-            );
+            let message = format!("systemd ignores the section [{}]; {advice}", section.name);
+            lint.report(&content.at(section.offset), message);
             continue;
         }
         for setting in &section.settings {
-            key_problem(&section.name, &setting.key)
-                .or_else(|| value_problem(&section.name, setting))
-                .into_iter()
-                .for_each(|message| lint.report(&content.at(setting.offset), message));
+            let problem = key_problem(&section.name, &setting.key).or_else(|| value_problem(&section.name, setting));
+            problem.into_iter().for_each(|message| lint.report(&content.at(setting.offset), message));
         }
     }
     let starts = settings.all().any(|setting| is_among(&setting.key, "ExecStart ExecStop SuccessAction"));
-    if file.path.ends_with(".service")
-        && !starts
-        && !settings.is_open
-        && !settings.sections.is_empty()
-        && lint.findings.len() == before
-    {
+    let is_sound = !settings.is_open && !settings.sections.is_empty() && lint.findings.len() == before;
+    if file.path.ends_with(".service") && !starts && is_sound {
         lint.report(&file.declared, "systemd refuses a service with no ExecStart; add one under [Service]");
     }
 }
 
 fn enabled_without_install(boot: &Boot, lint: &mut Lint) {
-    let by_steps = boot.steps().filter_map(|step| match &*step.action {
-        Action::Service(service) if service.enabled == Some(true) => Some(service.name.as_str()),
-        _ => None,
-    });
-    let by_commands = boot
-        .runs()
-        .filter(|run| run.program() == "systemctl" && run.operand(0) == "enable")
-        .flat_map(|run| run.invocation().operands());
-    let enabled: BTreeSet<_> = by_steps
-        .chain(by_commands.map(|word| word.text.as_str()))
-        .map(|name| name.trim_end_matches(".service"))
-        .collect();
-    for file in boot
-        .contents()
-        .files
-        .iter()
-        .filter(|file| file.is_unit() && enabled.contains(file.name().trim_end_matches(".service")))
-    {
+    let by_steps = boot.steps().filter_map(WrittenStep::service).filter(|service| service.enabled == Some(true));
+    let commands = boot.runs().filter(|run| run.program() == "systemctl" && run.operand(0) == "enable");
+    let by_commands = commands.flat_map(|run| run.invocation().operands()).map(|word| word.text.as_str());
+    let names = by_steps.map(|service| service.name.as_str()).chain(by_commands);
+    let enabled: BTreeSet<_> = names.map(|name| name.trim_end_matches(".service")).collect();
+    let is_enabled = |file: &&WrittenFile| file.is_unit() && enabled.contains(file.name().trim_end_matches(".service"));
+    for file in boot.contents().files.into_iter().filter(is_enabled) {
         let is_installable = |settings: &Ini| {
             settings.is_open
                 || settings.all().any(|setting| is_among(&setting.key, "WantedBy RequiredBy UpheldBy Alias Also"))
@@ -160,10 +125,8 @@ fn value_problem(section: &str, setting: &Setting) -> Option<String> {
     {
         Some(format!("{key} needs the absolute path of a program, not {program}; use WorkingDirectory for a directory"))
     } else {
-        let operator = value
-            .split_whitespace()
-            .take_while(|word| !word.contains(['"', '\'']))
-            .find(|word| is_among(word, "&& || | > >> & 2>&1"))?;
+        let mut unquoted = value.split_whitespace().take_while(|word| !word.contains(['"', '\'']));
+        let operator = unquoted.find(|word| is_among(word, "&& || | > >> & 2>&1"))?;
         Some(format!("systemd runs no shell, so {operator} is passed as an argument; use /bin/sh -c '...'"))
     }
 }

@@ -1,9 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Role, Run, Script, is_among};
+use cfn_boot_analysis::read::{CommandRun, Role, ShellScript, is_among};
 use cfn_boot_template::Node;
 use cfn_boot_template::shell::{When, is_known};
 
@@ -11,17 +10,12 @@ pub const RULE: Definition = Definition {
     reason: "The shell reads a variable that is not set as empty. `$Name` is not a template parameter, even under \
         `Fn::Sub`, and a variable of user data reaches a step only if it is exported and the step has no \
         `env`.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 APP_DIR=/srv/app
 mkdir -p $APPDIR/logs",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-APP_DIR=/srv/app
-mkdir -p $APP_DIR/logs",
-    ),
-    checks: &[Check::Boot(check), Check::Boot(home)],
+    good: Good::Replace("$APPDIR/logs", "$APP_DIR/logs"),
+    checks: &[ForEach::Boot(check), ForEach::Boot(home)],
 };
 
 const OF_THE_SHELL: &str = "HOME PATH PWD OLDPWD USER LOGNAME SHELL HOSTNAME RANDOM UID EUID IFS LANG TERM LINENO SECONDS OSTYPE \
@@ -35,8 +29,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let in_files = boot.contents().scripts.into_iter().filter(|script| script.role == Role::File);
     let by_other_steps: BTreeSet<_> = in_steps.clone().flat_map(|(script, _)| &script.trace.assigned).collect();
     for (script, step) in scripts.iter().chain(in_files).map(|script| (script, None)).chain(in_steps) {
-        let env = step.and_then(|step| step.entry.node.get("env")).filter(|env| !env.is_empty());
-        if env.is_some_and(Node::is_unknown) || step.is_some_and(|step| step.entry.node.get("defaults").is_some()) {
+        let env = step.and_then(|step| step.get("env")).filter(|env| !env.is_empty());
+        if env.is_some_and(Node::is_unknown) || step.is_some_and(|step| step.get("defaults").is_some()) {
             continue;
         }
         let inherits_all = script.role == Role::File
@@ -56,21 +50,12 @@ fn check(boot: &Boot, lint: &mut Lint) {
             // Whatever starts a script file may set it.
             let is_given = is_given || (script.role == Role::File && is_in_an_environment(name, boot));
             let is_secret = step.is_some_and(|step| step.entry.node.at(&["secrets", name]).is_some());
-            if is_given
-                || is_secret
-                || is_usual
-                || script.trace.assigned.contains(name)
-                || *when == When::Never
-                || is_set_indirectly(name, script)
-            {
+            let is_set = is_given || is_secret || is_usual || script.trace.assigned.contains(name);
+            if is_set || *when == When::Never || is_set_indirectly(name, script) {
                 continue;
             }
-            let known = script
-                .trace
-                .assigned
-                .iter()
-                .map(String::as_str)
-                .chain(env.into_iter().flat_map(Node::entries).map(|entry| &*entry.key));
+            let in_env = env.into_iter().flat_map(Node::entries).map(|entry| &*entry.key);
+            let known = script.trace.assigned.iter().map(String::as_str).chain(in_env);
             let is_written_plain = script.place.text().get(offset + 1..).is_some_and(|rest| !rest.starts_with('{'));
             let advice = if lint.stack.document.parameter(name).is_some() {
                 if !is_written_plain && !is_escaped(script, *offset) {
@@ -97,8 +82,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
 fn home(boot: &Boot, lint: &mut Lint) {
     let scripts = boot.user_data.map_or(&[][..], |each| &each.scripts);
     for script in scripts.iter().filter(|script| !script.trace.assigned.contains("HOME")) {
-        let needs_it = |run: &Run| run.wrappers.is_empty() && run.program() == "git" && run.has(&["--global"]);
-        let end = sure_until(script, |run| imports(run) || run.user.is_some() || is_among(run.program(), "bash sh"));
+        let needs_it = |run: &CommandRun| run.wrappers.is_empty() && run.program() == "git" && run.has(&["--global"]);
+        let end = sure_until(script, |run| imports(run) || run.user.is_some() || run.is_one_of("bash sh"));
         let read = script.trace.unset_reads.get("HOME").map(|(offset, _)| *offset);
         if let Some(offset) =
             read.or_else(|| script.runs().find(needs_it).map(|run| run.offset())).filter(|offset| *offset < end)
@@ -109,24 +94,24 @@ fn home(boot: &Boot, lint: &mut Lint) {
 }
 
 /// Whether it was written `${!Name}`. Without the `!`, missing-sub reports it.
-fn is_escaped(script: &Script, offset: usize) -> bool {
+fn is_escaped(script: &ShellScript, offset: usize) -> bool {
     let (written, offset) = script.place.node.origin(offset);
     written.text().and_then(|text| text.get(offset..)).is_some_and(|rest| rest.starts_with("${!"))
 }
 
 /// Whether it may set variables that the script does not show.
-fn imports(run: Run) -> bool {
-    is_among(run.program(), ". source eval su runuser")
+fn imports(run: CommandRun) -> bool {
+    run.is_one_of(". source eval su runuser")
         || !is_known(run.program())
-        || (is_among(run.program(), "export set declare") && (run.may_hide_flags() || run.has_short('a')))
+        || (run.is_one_of("export set declare") && (run.may_hide_flags() || run.has_short('a')))
 }
 
-fn is_self_contained(script: &Script) -> bool {
+fn is_self_contained(script: &ShellScript) -> bool {
     sure_until(script, imports) == usize::MAX
 }
 
 /// The offset of the first command that ends what is known. With functions or traps, text before it may run after it.
-fn sure_until(script: &Script, ends_it: impl Fn(Run) -> bool) -> usize {
+fn sure_until(script: &ShellScript, ends_it: impl Fn(CommandRun) -> bool) -> usize {
     let is_in_order = || script.trace.functions.is_empty() && script.runs().all(|run| run.program() != "trap");
     match script.runs().filter(|run| ends_it(*run)).map(|run| run.offset()).min() {
         _ if !script.is_shell() || script.trace.notes.problem.is_some() => 0,
@@ -137,18 +122,9 @@ fn sure_until(script: &Script, ends_it: impl Fn(Run) -> bool) -> usize {
 }
 
 /// As by `${NAME:=x}`, `((NAME=1))` or `printf -v NAME`, or tested with `-z` or `-n`.
-fn is_set_indirectly(name: &str, script: &Script) -> bool {
-    let text = script.place.text();
-    [
-        format!("{name}:="),
-        format!("(({name}"),
-        format!("(( {name}"),
-        format!("-v {name}"),
-        format!("-z \"${name}"),
-        format!("-n \"${name}"),
-    ]
-    .iter()
-    .any(|sign| text.contains(sign))
+fn is_set_indirectly(name: &str, script: &ShellScript) -> bool {
+    let signs = ["NAME:=", "((NAME", "(( NAME", "-v NAME", "-z \"$NAME", "-n \"$NAME"];
+    signs.iter().any(|sign| script.place.text().contains(&sign.replace("NAME", name)))
 }
 
 fn is_in_an_environment(name: &str, boot: &Boot) -> bool {

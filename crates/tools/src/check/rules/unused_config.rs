@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::plan::{ADVICE_WITHOUT_SETS, DEFAULT_CONFIG, SETS_KEY, runs_no_config, stray_in_init};
 use cfn_boot_template::{KeyPath, Node};
@@ -9,17 +8,12 @@ use cfn_boot_template::{KeyPath, Node};
 pub const RULE: Definition = Definition {
     reason: "A config runs only if a config set lists it. Without `configSets`, only the one named `config` runs. \
         If no step is left, `cfn-boot run` refuses the metadata, and this is an error.",
-    bad: Example::Init(
-        "configSets: {default: [install]}
+    frame: Frame::Init,
+    bad: "configSets: {default: [install]}
 install: {}
 configure: {}",
-    ),
-    good: Example::Init(
-        "configSets: {default: [install, configure]}
-install: {}
-configure: {}",
-    ),
-    checks: &[Check::Metadata(check)],
+    good: Good::Replace("[install]}", "[install, configure]}"),
+    checks: &[ForEach::Metadata(check)],
 };
 
 fn check(metadata: &Metadata, lint: &mut Lint) {

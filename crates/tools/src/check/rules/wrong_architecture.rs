@@ -1,21 +1,15 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Event, What};
-use cfn_boot_analysis::read::{Architecture, Place, is_among, launch_data};
+use super::{AMAZON_LINUX, Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, BootEvent, What};
+use cfn_boot_analysis::read::{Architecture, Place, launch_data};
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
     reason: "EC2 does not launch an arm64 image on an x86_64 instance type, or the reverse. A package or program for \
         the other architecture does not install or run. Graviton types have a g after the digit.",
-    bad: Example::OnImage(
-        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
-        &Example::Config(r#"packages: {rpm: {agent: "https://example.com/arm64/agent.rpm"}}"#),
-    ),
-    good: Example::OnImage(
-        "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
-        &Example::Config(r#"packages: {rpm: {agent: "https://example.com/amd64/agent.rpm"}}"#),
-    ),
-    checks: &[Check::Boot(check)],
+    frame: Frame::OnImage(AMAZON_LINUX, &Frame::Config),
+    bad: r#"packages: {rpm: {agent: "https://example.com/arm64/agent.rpm"}}"#,
+    good: Good::Text(r#"packages: {rpm: {agent: "https://example.com/amd64/agent.rpm"}}"#),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -36,17 +30,16 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let mut named = downloads(event).into_iter().filter_map(|url| Architecture::named_in(&url));
         if let Some((other, place)) = named.find(|named| *named != own).zip(event.place()) {
             let (other, own) = (other.name(), own.name());
-            lint.report(
-                &place,
-                format!("this downloads a file for {other}, but the instance is {own}; use the one for {own}"),
-            );
+            let message =
+                format!("this downloads a file for {other}, but the instance is {own}; use the one for {own}");
+            lint.report(&place, message);
         }
     }
 }
 
-fn downloads(event: &Event) -> Vec<String> {
+fn downloads(event: &BootEvent) -> Vec<String> {
     let texts: Vec<String> = match event.what {
-        What::Run(run) if is_among(run.program(), "curl wget rpm yum dnf zypper") => {
+        What::Run(run) if run.is_one_of("curl wget rpm yum dnf zypper") => {
             run.operands().map(|word| word.text.clone()).collect()
         }
         What::Step(step) => match &*step.action {

@@ -1,20 +1,15 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{Role, Run, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{CommandRun, Role, is_among};
 use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
     reason: "The program exists, but it has no such flag, lacks its verb, or gets its operands in the wrong order. Only \
         common programs are known, and an unknown flag is reported only if it is nearly a known one.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 pip3 install -y boto3",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-pip3 install boto3",
-    ),
-    checks: &[Check::Command(check)],
+    good: Good::Replace("-y ", ""),
+    checks: &[ForEach::Command(check)],
 };
 
 /// Programs with all their short flags that take no value, and then all that take one.
@@ -40,25 +35,25 @@ const LONG_FLAGS: [(&str, &str); 6] = [
     ("systemctl", "no-block no-pager quiet"),
 ];
 
-fn check(run: Run, lint: &mut Lint) {
+fn check(run: CommandRun, lint: &mut Lint) {
     if run.is_function || run.has(&["--help", "--version"]) {
         return;
     }
     let found = short_flag(run)
         .or_else(|| long_flag(run))
         .or_else(|| of_installer(run).or_else(|| of_file_tool(run)).map(str::to_owned));
-    found.into_iter().for_each(|message| lint.report(&run.place(), message));
+    lint.report_command(run, found);
 }
 
-fn flags(run: Run<'_>) -> impl Iterator<Item = &str> {
+fn flags(run: CommandRun<'_>) -> impl Iterator<Item = &str> {
     let words = run.invocation().arguments().iter().take_while(|word| word.text != "--");
     words.filter_map(|word| word.known()?.strip_prefix('-'))
 }
 
-fn short_flag(run: Run) -> Option<String> {
-    let (_, plain, with_value) = SHORT_FLAGS.iter().find(|(names, ..)| is_among(run.program(), names))?;
+fn short_flag(run: CommandRun) -> Option<String> {
+    let (_, plain, with_value) = SHORT_FLAGS.iter().find(|(names, ..)| run.is_one_of(names))?;
     // A plugin has flags of its own.
-    let is_plugin = is_among(run.program(), "yum dnf") && !run.has(&["install", "update", "upgrade"]);
+    let is_plugin = run.is_one_of("yum dnf") && !run.has(&["install", "update", "upgrade"]);
     let mut letters = flags(run)
         .filter(|flag| !flag.starts_with('-') && !is_plugin)
         .flat_map(|cluster| cluster.chars().take_while(|letter| !with_value.contains(*letter)));
@@ -66,34 +61,30 @@ fn short_flag(run: Run) -> Option<String> {
     Some(format!("{} has no flag -{letter}; see its --help", run.program()))
 }
 
-fn long_flag(run: Run) -> Option<String> {
-    let (_, known) = LONG_FLAGS.iter().find(|(names, _)| is_among(run.program(), names))?;
+fn long_flag(run: CommandRun) -> Option<String> {
+    let (_, known) = LONG_FLAGS.iter().find(|(names, _)| run.is_one_of(names))?;
     flags(run).find_map(|flag| {
         let name = flag.strip_prefix('-').unwrap_or(flag).split('=').next()?;
         let is_long = flag.starts_with('-');
         // Most programs take the start of a flag for the whole.
-        let is_meant = |other: &&str| match is_long {
-            true => {
-                !other.starts_with(name)
-                    && name.len() > 4
-                    && (strsim::osa_distance(name, other) == 1
-                        || name.replace(['-', '_'], "") == other.replace('-', ""))
-            }
-            false => name == *other && name.len() > 4,
+        let is_typo = |other: &str| {
+            strsim::osa_distance(name, other) == 1 || name.replace(['-', '_'], "") == other.replace('-', "")
+        };
+        let is_meant = |other: &&str| {
+            name.len() > 4 && if is_long { !other.starts_with(name) && is_typo(other) } else { name == *other }
         };
         let meant = known.split(' ').find(is_meant)?;
         Some(format!("{} has no flag -{flag}; did you mean --{meant}?", run.program()))
     })
 }
 
-fn of_installer(run: Run) -> Option<&'static str> {
+fn of_installer(run: CommandRun) -> Option<&'static str> {
     let (verb, count, is_open) = (run.operand(0), run.operands().count(), run.may_hide_flags());
     let is_file = |text: &str| [".rpm", ".deb", ".tar.gz", ".whl"].iter().any(|end| text.ends_with(end));
-    let has_one_equals = || {
-        run.operands()
-            .skip(1)
-            .any(|word| !word.text.contains(['/', '<', '>', '~', '!']) && word.text.matches('=').count() == 1)
-    };
+    let pins = |text: &str| !text.contains(['/', '<', '>', '~', '!']) && text.matches('=').count() == 1;
+    let has_one_equals = || run.operands().skip(1).any(|word| pins(&word.text));
+    let debs = || run.operands().map(|word| &word.text).filter(|text| verb == "install" && text.ends_with(".deb"));
+    let repairs = run.has_short('f') || run.has(&["--fix-broken"]);
     Some(match run.program() {
         "pip" | "pip3" if verb == "install" && run.has(&["-y", "--yes"]) => "pip install has no -y; remove it",
         "pip" | "pip3" if verb == "install" && has_one_equals() && count == run.arguments().len() => {
@@ -108,28 +99,16 @@ fn of_installer(run: Run) -> Option<&'static str> {
         "yum" | "dnf" | "apt" | "apt-get" | "pip" | "pip3" if is_file(verb) && !run.has(&["install"]) => {
             "the command is missing; put install before the package"
         }
-        "yum" | "dnf" | "apt" | "apt-get"
-            if verb == "install"
-                && count == 1
-                && !run.has_short('f')
-                && !run.has(&["--fix-broken"])
-                && !run.has_input =>
-        {
+        "yum" | "dnf" | "apt" | "apt-get" if verb == "install" && count == 1 && !repairs && !run.has_input => {
             "no package is named; put it on this line"
         }
         "apt" | "apt-get" if verb == "update" && count > 1 && !run.has_short('o') && !is_open => {
             "update takes no packages; write install"
         }
-        "apt" | "apt-get"
-            if verb == "install"
-                && run.operands().any(|word| word.text.ends_with(".deb") && !word.text.contains(['/', '<'])) =>
-        {
+        "apt" | "apt-get" if debs().any(|name| !name.contains(['/', '<'])) => {
             "apt takes this for the name of a package; put ./ before it"
         }
-        "apt" | "apt-get"
-            if verb == "install"
-                && run.operands().any(|word| word.text.contains("://") && word.text.ends_with(".deb")) =>
-        {
+        "apt" | "apt-get" if debs().any(|name| name.contains("://")) => {
             "apt cannot install from an address; download the file first"
         }
         "rpm" | "dpkg" if verb == "install" => "this program has no command install; write -i",
@@ -155,13 +134,13 @@ fn of_installer(run: Run) -> Option<&'static str> {
     })
 }
 
-fn of_file_tool(run: Run) -> Option<&'static str> {
+fn of_file_tool(run: CommandRun) -> Option<&'static str> {
     let (first, second, count) = (run.operand(0), run.operand(1), run.operands().count());
     let is_complete = !run.may_hide_flags() && count == run.arguments().len();
-    let archive =
-        run.operands().map(|word| word.text.as_str()).find(|text| text.contains(".tar") || text.ends_with(".tgz"));
-    let first_word = run.arguments().first().map_or("", |word| &word.text);
-    let options = if first_word.starts_with("--") { "" } else { first_word };
+    let only_prints =
+        run.outputs.is_empty() && !run.is_piped && !run.is_in_subshell && run.script.role == Role::Command;
+    let is_time = first.trim_end_matches(['s', 'm', 'h', 'd']).parse::<f64>().is_ok();
+    let agent_mode = run.value_of(&["-m"]).and_then(|mode| mode.known());
     Some(match run.program() {
         "chmod" | "chown" if first.starts_with('/') && count == 2 && is_complete && !second.contains('/') => {
             "the path comes last; swap the operands"
@@ -172,57 +151,11 @@ fn of_file_tool(run: Run) -> Option<&'static str> {
         "chmod" | "chown" | "cp" | "mv" if is_complete && count == 1 && !first.contains(['{', '*']) => {
             "an operand is missing"
         }
-        "tar"
-            if options.starts_with('-')
-                && options.contains('x')
-                && options.split_once('f').is_some_and(|(_, rest)| is_among(rest, "z v zv vz j")) =>
-        {
-            "tar takes what follows f for the archive; put f last"
-        }
-        "tar"
-            if options.contains('x')
-                && archive.is_some()
-                && !run.has_input
-                && !options.contains('f')
-                && !run.has_short('f')
-                && !run.has(&["--file"]) =>
-        {
-            "without -f, tar does not read this archive; add it"
-        }
-        "tar"
-            if options.contains('x')
-                && options.contains('z')
-                && archive.is_some_and(|name| name.ends_with(".xz") || name.ends_with(".bz2")) =>
-        {
-            "z is for gzip, and this archive is not; remove it"
-        }
-        "tar"
-            if options.contains('x')
-                && options.contains(['j', 'J'])
-                && archive.is_some_and(|name| name.ends_with("gz")) =>
-        {
-            "this archive is in gzip; write z"
-        }
-        "sed"
-            if is_complete
-                && count == 2
-                && second.starts_with("/etc/")
-                && first.starts_with('s')
-                && run.outputs.is_empty()
-                && !run.is_piped
-                && !run.is_in_subshell
-                && run.script.role == Role::Command =>
-        {
+        "tar" => of_tar(run)?,
+        "sed" if is_complete && count == 2 && second.starts_with("/etc/") && first.starts_with('s') && only_prints => {
             "sed only prints the changed text; add -i"
         }
-        "sed" | "grep" | "cat" | "awk" | "sort" | "jq" | "envsubst"
-            if run.outputs.iter().any(|output| {
-                !output.appends
-                    && output.path.text.contains('/')
-                    && is_known(&output.path.text)
-                    && run.operands().any(|word| word.text == output.path.text)
-            }) =>
-        {
+        "sed" | "grep" | "cat" | "awk" | "sort" | "jq" | "envsubst" if overwrites_input(run) => {
             "the shell empties this file before it is read; write to another file"
         }
         "bootstrap.sh" if run.words[0].text.starts_with("/etc/eks/") && run.arguments().is_empty() => {
@@ -235,18 +168,11 @@ fn of_file_tool(run: Run) -> Option<&'static str> {
         "systemctl" if is_among(first, "start stop restart enable") && count == 1 && !run.has_input => {
             "no service is named; put it on this line"
         }
-        "sleep"
-            if count == 1
-                && is_known(first)
-                && first.trim_end_matches(['s', 'm', 'h', 'd']).parse::<f64>().is_err() =>
-        {
+        "sleep" if count == 1 && is_known(first) && !is_time => {
             "sleep takes a number, with s, m or h after it if needed"
         }
         "amazon-cloudwatch-agent-ctl"
-            if run
-                .value_of(&["-m"])
-                .and_then(|mode| mode.known())
-                .is_some_and(|mode| !is_among(mode, "ec2 onPremise onPrem auto")) =>
+            if agent_mode.is_some_and(|mode| !is_among(mode, "ec2 onPremise onPrem auto")) =>
         {
             "the CloudWatch agent's -m takes ec2, onPremise or auto"
         }
@@ -258,6 +184,30 @@ fn of_file_tool(run: Run) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+fn of_tar(run: CommandRun) -> Option<&'static str> {
+    let options = &run.arguments().first()?.text;
+    if options.starts_with("--") || !options.contains('x') {
+        return None;
+    } else if options.starts_with('-') && options.split_once('f').is_some_and(|(_, rest)| is_among(rest, "z v zv vz j"))
+    {
+        return Some("tar takes what follows f for the archive; put f last");
+    }
+    let archive = run.operands().map(|word| &word.text).find(|text| text.contains(".tar") || text.ends_with(".tgz"))?;
+    if !(run.has_input || options.contains('f') || run.has_short('f') || run.has(&["--file"])) {
+        Some("without -f, tar does not read this archive; add it")
+    } else if options.contains('z') && (archive.ends_with(".xz") || archive.ends_with(".bz2")) {
+        Some("z is for gzip, and this archive is not; remove it")
+    } else {
+        (options.contains(['j', 'J']) && archive.ends_with("gz")).then_some("this archive is in gzip; write z")
+    }
+}
+
+/// Whether its output replaces one of its operands.
+fn overwrites_input(run: CommandRun) -> bool {
+    let mut paths = run.outputs.iter().filter(|output| !output.appends).map(|output| &output.path.text);
+    paths.any(|path| path.contains('/') && is_known(path) && run.operands().any(|word| word.text == *path))
 }
 
 fn is_mode(text: &str) -> bool {

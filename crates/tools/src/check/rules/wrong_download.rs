@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, unpacks};
-use cfn_boot_analysis::read::{Run, Script, Step, is_among};
+use cfn_boot_analysis::read::{CommandRun, ShellScript, WrittenStep, is_among};
 use cfn_boot_template::UNKNOWN_MARK;
 use cfn_boot_template::model::{Action, Content, PackageManager};
 use cfn_boot_template::shell::{file_name, is_known};
@@ -9,27 +8,25 @@ use cfn_boot_template::shell::{file_name, is_known};
 pub const RULE: Definition = Definition {
     reason: "`sources` unpacks tar and zip archives only, and `rpm` needs the address of a package. The page that \
         GitHub or the S3 console shows for a file is HTML. curl saves a file only with `-o` or `-O`, and wget's `-o` names its log.",
-    bad: Example::Config(r#"sources: {/opt/app: "https://example.com/setup.sh"}"#),
-    good: Example::Config(r#"files: {/opt/app/setup.sh: {source: "https://example.com/setup.sh"}}"#),
-    checks: &[Check::Step(check), Check::Script(commands), Check::Boot(only_in_cfn_boot)],
+    frame: Frame::Config,
+    bad: r#"sources: {/opt/app: "https://example.com/setup.sh"}"#,
+    good: Good::Text(r#"files: {/opt/app/setup.sh: {source: "https://example.com/setup.sh"}}"#),
+    checks: &[ForEach::Step(check), ForEach::Script(commands), ForEach::Boot(only_in_cfn_boot)],
 };
 
-fn check(step: &Step, lint: &mut Lint) {
+fn check(step: &WrittenStep, lint: &mut Lint) {
     let location = step.action.download().map(|download| download.location.to_string()).unwrap_or_default();
     let extension = file_name(&location).rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_on_github = location.contains("github.com/") && location.contains("/blob/") && !location.contains('?');
+    let has_source = step.get("source").is_some_and(|source| !source.is_empty());
     let message = match &*step.action {
-        _ if location.contains("github.com/") && location.contains("/blob/") && !location.contains('?')
-            || location.contains("console.aws.amazon.com") =>
-        {
+        _ if is_on_github || location.contains("console.aws.amazon.com") => {
             "this address gives a web page about the file; use the address of the raw file".to_owned()
         }
         Action::Source(_) if is_among(extension, "sh py rpm deb json yaml yml conf txt html php git") => {
             format!("a .{extension} file is not an archive; download it with files")
         }
-        Action::File(file)
-            if matches!(file.content, Content::Inline(_))
-                && step.entry.node.get("source").is_some_and(|source| !source.is_empty()) =>
-        {
+        Action::File(file) if matches!(file.content, Content::Inline(_)) && has_source => {
             "the file has content, so its source is ignored; remove one".to_owned()
         }
         Action::Packages(packages) => {
@@ -63,51 +60,44 @@ fn check(step: &Step, lint: &mut Lint) {
     lint.report(&step.place, message);
 }
 
-/// Any other image may have cfn-boot under the old names.
+/// Addresses that AWS's cfn-init cannot read. An image that is not the vendor's may have cfn-boot under that name.
 fn only_in_cfn_boot(boot: &Boot, lint: &mut Lint) {
     let is_from_aws = (boot.image.is_stock || boot.mentions(&["aws-cfn-bootstrap"]))
         && boot.calls().any(|(run, _)| run.program() == "cfn-init")
         && !boot.mentions(&["cfn-boot ", "cfn-boot/", "cfn-boot-", "cfn-boot_", "install.sh"]);
-    let is_new = |step: &&Step| {
+    let is_new = |step: &&WrittenStep| {
         let node = &step.entry.node;
         let address = node.get_text("source").or(node.text()).and_then(|text| text.split_once(':'));
         address.is_some_and(|(scheme, _)| is_among(scheme, "s3 ssm ssm-secure secretsmanager"))
     };
     for step in boot.steps().filter(|step| is_from_aws && is_new(step)) {
-        lint.report(
-            &step.place,
-            "AWS's cfn-init does not read this kind of address; write an https URL, or use cfn-boot",
-        );
+        let message = "AWS's cfn-init does not read this kind of address; write an https URL, or use cfn-boot";
+        lint.report(&step.place, message);
     }
 }
 
-fn commands(script: &Script, lint: &mut Lint) {
-    for run in script.runs() {
-        wrong_format(run)
-            .or_else(|| wrong_address(run))
-            .or_else(|| not_saved(run))
-            .or_else(|| closed_repository(run))
-            .into_iter()
-            .for_each(|message| lint.report(&run.place(), message));
-    }
+fn commands(script: &ShellScript, lint: &mut Lint) {
+    const PROBLEMS: [fn(CommandRun) -> Option<String>; 4] = [wrong_format, wrong_address, not_saved, closed_repository];
+    script.runs().for_each(|run| lint.report_command(run, PROBLEMS.iter().find_map(|problem| problem(run))));
 }
 
-fn closed_repository(run: Run) -> Option<String> {
+fn closed_repository(run: CommandRun) -> Option<String> {
     const CLOSED: [&str; 3] =
         ["//apt.kubernetes.io", "//yum.kubernetes.io", "//packages.cloud.google.com/yum/repos/kubernetes"];
-    let mut texts = run.words.iter().chain(&run.input_text).filter(|_| !is_among(run.program(), "sed grep tee"));
+    let mut texts = run.words.iter().chain(&run.input_text).filter(|_| !run.is_one_of("sed grep tee"));
     texts
         .any(|word| CLOSED.iter().any(|address| word.text.contains(address)))
         .then(|| "this repository of Kubernetes was closed in 2024; use pkgs.k8s.io".to_owned())
 }
 
-fn wrong_address(run: Run) -> Option<String> {
+fn wrong_address(run: CommandRun) -> Option<String> {
     let program = run.program();
     let needs_scheme = is_among(program, "rpm yum dnf pip pip3");
     run.operands().filter(|_| needs_scheme || is_among(program, "curl wget")).find_map(|word| {
         let (start, rest) = word.text.split_once('/')?;
         let is_misspelled =
             |scheme: &str| !is_among(scheme, "http https ftp ftps sftp") && strsim::osa_distance(scheme, "https") <= 2;
+        let is_host = start.ends_with(".com") || start.ends_with(".org");
         let why = match start.strip_suffix(':') {
             Some("s3") => "does not read s3:// addresses; use aws s3 cp, or the https address",
             Some("http" | "https") if !rest.starts_with('/') && needs_scheme => {
@@ -116,10 +106,7 @@ fn wrong_address(run: Run) -> Option<String> {
             Some(scheme) if rest.starts_with('/') && is_misspelled(scheme) => {
                 "does not know this scheme; start the address with https://, and nothing before that"
             }
-            None if needs_scheme
-                && (start.ends_with(".com") || start.ends_with(".org"))
-                && !start.contains(['@', ':', '=']) =>
-            {
+            None if needs_scheme && is_host && !start.contains(['@', ':', '=']) => {
                 "takes this for a local file; write https:// before it"
             }
             _ => return None,
@@ -128,7 +115,7 @@ fn wrong_address(run: Run) -> Option<String> {
     })
 }
 
-fn wrong_format(run: Run) -> Option<String> {
+fn wrong_format(run: CommandRun) -> Option<String> {
     let others: &[&str] = match run.program() {
         "rpm" | "yum" | "dnf" | "zypper" => &[".deb", ".msi", ".tar.gz"],
         "dpkg" | "apt" | "apt-get" => &[".rpm", ".msi", ".tar.gz"],
@@ -145,30 +132,20 @@ fn wrong_format(run: Run) -> Option<String> {
     Some(format!("{} cannot read a {extension} file; get the file in its own format", run.program()))
 }
 
-fn not_saved(run: Run) -> Option<String> {
+fn not_saved(run: CommandRun) -> Option<String> {
     const SAVED: &str = "rpm deb gz tgz zip jar phar py sh whl";
     let extension =
         |path: &str| file_name(path).rsplit_once('.').is_some_and(|(_, extension)| is_among(extension, SAVED));
-    let url = run.operands().find(|word| word.text.contains("://")).filter(|_| is_among(run.program(), "curl wget"))?;
+    let url = run.operands().find(|word| word.text.contains("://")).filter(|_| run.is_one_of("curl wget"))?;
     let is_curl = run.program() == "curl";
     let saves =
         run.has_short('o') || run.has_short('O') || run.has(&["--output", "--remote-name"]) || !run.outputs.is_empty();
-    let is_used_later = || {
-        let mut later = run.script.trace.invocations[run.index + 1..].iter().take(10);
-        later.any(|later| {
-            later.words.iter().any(|word| !word.text.contains("://") && file_name(&word.text) == file_name(&url.text))
-        })
-    };
+    let names_it = |text: &str| !text.contains("://") && file_name(text) == file_name(&url.text);
+    let is_used_later = || run.later().take(10).any(|later| later.words.iter().any(|word| names_it(&word.text)));
     let is_lost = || {
-        let is_read = run.script.trace.invocations.get(run.index + 1).is_some_and(|next| next.has_input);
+        let is_read = run.is_piped || run.is_in_function || run.later().next().is_some_and(|next| next.has_input);
         let is_upload = run.has_short('T') || run.has(&["--upload-file", "-X", "--head"]) || run.has_short('I');
-        !is_read
-            && !is_upload
-            && !run.is_piped
-            && !run.is_in_function
-            && !run.may_hide_flags()
-            && !url.text.ends_with(".sh")
-            && !url.text.ends_with(".py")
+        !is_read && !is_upload && !run.may_hide_flags() && !url.text.ends_with(".sh") && !url.text.ends_with(".py")
     };
     let names_a_path =
         |flag| run.value_of(&[flag]).is_some_and(|value| !value.text.contains("://") && extension(&value.text));

@@ -1,40 +1,25 @@
 use std::collections::BTreeSet;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Cause, Event, Gap};
-use cfn_boot_analysis::known::{Thing, foreign, packages};
-use cfn_boot_analysis::read::{Image, Run, System, Systems, is_among};
+use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
+use cfn_boot_analysis::boot::{Boot, BootEvent, Gap, GapCause};
+use cfn_boot_analysis::known::{ResourceKind, foreign, packages};
+use cfn_boot_analysis::read::{CommandRun, Image, System, Systems, is_among};
+use cfn_boot_template::Node;
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
     reason: "Names of packages, services, users and directories differ between distributions and releases, and newer \
         ones refuse pip outside a virtual environment. The system is inferred from the name of the image, or else from \
         what the boot uses.",
-    bad: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Config("packages: {yum: {httpd: []}}"),
-    ),
-    good: Example::OnImage(
-        "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
-        &Example::Config("packages: {apt: {apache2: []}}"),
-    ),
-    checks: &[Check::Boot(software), Check::Boot(names), Check::Boot(pip_of_python_2)],
+    frame: Frame::OnImage(UBUNTU, &Frame::Config),
+    bad: "packages: {yum: {httpd: []}}",
+    good: Good::Text("packages: {apt: {apache2: []}}"),
+    checks: &[ForEach::Boot(software), ForEach::Boot(names), ForEach::Boot(pip_of_python_2)],
 };
 
 /// In a command or a path, these suggest that the boot adds a package repository.
-const REPOSITORY_SIGNS: [&str; 10] = [
-    ".repo",
-    "-release",
-    "add-repo",
-    "addrepo",
-    "add-apt-repository",
-    "sources.list",
-    "enablerepo",
-    "epel",
-    "nodesource",
-    "rpmfusion",
-];
+const REPOSITORY_SIGNS: &str =
+    ".repo -release add-repo addrepo add-apt-repository sources.list enablerepo epel nodesource rpmfusion";
 
 fn software(boot: &Boot, lint: &mut Lint) {
     if boot.is_windows() {
@@ -47,8 +32,7 @@ fn software(boot: &Boot, lint: &mut Lint) {
         may_be_in_environment |= may_enter_environment(event);
         has_more_repositories |= event.run().is_some_and(|run| run.has(&["--enablerepo"]));
         let problem = || {
-            let by_manager = wrong_manager(event, image);
-            by_manager
+            wrong_manager(event, image)
                 .or_else(|| wrong_package(event, image, has_more_repositories, &topics))
                 .or_else(|| refused_pip(event, boot, may_be_in_environment))
                 .or_else(|| old_eks_script(event, image))
@@ -65,32 +49,27 @@ fn software(boot: &Boot, lint: &mut Lint) {
             has_more_repositories |= topic.known().is_none();
             topics.insert(topic.text.as_str());
             if let Some(run) = extras.filter(|_| packages::is_no_topic(&topic.text)) {
-                lint.report(
-                    &run.place_of(topic),
-                    format!("there is no topic {}; see amazon-linux-extras list", topic.text),
-                );
+                let message = format!("there is no topic {}; see amazon-linux-extras list", topic.text);
+                lint.report(&run.place_of(topic), message);
             }
         }
     }
 }
 
-fn may_add_repository(event: &Event) -> bool {
-    let has_sign = |text: &str| REPOSITORY_SIGNS.iter().any(|sign| text.contains(sign));
-    let in_command = |run: Run| {
-        run.words.iter().chain(run.outputs.iter().map(|output| &output.path)).any(|word| has_sign(&word.text))
-    };
+fn may_add_repository(event: &BootEvent) -> bool {
+    let has_sign = |text: &str| REPOSITORY_SIGNS.split(' ').any(|sign| text.contains(sign));
+    let in_command = |run: CommandRun| run.words_and_outputs().any(|word| has_sign(&word.text));
+    let in_node =
+        |node: &Node| node.text().is_some_and(has_sign) || node.entries().iter().any(|entry| has_sign(&entry.key));
     match (event.run(), event.step) {
         _ if event.is_unseen() => true,
-        (Some(run), _) => !is_among(run.program(), "grep [ test") && in_command(run),
-        (None, Some(step)) if matches!(*step.action, Action::Packages(_)) => step
-            .entry
-            .node
-            .any(&|node| node.text().is_some_and(has_sign) || node.entries().iter().any(|entry| has_sign(&entry.key))),
+        (Some(run), _) => !run.is_one_of("grep [ test") && in_command(run),
+        (None, Some(step)) if matches!(*step.action, Action::Packages(_)) => step.entry.node.any(&in_node),
         _ => event.file().is_some_and(|file| has_sign(&file.path)),
     }
 }
 
-fn wrong_manager(event: &Event, image: &Image) -> Option<String> {
+fn wrong_manager(event: &BootEvent, image: &Image) -> Option<String> {
     let system = image.system?;
     let manager = event.run().map(|run| run.invocation().program()).or_else(|| Some(event.installation()?.manager))?;
     let own = match system {
@@ -113,22 +92,23 @@ fn wrong_manager(event: &Event, image: &Image) -> Option<String> {
     is_missing.then(|| format!("{image} has no {manager}; use {advice}"))
 }
 
-fn wrong_package(event: &Event, image: &Image, has_more_repositories: bool, topics: &BTreeSet<&str>) -> Option<String> {
-    let of_language = event.installation().filter(|each| is_among(each.manager, "python rubygems pip pip3 gem"));
-    if let Some(name) = of_language
-        .and_then(|each| each.packages.into_iter().find(|name| is_among(name, "httpd apache2 nginx python3-pip")))
-    {
+fn wrong_package(
+    event: &BootEvent,
+    image: &Image,
+    has_more_repositories: bool,
+    topics: &BTreeSet<&str>,
+) -> Option<String> {
+    let installation = event.installation()?;
+    let of_system = installation.packages.iter().find(|name| is_among(name, "httpd apache2 nginx python3-pip"));
+    if let Some(name) = of_system.filter(|_| is_among(installation.manager, "python rubygems pip pip3 gem")) {
         return Some(format!("{name} is a package of the system; install it with yum or apt"));
+    } else if !is_among(installation.manager, "yum dnf apt apt-get zypper cloud-init") {
+        return None;
     }
-    let installation =
-        event.installation().filter(|each| is_among(each.manager, "yum dnf apt apt-get zypper cloud-init"))?;
     let may_replace = event.run().is_some_and(|run| run.has(&["--allowerasing", "--skip-broken"]));
     installation.packages.into_iter().find_map(|name| {
-        if let Some(meant) = packages::replacement(
-            name,
-            image,
-            has_more_repositories || topics.iter().any(|topic| packages::may_be_in_topic(name, topic)),
-        ) {
+        let may_be_added = has_more_repositories || topics.iter().any(|topic| packages::may_be_in_topic(name, topic));
+        if let Some(meant) = packages::replacement(name, image, may_be_added) {
             Some(format!("{image} has no package {name}; use {meant}"))
         } else if is_among(name, "curl gnupg2") && image.system == Some(System::AmazonLinux2023) && !may_replace {
             Some(format!("{name} conflicts with {name}-minimal, which {image} comes with; leave it out"))
@@ -139,19 +119,19 @@ fn wrong_package(event: &Event, image: &Image, has_more_repositories: bool, topi
 }
 
 /// Whether pip may be that of a virtual environment from here on.
-fn may_enter_environment(event: &Event) -> bool {
-    let in_command = |run: Run| is_among(run.program(), "source . eval") || run.script.trace.assigned.contains("PATH");
+fn may_enter_environment(event: &BootEvent) -> bool {
+    let in_command = |run: CommandRun| run.is_one_of("source . eval") || run.script.trace.assigned.contains("PATH");
     event.run().is_some_and(in_command) || event.step.is_some_and(|step| step.entry.node.at(&["env", "PATH"]).is_some())
 }
 
-fn old_eks_script(event: &Event, image: &Image) -> Option<String> {
+fn old_eks_script(event: &BootEvent, image: &Image) -> Option<String> {
     let is_called = event.run()?.words[0].text == "/etc/eks/bootstrap.sh";
     (is_called && image.system == Some(System::AmazonLinux2023))
         .then(|| format!("bootstrap.sh starts no node on {image}; give nodeadm a NodeConfig in the user data"))
 }
 
 /// From version 18 on, the builds of Node.js need glibc 2.28.
-fn too_new_node(event: &Event, image: &Image) -> Option<String> {
+fn too_new_node(event: &BootEvent, image: &Image) -> Option<String> {
     let run = event.run().filter(|_| image.system == Some(System::AmazonLinux2))?;
     let version = match run.program() {
         "nvm" if run.operand(0) == "install" && !run.has_short('s') => &run.arguments().get(1)?.text,
@@ -163,8 +143,8 @@ fn too_new_node(event: &Event, image: &Image) -> Option<String> {
         .then(|| format!("this Node.js needs a newer glibc than {image} has; use Amazon Linux 2023, or version 16"))
 }
 
-/// As PEP 668 asks.
-fn refused_pip(event: &Event, boot: &Boot, may_be_in_environment: bool) -> Option<String> {
+/// An install with the system's pip, which newer systems refuse, as PEP 668 asks.
+fn refused_pip(event: &BootEvent, boot: &Boot, may_be_in_environment: bool) -> Option<String> {
     let image = &boot.image;
     let run =
         event.run().filter(|run| is_among(run.words[0].text.trim_start_matches("/usr/bin/"), "pip pip3 python3"))?;
@@ -181,18 +161,18 @@ fn refused_pip(event: &Event, boot: &Boot, may_be_in_environment: bool) -> Optio
     })
 }
 
-/// There, python3-pip brings only pip3.
+/// A call of `pip` on Amazon Linux 2, where python3-pip brings only pip3.
 fn pip_of_python_2(boot: &Boot, lint: &mut Lint) {
-    let may_bring_it = |event: &Event| {
+    let may_bring_it = |event: &BootEvent| {
         let is_pip = |name: &&str| name.contains("pip") && !name.starts_with("python3") || name.contains('<');
         may_enter_environment(event)
             || event.installation().is_some_and(|each| each.packages.iter().any(is_pip))
-            || event.run().is_some_and(|run| {
-                run.program().starts_with("python") || is_among(run.program(), "ln alias alternatives")
-            })
+            || event
+                .run()
+                .is_some_and(|run| run.program().starts_with("python") || run.is_one_of("ln alias alternatives"))
     };
     let before = boot.seen_events().take_while(|event| !may_bring_it(event)).filter(|event| event.is_unconditional());
-    let first = before.filter_map(Event::run).find(|run| run.words[0].text == "pip" && !run.is_function);
+    let first = before.filter_map(BootEvent::run).find(|run| run.words[0].text == "pip" && !run.is_function);
     if let Some(run) = first.filter(|_| boot.image.is_stock && boot.image.system == Some(System::AmazonLinux2)) {
         lint.report(&run.place(), format!("{} has no pip until python2-pip is installed; use pip3", boot.image));
     }
@@ -201,30 +181,26 @@ fn pip_of_python_2(boot: &Boot, lint: &mut Lint) {
 fn names(boot: &Boot, lint: &mut Lint) {
     let image = &boot.image;
     for Gap { need, cause } in &boot.gaps {
-        if let Cause::Foreign(meant) = cause {
+        if let GapCause::Foreign(meant) = cause {
             lint.report(&need.place, format!("{image} does not have {need}; use {meant}"));
         }
     }
     let is_for_linux =
         boot.user_data.is_some_and(|each| each.found.text.text().is_some_and(|text| text.starts_with("#!/")));
     if let Some((place, name)) = boot.place().zip(image.without_shell).filter(|_| is_for_linux) {
-        lint.report(
-            place,
-            format!("the image is {name}, which does not run this script; choose a Linux image with cloud-init"),
-        );
+        let message =
+            format!("the image is {name}, which does not run this script; choose a Linux image with cloud-init");
+        lint.report(place, message);
     }
-    if let Some(place) = boot.place().filter(|_| {
-        boot.user_data.is_some_and(|each| each.is_windows()) && image.is_stock && image.architecture.is_some()
-    }) {
-        lint.report(
-            place,
-            format!("this user data is for Windows, so {image} does not run it; start it with #!/bin/bash"),
-        );
+    let is_for_windows = boot.user_data.is_some_and(|each| each.is_windows());
+    if let Some(place) = boot.place().filter(|_| is_for_windows && image.is_stock && image.architecture.is_some()) {
+        let message = format!("this user data is for Windows, so {image} does not run it; start it with #!/bin/bash");
+        lint.report(place, message);
     }
     // `files` creates the directory, but no program reads it.
     let files = boot.steps().filter_map(|step| step.file.as_ref()).filter(|file| file.path.starts_with("/etc/"));
     for file in files.filter(|_| image.clue.is_none() || image.is_stock) {
-        if let Some(meant) = foreign::replacement(Thing::Path, &file.path, image) {
+        if let Some(meant) = foreign::replacement(ResourceKind::Path, &file.path, image) {
             lint.report(&file.declared, format!("{image} does not read {}; use {meant}", file.directory()));
         }
     }

@@ -1,20 +1,15 @@
 use std::sync::LazyLock;
 
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::read::{File, Run};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::read::{CommandRun, WrittenFile};
 
 pub const RULE: Definition = Definition {
     reason: "A misspelled path fails when it is read. When it is written, the file is created and no program reads it.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 echo ECS_CLUSTER=web >>/etc/ecs/ecs.conf",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-echo ECS_CLUSTER=web >>/etc/ecs/ecs.config",
-    ),
-    checks: &[Check::Command(command), Check::File(file)],
+    good: Good::Replace(">>/etc/ecs/ecs.conf", ">>/etc/ecs/ecs.config"),
+    checks: &[ForEach::Command(command), ForEach::File(file)],
 };
 
 /// With those that look like another one of the list.
@@ -41,13 +36,13 @@ static BY_DEPTH: LazyLock<[Vec<&str>; 6]> = LazyLock::new(|| {
     std::array::from_fn(|depth| KNOWN.split(' ').filter_map(|known| up_to(known, depth + 2)).collect())
 });
 
-fn command(run: Run, lint: &mut Lint) {
-    for word in run.words.iter().chain(run.outputs.iter().map(|output| &output.path)).take(20) {
+fn command(run: CommandRun, lint: &mut Lint) {
+    for word in run.words_and_outputs().take(20) {
         problem(&word.text).into_iter().for_each(|message| lint.report(&run.place_of(word), message));
     }
 }
 
-fn file(file: &File, lint: &mut Lint) {
+fn file(file: &WrittenFile, lint: &mut Lint) {
     problem(&file.path).into_iter().for_each(|message| lint.report(&file.declared, message));
 }
 

@@ -1,7 +1,6 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint, suggestion};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Call, File, Place, Role, Run, UserData};
+use cfn_boot_analysis::read::{Call, CommandRun, Place, ReadUserData, Role, WrittenFile};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::nearest;
 use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
@@ -11,26 +10,21 @@ use cfn_boot_template::{Entry, INIT_KEY, Severity, TRANSFORM_KEY, UNKNOWN_MARK};
 pub const RULE: Definition = Definition {
     reason: "A tool or a cfn-hup hook names a resource or config set that does not exist, or applies a resource \
         that has no Init metadata.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 cfn-boot run --stack ${AWS::StackName} --resource Sever --timeout 8m",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-cfn-boot run --stack ${AWS::StackName} --resource Server --timeout 8m",
-    ),
-    checks: &[Check::Call(call), Check::File(hooks), Check::UserData(itself), Check::Boot(other_stack)],
+    good: Good::Replace("Sever", "Server"),
+    checks: &[ForEach::Call(call), ForEach::File(hooks), ForEach::UserData(itself), ForEach::Boot(other_stack)],
 };
 
 /// CloudFormation's own limit, which keeps the search for a suggestion linear.
 const MAX_RESOURCES: usize = 500;
 
-fn call(run: Run, lint: &mut Lint) {
-    let Some(call) =
-        run.call().filter(|call| call.names_own_stack(&lint.stack.own_names) && lint.stack.document.is_template())
-    else {
+fn call(run: CommandRun, lint: &mut Lint) {
+    let Some(call) = run.call().filter(|_| lint.stack.document.is_template()) else { return };
+    if !call.names_own_stack(&lint.stack.own_names) {
         return;
-    };
+    }
     let (place, first) = (run.place(), lint.findings.len());
     if let Some(name) = call.text(Flag::SignalResource) {
         named(name, Purpose::Signal, &place, lint);
@@ -48,7 +42,7 @@ fn call(run: Run, lint: &mut Lint) {
 }
 
 /// These are warnings, since cfn-hup may be set to watch another stack.
-fn hooks(file: &File, lint: &mut Lint) {
+fn hooks(file: &WrittenFile, lint: &mut Lint) {
     let first = lint.findings.len();
     for (path, place) in
         file.hooks.iter().filter_map(|hook| hook.path.as_ref()).filter(|_| lint.stack.document.is_template())
@@ -73,7 +67,7 @@ fn hooks(file: &File, lint: &mut Lint) {
     lint.downgrade_errors(first);
 }
 
-fn itself(user_data: &UserData, lint: &mut Lint) {
+fn itself(user_data: &ReadUserData, lint: &mut Lint) {
     let text = user_data.found.text.text().unwrap_or_default();
     let Some(owner) = lint.stack.document.resource(&user_data.owner.key).filter(|_| !is_known(text)) else { return };
     let place_of = |resource: &Entry| {
@@ -129,18 +123,13 @@ enum Purpose {
 /// The resource, or a finding if the template surely has none of that name.
 fn named<'a>(name: &str, purpose: Purpose, place: &Place, lint: &mut Lint<'a>) -> Option<&'a Entry> {
     let document = lint.stack.document;
+    let is_literal = is_known(name) && !name.contains(['$', '{']);
     if let Some(resource) = lint.stack.resource_in(name) {
-        lint.report(
-            place,
-            format!("this gives the physical id of {0}; write its logical id, {0}, as plain text", resource.key),
-        );
-    } else if document.resource(name).is_none()
-        && is_known(name)
-        && !name.contains(['$', '{'])
-        && !document.may_add(name)
-    {
-        let advice = meant_by(name, purpose, lint)
-            .map_or("write a logical id from Resources".to_owned(), |meant| format!("did you mean {meant}?"));
+        let message =
+            format!("this gives the physical id of {0}; write its logical id, {0}, as plain text", resource.key);
+        lint.report(place, message);
+    } else if is_literal && document.resource(name).is_none() && !document.may_add(name) {
+        let advice = suggestion(meant_by(name, purpose, lint), "write a logical id from Resources");
         lint.report(place, format!("there is no resource {name}; {advice}"));
     }
     document.resource(name)
@@ -162,14 +151,8 @@ fn meant_by<'a>(name: &str, purpose: Purpose, lint: &mut Lint<'a>) -> Option<&'a
 
 fn applied(resource: &Entry, call: &Call, place: &Place, lint: &mut Lint) {
     let Some(init) = resource.node.get("Metadata").and_then(|metadata| metadata.find(INIT_KEY)) else {
-        let others = lint
-            .stack
-            .metadata
-            .iter()
-            .take(8)
-            .filter_map(|other| other.resource)
-            .filter(|other| other.key != resource.key);
-        let others: Vec<_> = others.map(|other| &*other.key).collect();
+        let others = lint.stack.metadata.iter().take(8).filter_map(|other| Some(&*other.resource?.key));
+        let others: Vec<_> = others.filter(|other| *other != &*resource.key).collect();
         let is_hidden = resource.node.find(TRANSFORM_KEY).is_some() || lint.stack.document.may_add("");
         if call.command.is_none() && !is_hidden && (resource.node.get("Metadata").is_none() || !others.is_empty()) {
             let advice =
@@ -180,21 +163,15 @@ fn applied(resource: &Entry, call: &Call, place: &Place, lint: &mut Lint) {
     };
     let sets = init.node.get(SETS_KEY).filter(|sets| !sets.is_empty());
     let names: Vec<_> = sets.map_or(vec![DEFAULT_SET], |sets| sets.entries().iter().map(|set| &*set.key).collect());
-    if names
-        .iter()
-        .copied()
-        .chain(init.node.entries().iter().map(|entry| &*entry.key))
-        .any(|key| key.starts_with("Fn::"))
-    {
+    let mut keys = names.iter().copied().chain(init.node.entries().iter().map(|entry| &*entry.key));
+    if keys.any(|key| key.starts_with("Fn::")) {
         return;
     }
     let default = (!call.has(Flag::ConfigSets) && !call.is_open).then(|| DEFAULT_SET.to_owned());
     for set in
         call.config_sets().into_iter().chain(default).filter(|set| is_known(set) && !names.contains(&set.as_str()))
     {
-        lint.report(
-            place,
-            format!("{} has no config set {set}; choose with -c from: {}", resource.key, names.join(", ")),
-        );
+        let message = format!("{} has no config set {set}; choose with -c from: {}", resource.key, names.join(", "));
+        lint.report(place, message);
     }
 }

@@ -1,25 +1,20 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
+use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::known::settings;
-use cfn_boot_analysis::read::{File, Place, Run, is_among, is_of_type};
+use cfn_boot_analysis::read::{CommandRun, Place, WrittenFile, is_among};
+use cfn_boot_template::Entry;
 use cfn_boot_template::shell::is_known;
-use cfn_boot_template::{Entry, KeyPath};
 
 pub const RULE: Definition = Definition {
     reason: "sshd and Apache do not start with a keyword that they do not know, and the agents for ECS and CloudWatch \
         ignore or refuse one. Only a near miss of a common key is reported. Lines for /etc/fstab and sudoers are checked too.",
-    bad: Example::Script(
-        "#!/bin/bash
+    frame: Frame::Script,
+    bad: "#!/bin/bash
 echo ECS_CLUSTR=web >>/etc/ecs/ecs.config",
-    ),
-    good: Example::Script(
-        "#!/bin/bash
-echo ECS_CLUSTER=web >>/etc/ecs/ecs.config",
-    ),
-    checks: &[Check::File(file), Check::Command(appended), Check::Resource(parameter)],
+    good: Good::Replace("ECS_CLUSTR=web", "ECS_CLUSTER=web"),
+    checks: &[ForEach::File(file), ForEach::Command(appended), ForEach::Resource(parameter)],
 };
 
-fn file(file: &File, lint: &mut Lint) {
+fn file(file: &WrittenFile, lint: &mut Lint) {
     let Some(content) = &file.content else { return };
     agent_keys(content, lint);
     for (offset, line) in content.lines() {
@@ -32,15 +27,11 @@ fn file(file: &File, lint: &mut Lint) {
         lint.report(&file.declared, "the awslogs agent does not start without state_file under [general]; add it");
     }
     if file.path.starts_with("/etc/awslogs/") {
-        let sections = content
-            .text()
-            .split("\n[")
-            .filter(|section| section.contains("log_stream_name") || section.contains("log_group_name"));
-        let lacking = |section: &str| {
-            ["log_group_name", "log_stream_name", "file"]
-                .into_iter()
-                .find(|key| !section.lines().any(|line| line.trim_start().starts_with(key)))
-        };
+        let is_of_log = |section: &&str| section.contains("log_stream_name") || section.contains("log_group_name");
+        let sections = content.text().split("\n[").filter(is_of_log);
+        let has = |section: &str, key: &str| section.lines().any(|line| line.trim_start().starts_with(key));
+        let lacking =
+            |section: &str| ["log_group_name", "log_stream_name", "file"].into_iter().find(|key| !has(section, key));
         if let Some(key) = sections.filter_map(lacking).next() {
             lint.report(&file.declared, format!("a section has no {key}, which the awslogs agent needs; add it"));
         }
@@ -48,7 +39,7 @@ fn file(file: &File, lint: &mut Lint) {
 }
 
 /// Lines that a command adds to a file.
-fn appended(run: Run, lint: &mut Lint) {
+fn appended(run: CommandRun, lint: &mut Lint) {
     let by_tee = run.operands().next().filter(|_| run.program() == "tee");
     let Some(path) = by_tee.or(run.outputs.iter().find(|output| output.is_stdout).map(|output| &output.path)) else {
         return;
@@ -60,16 +51,13 @@ fn appended(run: Run, lint: &mut Lint) {
         }
         _ => run.printed_text().unwrap_or_default().text,
     };
-    text.lines()
-        .find_map(|line| problem(&path.text, line))
-        .into_iter()
-        .for_each(|message| lint.report(&run.place(), message));
+    lint.report_command(run, text.lines().find_map(|line| problem(&path.text, line)));
 }
 
 fn parameter(resource: &Entry, lint: &mut Lint) {
-    let value =
-        is_of_type(resource, "AWS::SSM::Parameter").then(|| lint.stack.value(resource, &["Properties", "Value"]));
-    value.flatten().into_iter().for_each(|value| agent_keys(&Place::new(&value, KeyPath::of(&[&resource.key])), lint));
+    if let Some(value) = lint.stack.stored_parameter(resource) {
+        agent_keys(&value, lint);
+    }
 }
 
 /// The CloudWatch agent's JSON, known by its content.
@@ -122,13 +110,10 @@ fn of_fstab(line: &str) -> Option<&'static str> {
     let fields: Vec<_> = line.split_whitespace().collect();
     let is_open = fields.first().is_some_and(|first| first.starts_with("<unknown:") && fields.len() < 3)
         || line.contains("<unknown:$") && fields.len() < 4;
+    let is_list_or_path = |kind: &str| kind.contains([',', '/']) && !kind.starts_with("udf");
     Some(match fields[..] {
         _ if is_open => return None,
-        [_, _, kind, ..]
-            if is_known(kind)
-                && (kind.contains([',', '/']) && !kind.starts_with("udf")
-                    || is_among(kind, "defaults 0 tls _netdev")) =>
-        {
+        [_, _, kind, ..] if is_known(kind) && (is_list_or_path(kind) || is_among(kind, "defaults 0 tls _netdev")) => {
             "the third field of a line in /etc/fstab is the type of the file system"
         }
         [source, _, "nfs" | "nfs4", ..]

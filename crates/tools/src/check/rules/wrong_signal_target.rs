@@ -1,17 +1,16 @@
-use super::{Check, Definition, Example};
-use crate::check::lint::Lint;
-use cfn_boot_analysis::boot::{Boot, Target, handle_for_curl};
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{Boot, Recipient, handle_for_curl};
 use cfn_boot_analysis::read::{GROUP, HANDLE, INSTANCE, WAIT_CONDITION, is_of_type};
 use cfn_boot_runtime::flags::Tool;
-use cfn_boot_template::Entry;
 use cfn_boot_template::shell::Argument;
+use cfn_boot_template::{Entry, Node};
 
 pub const RULE: Definition = Definition {
     reason: "User data that was copied from another resource still names that one. The instance's own resource \
         then waits until its timeout. A wait condition is signalled through its handle, unless it has a \
         CreationPolicy.",
-    bad: Example::Template(
-        "Resources:
+    frame: Frame::Template,
+    bad: "Resources:
   Web:
     Type: AWS::EC2::Instance
     CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
@@ -23,22 +22,8 @@ pub const RULE: Definition = Definition {
         Fn::Sub: |
           #!/bin/sh
           /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Web --region ${AWS::Region}",
-    ),
-    good: Example::Template(
-        "Resources:
-  Web:
-    Type: AWS::EC2::Instance
-    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
-  Worker:
-    Type: AWS::EC2::Instance
-    CreationPolicy: {ResourceSignal: {Timeout: PT10M}}
-    Properties:
-      UserData: !Base64
-        Fn::Sub: |
-          #!/bin/sh
-          /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Worker --region ${AWS::Region}",
-    ),
-    checks: &[Check::Boot(check)],
+    good: Good::Replace("--resource Web", "--resource Worker"),
+    checks: &[ForEach::Boot(check)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -47,33 +32,26 @@ fn check(boot: &Boot, lint: &mut Lint) {
         boot.owner.filter(|_| boot.user_data.is_some()).map(|owner| stack.launched_from(owner)).unwrap_or_default();
     let signals = boot.signals(stack);
     let is_own = |resource: &Entry| launched.iter().any(|own| own.key == resource.key);
-    let signals_own = signals.iter().any(|signal| {
-        matches!(signal.target, Target::Resource(resource) if is_own(resource))
-            || matches!(signal.target, Target::Unknown)
+    let signals_own = signals.iter().any(|signal| match signal.target {
+        Recipient::Resource(resource) => is_own(resource),
+        target => matches!(target, Recipient::Unknown),
     });
+    let boots = |resource: &Entry| is_of_type(resource, INSTANCE) || is_of_type(resource, GROUP);
     for signal in &signals {
-        let operand = signal
-            .call
-            .operands
-            .first()
-            .filter(|_| signal.call.tool == Tool::Signal)
-            .and_then(|url| stack.resource_in(&url.text));
+        let url = signal.call.operands.first().filter(|_| signal.call.tool == Tool::Signal);
+        let operand = url.and_then(|url| stack.resource_in(&url.text));
         let message = match (signal.target, launched.first()) {
-            (Target::Resource(other), Some(own))
-                if !is_own(other)
-                    && (is_of_type(other, INSTANCE) || is_of_type(other, GROUP))
-                    && stack.takes_signals(other) =>
-            {
+            (Recipient::Resource(other), Some(own)) if !is_own(other) && boots(other) && stack.takes_signals(other) => {
                 format!("this instance belongs to {}, but signals for {}; name its own resource", own.key, other.key)
             }
-            (Target::Resource(other), _)
+            (Recipient::Resource(other), _)
                 if is_of_type(other, WAIT_CONDITION)
                     && other.node.get("CreationPolicy").is_none()
                     && other.node.at(&["Properties", "Handle"]).is_some() =>
             {
                 format!("{} waits on a handle; give cfn-signal the handle's URL in place of --resource", other.key)
             }
-            (Target::Handle(handle), Some(own)) if stack.waits(own) && !signals_own => {
+            (Recipient::Handle(handle), Some(own)) if stack.waits(own) && !signals_own => {
                 format!(
                     "this signals {}, but {} waits for a signal too and gets none; signal it, or remove its CreationPolicy",
                     handle.key, own.key
@@ -97,15 +75,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
     for run in boot.runs().filter(|run| {
         run.call().is_some_and(|call| call.tool == Tool::Signal) || handle_for_curl(*run, stack).is_some()
     }) {
-        let is_bare_handle = |word: &&Argument| {
-            !word.has_quotes && stack.resource_in(&word.text).is_some_and(|found| is_of_type(found, HANDLE))
-        };
+        let is_bare_handle =
+            |word: &&Argument| !word.has_quotes && stack.resource_of_type(&word.text, HANDLE).is_some();
         // Fn::Base64 around a handle leaves nothing that the shell would split.
-        let is_encoded = || {
-            boot.owner.is_some_and(|owner| {
-                owner.node.any(&|node| node.get("Fn::Base64").is_some_and(|inner| inner.get("Ref").is_some()))
-            })
-        };
+        let encodes = |node: &Node| node.at(&["Fn::Base64", "Ref"]).is_some();
+        let is_encoded = || boot.owner.is_some_and(|owner| owner.node.any(&encodes));
         if let Some(word) =
             run.arguments().iter().find(is_bare_handle).filter(|_| run.script.is_shell() && !is_encoded())
         {
@@ -115,8 +89,6 @@ fn check(boot: &Boot, lint: &mut Lint) {
 }
 
 fn depends_on(resource: &Entry, other: &Entry) -> bool {
-    resource
-        .node
-        .get("DependsOn")
-        .is_some_and(|names| names.one_or_many().iter().any(|name| name.text() == Some(&other.key)))
+    let names = resource.node.get("DependsOn");
+    names.is_some_and(|names| names.one_or_many().iter().any(|name| name.text() == Some(&other.key)))
 }
