@@ -3,12 +3,12 @@
 use super::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-pub use cfn_boot_runtime::flags::get_metadata::Flags;
+pub use cfn_boot_runtime::flags::get_metadata::GetMetadataFlags;
 use cfn_boot_runtime::log;
 use cfn_boot_template::{JsonStyle, Rule};
 
-pub fn main(flags: Flags) -> Result<u8> {
-    let Flags { file, stack, resource, key, yaml, values, aws, .. } = flags;
+pub fn main(flags: GetMetadataFlags) -> Result<u8> {
+    let GetMetadataFlags { file, stack, resource, key, yaml, values, aws, .. } = flags;
     if file.is_none() && given(&stack).and(given(&resource)).is_none() {
         return Err(Failure::new("give either --stack and --resource, or a file"));
     }

@@ -36,7 +36,7 @@ enum CliCommand {
     Plan(plan::PlanFlags),
     Check(check::CheckFlags),
     Why(why::WhyFlags),
-    GetMetadata(get_metadata::Flags),
+    GetMetadata(get_metadata::GetMetadataFlags),
     /// Print a JSON Schema of the metadata, for editors
     Schema,
     #[command(flatten)]

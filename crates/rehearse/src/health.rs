@@ -5,7 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use crate::shared::{self, Note};
-use cfn_boot_agent::apply::services::expected::{History, expected_after};
+use cfn_boot_agent::apply::services::expected::{StepHistory, expected_after};
 use cfn_boot_agent::apply::services::health::{Health, ServiceFailure};
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::systemd;
@@ -20,7 +20,7 @@ pub fn failed_units() -> BTreeSet<String> {
 
 /// Gives the plan's services the look that `cfn-boot run` gives them. cfn-init does not look, so a dead one is
 /// only noted.
-pub fn look_at_services(plan: &Plan, history: &History, runner: &mut Runner) {
+pub fn look_at_services(plan: &Plan, history: &StepHistory, runner: &mut Runner) {
     let expected = expected_after(plan, plan.steps.len(), history);
     if let Err(ServiceFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {
         let name = plan.steps[step].label.name.to_string();

@@ -19,8 +19,8 @@ use super::machine::{LentFiles, Sandbox};
 use super::service::{self, AwsEvent};
 use super::wiring::{self, StepLog};
 use crate::shared::{self, DIRECTORY, Note, SandboxSettings};
-use cfn_boot_agent::apply::services::expected::History;
-use cfn_boot_agent::apply::{Caller, End, Engine, Listener, step_line};
+use cfn_boot_agent::apply::services::expected::StepHistory;
+use cfn_boot_agent::apply::{Caller, End, Engine, Listener};
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::{fork, programs, tree, units};
 use cfn_boot_agent::journal::{self, Record, StartingPoint, StepResult};
@@ -41,7 +41,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
     let wiring = wiring::with_settings(settings, logs());
     log::start(&wiring.layout, log::INIT_LOG, false);
     let aws = Aws::for_query(wiring.transport.clone(), Access::default());
-    let mut progress = StepPrinter { plan, settings, history: History::default(), next: 0 };
+    let mut progress = StepPrinter { plan, settings, history: StepHistory::default(), next: 0 };
     loop {
         let start = StartingPoint { step: progress.next, ..StartingPoint::default() };
         match Engine::new(plan, aws.clone(), &wiring, &mut progress, caller).run(&start) {
@@ -57,7 +57,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
                 return exit::FAILURE;
             }
             Err(failed) => {
-                let line = step_line(&plan.steps[failed.step].label, StepResult::Failed.word(), None);
+                let line = plan.steps[failed.step].label.line(StepResult::Failed.word(), None);
                 log::print(log::fit_to_show(&line) + "\n");
                 return failed.failure.exit_code;
             }
@@ -72,7 +72,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
 struct StepPrinter<'a> {
     plan: &'a Plan,
     settings: &'a SandboxSettings,
-    history: History,
+    history: StepHistory,
     /// The first step that has not finished.
     next: usize,
 }
@@ -93,8 +93,8 @@ impl Listener for StepPrinter<'_> {
         self.history.skipped.extend((result == StepResult::Skipped).then_some(step));
         let step = &self.plan.steps[step];
         let line = match wiring::omission(step, self.settings) {
-            Some(what) => format!("{} (not performed: {what})", step_line(&step.label, result.word(), None)),
-            None => step_line(&step.label, result.word(), Some(seconds)),
+            Some(what) => format!("{} (not performed: {what})", step.label.line(result.word(), None)),
+            None => step.label.line(result.word(), Some(seconds)),
         };
         log::print(log::fit_to_show(&line) + "\n");
     }

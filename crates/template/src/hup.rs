@@ -5,7 +5,7 @@ use std::time::Duration;
 pub const PATH_FORM: &str = "Resources.NAME, optionally followed by .PhysicalResourceId or .Metadata[.KEY]";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trigger {
+pub enum HookTrigger {
     Add,
     Update,
     Remove,
@@ -19,7 +19,7 @@ pub enum Watched {
     Metadata(Option<String>),
 }
 
-impl Trigger {
+impl HookTrigger {
     /// Each word of `triggers`, with `None` for one that never fires.
     pub fn listed(triggers: &str) -> impl Iterator<Item = (&str, Option<Self>)> {
         let named = |word| match word {

@@ -41,7 +41,7 @@ pub use parameters::{PARTITIONS, PSEUDO_PARAMETERS, parameters_from_file, partit
 pub use resolver::Reading;
 pub use rule::{Rule, Severity};
 pub use scope::{Inputs, TRANSFORM_KEY};
-pub use source::Source;
+pub use source::SourceText;
 pub use text::{decode, readable_text};
 pub use write::JsonStyle;
 pub use yaml::problem as yaml_problem;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{Finding, Node, Position};
 
-pub struct Source<'a> {
+pub struct SourceText<'a> {
     pub text: &'a str,
     lines: OnceCell<Vec<SourceLine>>,
     /// For each scalar that was asked about: its text's offsets, and where they are in the file.
@@ -18,7 +18,7 @@ struct SourceLine {
     characters: OnceCell<Vec<char>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceText<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, lines: OnceCell::new(), aligned: RefCell::default() }
     }

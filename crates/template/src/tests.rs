@@ -170,7 +170,7 @@ proptest! {
     fn a_syntax_error_points_into_the_text(text in "[a-c:\\-\\[\\]{}&*!|>'\"#,<\\\\é \n\t]{0,40}") {
         if let Err(finding) = parse(text.as_bytes()) {
             prop_assert!(finding.position.line <= text.lines().count() + 1, "{finding:?}");
-            finding.position.excerpt(Source::new(&text).line(finding.position.line).unwrap_or_default());
+            finding.position.excerpt(SourceText::new(&text).line(finding.position.line).unwrap_or_default());
         }
     }
 
@@ -276,7 +276,7 @@ fn a_byte_of_a_computed_text_is_found_in_the_file() {
         let text = format!("Resources:\n  A:\n    Metadata: {value}");
         let template = document(&text).read_as(Reading::Traced);
         let node = template.metadata(template.resource("A")).unwrap().metadata;
-        let found = Source::new(&text).locate(&node, node.text().unwrap().find('X').unwrap());
+        let found = SourceText::new(&text).locate(&node, node.text().unwrap().find('X').unwrap());
         assert_eq!(found, Position::after(text.split('X').next().unwrap()), "{value}");
     }
 }

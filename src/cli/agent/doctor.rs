@@ -6,7 +6,7 @@ use std::sync::Arc;
 use url::Url;
 
 use crate::cli::flags::{SourceFlags, given};
-use cfn_boot_runtime::aws::endpoint::Service;
+use cfn_boot_runtime::aws::endpoint::AwsService;
 use cfn_boot_runtime::aws::{Aws, cloudformation, s3};
 use cfn_boot_runtime::diagnosis::{self, Check, Verdict};
 use cfn_boot_runtime::failure::Result;
@@ -105,8 +105,8 @@ fn host_of(aws: &Aws, location: &Location) -> Option<Url> {
         match location {
             Location::Web(url) => http::parse_url(url),
             Location::S3 { bucket, key } => Ok(s3::Object::named(aws, bucket, key).await?.url),
-            Location::Parameter(name) => Service::Ssm.url(&aws.region_of(name).await?).await,
-            Location::Secret(id) => Service::SecretsManager.url(&aws.region_of(id).await?).await,
+            Location::Parameter(name) => AwsService::Ssm.url(&aws.region_of(name).await?).await,
+            Location::Secret(id) => AwsService::SecretsManager.url(&aws.region_of(id).await?).await,
             Location::Local(_) => Err(http::Error::permanent("it is on this machine")),
         }
     });

@@ -2,13 +2,13 @@
 
 use nix::sys::stat::{Mode, umask};
 
-use crate::cli::flags::hup::Flags;
+use crate::cli::flags::hup::HupFlags;
 use cfn_boot_agent::hup::{self, Attachment, HupConfig};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::log;
 
-pub fn main(flags: &Flags, wiring: &Wiring) -> Result<u8> {
+pub fn main(flags: &HupFlags, wiring: &Wiring) -> Result<u8> {
     let config = HupConfig::read(&flags.config);
     log::start(&wiring.layout, "cfn-hup.log", flags.verbose || config.as_ref().is_ok_and(|config| config.verbose));
     let config = config?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cli::flags::init::Flags;
+use crate::cli::flags::init::InitFlags;
 use cfn_boot_agent::applied::Recorder;
 use cfn_boot_agent::apply::{self, Caller, Listener, SecretsInCopy};
 use cfn_boot_agent::host::process;
@@ -31,7 +31,7 @@ impl Listener for InitProgress<'_> {
     }
 }
 
-pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
+pub fn main(flags: InitFlags, wiring: &Wiring) -> Result<u8> {
     let layout = &wiring.layout;
     log::start(layout, log::INIT_LOG, flags.verbose);
     let has_console = *layout == Layout::System && !flags.no_console;
@@ -71,7 +71,7 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
 }
 
 /// `None` if the flags name nothing to apply, which is no failed update.
-fn source_of(flags: &Flags) -> Option<UpdateSource> {
+fn source_of(flags: &InitFlags) -> Option<UpdateSource> {
     match (&flags.files[..], given(&flags.stack), given(&flags.resource)) {
         ([], Some(_), Some(resource)) => Some(UpdateSource::Resource(resource)),
         ([file], None, None) => Some(UpdateSource::Document(file.clone())),
@@ -79,7 +79,7 @@ fn source_of(flags: &Flags) -> Option<UpdateSource> {
     }
 }
 
-fn prepare(flags: &Flags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
+fn prepare(flags: &InitFlags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
     let found = find(flags, aws)?;
     let secrets = if *layout == Layout::System { SecretsInCopy::Kept } else { SecretsInCopy::Masked };
     apply::keep_metadata_copy(&found.loaded.resolved.metadata, secrets, layout);
@@ -105,7 +105,7 @@ fn perform(plan: &Plan, applied: Recorder, aws: &Arc<Aws>, wiring: &Wiring) -> R
     })
 }
 
-fn find(flags: &Flags, aws: &Aws) -> Result<Found> {
+fn find(flags: &InitFlags, aws: &Aws) -> Result<Found> {
     let _heartbeat = Heartbeat::start("fetching the metadata");
     let sets = config_sets(flags.configsets.as_deref());
     let found = match (&flags.files[..], given(&flags.stack), given(&flags.resource)) {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::cli::flags::from::read_document;
 use crate::cli::flags::given;
-use crate::cli::flags::rehearse::Flags;
+use crate::cli::flags::rehearse::RehearseFlags;
 use cfn_boot_agent::host::fork;
 use cfn_boot_analysis::versions::Selections;
 use cfn_boot_rehearse::{
@@ -25,7 +25,7 @@ use cfn_boot_tools::update::{self, Reach, Route, Version};
 /// For a stack that neither `--stack` nor CDK names.
 const STACK_NAME: &str = "rehearsal";
 
-pub fn main(mut flags: Flags) -> Result<u8> {
+pub fn main(mut flags: RehearseFlags) -> Result<u8> {
     take_file_after_dashes(&mut flags)?;
     flags.source.require_named()?;
     // Output is then written without threads, and a process with threads cannot enter a namespace.
@@ -65,7 +65,7 @@ pub fn main(mut flags: Flags) -> Result<u8> {
 }
 
 /// In `rehearse -- FILE`, the dashes only end the flags. With `--stack` or `--resource`, a program is a COMMAND.
-fn take_file_after_dashes(flags: &mut Flags) -> Result<()> {
+fn take_file_after_dashes(flags: &mut RehearseFlags) -> Result<()> {
     let is_document = |word: &str| match Location::parse(word) {
         Ok(Location::Local(path)) => word == "-" || (path.is_file() && !is_program(&path)),
         other => other.is_ok(),
@@ -87,7 +87,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 /// The boot, and with `--from` the update that follows it.
-fn read(flags: &Flags, stubs: &Stubs) -> Result<(Scenario, Option<StackUpdate>)> {
+fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackUpdate>)> {
     let source = &flags.source;
     let (aws, mut selection) = (Aws::for_query(None, source.aws.access()), source.selection()?);
     let Some(file) = &source.file else {

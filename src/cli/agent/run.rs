@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::cli::flags::given;
-use crate::cli::flags::run::Flags;
+use crate::cli::flags::run::RunFlags;
 use cfn_boot_agent::host::stdout;
 use cfn_boot_agent::journal::{OtherTargets, Request, RunStatus, StackSignal};
 use cfn_boot_agent::run::{self, Ran, environment};
@@ -20,7 +20,7 @@ use cfn_boot_runtime::origin::{Origin, Selection};
 
 const SIGNAL_TIMEOUT: Duration = Duration::from_mins(10);
 
-pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
+pub fn main(flags: RunFlags, wiring: &Wiring) -> Result<u8> {
     if flags.dry_run {
         return crate::cli::plan::show(&flags.source, &flags.command, &flags.output);
     }
@@ -43,7 +43,7 @@ fn with_status_as_json(is_wanted: bool, run: impl FnOnce() -> Result<Ran>) -> Re
 }
 
 /// Returns a request even after a mistake, so that the failure can still be signalled.
-fn request_of(flags: &Flags) -> (Request, Option<Failure>) {
+fn request_of(flags: &RunFlags) -> (Request, Option<Failure>) {
     let signal = &flags.signal;
     let (origin, selection) = (flags.source.origin(), flags.source.selection());
     let handle =

@@ -1,8 +1,8 @@
 //! `cfn-boot signal`, which is cfn-signal.
 
 use crate::cli::flags::given;
-use crate::cli::flags::signal::Flags;
-use cfn_boot_agent::signal::{HookFacts, SignalMessage, SignalTarget, Status};
+use crate::cli::flags::signal::SignalFlags;
+use cfn_boot_agent::signal::{HookFacts, SignalMessage, SignalStatus, SignalTarget};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
@@ -12,7 +12,7 @@ use cfn_boot_runtime::log::{self, Heartbeat};
 
 const LONGEST_DATA: usize = 4096;
 
-pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
+pub fn main(flags: SignalFlags, wiring: &Wiring) -> Result<u8> {
     log::start(&wiring.layout, log::INIT_LOG, flags.verbose);
     let target = match (given(&flags.handle.first().cloned()), given(&flags.stack), given(&flags.resource)) {
         (Some(_), _, None) if matches!(flags.reason.as_deref(), Some("esource" | "egion")) => {
@@ -23,8 +23,9 @@ pub fn main(flags: Flags, wiring: &Wiring) -> Result<u8> {
         (None, Some(stack), Some(name)) => SignalTarget::Stack(Resource { stack, name }),
         _ => return Err(Failure::new("give either --stack and --resource, or a wait condition handle")),
     };
-    let status = if flags.success && flags.exit_code.unwrap_or(0) == 0 { Status::Success } else { Status::Failure };
-    let default_reason = if status == Status::Failure { "Configuration failed." } else { "" };
+    let status =
+        if flags.success && flags.exit_code.unwrap_or(0) == 0 { SignalStatus::Success } else { SignalStatus::Failure };
+    let default_reason = if status == SignalStatus::Failure { "Configuration failed." } else { "" };
     let reason = given(&flags.reason).unwrap_or_else(|| default_reason.to_owned());
     let message = SignalMessage { status, id: given(&flags.id), reason, data: flags.data.unwrap_or_default() };
     let length = message.data.len();

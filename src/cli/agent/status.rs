@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::cli::flags::StatusFlags;
-use cfn_boot_agent::apply::step_line;
 use cfn_boot_agent::host::machine::MachineId;
 use cfn_boot_agent::journal::pending::{self, PendingUpdate, PendingWork};
 use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult, StepStatus};
@@ -112,7 +111,7 @@ fn describe(run: &Run, status: &RunStatus, is_alive: bool) -> Vec<String> {
     lines.extend(status.steps.iter().enumerate().map(|(index, step)| {
         let result =
             if status.running.is_some() && run.current == Some(index) { "running" } else { step.result.word() };
-        step_line(step.label, result, (step.result != StepResult::NotRun).then_some(step.seconds))
+        step.label.line(result, (step.result != StepResult::NotRun).then_some(step.seconds))
     }));
     let mut slowest: Vec<_> = status.steps.iter().filter(|step| step.result != StepResult::NotRun).collect();
     slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));

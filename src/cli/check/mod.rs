@@ -18,7 +18,7 @@ use super::style::{self, finding_as_json};
 use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log::{self, counted};
 use cfn_boot_runtime::origin::{Input, Text, WrittenSecrets, cautious_excerpt};
-use cfn_boot_template::{Document, Finding, INIT_KEY, Inputs, Rule, Severity, Source, takes_input};
+use cfn_boot_template::{Document, Finding, INIT_KEY, Inputs, Rule, Severity, SourceText, takes_input};
 use cfn_boot_tools::check::{self, Examined};
 use cfn_boot_tools::predict::Secrecy;
 
@@ -195,7 +195,7 @@ fn examine<'a>(
 
 /// Each finding with its source line, unless that line is a note's, or holds the secret that the finding is about.
 fn as_text(Checked { text, findings, secrets }: &Checked) -> String {
-    let source = Source::new(&text.source);
+    let source = SourceText::new(&text.source);
     let mut shown = String::new();
     for on_line in findings.chunk_by(|one, next| one.position.line == next.position.line) {
         let line = secrets.as_ref().map(|secrets| secrets.line(&source, on_line[0].position.line));

@@ -14,8 +14,8 @@ pub use cfn_boot_runtime::origin::read_bytes;
 #[derive(Subcommand)]
 pub enum AgentCommand {
     #[command(display_order = 0)]
-    Run(run::Flags),
-    Rehearse(rehearse::Flags),
+    Run(run::RunFlags),
+    Rehearse(rehearse::RehearseFlags),
     Status(StatusFlags),
     /// Continue a run that a reboot or a crash interrupted, deliver pending signals, or complete a warm pool's hook
     ///
@@ -23,9 +23,9 @@ pub enum AgentCommand {
     Resume,
     /// Check that this instance can reach everything that a boot needs, and suggest fixes; changes nothing
     Doctor(SourceFlags),
-    Init(init::Flags),
-    Signal(signal::Flags),
-    Hup(hup::Flags),
+    Init(init::InitFlags),
+    Signal(signal::SignalFlags),
+    Hup(hup::HupFlags),
     Install(InstallFlags),
     /// Undo `cfn-boot install`, and restore the files that it replaced
     Uninstall(RootFlag),

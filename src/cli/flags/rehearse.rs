@@ -16,7 +16,7 @@ use cfn_boot_template::model::parse_duration;
 /// COMMAND, or else with the code that the boot would have had. It protects against accidents, and not against a
 /// malicious template.
 #[derive(Args)]
-pub struct Flags {
+pub struct RehearseFlags {
     /// Run the user data as cloud-init would, and report the signal that it sends
     #[arg(long, conflicts_with_all = ["configsets", "user_data"], requires = "file")]
     pub full: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::files::BackupPolicy;
 use super::restarts::Restarts;
-use super::services::expected::{History, expected_after};
+use super::services::expected::{StepHistory, expected_after};
 use super::services::health::Health;
 use crate::applied::Recorder;
 use crate::host::durability::Unsynced;
@@ -17,7 +17,7 @@ use crate::host::tree::Mark;
 use crate::host::written::Written;
 use crate::journal::Record;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::fetch::{Early, Fetcher};
+use cfn_boot_runtime::fetch::{Fetcher, Prefetch};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::model::Trigger;
 use cfn_boot_template::plan::Plan;
@@ -84,7 +84,7 @@ pub struct StepContext<'a> {
     pub runner: Runner,
     pub fetcher: Fetcher,
     /// The current step's download, if it was started ahead of its turn.
-    pub early: Option<Early>,
+    pub early: Option<Prefetch>,
     pub file_system: Arc<FileSystem>,
     /// Whether the links of the steps before a resume have been declared.
     pub has_declared_links: bool,
@@ -93,7 +93,7 @@ pub struct StepContext<'a> {
     pub restarts: Restarts<'a>,
     pub backups: Arc<BackupPolicy>,
     pub health: Health,
-    pub history: History,
+    pub history: StepHistory,
     pub listener: &'a mut dyn Listener,
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::commands::Fault;
 use super::context::{Listener, StepContext};
 use super::restarts::{Restarts, changed_before_resume};
-use super::services::expected::{History, expected_after};
+use super::services::expected::{StepHistory, expected_after};
 use super::services::health::{Health, ServiceFailure};
 use super::{Caller, End, accounts, commands, files, packages, reboot, services, sources, wait_for};
 use crate::host::durability::Unsynced;
@@ -20,7 +20,7 @@ use crate::journal::{Record, StartingPoint, StepResult};
 use crate::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::fetch::{Early, Fetcher};
+use cfn_boot_runtime::fetch::{Fetcher, Prefetch};
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_template::model::{Action, Location, Section};
 use cfn_boot_template::plan::{Plan, Step};
@@ -35,7 +35,7 @@ pub struct StepFailure {
 pub struct Engine<'a> {
     context: StepContext<'a>,
     filter: &'a dyn StepFilter,
-    early: BTreeMap<usize, Early>,
+    early: BTreeMap<usize, Prefetch>,
     /// The first step whose download has not been considered for an early start.
     looked_ahead: usize,
 }
@@ -54,7 +54,7 @@ impl<'a> Engine<'a> {
         let runner = Runner::new(layout, listener.output_handler());
         let fetcher = Fetcher::new(aws, &plan.authentication);
         let (unsynced, restarts) = (Unsynced::default(), Restarts::new(layout));
-        let (health, history) = (Health::default(), History::default());
+        let (health, history) = (Health::default(), StepHistory::default());
         let context = StepContext {
             plan,
             caller,
@@ -97,7 +97,7 @@ impl<'a> Engine<'a> {
         let steps = &self.context.plan.steps;
         let mut previous: Option<&Step> = None;
         self.context.step = start.step.saturating_sub(1);
-        self.context.history = History::before(self.context.plan, start);
+        self.context.history = StepHistory::before(self.context.plan, start);
         self.context.history.skipped.extend((0..steps.len()).filter(|index| self.filter.omits(&steps[*index])));
         let powers_off = self.ends_with_power_off();
         for (index, step) in steps.iter().enumerate().skip(start.step) {
@@ -272,7 +272,7 @@ impl<'a> Engine<'a> {
                 step.action.download().filter(|download| !matches!(download.location, Location::Local(_)))
                 && !self.filter.omits(step)
             {
-                self.early.insert(self.looked_ahead, Early::start(&self.context.fetcher, download));
+                self.early.insert(self.looked_ahead, Prefetch::start(&self.context.fetcher, download));
             }
             self.looked_ahead += 1;
         }

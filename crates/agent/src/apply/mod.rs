@@ -22,5 +22,5 @@ pub use context::{Caller, End, Listener};
 pub use engine::Engine;
 pub use metadata_copy::{SecretsInCopy, keep_metadata_copy};
 pub use preflight::checked_plan;
-pub use progress::{banner, show_step, step_line};
+pub use progress::{banner, show_step};
 pub use recording::run_and_record;

@@ -4,14 +4,9 @@ use crate::journal::StepResult;
 use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Label;
 
-/// A finished step, in the form in which every command shows it.
-pub fn step_line(label: &Label, result: &str, seconds: Option<f64>) -> String {
-    label.line(result, seconds)
-}
-
 pub fn show_step(label: &Label, result: StepResult, seconds: f64) {
     log::step(
-        &step_line(label, result.word(), Some(seconds)),
+        &label.line(result.word(), Some(seconds)),
         [&label.config, label.section.key(), &label.name, result.word()],
         seconds,
     );

@@ -8,7 +8,7 @@ use cfn_boot_runtime::aws::Access;
 use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::log;
 use cfn_boot_template::Position;
-use cfn_boot_template::hup::{self, Trigger, Watched};
+use cfn_boot_template::hup::{self, HookTrigger, Watched};
 use cfn_boot_template::ini::{Dialect, Ini};
 
 pub struct HupConfig {
@@ -25,7 +25,7 @@ pub struct HupHook {
     pub path: String,
     pub resource: String,
     pub watched: Watched,
-    pub triggers: Vec<Trigger>,
+    pub triggers: Vec<HookTrigger>,
     pub action: String,
     pub run_as: Option<String>,
 }
@@ -98,7 +98,7 @@ fn hook(ini: &Ini, name: &str) -> Result<HupHook, String> {
     let required = |key| ini.get(name, key).ok_or_else(|| format!("it has no {key}"));
     let path = required("path")?;
     let (resource, watched) = Watched::by(path).ok_or_else(|| format!("its path must be {}", hup::PATH_FORM))?;
-    let triggers = Trigger::listed(required("triggers")?).filter_map(|(word, trigger)| {
+    let triggers = HookTrigger::listed(required("triggers")?).filter_map(|(word, trigger)| {
         if trigger.is_none() {
             log::warn(format!(
                 "the hook {name} has the trigger {word}, which never fires; use post.add, post.update or post.remove"

@@ -25,7 +25,7 @@ use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::http::{self, RetryLimit};
 use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log;
-use cfn_boot_template::hup::{Trigger, Watched};
+use cfn_boot_template::hup::{HookTrigger, Watched};
 
 /// The kernel refuses to start a program with a variable of 128 KiB.
 const MAX_VARIABLE_BYTES: usize = 120 << 10;
@@ -133,7 +133,7 @@ impl Poll<'_> {
         let key = self.key(hook);
         let (mut old, new) = (self.state.get(&key), value_of(&detail, &hook.watched)?);
         // As with AWS's tools, the first value that a hook sees has been added. One run of the action is enough.
-        let fires_as_added = hook.triggers.contains(&Trigger::Add) && !new.is_null();
+        let fires_as_added = hook.triggers.contains(&HookTrigger::Add) && !new.is_null();
         if let Some(initial) = old.initial.take().filter(|_| !fires_as_added) {
             old.value = initial.into_old_value(&detail, &new, &hook.watched);
         }
@@ -146,9 +146,9 @@ impl Poll<'_> {
         }
         let trigger = match (old.value.is_null(), new.is_null()) {
             _ if old.value == new => None,
-            (true, _) => Some(Trigger::Add),
-            (_, true) => Some(Trigger::Remove),
-            _ => Some(Trigger::Update),
+            (true, _) => Some(HookTrigger::Add),
+            (_, true) => Some(HookTrigger::Remove),
+            _ => Some(HookTrigger::Update),
         };
         if !trigger.is_some_and(|trigger| hook.triggers.contains(&trigger)) {
             log::debug(format!("No change in path {} for hook {}", hook.path, hook.name));

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::{Delivery, Receipt, Run, StepResult, now};
-use crate::signal::Status;
+use crate::signal::SignalStatus;
 use cfn_boot_runtime::failure::Failure;
 use cfn_boot_template::plan::Label;
 
@@ -62,7 +62,7 @@ impl<'a> RunStatus<'a> {
         let suspension = run.suspension.as_ref().filter(|_| outcome.is_none());
         Self {
             version: VERSION,
-            outcome: outcome.map_or("RUNNING", |outcome| Status::of(outcome.exit_code()).word()),
+            outcome: outcome.map_or("RUNNING", |outcome| SignalStatus::of(outcome.exit_code()).word()),
             exit_code: run.exit_code(),
             instance_id: run.instance_id.as_deref(),
             started: timestamp(run.header.at),

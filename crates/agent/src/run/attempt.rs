@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::journal::{Request, Run, StackSignal, StackTarget};
-use crate::signal::{HookFacts, SignalMessage, SignalRefusal, SignalTarget, Status, TargetKind};
+use crate::signal::{HookFacts, SignalMessage, SignalRefusal, SignalStatus, SignalTarget, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{self, Resource};
 use cfn_boot_runtime::aws::imds::{self, Need};
@@ -156,6 +156,6 @@ pub fn message_of(run: &Run) -> SignalMessage {
             format!("cfn-boot failed with exit code {}: {cause}", failure.exit_code)
         }
     };
-    let status = Status::of(outcome.map_or(1, |outcome| outcome.exit_code()));
+    let status = SignalStatus::of(outcome.map_or(1, |outcome| outcome.exit_code()));
     SignalMessage { status, id: run.instance_id.clone(), reason, data: String::new() }
 }

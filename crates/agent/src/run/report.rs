@@ -9,7 +9,7 @@ use super::remote_log::RemoteLog;
 use crate::host::machine;
 use crate::journal::{Request, Run, RunStatus, StackTarget};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::aws::imds::{Instance, Need};
+use cfn_boot_runtime::aws::imds::{InstanceIdentity, Need};
 use cfn_boot_runtime::aws::s3::{self, Upload};
 use cfn_boot_runtime::evidence::report::Context;
 use cfn_boot_runtime::http::{self, Error, RetryLimit};
@@ -69,7 +69,7 @@ fn log_key(stem: &str, run: &Run) -> String {
     }
 }
 
-fn context(run: &Run, request: &Request, instance: Option<&Instance>) -> Context {
+fn context(run: &Run, request: &Request, instance: Option<&InstanceIdentity>) -> Context {
     let (stack, resource) = match &run.stack_target {
         StackTarget::Resource(resource) => (Some(resource.stack.clone()), Some(resource.name.clone())),
         _ => (request.stack.clone(), request.selection.resource.clone()),

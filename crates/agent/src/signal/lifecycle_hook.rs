@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::Status;
+use super::SignalStatus;
 use cfn_boot_runtime::aws::{Aws, autoscaling};
 use cfn_boot_runtime::http::{Cause, Error, Result};
 use cfn_boot_runtime::log;
@@ -20,12 +20,12 @@ pub struct HookFacts {
     pub is_for_warm_pool: Cell<bool>,
 }
 
-pub async fn complete(aws: &Aws, hook: &str, status: Status, facts: &HookFacts) -> Result<()> {
+pub async fn complete(aws: &Aws, hook: &str, status: SignalStatus, facts: &HookFacts) -> Result<()> {
     // A quick boot can end before Auto Scaling has begun to wait for it.
     let too_early = |why: &str| Error::new(Cause::Transient, why);
     let membership = autoscaling::membership(aws).await?.ok_or_else(|| too_early(NO_GROUP))?;
     facts.is_for_warm_pool.set(membership.state.is_in_warm_pool() && membership.state.is_held_by_hook());
-    let result = if status == Status::Success { "CONTINUE" } else { "ABANDON" };
+    let result = if status == SignalStatus::Success { "CONTINUE" } else { "ABANDON" };
     match membership.complete(aws, hook, result).await {
         Err(error) if error.cause == Cause::Final && membership.state.is_before_hooks() => {
             Err(too_early("the hook is not waiting yet"))

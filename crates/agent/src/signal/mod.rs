@@ -17,12 +17,12 @@ use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::http::{Cause, Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum SignalStatus {
     Success,
     Failure,
 }
 
-impl Status {
+impl SignalStatus {
     pub fn of(exit_code: u8) -> Self {
         if exit_code == 0 { Self::Success } else { Self::Failure }
     }
@@ -37,7 +37,7 @@ impl Status {
 
 #[derive(Debug, Clone)]
 pub struct SignalMessage {
-    pub status: Status,
+    pub status: SignalStatus,
     /// The instance's id unless given.
     pub id: Option<String>,
     pub reason: String,

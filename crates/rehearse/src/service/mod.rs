@@ -24,7 +24,7 @@ use crate::network::SandboxNetwork;
 use crate::network::resolver::NameServer;
 use crate::network::tls::CertificateAuthority;
 use crate::shared::{self, Note};
-use cfn_boot_agent::signal::{Status, TargetKind};
+use cfn_boot_agent::signal::{SignalStatus, TargetKind};
 use cfn_boot_fake_aws::imds::{self, Ec2Instance, HttpTokens, InstanceRole};
 use cfn_boot_fake_aws::{ApiError, Incoming, Outgoing, api, server};
 use cfn_boot_template::model::Location;
@@ -77,7 +77,7 @@ impl ReceivedSignal {
 
 impl fmt::Display for ReceivedSignal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} to {}", Status::of((!self.is_success).into()).word(), self.target)?;
+        write!(f, "{} to {}", SignalStatus::of((!self.is_success).into()).word(), self.target)?;
         if self.reason.is_empty() { Ok(()) } else { write!(f, " ({})", self.reason) }
     }
 }

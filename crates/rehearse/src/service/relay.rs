@@ -12,7 +12,7 @@ use crate::hosts::{is_aws, is_public_download};
 use crate::waiting::HANDLE_BUCKETS;
 use cfn_boot_fake_aws::{Incoming, Outgoing};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::aws::s3::{Call, Object};
+use cfn_boot_runtime::aws::s3::{Object, ObjectRequest};
 use cfn_boot_runtime::http::{self, Error, Response};
 use cfn_boot_runtime::threads;
 use cfn_boot_template::model::Location;
@@ -108,7 +108,7 @@ impl Onward {
                     Some(object) => object,
                     None => Object::named(aws, &bucket, &key).await?,
                 };
-                let unsigned = Call { credentials: None, headers: &headers, upload: None };
+                let unsigned = ObjectRequest { credentials: None, headers: &headers, upload: None };
                 let (response, _) = object.open(aws, unsigned).await?;
                 // Anything else means that it is private, or does not exist yet.
                 if response.is_success() { Ok(response) } else { Err(Error::of_status(response.status())) }

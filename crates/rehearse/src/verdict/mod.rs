@@ -18,7 +18,7 @@ use super::stack::INSTANCE_ID;
 use cfn_boot_agent::journal::{
     Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, Run, RunStatus, StepResult,
 };
-use cfn_boot_agent::signal::Status;
+use cfn_boot_agent::signal::SignalStatus;
 use cfn_boot_runtime::failure::{Failure, exit};
 use cfn_boot_runtime::log;
 use gaps::{Gaps, without_repeats};
@@ -170,7 +170,7 @@ impl<'a> RehearsalVerdict<'a> {
             (true, 0) => format!("The rehearsed boot sent {}", signals.join(" and ")),
             (true, _) => format!("The rehearsed boot failed; it sent {}", signals.join(" and ")),
             (false, _) if self.gaps.summary().is_none() => {
-                format!("The boot would signal {} and exit with {code}", Status::of(code).word())
+                format!("The boot would signal {} and exit with {code}", SignalStatus::of(code).word())
             }
             (false, 0) => "No step that ran has failed".to_owned(),
             (false, _) => format!("The rehearsal ended in FAILURE, with exit code {code}"),

@@ -1,13 +1,13 @@
 //! Auto Scaling groups and their lifecycle hooks.
 
 use super::Aws;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use super::imds::Need;
 use super::protocol::QueryApi;
 use super::xml::xml_text;
 use crate::http::Result;
 
-pub(super) const API: QueryApi = QueryApi { service: Service::AutoScaling, version: "2011-01-01" };
+pub(super) const API: QueryApi = QueryApi { service: AwsService::AutoScaling, version: "2011-01-01" };
 
 pub struct Membership {
     pub instance: String,

@@ -12,13 +12,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::endpoint::{Service, variable};
+use super::endpoint::{AwsService, variable};
 use super::imds::Need;
 use super::protocol::{QueryApi, query_string, refusal, unreadable};
 use super::{Aws, RoleWait, connector};
 use crate::http::{Error, Result, parse_url, root_cause};
 
-pub(super) const API: QueryApi = QueryApi { service: Service::CloudFormation, version: "2010-05-15" };
+pub(super) const API: QueryApi = QueryApi { service: AwsService::CloudFormation, version: "2010-05-15" };
 /// The code of the error from `owner_of` when the stack's list lacks the resource.
 pub const NOT_LISTED: &str = "ResourceNotListed";
 
@@ -67,7 +67,7 @@ pub async fn describe(aws: &Aws, resource: &Resource) -> Result<Detail> {
         Attempt::Answered(reply) => {
             let detail =
                 reply.pointer("/DescribeStackResourceResponse/DescribeStackResourceResult/StackResourceDetail");
-            let detail = detail.ok_or_else(|| unreadable(Service::CloudFormation))?;
+            let detail = detail.ok_or_else(|| unreadable(AwsService::CloudFormation))?;
             let text = |key| detail[key].as_str().map(str::to_owned);
             return Ok(Detail {
                 metadata: text("Metadata"),
@@ -81,7 +81,7 @@ pub async fn describe(aws: &Aws, resource: &Resource) -> Result<Detail> {
     };
     let call = client.describe_stack_resource().stack_name(&resource.stack).logical_resource_id(&resource.name);
     let output = call.send().await.map_err(|error| from_sdk(aws, &error, ACTION))?;
-    let detail = output.stack_resource_detail.ok_or_else(|| unreadable(Service::CloudFormation))?;
+    let detail = output.stack_resource_detail.ok_or_else(|| unreadable(AwsService::CloudFormation))?;
     Ok(Detail {
         metadata: detail.metadata,
         status: detail.resource_status.map(|status| status.to_string()).unwrap_or_default(),
@@ -118,7 +118,7 @@ pub async fn owner_of(aws: &Aws, physical_id: &str) -> Result<Resource> {
 pub async fn endpoint(aws: &Aws, stack: &str) -> Result<Url> {
     match &aws.access.url {
         Some(url) => parse_url(url).map_err(|error| error.during("--url")),
-        None => Service::CloudFormation.url(&region(aws, stack).await?).await,
+        None => AwsService::CloudFormation.url(&region(aws, stack).await?).await,
     }
 }
 
@@ -172,7 +172,7 @@ async fn send_as_instance(
         Ok(json) => Ok(json),
         // The answer to a signal has no content, so it only has to be from CloudFormation.
         Err(_) if reply.body.is_empty() || reply.text().contains(&format!("{action}Response")) => Ok(Value::Null),
-        Err(_) => Err(unreadable(Service::CloudFormation)),
+        Err(_) => Err(unreadable(AwsService::CloudFormation)),
     }
 }
 
@@ -193,7 +193,7 @@ async fn sdk(aws: &Aws, stack: &str, wait: RoleWait) -> Result<Client> {
 
 fn from_sdk<E: std::error::Error + 'static>(aws: &Aws, error: &SdkError<E, HttpResponse>, action: &str) -> Error {
     match error.raw_response() {
-        Some(response) if response.status().is_success() => unreadable(Service::CloudFormation),
+        Some(response) if response.status().is_success() => unreadable(AwsService::CloudFormation),
         Some(response) => {
             let (status, body) = (response.status().as_u16(), response.body().bytes().unwrap_or_default());
             let error = aws.refusal(status, body, |name| response.headers().get(name));

@@ -11,7 +11,7 @@ use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use serde::{Deserialize, Serialize};
 
-use super::imds::{Instance, Need};
+use super::imds::{InstanceIdentity, Need};
 use super::{Aws, Principal, clock, connector, endpoint, imds};
 use crate::http::{Cause, Error, Obstacle, ROLE_WAIT, Result, root_cause};
 use crate::log;
@@ -121,7 +121,7 @@ impl Aws {
     }
 
     async fn is_new_instance(&self) -> bool {
-        let launched = self.imds.instance(Need::Optional).await.ok().and_then(Instance::launch_time);
+        let launched = self.imds.instance(Need::Optional).await.ok().and_then(InstanceIdentity::launch_time);
         launched.is_some_and(|launched| clock::distance(launched, self.clock.now()) < ROLE_WAIT)
     }
 

@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::Aws;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use super::protocol::{QueryApi, unreadable};
 use crate::http::Result;
 
-const API: QueryApi = QueryApi { service: Service::Ec2, version: "2016-11-15" };
+const API: QueryApi = QueryApi { service: AwsService::Ec2, version: "2016-11-15" };
 pub const NO_SUCH_INSTANCE: &str = "InvalidInstanceID.NotFound";
 
 /// EC2 has two copies of the last 64 KB.
@@ -25,7 +25,7 @@ pub async fn console_output(aws: &Aws, instance: &str, copy: ConsoleCopy) -> Res
     parameters.extend((copy == ConsoleCopy::Latest).then_some(("Latest", "true")));
     let output = API.read(aws, "GetConsoleOutput", &parameters, |result| result.text_of("output"));
     let encoded: String = output.await?.split_whitespace().collect();
-    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| unreadable(Service::Ec2))?;
+    let bytes = BASE64_STANDARD.decode(encoded).map_err(|_| unreadable(AwsService::Ec2))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

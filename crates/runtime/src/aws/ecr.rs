@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::Aws;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use crate::http::{Error, Result};
-use cfn_boot_template::model::{Image, ImageVersion};
+use cfn_boot_template::model::{EcrImage, ImageVersion};
 
 /// Succeeds if the image is there.
-pub async fn find(aws: &Aws, image: &Image) -> Result<()> {
+pub async fn find(aws: &Aws, image: &EcrImage) -> Result<()> {
     let id = match &image.version {
         ImageVersion::Tag(tag) => json!({"imageTag": tag}),
         ImageVersion::Digest(digest) => json!({"imageDigest": digest}),
@@ -22,6 +22,6 @@ pub async fn find(aws: &Aws, image: &Image) -> Result<()> {
         None => aws.region().await?,
     };
     let output =
-        aws.call_json(Service::Ecr, region, "AmazonEC2ContainerRegistry_V20150921.DescribeImages", input).await?;
+        aws.call_json(AwsService::Ecr, region, "AmazonEC2ContainerRegistry_V20150921.DescribeImages", input).await?;
     output.pointer("/imageDetails/0").map(drop).ok_or_else(|| Error::permanent("the repository has no such image"))
 }

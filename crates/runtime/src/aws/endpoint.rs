@@ -7,7 +7,7 @@ use crate::http::{Error, Result, parse_url};
 use cfn_boot_template::partition_of;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Service {
+pub enum AwsService {
     AutoScaling,
     CloudFormation,
     Ec2,
@@ -18,7 +18,7 @@ pub enum Service {
     Ssm,
 }
 
-impl Service {
+impl AwsService {
     /// As in host names, signatures and IAM actions.
     pub fn name(self) -> &'static str {
         match self {
@@ -116,25 +116,25 @@ mod tests {
     #[test]
     fn addresses_follow_partition_and_variant() {
         for (service, region, fips, dual_stack, host) in [
-            (Service::CloudFormation, "us-west-2", false, false, "cloudformation.us-west-2.amazonaws.com"),
-            (Service::CloudFormation, "cn-north-1", false, false, "cloudformation.cn-north-1.amazonaws.com.cn"),
-            (Service::CloudFormation, "us-iso-east-1", false, false, "cloudformation.us-iso-east-1.c2s.ic.gov"),
-            (Service::CloudFormation, "eusc-de-east-1", false, false, "cloudformation.eusc-de-east-1.amazonaws.eu"),
-            (Service::CloudFormation, "us-east-1", true, false, "cloudformation-fips.us-east-1.amazonaws.com"),
-            (Service::CloudFormation, "us-east-1", false, true, "cloudformation.us-east-1.api.aws"),
-            (Service::AutoScaling, "us-gov-west-1", true, false, "autoscaling.us-gov-west-1.amazonaws.com"),
-            (Service::Ec2, "cn-north-1", false, false, "ec2.cn-north-1.amazonaws.com.cn"),
-            (Service::Logs, "us-east-1", true, false, "logs-fips.us-east-1.amazonaws.com"),
-            (Service::S3, "eu-west-1", false, true, "s3.dualstack.eu-west-1.amazonaws.com"),
-            (Service::S3, "us-gov-west-1", true, false, "s3-fips.us-gov-west-1.amazonaws.com"),
-            (Service::Ecr, "eu-west-1", false, false, "api.ecr.eu-west-1.amazonaws.com"),
-            (Service::Ecr, "eu-west-1", false, true, "ecr.eu-west-1.api.aws"),
-            (Service::SecretsManager, "us-east-2", true, false, "secretsmanager-fips.us-east-2.amazonaws.com"),
-            (Service::Ecr, "us-east-1", true, false, "api.ecr-fips.us-east-1.amazonaws.com"),
-            (Service::Ecr, "us-gov-west-1", true, true, "ecr-fips.us-gov-west-1.api.aws"),
-            (Service::SecretsManager, "us-gov-west-1", false, true, "secretsmanager.us-gov-west-1.amazonaws.com"),
-            (Service::SecretsManager, "cn-north-1", false, true, "secretsmanager.cn-north-1.amazonaws.com.cn"),
-            (Service::SecretsManager, "us-iso-east-1", false, true, "secretsmanager.us-iso-east-1.api.aws.ic.gov"),
+            (AwsService::CloudFormation, "us-west-2", false, false, "cloudformation.us-west-2.amazonaws.com"),
+            (AwsService::CloudFormation, "cn-north-1", false, false, "cloudformation.cn-north-1.amazonaws.com.cn"),
+            (AwsService::CloudFormation, "us-iso-east-1", false, false, "cloudformation.us-iso-east-1.c2s.ic.gov"),
+            (AwsService::CloudFormation, "eusc-de-east-1", false, false, "cloudformation.eusc-de-east-1.amazonaws.eu"),
+            (AwsService::CloudFormation, "us-east-1", true, false, "cloudformation-fips.us-east-1.amazonaws.com"),
+            (AwsService::CloudFormation, "us-east-1", false, true, "cloudformation.us-east-1.api.aws"),
+            (AwsService::AutoScaling, "us-gov-west-1", true, false, "autoscaling.us-gov-west-1.amazonaws.com"),
+            (AwsService::Ec2, "cn-north-1", false, false, "ec2.cn-north-1.amazonaws.com.cn"),
+            (AwsService::Logs, "us-east-1", true, false, "logs-fips.us-east-1.amazonaws.com"),
+            (AwsService::S3, "eu-west-1", false, true, "s3.dualstack.eu-west-1.amazonaws.com"),
+            (AwsService::S3, "us-gov-west-1", true, false, "s3-fips.us-gov-west-1.amazonaws.com"),
+            (AwsService::Ecr, "eu-west-1", false, false, "api.ecr.eu-west-1.amazonaws.com"),
+            (AwsService::Ecr, "eu-west-1", false, true, "ecr.eu-west-1.api.aws"),
+            (AwsService::SecretsManager, "us-east-2", true, false, "secretsmanager-fips.us-east-2.amazonaws.com"),
+            (AwsService::Ecr, "us-east-1", true, false, "api.ecr-fips.us-east-1.amazonaws.com"),
+            (AwsService::Ecr, "us-gov-west-1", true, true, "ecr-fips.us-gov-west-1.api.aws"),
+            (AwsService::SecretsManager, "us-gov-west-1", false, true, "secretsmanager.us-gov-west-1.amazonaws.com"),
+            (AwsService::SecretsManager, "cn-north-1", false, true, "secretsmanager.cn-north-1.amazonaws.com.cn"),
+            (AwsService::SecretsManager, "us-iso-east-1", false, true, "secretsmanager.us-iso-east-1.api.aws.ic.gov"),
         ] {
             let url = crate::http::block_on(service.standard_url(region, Variant { fips, dual_stack })).unwrap();
             assert_eq!(url, format!("https://{host}"));
@@ -145,6 +145,6 @@ mod tests {
     #[test]
     fn a_region_cannot_redirect_a_call() {
         let variant = Variant { fips: false, dual_stack: false };
-        assert!(crate::http::block_on(Service::S3.standard_url("x.example.com/", variant)).is_err());
+        assert!(crate::http::block_on(AwsService::S3.standard_url("x.example.com/", variant)).is_err());
     }
 }

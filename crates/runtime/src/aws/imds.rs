@@ -30,13 +30,13 @@ pub enum Need {
 
 /// The signed identity document.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Instance {
+pub struct InstanceIdentity {
     pub id: String,
     pub region: String,
     document: String,
 }
 
-impl Instance {
+impl InstanceIdentity {
     /// When it was launched, or last started.
     pub fn launch_time(&self) -> Option<SystemTime> {
         humantime::parse_rfc3339_weak(&self.field("pendingTime")?).ok()
@@ -66,14 +66,14 @@ pub struct Imds {
     pub(super) has_answered: Arc<AtomicBool>,
     /// When IMDS last failed to answer, so that optional requests do not wait again.
     absence: Mutex<Option<(Instant, Error)>>,
-    instance: OnceCell<Instance>,
+    instance: OnceCell<InstanceIdentity>,
     authorization: OnceCell<String>,
 }
 
 /// What one process has read from IMDS, for another to use. It is a credential, and is never stored.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Identity {
-    pub instance: Option<Instance>,
+    pub instance: Option<InstanceIdentity>,
     authorization: Option<String>,
 }
 
@@ -91,14 +91,14 @@ impl Imds {
         _ = identity.authorization.map(|header| self.authorization.set(header));
     }
 
-    pub async fn instance(&self, need: Need) -> Result<&Instance> {
+    pub async fn instance(&self, need: Need) -> Result<&InstanceIdentity> {
         let read = || async {
             let document = self.required("dynamic/instance-identity/document", need).await?;
             let field = |name| {
                 field_in(&document, name)
                     .ok_or_else(|| Error::permanent(format!("IMDS gave an identity without {name}")))
             };
-            Ok(Instance { id: field("instanceId")?, region: field("region")?, document })
+            Ok(InstanceIdentity { id: field("instanceId")?, region: field("region")?, document })
         };
         self.instance.get_or_try_init(read).await
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Aws;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use super::history::Page;
 use super::protocol::unreadable;
 use crate::http::Result;
@@ -39,7 +39,7 @@ impl Stream<'_> {
         match create().await {
             Err(error) if error.code == NOT_FOUND => {
                 let (region, input) = (aws.region().await?, json!({"logGroupName": self.group}));
-                unless_existing(aws.call_json(Service::Logs, region, "Logs_20140328.CreateLogGroup", input).await)?;
+                unless_existing(aws.call_json(AwsService::Logs, region, "Logs_20140328.CreateLogGroup", input).await)?;
                 create().await
             }
             created => created,
@@ -59,7 +59,7 @@ impl Stream<'_> {
             input["nextToken"] = token.as_str().into();
         }
         let output = self.call(aws, "Logs_20140328.GetLogEvents", input).await?;
-        let mut items = Vec::<Event>::deserialize(&output["events"]).map_err(|_| unreadable(Service::Logs))?;
+        let mut items = Vec::<Event>::deserialize(&output["events"]).map_err(|_| unreadable(AwsService::Logs))?;
         items.reverse();
         let next = output["nextBackwardToken"].as_str().map(str::to_owned).filter(|next| Some(next) != token.as_ref());
         Ok(Page { items, next })
@@ -68,7 +68,7 @@ impl Stream<'_> {
     async fn call(&self, aws: &Aws, target: &'static str, mut input: Value) -> Result<Value> {
         input["logGroupName"] = self.group.into();
         input["logStreamName"] = self.name.into();
-        aws.call_json(Service::Logs, aws.region().await?, target, input).await
+        aws.call_json(AwsService::Logs, aws.region().await?, target, input).await
     }
 }
 

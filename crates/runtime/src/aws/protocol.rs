@@ -4,7 +4,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request};
 use serde_json::Value;
 
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use super::signing::sign;
 use super::xml::{Element, read_xml, xml_text};
 use super::{Aws, Principal, RoleWait};
@@ -30,7 +30,7 @@ const TRANSIENT: [&str; 5] = [
 /// A service that speaks the query protocol, and so answers in XML.
 #[derive(Clone, Copy)]
 pub struct QueryApi {
-    pub service: Service,
+    pub service: AwsService,
     pub version: &'static str,
 }
 
@@ -59,7 +59,7 @@ impl Aws {
     /// A call in the JSON 1.1 protocol. `target` is `Prefix.Action`.
     pub(super) async fn call_json(
         &self,
-        service: Service,
+        service: AwsService,
         region: &str,
         target: &'static str,
         input: Value,
@@ -94,7 +94,13 @@ impl Aws {
         }
     }
 
-    async fn send_signed(&self, mut request: Request, service: Service, region: &str, action: &str) -> Result<Reply> {
+    async fn send_signed(
+        &self,
+        mut request: Request,
+        service: AwsService,
+        region: &str,
+        action: &str,
+    ) -> Result<Reply> {
         let permission = format!("{}:{action}", service.name());
         let credentials = self
             .credentials(RoleWait::Briefly)
@@ -109,7 +115,7 @@ impl Aws {
     }
 }
 
-async fn post(service: Service, region: &str, content_type: &'static str, body: String) -> Result<Request> {
+async fn post(service: AwsService, region: &str, content_type: &'static str, body: String) -> Result<Request> {
     let mut request = Request::new(Method::POST, service.url(region).await?);
     request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     *request.body_mut() = Some(body.into());
@@ -142,7 +148,7 @@ pub fn refusal(status: u16, body: &[u8]) -> Error {
 }
 
 /// The error for a 200 that is not AWS's, as a captive proxy or a broken connection can give.
-pub fn unreadable(service: Service) -> Error {
+pub fn unreadable(service: AwsService) -> Error {
     Error::new(Cause::Transient, format!("the answer from {} cannot be read", service.name()))
 }
 

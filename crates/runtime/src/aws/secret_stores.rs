@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Aws;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use super::protocol::unreadable;
 use crate::http::{Error, Result};
 use crate::threads::lock;
@@ -30,8 +30,8 @@ impl SecretStores {
         let cached = self.cached(&input);
         let fetch = async || {
             let region = aws.region_of(name).await?;
-            let output = aws.call_json(Service::Ssm, &region, "AmazonSSM.GetParameter", input).await?;
-            output["Parameter"]["Value"].as_str().map(Vec::from).ok_or_else(|| unreadable(Service::Ssm))
+            let output = aws.call_json(AwsService::Ssm, &region, "AmazonSSM.GetParameter", input).await?;
+            output["Parameter"]["Value"].as_str().map(Vec::from).ok_or_else(|| unreadable(AwsService::Ssm))
         };
         cached.get_or_try_init(fetch).await.cloned()
     }
@@ -46,7 +46,7 @@ impl SecretStores {
         }
         let cached = self.cached(&input);
         let fetch = async || {
-            let (service, region) = (Service::SecretsManager, aws.region_of(reference.id).await?);
+            let (service, region) = (AwsService::SecretsManager, aws.region_of(reference.id).await?);
             let output = aws.call_json(service, &region, "secretsmanager.GetSecretValue", input).await?;
             let binary = || BASE64_STANDARD.decode(output["SecretBinary"].as_str()?).ok();
             output["SecretString"].as_str().map(Vec::from).or_else(binary).ok_or_else(|| unreadable(service))

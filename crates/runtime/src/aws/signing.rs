@@ -9,18 +9,18 @@ use reqwest::Request;
 use reqwest::header::HeaderValue;
 
 use super::clock::Clock;
-use super::endpoint::Service;
+use super::endpoint::AwsService;
 use crate::http::{Error, Result};
 
 pub fn sign(
     request: &mut Request,
-    service: Service,
+    service: AwsService,
     region: &str,
     credentials: Credentials,
     clock: &Clock,
 ) -> Result<()> {
     let mut settings = SigningSettings::default();
-    if service == Service::S3 {
+    if service == AwsService::S3 {
         settings.percent_encoding_mode = PercentEncodingMode::Single;
         settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use crate::log::ErrorLines;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cause {
+pub struct FailureCause {
     pub step: Option<String>,
     pub exit_code: Option<u8>,
     pub message: String,
     pub output: Vec<String>,
 }
 
-impl Cause {
+impl FailureCause {
     /// The same for two instances whose evidence differs only in times, addresses and ids.
     pub fn identity(&self) -> (Option<String>, Option<u8>, Vec<String>) {
         let lines = self.output.iter().filter(|line| ErrorLines::matches(line)).chain(self.output.last());
@@ -71,7 +71,10 @@ mod tests {
 
     #[test]
     fn one_step_can_fail_for_two_causes() {
-        let cause = |first: &str| Cause { output: vec![first.to_owned(), "at frame 1".to_owned()], ..Cause::default() };
+        let cause = |first: &str| FailureCause {
+            output: vec![first.to_owned(), "at frame 1".to_owned()],
+            ..FailureCause::default()
+        };
         assert_ne!(cause("FATAL: locked").identity(), cause("FATAL: disk full").identity());
     }
 
@@ -79,7 +82,8 @@ mod tests {
     fn every_error_line_and_the_last_line_count() {
         let identity = |end: [&str; 2]| {
             let errors = (1..=9).map(|number| format!("error: mirror {number}"));
-            Cause { output: errors.chain(end.map(str::to_owned)).collect(), ..Cause::default() }.identity()
+            FailureCause { output: errors.chain(end.map(str::to_owned)).collect(), ..FailureCause::default() }
+                .identity()
         };
         assert_ne!(identity(["error: locked", "end"]), identity(["error: disk full", "end"]));
         assert_ne!(identity(["end", "key expired"]), identity(["end", "port in use"]));

@@ -3,7 +3,7 @@
 //! What cfn-boot writes there is a format, which `docs/why.md` describes. Instances run older versions than a
 //! laptop does, so every form that was released must still be read.
 
-use super::cause::Cause;
+use super::cause::FailureCause;
 use crate::log::{self, ErrorLines, Heartbeat};
 
 const PREFIX: &str = "cfn-boot: ";
@@ -27,29 +27,30 @@ const OUT_OF_MEMORY: &str = "Out of memory: Kill";
 const SYSTEM_ERRORS: [&str; 3] = ["Kernel panic - not syncing", OUT_OF_MEMORY, "You are in emergency mode"];
 
 #[derive(Debug, PartialEq)]
-pub enum Reading {
-    Failure(Cause),
+pub enum ConsoleReading {
+    Failure(FailureCause),
     /// Something that may explain a failure, but also appears in a boot that succeeds.
-    Hint(Cause),
+    Hint(FailureCause),
     Nothing,
 }
 
 /// The lines that end a failure on the console.
-pub fn trailer(cause: &Cause) -> String {
+pub fn trailer(cause: &FailureCause) -> String {
     let step = cause.step.as_ref().map(|step| format!("\n{STEP}{step}"));
     step.into_iter().chain(cause.exit_code.map(|code| format!("\n{EXIT_CODE}{code}"))).collect()
 }
 
-pub fn read(console: &str) -> Reading {
+pub fn read(console: &str) -> ConsoleReading {
     let lines: Vec<_> = console.lines().map(|line| log::without_colours(line).replace(['\r', '\0'], "")).collect();
     // The newest boot that shows a failure or an interrupted step counts.
     let starts = (1..lines.len()).rev().filter(|&index| lines[index].contains(BOOT_START));
-    let is_telling =
-        |reading: &Reading| matches!(reading, Reading::Failure(_) | Reading::Hint(Cause { step: Some(_), .. }));
+    let is_telling = |reading: &ConsoleReading| {
+        matches!(reading, ConsoleReading::Failure(_) | ConsoleReading::Hint(FailureCause { step: Some(_), .. }))
+    };
     starts.map(|start| read_from(&lines, start)).find(is_telling).unwrap_or_else(|| read_from(&lines, 0))
 }
 
-fn read_from(all: &[String], start: usize) -> Reading {
+fn read_from(all: &[String], start: usize) -> ConsoleReading {
     let lines = &all[start..];
     let (errors, mut suspensions) = own_messages(lines);
     // A resumed run may only add to the failure of the boot before it.
@@ -59,35 +60,37 @@ fn read_from(all: &[String], start: usize) -> Reading {
         if let Some(line) = later_script_error(&cause, lines) {
             cause.message += &format!("\nlater, user data failed after printing: {line}");
         }
-        return Reading::Failure(with_memory_kill(cause, lines));
+        return ConsoleReading::Failure(with_memory_kill(cause, lines));
     }
     // An interrupted step explains more than cloud-init's error about the same shutdown.
     if let Some(cause) = suspensions.pop().filter(|cause| !cause.message.is_empty()) {
-        return Reading::Hint(cause);
+        return ConsoleReading::Hint(cause);
     }
     let output = user_data_output(lines);
     if let Some(cause) = cfn_init_error(&output).or_else(|| script_error(&output)) {
-        return Reading::Failure(with_memory_kill(cause, lines));
+        return ConsoleReading::Failure(with_memory_kill(cause, lines));
     }
     let system = lines.iter().rev().find_map(|line| starting_at(&SYSTEM_ERRORS, line));
     let waiting = lines.iter().rev().find_map(|line| line.split_once(PREFIX)?.1.strip_prefix(Heartbeat::WAITING));
     match (system, waiting) {
-        (Some(message), _) => Reading::Failure(Cause { message: message.to_owned(), ..Cause::default() }),
-        (None, Some(waiting)) => Reading::Hint(Cause {
+        (Some(message), _) => {
+            ConsoleReading::Failure(FailureCause { message: message.to_owned(), ..FailureCause::default() })
+        }
+        (None, Some(waiting)) => ConsoleReading::Hint(FailureCause {
             message: format!("no failure was reported; the last sign of life is that {waiting}"),
-            ..Cause::default()
+            ..FailureCause::default()
         }),
-        _ if ErrorLines::of(&output).lines().next().is_some() => Reading::Hint(Cause {
+        _ if ErrorLines::of(&output).lines().next().is_some() => ConsoleReading::Hint(FailureCause {
             message: "no failure was reported, but the boot printed lines that look like errors".to_owned(),
             output: log::excerpt(&output),
-            ..Cause::default()
+            ..FailureCause::default()
         }),
-        _ => Reading::Nothing,
+        _ => ConsoleReading::Nothing,
     }
 }
 
 /// The last line of a script that went on after `cause` and failed. A later run that succeeds writes nothing here.
-fn later_script_error(cause: &Cause, lines: &[String]) -> Option<String> {
+fn later_script_error(cause: &FailureCause, lines: &[String]) -> Option<String> {
     let output = user_data_output(&lines[lines.iter().rposition(|line| line.contains(PREFIX))? + 1..]);
     let last = output[..output.iter().position(|line| is_script_error(line))?].last()?;
     // cfn-boot's stderr reaches the console too.
@@ -97,7 +100,7 @@ fn later_script_error(cause: &Cause, lines: &[String]) -> Option<String> {
 }
 
 /// Adds the kernel's line to a failure that looks like a kill.
-fn with_memory_kill(mut cause: Cause, lines: &[String]) -> Cause {
+fn with_memory_kill(mut cause: FailureCause, lines: &[String]) -> FailureCause {
     let was_killed = cause.exit_code == Some(137) || cause.output.iter().any(|line| line.contains("Killed"));
     let kill = lines.iter().rev().find_map(|line| starting_at(&[OUT_OF_MEMORY], line));
     if let Some(kill) = kill.filter(|_| was_killed) {
@@ -107,17 +110,17 @@ fn with_memory_kill(mut cause: Cause, lines: &[String]) -> Cause {
 }
 
 /// cfn-boot's errors, and its notices of a shutdown.
-fn own_messages(lines: &[String]) -> (Vec<Cause>, Vec<Cause>) {
-    let (mut errors, mut suspensions) = (Vec::<Cause>::new(), Vec::new());
+fn own_messages(lines: &[String]) -> (Vec<FailureCause>, Vec<FailureCause>) {
+    let (mut errors, mut suspensions) = (Vec::<FailureCause>::new(), Vec::new());
     let mut is_suspension = false;
     // A login prompt has no line break, so the prefix may not be at the start.
     let own = lines.iter().filter_map(|line| Some(line.split_once(PREFIX)?.1));
     for line in own.filter(|line| !line.starts_with(Heartbeat::WAITING)) {
         if let Some(message) = line.strip_prefix(ERROR) {
-            errors.push(Cause { message: message.to_owned(), ..Cause::default() });
+            errors.push(FailureCause { message: message.to_owned(), ..FailureCause::default() });
             is_suspension = false;
         } else if line == SUSPENDED {
-            suspensions.push(Cause::default());
+            suspensions.push(FailureCause::default());
             is_suspension = true;
         } else if let Some(cause) = if is_suspension { suspensions.last_mut() } else { errors.last_mut() } {
             add_line(cause, line);
@@ -126,7 +129,7 @@ fn own_messages(lines: &[String]) -> (Vec<Cause>, Vec<Cause>) {
     (errors, suspensions)
 }
 
-fn add_line(cause: &mut Cause, line: &str) {
+fn add_line(cause: &mut FailureCause, line: &str) {
     if let Some(output) = line.strip_prefix(OUTPUT) {
         cause.output.push(output.to_owned());
     } else if let Some(step) = line.strip_prefix(STEP) {
@@ -139,7 +142,7 @@ fn add_line(cause: &mut Cause, line: &str) {
 }
 
 /// The last run's failure, followed by later errors, such as a signal that could not be sent.
-fn main_error(mut errors: Vec<Cause>) -> Option<Cause> {
+fn main_error(mut errors: Vec<FailureCause>) -> Option<FailureCause> {
     let last_run = errors.iter().rposition(|cause| cause.exit_code.is_some()).unwrap_or(0);
     let mut errors = errors.drain(last_run..);
     let mut cause = errors.next()?;
@@ -175,14 +178,14 @@ fn is_from_system(line: &str) -> bool {
         || line.trim_end().ends_with("login:")
 }
 
-fn cfn_init_error(output: &[String]) -> Option<Cause> {
+fn cfn_init_error(output: &[String]) -> Option<FailureCause> {
     let (index, error) =
         output.iter().enumerate().rev().find_map(|(index, line)| Some((index, line.split_once(CFN_INIT_ERROR)?.1)))?;
     let command = error.strip_prefix("Command ").and_then(|rest| rest.trim_end().strip_suffix(" failed"));
     // A script may print cfn-init's log after the failure. Only that has the command's own output.
     let end = output[index..].iter().position(|line| is_script_error(line)).map_or(output.len(), |end| index + end);
     let around = [&output[..index], &output[index + 1..end.max(index + 1)]].concat();
-    Some(Cause {
+    Some(FailureCause {
         step: command.map(|name| format!("command {name:?}")),
         exit_code: around.iter().rev().find_map(|line| leading_number(line.split_once("Exited with error code ")?.1)),
         message: format!("cfn-init: {error}"),
@@ -190,12 +193,12 @@ fn cfn_init_error(output: &[String]) -> Option<Cause> {
     })
 }
 
-fn script_error(output: &[String]) -> Option<Cause> {
+fn script_error(output: &[String]) -> Option<FailureCause> {
     let index = output.iter().position(|line| is_script_error(line))?;
     let error = starting_at(&SCRIPT_ERRORS, &output[index])?;
     // As in `Failed running /var/lib/cloud/instance/scripts/part-001 [127]`.
     let script = error.strip_prefix("Failed running ").and_then(|rest| rest.split_once(" ["));
-    Some(Cause {
+    Some(FailureCause {
         step: Some(script.map_or("user data", |(path, _)| path).to_owned()),
         exit_code: script.and_then(|(_, code)| leading_number(code)),
         message: format!("cloud-init: {error}"),
@@ -220,9 +223,9 @@ fn leading_number(text: &str) -> Option<u8> {
 mod tests {
     use super::*;
 
-    fn cause(step: &str, exit_code: Option<u8>, message: &str, output: &[&str]) -> Cause {
+    fn cause(step: &str, exit_code: Option<u8>, message: &str, output: &[&str]) -> FailureCause {
         let (step, output) = (Some(step.to_owned()), output.iter().map(ToString::to_string).collect());
-        Cause { step, exit_code, message: message.to_owned(), output }
+        FailureCause { step, exit_code, message: message.to_owned(), output }
     }
 
     #[test]
@@ -230,18 +233,21 @@ mod tests {
         let console = "host login: cfn-boot: error: command \"a\" exited with 7 after 1 s\r\n[ 9.1] eth0: up\r\n\
             cfn-boot:   | no\r\ncfn-boot:   full output: /var/log/x\r\ncfn-boot: error: FAILURE has not reached it\r\n";
         let message = "command \"a\" exited with 7 after 1 s\nFAILURE has not reached it";
-        assert_eq!(read(console), Reading::Failure(cause("command \"a\"", Some(7), message, &["no"])));
+        assert_eq!(read(console), ConsoleReading::Failure(cause("command \"a\"", Some(7), message, &["no"])));
     }
 
     #[test]
     fn the_last_run_counts_and_a_shutdown_is_only_a_hint() {
         let written = |text: String| text.lines().map(|line| format!("{PREFIX}{line}\n")).collect::<String>();
         let run = |step, code| written(format!("error: timed out{}", trailer(&cause(step, Some(code), "", &[]))));
-        assert_eq!(read(&(run("a", 1) + &run("b", 124))), Reading::Failure(cause("b", Some(124), "timed out", &[])));
+        assert_eq!(
+            read(&(run("a", 1) + &run("b", 124))),
+            ConsoleReading::Failure(cause("b", Some(124), "timed out", &[]))
+        );
         let suspended =
             written(format!("{SUSPENDED}\nwas interrupted\n  | waiting{}", trailer(&cause("c", None, "", &[]))));
-        assert_eq!(read(&suspended), Reading::Hint(cause("c", None, "was interrupted", &["waiting"])));
-        assert_eq!(read(&written(SUSPENDED.to_owned())), Reading::Nothing);
+        assert_eq!(read(&suspended), ConsoleReading::Hint(cause("c", None, "was interrupted", &["waiting"])));
+        assert_eq!(read(&written(SUSPENDED.to_owned())), ConsoleReading::Nothing);
     }
 
     #[test]
@@ -256,16 +262,18 @@ mod tests {
             "Jan 01 cloud-init[901]: util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [127]";
         let lines = ["+ cfn-init -s web", "Error occurred during build: Command 01_db failed", failed];
         let expected = cause("command \"01_db\"", None, "cfn-init: Command 01_db failed", &lines[..1]);
-        assert_eq!(read(&console(&lines)), Reading::Failure(expected));
-        let Reading::Failure(found) = read(&console(&["line 3: yun: command not found", failed])) else { panic!() };
+        assert_eq!(read(&console(&lines)), ConsoleReading::Failure(expected));
+        let ConsoleReading::Failure(found) = read(&console(&["line 3: yun: command not found", failed])) else {
+            panic!()
+        };
         assert_eq!((found.exit_code, found.output), (Some(127), vec!["line 3: yun: command not found".to_owned()]));
-        assert!(matches!(read(&console(&["cfn-signal: No such file or directory", "done"])), Reading::Hint(_)));
-        assert_eq!(read(&console(&["Complete!"])), Reading::Nothing);
-        assert!(matches!(read("[ 1.0] Kernel panic - not syncing: VFS"), Reading::Failure(_)));
+        assert!(matches!(read(&console(&["cfn-signal: No such file or directory", "done"])), ConsoleReading::Hint(_)));
+        assert_eq!(read(&console(&["Complete!"])), ConsoleReading::Nothing);
+        assert!(matches!(read("[ 1.0] Kernel panic - not syncing: VFS"), ConsoleReading::Failure(_)));
     }
 
     fn message(console: &str) -> String {
-        let Reading::Failure(cause) = read(console) else { panic!("{console}") };
+        let ConsoleReading::Failure(cause) = read(console) else { panic!("{console}") };
         cause.message
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cause::Cause;
+use super::cause::FailureCause;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "cfn_boot", rename_all = "kebab-case")]
@@ -11,16 +11,16 @@ pub enum Marker {
         step: Option<String>,
     },
     Succeeded,
-    Failed(Cause),
+    Failed(FailureCause),
     /// A shutdown interrupted the run, or a step asked for a reboot.
-    Suspended(Cause),
+    Suspended(FailureCause),
 }
 
 impl Marker {
     /// The marker of a step that asked for a reboot. `why` shows its message only while it is the stream's last.
     pub fn planned_reboot(step: Option<String>) -> Self {
         let message = "the run was suspended for a reboot, and had not been resumed when the log ended".to_owned();
-        Self::Suspended(Cause { step, message, ..Cause::default() })
+        Self::Suspended(FailureCause { step, message, ..FailureCause::default() })
     }
 
     pub fn to_line(&self) -> String {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cause::Cause;
+use super::cause::FailureCause;
 use cfn_boot_template::plan::Label;
 
 const VERSION: u32 = 1;
@@ -62,8 +62,8 @@ impl Report {
         }
     }
 
-    pub fn cause(&self) -> Option<Cause> {
-        self.failure.as_ref().or(self.suspended.as_ref()).map(|stop| Cause {
+    pub fn cause(&self) -> Option<FailureCause> {
+        self.failure.as_ref().or(self.suspended.as_ref()).map(|stop| FailureCause {
             step: stop.step.as_ref().map(Label::to_string),
             exit_code: self.exit_code,
             message: stop.message.clone(),

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-pub use prefetch::Early;
+pub use prefetch::Prefetch;
 pub use range::parse_content_range;
 
 use crate::aws::Aws;
@@ -64,7 +64,7 @@ impl Fetcher {
     pub fn read<T>(
         &self,
         download: &Download,
-        prefetch: Option<Early>,
+        prefetch: Option<Prefetch>,
         purpose: &str,
         mut consume: impl FnMut(&mut dyn Read) -> io::Result<T>,
     ) -> Result<T> {
@@ -75,7 +75,7 @@ impl Fetcher {
             return verified(download, &mut file, Encoding::Plain, consume).or_fail(action);
         }
         log::waiting_for(place.to_string());
-        let mut prefetch = prefetch.and_then(Early::take_over);
+        let mut prefetch = prefetch.and_then(Prefetch::take_over);
         let (mut backoff, mut connections) = (Backoff::new(self.aws.retry_limit.clone()), Connections::Several);
         loop {
             let open = || http::block_on(Body::open(self, download)).map(Started::new);
@@ -110,7 +110,7 @@ impl Fetcher {
     }
 
     /// For what must be held whole: a document, or a Mustache template.
-    pub fn read_all(&self, download: &Download, prefetch: Option<Early>) -> Result<Vec<u8>> {
+    pub fn read_all(&self, download: &Download, prefetch: Option<Prefetch>) -> Result<Vec<u8>> {
         self.read(download, prefetch, "read", read_bounded)
     }
 }

@@ -8,7 +8,7 @@ use url::Url;
 use super::Fetcher;
 use super::cookies::Cookies;
 use super::login::{Hop, Login};
-use crate::aws::s3::{self, Call, Object};
+use crate::aws::s3::{self, Object, ObjectRequest};
 use crate::aws::{Aws, RoleWait};
 use crate::http::{Error, Reply, Response, Result, parse_url};
 use cfn_boot_template::model::{Download, Location, Scheme};
@@ -110,7 +110,7 @@ impl Fetcher {
         let mut request = Request::new(Method::GET, address.url.clone());
         *request.headers_mut() = headers.clone();
         request.headers_mut().extend(address.cookie.clone().map(|cookie| (COOKIE, cookie)));
-        let call = |credentials| Call { credentials, headers, upload: None };
+        let call = |credentials| ObjectRequest { credentials, headers, upload: None };
         let (response, object) = match (&address.object, &address.login) {
             (Some(object), Login::S3(credentials)) => self.get_object(object, call(Some(credentials))).await?,
             (Some(object), Login::Anonymous) => self.get_object(object, call(None)).await?,
@@ -127,7 +127,7 @@ impl Fetcher {
     }
 
     /// Tries both meanings of a `+` in the key. Without s3:ListBucket, S3 answers 403 for a key that does not exist.
-    async fn get_object(&self, object: &Object, call: Call<'_>) -> Result<(Response, Object)> {
+    async fn get_object(&self, object: &Object, call: ObjectRequest<'_>) -> Result<(Response, Object)> {
         let is_missing = |(response, _): &(Response, _)| [403, 404].contains(&response.status());
         let first = object.open(&self.aws, call).await?;
         let other = object.with_other_plus(call.credentials.is_some()).filter(|_| is_missing(&first));

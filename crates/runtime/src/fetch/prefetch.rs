@@ -42,13 +42,13 @@ impl Default for Slots {
 /// Tells that the step's turn has come, by its sender being dropped.
 type Turn = watch::Receiver<()>;
 
-pub struct Early {
+pub struct Prefetch {
     task: Task<Result<Option<Started>>>,
     ahead: watch::Sender<()>,
     server: Arc<DownloadServer>,
 }
 
-impl Early {
+impl Prefetch {
     pub fn start(fetcher: &Fetcher, download: &Download) -> Self {
         let ((ahead, turn), server) = (watch::channel(()), fetcher.server_of(download));
         server.later_steps.fetch_add(1, Relaxed);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Early, Fetcher};
+use super::{Fetcher, Prefetch};
 use crate::failure::{Failure, OrFail, Result};
 use crate::log;
 use crate::threads::lock;
@@ -39,13 +39,13 @@ impl Fetcher {
         &self,
         from: &Download,
         context: Option<&Node>,
-        prefetch: Option<Early>,
+        prefetch: Option<Prefetch>,
         on_mistake: impl Fn(String) -> Result<()>,
     ) -> Result<Vec<u8>> {
         render(self.unrendered(from, prefetch)?, from, context, on_mistake)
     }
 
-    fn unrendered(&self, from: &Download, prefetch: Option<Early>) -> Result<Vec<u8>> {
+    fn unrendered(&self, from: &Download, prefetch: Option<Prefetch>) -> Result<Vec<u8>> {
         let bytes = self.read_all(from, prefetch)?;
         if from.location.is_secret() {
             log::hide_fetched(from.location.json_key(), &bytes);
@@ -59,7 +59,7 @@ impl Fetcher {
         &self,
         template: &SecretTemplate,
         mode: Option<u32>,
-        prefetch: Option<Early>,
+        prefetch: Option<Prefetch>,
         on_mistake: impl Fn(String) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let text = match &template.content {

@@ -26,11 +26,11 @@ pub enum Tool {
 impl Tool {
     fn parser(self) -> Command {
         match self {
-            Self::Init => parser_of::<init::Flags>(),
-            Self::Signal => parser_of::<signal::Flags>(),
-            Self::Run => parser_of::<run::Flags>(),
-            Self::Hup => parser_of::<hup::Flags>(),
-            Self::GetMetadata => parser_of::<get_metadata::Flags>(),
+            Self::Init => parser_of::<init::InitFlags>(),
+            Self::Signal => parser_of::<signal::SignalFlags>(),
+            Self::Run => parser_of::<run::RunFlags>(),
+            Self::Hup => parser_of::<hup::HupFlags>(),
+            Self::GetMetadata => parser_of::<get_metadata::GetMetadataFlags>(),
         }
     }
 

@@ -6,7 +6,7 @@ use super::{AwsFlags, ValueFlags};
 
 /// Print a resource's metadata, as cfn-get-metadata does, or a template's with its functions resolved
 #[derive(Args)]
-pub struct Flags {
+pub struct GetMetadataFlags {
     /// A template or a metadata document, instead of --stack
     #[arg(value_name = "FILE")]
     pub file: Option<String>,

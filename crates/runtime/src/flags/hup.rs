@@ -6,7 +6,7 @@ use clap::Args;
 
 /// Run hooks when a resource or its metadata changes, as cfn-hup does
 #[derive(Args)]
-pub struct Flags {
+pub struct HupFlags {
     /// The directory with cfn-hup.conf, and with hooks.conf or hooks.d
     #[arg(short, long, value_name = "DIR", default_value = "/etc/cfn")]
     pub config: PathBuf,

@@ -6,7 +6,7 @@ use super::AwsFlags;
 
 /// Apply a resource's metadata, as cfn-init does, without sending a signal
 #[derive(Args)]
-pub struct Flags {
+pub struct InitFlags {
     /// A metadata document in JSON or YAML, or - for standard input, instead of --stack and --resource
     #[arg(value_name = "FILE")]
     pub files: Vec<String>,

@@ -18,7 +18,7 @@ use cfn_boot_template::model::{is_bucket_name, parse_duration};
   75     the steps succeeded, but the signal could not be delivered
   2      a bad flag
   1      anything else")]
-pub struct Flags {
+pub struct RunFlags {
     /// Fail if the whole run takes longer, reboots included: 90s, 15m, 1h [default with --lifecycle-hook: 1h]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,

@@ -17,11 +17,11 @@ pub(super) fn parser_of<T: Args>() -> Command {
     T::augment_args(Command::new("cfn-boot")).no_binary_name(true).infer_long_args(true).args_override_self(true)
 }
 
-pub fn run_flags(arguments: &[OsString]) -> run::Flags {
+pub fn run_flags(arguments: &[OsString]) -> run::RunFlags {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
-    let mut command = parser_of::<run::Flags>();
+    let mut command = parser_of::<run::RunFlags>();
     let kept = accepted(&mut command, words.iter().map(|word| &**word), |word| Path::new(word).is_file());
-    command.try_get_matches_from(kept).and_then(|matches| run::Flags::from_arg_matches(&matches)).unwrap_or_default()
+    command.try_get_matches_from(kept).and_then(|matches| run::RunFlags::from_arg_matches(&matches)).unwrap_or_default()
 }
 
 /// Keeps each flag that clap accepts beside the earlier ones. A misspelt flag counts as the one that it is close to.
@@ -96,9 +96,9 @@ fn looks_like_document(word: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::flags::run::Flags;
+    use crate::flags::run::RunFlags;
 
-    fn read(line: &str) -> Flags {
+    fn read(line: &str) -> RunFlags {
         super::run_flags(&line.split(' ').map(Into::into).collect::<Vec<_>>())
     }
 

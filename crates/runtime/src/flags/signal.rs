@@ -6,7 +6,7 @@ use super::AwsFlags;
 
 /// Send one signal to a resource or a wait condition handle, as cfn-signal does
 #[derive(Args)]
-pub struct Flags {
+pub struct SignalFlags {
     /// A wait condition handle, plain or in base64, instead of --resource
     #[arg(value_name = "HANDLE")]
     pub handle: Vec<String>,

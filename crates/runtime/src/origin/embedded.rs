@@ -2,7 +2,7 @@
 
 use super::user_data::{Part, split};
 use cfn_boot_template::{
-    self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, Source, UNKNOWN_MARK, UserData,
+    self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, SourceText, UNKNOWN_MARK, UserData,
 };
 
 /// `None` if this user data contains no document. `source` is the template's text.
@@ -14,8 +14,11 @@ pub fn embedded_document(user_data: &UserData, source: &str) -> Option<Result<Do
     let part = parts.into_iter().find(Part::is_document)?;
     let text = String::from_utf8(part.content).ok()?;
     let shift = part.is_verbatim.then(|| shift_of(&text, source, user_data.position)).flatten();
-    let start =
-        if part.is_verbatim { user_data.position } else { Source::new(source).locate(&user_data.text, part.offset) };
+    let start = if part.is_verbatim {
+        user_data.position
+    } else {
+        SourceText::new(source).locate(&user_data.text, part.offset)
+    };
     let in_template = |Position { line, column }| match shift {
         Some((lines, columns)) => Position { line: line + lines, column: column + columns },
         None => start,

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::embedded_document;
 use crate::log::{self, MASK};
 use cfn_boot_template::model::is_world_readable;
-use cfn_boot_template::{AUTHENTICATION_KEY, Document, Entry, Node, Position, Source, nearest};
+use cfn_boot_template::{AUTHENTICATION_KEY, Document, Entry, Node, Position, SourceText, nearest};
 
 /// The most bytes of secrets to search for. The search takes about a hundred times their size in memory.
 const MOST_SECRET_BYTES: usize = 2 << 20;
@@ -82,7 +82,7 @@ impl WrittenSecrets {
     }
 
     /// A line of the document, by its number.
-    pub fn line(&self, source: &Source, number: usize) -> MaskedLine {
+    pub fn line(&self, source: &SourceText, number: usize) -> MaskedLine {
         let line = WrittenLine::new(source.line(number).unwrap_or_default().iter().collect());
         let at = |column| Position { line: number, column };
         let (first, last) = (at(1), at(line.offsets.len()));

@@ -297,12 +297,12 @@ pub enum Probe {
     File(PathBuf),
     Command(Program),
     Unit(String),
-    Image(Image),
+    Image(EcrImage),
 }
 
 /// `ACCOUNT.dkr.ecr.REGION.amazonaws.com/REPOSITORY:TAG`, or `REPOSITORY:TAG` in the instance's own registry.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Image {
+pub struct EcrImage {
     pub account: Option<String>,
     pub region: Option<String>,
     pub repository: String,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::commands::read_program;
 use super::reader::ModelReader;
-use super::{Action, Image, ImageVersion, Location, Probe, WaitFor, keys};
+use super::{Action, EcrImage, ImageVersion, Location, Probe, WaitFor, keys};
 use crate::{Entry, Node, Refusal};
 
 pub const PROBES: [&str; 6] = ["url", "tcp", "file", "command", "unit", "image"];
@@ -54,7 +54,7 @@ fn tcp(text: &str) -> Option<Probe> {
     Some(Probe::Tcp { host: host.to_owned(), port })
 }
 
-fn image(text: &str) -> Option<Image> {
+fn image(text: &str) -> Option<EcrImage> {
     let (account, region, name) = match text.split_once('/').filter(|(host, _)| host.contains(['.', ':'])) {
         None => (None, None, text),
         Some((host, name)) => match host.split('.').collect::<Vec<_>>()[..] {
@@ -69,5 +69,5 @@ fn image(text: &str) -> Option<Image> {
     let version =
         digest.map_or_else(|| ImageVersion::Tag(tag.to_owned()), |digest| ImageVersion::Digest(digest.to_owned()));
     let is_whole = !repository.is_empty() && !tag.is_empty() && !text.contains(char::is_whitespace);
-    is_whole.then(|| Image { account, region, repository: repository.to_owned(), version })
+    is_whole.then(|| EcrImage { account, region, repository: repository.to_owned(), version })
 }

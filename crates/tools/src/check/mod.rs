@@ -18,7 +18,7 @@ use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
 use cfn_boot_runtime::origin::{UserDataFile, embedded_document};
 use cfn_boot_template::plan::{self, Built};
 use cfn_boot_template::{
-    Basis, Document, Entry, Extent, Finding, INIT_KEY, Inputs, Node, Reading, Resolved, Rule, Severity, Source,
+    Basis, Document, Entry, Extent, Finding, INIT_KEY, Inputs, Node, Reading, Resolved, Rule, Severity, SourceText,
 };
 
 /// How much was read.
@@ -32,7 +32,7 @@ pub struct Examined {
 
 /// Checks every resource with Init metadata, and all user data. `source` is the document's text.
 pub fn document(document: &Document, source: &str, examined: &mut Examined) -> Vec<Finding> {
-    let indexed = Source::new(source);
+    let indexed = SourceText::new(source);
     let mut findings = within_limits(&document.read_as(Reading::Traced), source, examined);
     findings.iter_mut().for_each(|finding| indexed.place(finding));
     let other_branches = document.read_as(Reading::OtherBranches);
@@ -123,7 +123,7 @@ pub fn plan(
     let linted = linted.into_iter().filter(|finding| finding.rule != Rule::NotExamined);
     findings
         .extend(linted.map(|finding| if finding.rule == Rule::WrongResource { finding } else { finding.as_warning() }));
-    let indexed = Source::new(source);
+    let indexed = SourceText::new(source);
     findings.iter_mut().for_each(|finding| indexed.place(finding));
     sorted_and_filtered(findings, document, source)
 }

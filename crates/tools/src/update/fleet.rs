@@ -9,7 +9,7 @@ use cfn_boot_analysis::read::{
     Call, CommandRun, Metadata, ReadUserData, ShellScript, Stack, Tools, WrittenFile, hook_settings, is_for_launches,
 };
 use cfn_boot_runtime::flags::{Flag, Tool};
-use cfn_boot_template::hup::{self, Trigger};
+use cfn_boot_template::hup::{self, HookTrigger};
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::plan;
 use cfn_boot_template::shell::{When, file_name, is_known};
@@ -196,7 +196,7 @@ fn hooks_in(
         Some(FleetHook {
             name: hook.name.clone(),
             path: get("path")?.to_owned(),
-            triggers: Trigger::listed(get("triggers")?).map(|(word, _)| word.to_owned()).collect(),
+            triggers: HookTrigger::listed(get("triggers")?).map(|(word, _)| word.to_owned()).collect(),
             config_sets: sets_applied_by(runs.iter().copied(), stack, resource),
             has_other_commands: runs.is_empty() || runs.iter().any(|run| run.call().is_none_or(|call| call.is_open)),
             user: get("runas").filter(|user| !user.is_empty() && *user != "root").map(str::to_owned),

@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use super::{Instance, Investigation, State, is_instance_id, read_pages};
 use cfn_boot_runtime::aws::ec2::{self, ConsoleCopy};
 use cfn_boot_runtime::aws::{Aws, logs, s3};
-use cfn_boot_runtime::evidence::cause::Cause;
-use cfn_boot_runtime::evidence::console::{self, Reading};
+use cfn_boot_runtime::evidence::cause::FailureCause;
+use cfn_boot_runtime::evidence::console::{self, ConsoleReading};
 use cfn_boot_runtime::evidence::marker::Marker;
 use cfn_boot_runtime::evidence::report::Report;
 use cfn_boot_runtime::http::{self, Error, Result, RetryLimit, retrying};
@@ -51,14 +51,14 @@ impl EvidenceSource {
 }
 
 pub enum Evidence {
-    Cause(Cause),
+    Cause(FailureCause),
     /// A source was read, and shows none.
     NoFailure,
     Missing,
 }
 
 /// With the second at which it was last written, if the source says.
-type Dated = (Reading, Option<i64>);
+type Dated = (ConsoleReading, Option<i64>);
 
 struct EvidenceReader {
     search: Arc<Investigation>,
@@ -113,20 +113,22 @@ impl EvidenceReader {
         for source in given.into_iter().flatten() {
             let noun = source.noun();
             let reading = match self.read(source, &instance.id).await {
-                Ok(Some((Reading::Failure(cause) | Reading::Hint(cause), time))) if is_before(time, self.since) => {
+                Ok(Some((ConsoleReading::Failure(cause) | ConsoleReading::Hint(cause), time)))
+                    if is_before(time, self.since) =>
+                {
                     older.get_or_insert((source, cause));
                     continue;
                 }
                 reading => reading.map(|dated| dated.map(|(reading, _)| reading)),
             };
             match reading {
-                Ok(Some(Reading::Failure(cause))) => {
+                Ok(Some(ConsoleReading::Failure(cause))) => {
                     instance.source = Some(source);
                     return Evidence::Cause(cause);
                 }
                 Ok(Some(_)) if matches!(finding, Evidence::Cause(_)) => {}
                 // Many healthy boots print a line that looks like an error. An unfinished step is better evidence.
-                Ok(Some(Reading::Hint(cause))) if instance.state != State::Launched || cause.step.is_some() => {
+                Ok(Some(ConsoleReading::Hint(cause))) if instance.state != State::Launched || cause.step.is_some() => {
                     (finding, instance.source) = (Evidence::Cause(cause), Some(source));
                 }
                 Ok(Some(_)) => {
@@ -190,9 +192,9 @@ async fn from_report(aws: &Aws, bucket: &str, prefix: &str) -> Result<Option<Dat
     let started = report.started.parse::<Timestamp>().ok();
     let ended = started.map(|time| time.as_second().saturating_add(report.seconds.ceil() as i64));
     let reading = match report.cause() {
-        Some(cause) if report.failure.is_some() => Reading::Failure(cause),
-        Some(cause) => Reading::Hint(cause),
-        None => Reading::Nothing,
+        Some(cause) if report.failure.is_some() => ConsoleReading::Failure(cause),
+        Some(cause) => ConsoleReading::Hint(cause),
+        None => ConsoleReading::Nothing,
     };
     Ok(Some((reading, ended)))
 }
@@ -211,9 +213,9 @@ async fn from_stream(aws: &Aws, stream: &logs::Stream<'_>) -> Result<Option<Date
     let mut lines: Vec<_> = events.into_iter().rev().map(|event| event.message).collect();
     let Some(first) = lines.first() else { return Ok(None) };
     let step = match Marker::from_line(first) {
-        Some(Marker::Failed(cause)) => return Ok(Some((Reading::Failure(cause), time))),
-        Some(Marker::Suspended(cause)) => return Ok(Some((Reading::Hint(cause), time))),
-        Some(Marker::Succeeded) => return Ok(Some((Reading::Nothing, time))),
+        Some(Marker::Failed(cause)) => return Ok(Some((ConsoleReading::Failure(cause), time))),
+        Some(Marker::Suspended(cause)) => return Ok(Some((ConsoleReading::Hint(cause), time))),
+        Some(Marker::Succeeded) => return Ok(Some((ConsoleReading::Nothing, time))),
         Some(Marker::Running { step }) => {
             lines.remove(0);
             step
@@ -221,11 +223,14 @@ async fn from_stream(aws: &Aws, stream: &logs::Stream<'_>) -> Result<Option<Date
         None => None,
     };
     let message = format!("{} had not finished when the log ended", step.as_deref().unwrap_or("the run"));
-    Ok(Some((Reading::Hint(Cause { step, exit_code: None, message, output: log::excerpt(&lines) }), time)))
+    Ok(Some((
+        ConsoleReading::Hint(FailureCause { step, exit_code: None, message, output: log::excerpt(&lines) }),
+        time,
+    )))
 }
 
 /// Reads both copies of the console, since either may be the only one that has the failure.
-async fn from_console(aws: &Aws, id: &str) -> Result<Option<Reading>> {
+async fn from_console(aws: &Aws, id: &str) -> Result<Option<ConsoleReading>> {
     let mut best = None;
     for copy in [ConsoleCopy::Latest, ConsoleCopy::Posted] {
         let text = match retrying("the console", RetryLimit::Short, || ec2::console_output(aws, id, copy)).await {
@@ -242,8 +247,8 @@ async fn from_console(aws: &Aws, id: &str) -> Result<Option<Reading>> {
         };
         match console::read(&text) {
             _ if text.trim().is_empty() => {}
-            failure @ Reading::Failure(_) => return Ok(Some(failure)),
-            reading if matches!(best, None | Some(Reading::Nothing)) => best = Some(reading),
+            failure @ ConsoleReading::Failure(_) => return Ok(Some(failure)),
+            reading if matches!(best, None | Some(ConsoleReading::Nothing)) => best = Some(reading),
             _ => {}
         }
     }

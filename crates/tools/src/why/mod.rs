@@ -13,7 +13,7 @@ use serde::Serialize;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::ec2::{instance_id_in, is_instance_id};
 use cfn_boot_runtime::aws::history::Page;
-use cfn_boot_runtime::evidence::cause::{self, Cause};
+use cfn_boot_runtime::evidence::cause::{self, FailureCause};
 use cfn_boot_runtime::http::{self, Error, Result, RetryLimit};
 use cfn_boot_runtime::{log, threads};
 pub use evidence::{EvidenceSource, Sources};
@@ -56,7 +56,7 @@ pub struct Reason {
 pub struct SharedCause {
     /// As the first of the instances gave it.
     #[serde(flatten)]
-    pub cause: Cause,
+    pub cause: FailureCause,
     pub instances: Vec<Instance>,
 }
 

@@ -39,7 +39,7 @@ pub enum LaterStop {
 
 /// What the engine has seen of the steps, beyond what the plan says.
 #[derive(Default)]
-pub struct History {
+pub struct StepHistory {
     /// The steps before it ran before a resume.
     pub first_step: usize,
     /// Commands whose test failed, and the steps that the filter leaves out.
@@ -48,7 +48,7 @@ pub struct History {
     pub restarted: BTreeSet<usize>,
 }
 
-impl History {
+impl StepHistory {
     /// What the journal says of the steps before a resume.
     pub fn before(plan: &Plan, start: &StartingPoint) -> Self {
         let was_restarted = |index: &usize| {
@@ -64,7 +64,7 @@ impl History {
 }
 
 /// The services that are running after the steps before `end`.
-pub fn expected_after(plan: &Plan, end: usize, history: &History) -> Vec<Expected> {
+pub fn expected_after(plan: &Plan, end: usize, history: &StepHistory) -> Vec<Expected> {
     let mut expected: BTreeMap<&str, Expected> = BTreeMap::new();
     for (index, step) in plan.steps.iter().enumerate().take(end) {
         match &*step.action {

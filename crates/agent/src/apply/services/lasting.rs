@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::expected::{Expected, History, LaterStop, expected_after};
+use super::expected::{Expected, LaterStop, StepHistory, expected_after};
 use super::health::Health;
 use super::kind::ServiceKind;
 use crate::host::process::Runner;
@@ -15,7 +15,7 @@ use cfn_boot_template::plan::restarts::key;
 
 /// Each service that has `ensureRunning`. It is `None` unless the plan surely leaves it running, also after a reboot.
 pub fn left_running(plan: &Plan) -> BTreeMap<String, Option<RunningService>> {
-    let history = History { first_step: plan.steps.len(), ..History::default() };
+    let history = StepHistory { first_step: plan.steps.len(), ..StepHistory::default() };
     let expected = expected_after(plan, plan.steps.len(), &history);
     let running = |service: &Service| {
         let entry = expected.iter().find(|each| each.name == key(service) && each.later_stop == LaterStop::None)?;

@@ -6,8 +6,8 @@ use super::{Ran, Supervisor};
 use crate::apply;
 use crate::journal::{Outcome, Record, Run, StepResult, now};
 use crate::run::warm_pool;
-use crate::signal::{HookFacts, Status, TargetKind};
-use cfn_boot_runtime::evidence::cause::Cause;
+use crate::signal::{HookFacts, SignalStatus, TargetKind};
+use cfn_boot_runtime::evidence::cause::FailureCause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
 use cfn_boot_runtime::failure::{Failure, exit};
@@ -39,8 +39,8 @@ impl Supervisor<'_> {
         apply::banner(if failure.is_some() { "BUILD FAILED!" } else { "Build complete" });
     }
 
-    pub(super) fn cause(&self, failure: &Failure, step: Option<usize>) -> Cause {
-        Cause {
+    pub(super) fn cause(&self, failure: &Failure, step: Option<usize>) -> FailureCause {
+        FailureCause {
             step: step.and_then(|step| self.run.label(step)).map(ToString::to_string),
             exit_code: Some(failure.exit_code),
             message: failure.message.clone(),
@@ -77,7 +77,7 @@ impl Supervisor<'_> {
         let hook = HookFacts::default();
         self.send_signals(&hook);
         let (code, outcome) = (self.run.exit_code().unwrap_or(exit::FAILURE), self.run.outcome.as_ref());
-        let status = Status::of(outcome.map_or(exit::FAILURE, Outcome::exit_code)).word();
+        let status = SignalStatus::of(outcome.map_or(exit::FAILURE, Outcome::exit_code)).word();
         let seconds = outcome.map_or(0.0, |outcome| outcome.at - self.run.header.at);
         let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
         log::outcome(&format!("{status} after {}, exit code {code}", log::format_duration(time)), status, code);

@@ -7,7 +7,7 @@ use crate::host::{shutdown, systemd, units};
 use crate::journal::{self, Journal, Record};
 use crate::run::channel::Wake;
 use crate::run::report;
-use cfn_boot_runtime::evidence::cause::Cause;
+use cfn_boot_runtime::evidence::cause::FailureCause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
 use cfn_boot_runtime::failure::{Failure, Result, exit};
@@ -130,8 +130,9 @@ impl Supervisor<'_> {
         let notice = console::SUSPENDED;
         let text = interruption.as_ref().map_or(notice.to_owned(), |failure| format!("{notice}\n{failure}"));
         // The run has not ended, so it has no exit code.
-        let cause =
-            interruption.as_ref().map(|failure| Cause { exit_code: None, ..self.cause(failure, self.run.current) });
+        let cause = interruption
+            .as_ref()
+            .map(|failure| FailureCause { exit_code: None, ..self.cause(failure, self.run.current) });
         self.to_console(&format!("{text}{}", cause.as_ref().map(console::trailer).unwrap_or_default()));
         log::notice(text);
         self.remote_log.mark(&cause.map_or_else(|| Marker::planned_reboot(self.rebooting_step()), Marker::Suspended));

@@ -8,7 +8,7 @@ use reqwest::{Method, Request};
 
 pub use object::Object;
 
-use super::endpoint::{Service, is_region};
+use super::endpoint::{AwsService, is_region};
 use super::history::Page;
 use super::protocol::{query_string, unreadable};
 use super::signing::sign;
@@ -22,7 +22,7 @@ const MOST_CORRECTIONS: usize = 2;
 
 /// A GET, or with `upload` a PUT.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct ObjectRequest<'a> {
     pub credentials: Option<&'a Credentials>,
     pub headers: &'a HeaderMap,
     pub upload: Option<Upload<'a>>,
@@ -44,7 +44,7 @@ enum Misdirection {
 impl Object {
     /// Sends the call, and again if S3 says that the bucket is in another region. Also returns where the answer came
     /// from, so that a later call can go straight there.
-    pub async fn open(&self, aws: &Aws, call: Call<'_>) -> Result<(Response, Self)> {
+    pub async fn open(&self, aws: &Aws, call: ObjectRequest<'_>) -> Result<(Response, Self)> {
         let mut region = match (&self.region, call.credentials) {
             (Some(region), _) => region.clone(),
             (None, Some(_)) => aws.region().await.unwrap_or("us-east-1").to_owned(),
@@ -104,7 +104,7 @@ impl Object {
         }
     }
 
-    async fn send(&self, aws: &Aws, region: &str, call: Call<'_>) -> Result<Response> {
+    async fn send(&self, aws: &Aws, region: &str, call: ObjectRequest<'_>) -> Result<Response> {
         let mut request = Request::new(if call.upload.is_some() { Method::PUT } else { Method::GET }, self.url.clone());
         *request.headers_mut() = call.headers.clone();
         if let Some(upload) = call.upload {
@@ -113,7 +113,7 @@ impl Object {
         }
         if let Some(credentials) = call.credentials {
             *request.url_mut() = self.canonical_url();
-            sign(&mut request, Service::S3, region, credentials.clone(), &aws.clock)?;
+            sign(&mut request, AwsService::S3, region, credentials.clone(), &aws.clock)?;
         }
         aws.web.open(request).await
     }
@@ -138,13 +138,13 @@ pub async fn list(aws: &Aws, bucket: &str, prefix: &str, token: Option<String>) 
         let next = Some(result.text_of("NextContinuationToken")).filter(|token| !token.is_empty());
         Some(Page { items: result.children("Contents").map(|object| object.text_of("Key")).collect(), next })
     });
-    page.ok_or_else(|| unreadable(Service::S3))
+    page.ok_or_else(|| unreadable(AwsService::S3))
 }
 
 async fn send_signed(aws: &Aws, object: &Object, upload: Option<Upload<'_>>, permission: &str) -> Result<Reply> {
     let credentials =
         aws.credentials(RoleWait::No).await.map_err(|error| error.advise(format!("it needs {permission}")))?;
-    let call = Call { credentials: Some(&credentials), headers: &HeaderMap::new(), upload };
+    let call = ObjectRequest { credentials: Some(&credentials), headers: &HeaderMap::new(), upload };
     let reply = Reply::read(object.open(aws, call).await?.0).await?;
     if reply.is_success() { Ok(reply) } else { Err(aws.naming_permission(error_of(aws, &reply), permission)) }
 }

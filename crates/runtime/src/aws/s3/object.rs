@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 use url::Url;
 
 use crate::aws::Aws;
-use crate::aws::endpoint::{Service, is_region};
+use crate::aws::endpoint::{AwsService, is_region};
 use crate::http::{Error, Result};
 use cfn_boot_template::PARTITIONS;
 
@@ -22,7 +22,7 @@ impl Object {
     /// `None` unless the URL is S3's.
     pub fn at(url: &Url) -> Option<Self> {
         let first_directory = || url.path_segments()?.next().map(str::to_owned);
-        let overridden = Service::S3.overridden().and_then(|endpoint| Url::parse(&endpoint).ok());
+        let overridden = AwsService::S3.overridden().and_then(|endpoint| Url::parse(&endpoint).ok());
         if overridden.is_some_and(|endpoint| endpoint.origin() == url.origin()) {
             return Some(Self { url: url.clone(), bucket: first_directory()?, region: None });
         }
@@ -56,9 +56,9 @@ impl Object {
     }
 
     async fn in_region(region: &str, bucket: &str, escaped_key: &str) -> Result<Self> {
-        let mut url = Service::S3.url(region).await?;
+        let mut url = AwsService::S3.url(region).await?;
         // S3's certificate covers no name with a dot in it.
-        if Service::S3.overridden().is_some()
+        if AwsService::S3.overridden().is_some()
             || bucket.contains(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit() && c != '-')
         {
             url.set_path(&format!("{}/{bucket}/{escaped_key}", url.path().trim_end_matches('/')));

@@ -2,7 +2,7 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{CommandRun, WrittenFile, hook_settings, is_among};
 use cfn_boot_runtime::flags::Flag;
-use cfn_boot_template::hup::{self, Trigger, Watched};
+use cfn_boot_template::hup::{self, HookTrigger, Watched};
 use cfn_boot_template::ini::Setting;
 use cfn_boot_template::model::Service;
 use cfn_boot_template::shell::{file_name, is_known};
@@ -85,8 +85,9 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
     let (key, value) = (setting.key.as_str(), setting.value.as_str());
     let is_in_value = |other: &str| value.contains(&format!("{other}=")) && !value.contains(&format!("-{other}="));
     let swallowed = keys.iter().find(|other| is_in_value(other) && (key != "action" || **other == "runas"));
-    let unknown_trigger =
-        || Trigger::listed(value).find_map(|(word, known)| (known.is_none() && word != "on.command").then_some(word));
+    let unknown_trigger = || {
+        HookTrigger::listed(value).find_map(|(word, known)| (known.is_none() && word != "on.command").then_some(word))
+    };
     Some(match key {
         _ if !keys.contains(&key) => {
             format!("cfn-hup ignores {key}; did you mean {}?", nearest(key, keys.iter().copied())?)
