@@ -2,9 +2,8 @@
 
 use super::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 pub use cfn_boot_runtime::flags::get_metadata::GetMetadataFlags;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log};
 use cfn_boot_template::{JsonStyle, Rule};
 
 pub fn main(flags: GetMetadataFlags) -> Result<u8> {

@@ -1,13 +1,12 @@
 //! Man pages and shell completions, generated from the flags so that they stay up to date.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use clap::Args;
 use clap_complete::Shell;
 
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 
 /// Write man pages and shell completions, laid out as in /usr/share
 #[derive(Args)]

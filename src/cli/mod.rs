@@ -18,9 +18,8 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use cfn_boot_runtime::failure::{Result, exit};
 use cfn_boot_runtime::layout::{Layout, OLD_NAMES};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Result, exit, log};
 use flags::{AgentCommand, StatusFlags};
 
 const VERSION: &str = if cfg!(target_feature = "crt-static") {

@@ -5,8 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Subcommand};
 
 use super::flags::AgentCommand;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Failure, Layout, Result, exit};
 use cfn_boot_tools::predict::{EmptyMachine, Machine};
 
 /// What `plan` compares with. A laptop says nothing about an instance.

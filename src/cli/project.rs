@@ -4,9 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::flags::{ProjectFlag, SourceFlags, read_bytes};
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Origin, Text};
+use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::{
     self as template, Finding, Inputs, Kind, Node, Position, Rule, nearest, parameters_from_file, takes_input,

@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::flags::read_bytes;
 use super::why::safe_json;
 use cfn_boot_runtime::evidence::report::Report;
-use cfn_boot_runtime::failure::{OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{OrFail, Result, exit, log};
 
 pub fn show(file: &str, as_json: bool) -> Result<u8> {
     let bytes = read_bytes(file)?;

@@ -5,8 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Result, log};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::model::keys::{self, Key, ValueShape};
 use cfn_boot_template::plan::SETS_KEY;

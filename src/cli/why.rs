@@ -8,8 +8,7 @@ use super::flags::given;
 use super::flags::run::{log_group_name, report_place};
 use super::style::{self, paint};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::{http, log};
+use cfn_boot_runtime::{OrFail, Result, http, log};
 use cfn_boot_tools::why::{self, Answer, Instance, SharedCause, Sources, State};
 
 const IDS_IN_A_LINE: usize = 4;

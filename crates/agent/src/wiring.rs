@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::apply::Listener;
+use cfn_boot_runtime::Layout;
 use cfn_boot_runtime::http::Transport;
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::model::Action;
 use cfn_boot_template::plan::Step;
 

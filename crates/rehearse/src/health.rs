@@ -9,8 +9,7 @@ use cfn_boot_agent::apply::services::expected::{StepHistory, expected_after};
 use cfn_boot_agent::apply::services::health::{Health, ServiceFailure};
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::systemd;
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, log};
 use cfn_boot_template::plan::Plan;
 
 /// Call it inside the sandbox. It includes the units that systemd is about to restart.

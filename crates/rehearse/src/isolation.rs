@@ -1,10 +1,9 @@
 //! Gives the sandbox an instance's environment, name server and CA certificates in place of the caller's.
 
-use std::env;
 use std::ffi::OsString;
-use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
+use std::{env, fs};
 
 use nix::libc;
 

@@ -36,21 +36,23 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-pub use image::{ContainerImage, layer::apply as apply_layer};
+pub use cloud_init::Actions as CloudInit;
+pub use image::ContainerImage;
+pub use image::layer::apply as apply_layer;
 pub use invented::add_to as invent_values;
 pub use network::NetworkMode;
+pub use network::resolver::answer as answer_dns_query;
+pub use rewrite::as_written;
 pub use scenario::Scenario;
 pub use stack::FakeStack;
 pub use stubs::Stubs;
 pub use update::{Forecast, StackUpdate};
 pub use wiring::{join, sandbox_wiring};
-pub use {cloud_init::Actions as CloudInit, network::resolver::answer as answer_dns_query, rewrite::as_written};
 
 use cfn_boot_agent::host::signals::{self, Inbox};
 use cfn_boot_agent::host::{fork, stdout};
 use cfn_boot_runtime::aws::Access;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log};
 use cloud_init::Actions;
 use machine::{Cgroup, PrivatePaths, Privilege, nspawn};
 use supervisor::SandboxSupervisor;

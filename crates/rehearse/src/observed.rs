@@ -12,7 +12,7 @@ use super::waiting::Condition;
 use crate::shared::{NOTES, Note, read};
 use cfn_boot_agent::journal::{self, StepResult};
 use cfn_boot_agent::signal::TargetKind;
-use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::Failure;
 use cfn_boot_template::plan::Label;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,9 +8,8 @@ use crate::scenario::Scenario;
 use crate::stubs::{Stubs, normalised};
 use cfn_boot_agent::host::fork;
 use cfn_boot_runtime::aws::{Access, Aws};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::Fetcher;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Download, Location, SecretReference};
 
 /// What cannot be fetched is only reported, since it may belong to a config that does not run.

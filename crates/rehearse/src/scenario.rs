@@ -12,14 +12,12 @@ use super::stubs::{self, Stubs};
 use super::waiting::{Condition, handle_url};
 use cfn_boot_agent::apply::{self, Caller};
 use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, trailing_command};
-use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::flags::Flag;
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls};
 use cfn_boot_runtime::origin::{Found, Input, Selection, Text};
+use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::model::Location;
-use cfn_boot_template::plan;
-use cfn_boot_template::{self as template, Document, Entry, INIT_KEY, JsonStyle, Node};
+use cfn_boot_template::{self as template, Document, Entry, INIT_KEY, JsonStyle, Node, plan};
 
 #[derive(Serialize, Deserialize)]
 pub struct Scenario {

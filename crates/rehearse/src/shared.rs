@@ -12,8 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use cfn_boot_agent::journal::StepResult;
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, log};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::plan::Label;
 

@@ -13,8 +13,7 @@ use zip::write::SimpleFileOptions;
 
 use crate::hosts::is_aws;
 use cfn_boot_runtime::aws::s3::Object;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log};
 use cfn_boot_template::model::{Location, SecretReference};
 
 #[derive(Default)]

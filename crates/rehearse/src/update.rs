@@ -13,7 +13,7 @@ use crate::shared::{self, DIRECTORY, NOTES, Note};
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::programs;
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 
 /// The name of the action that applies an update which no hook has applied.
 pub const CFN_INIT: &str = "cfn-init";

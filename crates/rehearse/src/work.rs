@@ -13,11 +13,10 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 
 use super::cloud_init::run::{self, WhichBoot};
 use super::cloud_init::{Actions, CloudScript};
-use super::health;
-use super::isolation;
 use super::machine::{LentFiles, Sandbox};
 use super::service::{self, AwsEvent};
 use super::wiring::{self, StepLog};
+use super::{health, isolation};
 use crate::shared::{self, DIRECTORY, Note, SandboxSettings};
 use cfn_boot_agent::apply::services::expected::StepHistory;
 use cfn_boot_agent::apply::{Caller, End, Engine, Listener};
@@ -25,9 +24,7 @@ use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::{fork, programs, tree, units};
 use cfn_boot_agent::journal::{self, Record, StartingPoint, StepResult};
 use cfn_boot_runtime::aws::{Access, Aws};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, OrFail, Result, exit, log};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::plan::{Plan, Step};
 

@@ -8,9 +8,8 @@ use url::Url;
 
 use crate::aws::imds::Need;
 use crate::aws::{Aws, RoleWait, clock, endpoint, s3};
-use crate::failure::Failure;
 use crate::http::{self, Client, Error, Obstacle};
-use crate::log;
+use crate::{Failure, log};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const CLOCK: &str = "clock";

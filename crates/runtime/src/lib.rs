@@ -3,7 +3,7 @@
 pub mod aws;
 pub mod diagnosis;
 pub mod evidence;
-pub mod failure;
+mod failure;
 pub mod fetch;
 pub mod flags;
 pub mod http;
@@ -12,3 +12,6 @@ pub mod log;
 pub mod origin;
 pub mod secrets;
 pub mod threads;
+
+pub use failure::{Failure, OrFail, Result, exit};
+pub use layout::Layout;

@@ -9,9 +9,8 @@ use crate::cli::flags::{SourceFlags, given};
 use cfn_boot_runtime::aws::endpoint::AwsService;
 use cfn_boot_runtime::aws::{Aws, cloudformation, s3};
 use cfn_boot_runtime::diagnosis::{self, Check, Verdict};
-use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::origin::{Found, Origin};
-use cfn_boot_runtime::{http, log};
+use cfn_boot_runtime::{Result, http, log};
 use cfn_boot_template::model::{Action, Location};
 use cfn_boot_template::plan;
 

@@ -5,8 +5,7 @@ use nix::sys::stat::{Mode, umask};
 use crate::cli::flags::hup::HupFlags;
 use cfn_boot_agent::hup::{self, Attachment, HupConfig};
 use cfn_boot_agent::wiring::Wiring;
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Result, log};
 
 pub fn main(flags: &HupFlags, wiring: &Wiring) -> Result<u8> {
     let config = HupConfig::read(&flags.config);

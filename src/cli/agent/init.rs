@@ -12,12 +12,10 @@ use cfn_boot_agent::run::InitRecord;
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
-use cfn_boot_runtime::diagnosis;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::flags::{config_sets, given};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_runtime::origin::{Found, Text};
+use cfn_boot_runtime::{Failure, Layout, Result, diagnosis, exit};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Plan;
 

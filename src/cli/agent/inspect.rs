@@ -2,13 +2,12 @@
 
 use std::cell::OnceCell;
 
-use cfn_boot_agent::applied;
 use cfn_boot_agent::apply::files::LocalDisk;
 use cfn_boot_agent::apply::{accounts, packages, services};
 use cfn_boot_agent::host::machine::MachineId;
-use cfn_boot_agent::journal;
 use cfn_boot_agent::journal::pending::{self, RestartsOf, RunSite};
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_agent::{applied, journal};
+use cfn_boot_runtime::Result;
 use cfn_boot_runtime::layout::{Layout, STATE_VARIABLE};
 use cfn_boot_template::model::{Group, Packages, Service, User};
 use cfn_boot_template::plan::Plan;

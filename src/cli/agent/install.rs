@@ -5,8 +5,7 @@ use std::path::Path;
 use crate::cli::flags::{InstallFlags, RootFlag};
 use cfn_boot_agent::host::{programs, systemd};
 use cfn_boot_agent::install::{self, FirstBoot};
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, log};
 
 pub fn install(flags: &InstallFlags) -> Result<u8> {
     if !cfg!(target_feature = "crt-static") {

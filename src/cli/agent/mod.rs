@@ -16,9 +16,7 @@ use std::ffi::OsString;
 use super::flags::AgentCommand;
 use cfn_boot_agent::host::{machine, process, signals};
 use cfn_boot_agent::wiring::Wiring;
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, Result, log};
 use cfn_boot_tools::predict::Machine;
 
 /// What `plan` compares with.

@@ -14,9 +14,8 @@ use cfn_boot_rehearse::{
     invent_values,
 };
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{CDK_SUFFIX, Finder, Found, Input, Origin, Selection, Text, locate};
+use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::{INIT_KEY, Inputs};
 use cfn_boot_tools::predict::Secrecy;

@@ -14,9 +14,9 @@ use cfn_boot_agent::journal::{OtherTargets, Request, RunStatus, StackSignal};
 use cfn_boot_agent::run::{self, Ran, environment};
 use cfn_boot_agent::signal::WaitHandle;
 use cfn_boot_agent::wiring::Wiring;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::flags::salvage;
 use cfn_boot_runtime::origin::{Origin, Selection};
+use cfn_boot_runtime::{Failure, Result, exit};
 
 const SIGNAL_TIMEOUT: Duration = Duration::from_mins(10);
 

@@ -6,9 +6,9 @@ use cfn_boot_agent::signal::{HookFacts, SignalMessage, SignalStatus, SignalTarge
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
-use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::http::{self, RetryLimit};
 use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_runtime::{Failure, Result};
 
 const LONGEST_DATA: usize = 4096;
 

@@ -8,9 +8,7 @@ use crate::cli::flags::StatusFlags;
 use cfn_boot_agent::host::machine::MachineId;
 use cfn_boot_agent::journal::pending::{self, PendingUpdate, PendingWork};
 use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult, StepStatus};
-use cfn_boot_runtime::failure::{Failure, Result, exit};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, Result, exit, log};
 
 const SLOWEST_SHOWN: usize = 3;
 /// How long `--wait` gives the resume unit to start, as after a reboot.

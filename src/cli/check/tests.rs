@@ -1,7 +1,6 @@
 //! The examples of every rule, run with the real flags of the tools.
 
-use cfn_boot_template::plan;
-use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text};
+use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text, plan};
 use cfn_boot_tools::check::{self, Examined, Example, Frame, definition, explain};
 
 const START_OF_REFERENCE: &str =

@@ -6,10 +6,10 @@ use clap::Args;
 
 use super::{SourceFlags, ValueFlags, given, read_bytes};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::fetch::Fetcher;
 use cfn_boot_runtime::flags::assignment;
 use cfn_boot_runtime::origin::locate;
+use cfn_boot_runtime::{Failure, Result, exit};
 use cfn_boot_template::Inputs;
 use cfn_boot_template::model::Download;
 

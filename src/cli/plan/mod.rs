@@ -16,12 +16,10 @@ use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
 use super::style;
 use cfn_boot_analysis::calls::{TrailingCommand, selection_of, trailing_command};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::fetch::Fetcher;
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Finder, Found, Origin, Text};
-use cfn_boot_template::plan;
-use cfn_boot_template::{Document, Inputs, Rule};
+use cfn_boot_runtime::{Failure, Result, exit, log};
+use cfn_boot_template::{Document, Inputs, Rule, plan};
 use cfn_boot_tools::predict::{self, EmptyMachine, Machine, Secrecy};
 
 /// Show every step in the order in which it runs, and what it would change

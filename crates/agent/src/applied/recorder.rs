@@ -13,9 +13,8 @@ use crate::host::written::Written;
 use crate::journal::versioned::Stored;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{Detail, Resource};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::Found;
+use cfn_boot_runtime::{Layout, log};
 use cfn_boot_template::model::{Action, Section};
 use cfn_boot_template::plan::{Plan, Step};
 

@@ -13,8 +13,8 @@ use crate::host::machine::MachineId;
 use crate::journal::Lock;
 use crate::journal::versioned::{self, Stored};
 use cfn_boot_runtime::aws::cloudformation::Resource;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::layout::{Layout, make_private_directory};
+use cfn_boot_runtime::{Failure, OrFail, Result};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::context::StepContext;
 use crate::host::{accounts, programs};
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::model::{Group, User};
 pub use cfn_boot_template::plan::change::AccountChange;
 

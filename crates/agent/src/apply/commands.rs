@@ -16,9 +16,8 @@ use super::{Caller, End};
 use crate::host::process::{Exit, Finished, Options, pause_if_stopping};
 use crate::host::{accounts, programs};
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::{Fetcher, read_bounded};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Command, Program, Streams, with_defaults};
 use cfn_boot_template::plan::Label;
 

@@ -16,9 +16,8 @@ use crate::host::systemd;
 use crate::host::tree::Mark;
 use crate::host::written::Written;
 use crate::journal::Record;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::{Fetcher, Prefetch};
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Failure, Layout, OrFail, Result};
 use cfn_boot_template::model::Trigger;
 use cfn_boot_template::plan::Plan;
 

@@ -19,9 +19,9 @@ use crate::host::tree::Mark;
 use crate::journal::{Record, StartingPoint, StepResult};
 use crate::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::fetch::{Fetcher, Prefetch};
 use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::model::{Action, Location, Section};
 use cfn_boot_template::plan::{Plan, Step};
 

@@ -1,9 +1,8 @@
 //! The checks between finding metadata and the first step.
 
 use super::Caller;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::Found;
+use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::plan::{self, Plan};
 use cfn_boot_template::{INIT_KEY, Node};
 

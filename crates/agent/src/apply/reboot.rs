@@ -10,7 +10,7 @@ use super::scripts::{self, ScriptFile};
 use crate::host::process::{Finished, Options, Sign};
 use crate::host::shutdown::ShutdownWatch;
 use crate::journal::Record;
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::{Command, Program};
 use cfn_boot_template::shell::{Invocation, When};
 

@@ -9,8 +9,8 @@ use crate::applied::Recorder;
 use crate::host::tree::Mark;
 use crate::journal::{Record, StartingPoint};
 use crate::wiring::Wiring;
+use cfn_boot_runtime::Failure;
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::Failure;
 use cfn_boot_template::plan::Plan;
 
 pub fn run_and_record(

@@ -3,7 +3,7 @@
 use super::context::StepContext;
 use crate::host::archive::{self, TopDirectory};
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 use cfn_boot_template::model::{Location, Source};
 
 pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult> {

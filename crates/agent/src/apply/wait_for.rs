@@ -10,9 +10,8 @@ use super::context::StepContext;
 use crate::host::process::Options;
 use crate::journal::StepResult;
 use cfn_boot_runtime::aws::{Aws, ecr};
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::http::{self, Error};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, exit, log};
 use cfn_boot_template::model::{ImageVersion, Location, Probe, WaitFor};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

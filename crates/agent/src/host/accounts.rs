@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::programs;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LocalUser {

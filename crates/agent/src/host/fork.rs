@@ -11,8 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::signals::{self, Inbox};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log};
 
 /// Runs `work` in a child, which exits with what it returns. It refuses once this process has threads.
 pub fn child(work: impl FnOnce() -> u8) -> Result<Pid> {

@@ -11,8 +11,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::fork::poll_until;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 
 /// Long enough for rpm to wait out the lock of another process.
 const TIMEOUT: Duration = Duration::from_mins(5);

@@ -7,8 +7,7 @@ use std::time::Duration;
 use nix::time::{ClockId, clock_gettime};
 
 use super::programs::{self, ProgramOutput};
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, log};
 
 /// How long to wait for systemctl. systemd answers late during a reload.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,13 +1,11 @@
 //! The units that ship in the binary, and putting one in place on a machine where nothing was installed.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{durability, files, systemd};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, log};
 
 const LOCAL_UNITS: &str = "/etc/systemd/system";
 pub const WANTED_UNITS: &str = "/etc/systemd/system/multi-user.target.wants";

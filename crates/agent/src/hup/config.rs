@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cfn_boot_runtime::aws::Access;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::Position;
 use cfn_boot_template::hup::{self, HookTrigger, Watched};
 use cfn_boot_template::ini::{Dialect, Ini};

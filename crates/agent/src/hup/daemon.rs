@@ -14,8 +14,7 @@ use super::{HupConfig, poll};
 use crate::host::signals::{self, Inbox};
 use crate::host::{fork, programs, systemd};
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{OrFail, Result, log};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Attachment {

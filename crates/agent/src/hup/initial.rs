@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::value::value_of;
 use crate::applied::Snapshot;
+use cfn_boot_runtime::Layout;
 use cfn_boot_runtime::aws::cloudformation::Detail;
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_template::hup::Watched;
 
 /// Stands for an earlier value whose text is not known. It differs from every real one, since those are never empty.

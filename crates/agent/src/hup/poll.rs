@@ -21,10 +21,8 @@ use crate::journal::{self, Lock};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::{self, Detail, Resource};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::http::{self, RetryLimit};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, OrFail, Result, log};
 use cfn_boot_template::hup::{HookTrigger, Watched};
 
 /// The kernel refuses to start a program with a variable of 128 KiB.
@@ -67,7 +65,7 @@ fn handle_signals(is_in_action: Arc<AtomicBool>, is_stopping: Arc<AtomicBool>) -
     signals::handle(is_stopping.clone(), move |signal| {
         is_stopping.store(true, Ordering::SeqCst);
         if !is_in_action.load(Ordering::SeqCst) {
-            std::process::exit(cfn_boot_runtime::failure::exit::for_signal(signal as i32).into());
+            std::process::exit(cfn_boot_runtime::exit::for_signal(signal as i32).into());
         }
     })
 }

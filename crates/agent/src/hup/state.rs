@@ -11,9 +11,7 @@ use super::initial::Initial;
 use crate::host::files;
 use crate::journal;
 use crate::journal::versioned::{self, Stored};
-use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, OrFail, Result, log};
 
 const FORMAT: u32 = 1;
 const FAILURES_BEFORE_BACKOFF: u32 = 5;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use cfn_boot_runtime::aws::cloudformation::Detail;
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 use cfn_boot_template::hup::Watched;
 use cfn_boot_template::{self as template, JsonStyle};
 

@@ -2,16 +2,14 @@
 
 pub mod record;
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::host::units::{self, INSTALLED_BINARY, Unit, WANTED_UNITS};
 use crate::host::{files, root};
-use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::layout::OLD_NAMES;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{OrFail, Result, log};
 use record::{Before, InstallRecord, InstalledPath};
 
 /// The directory for our units. In /etc, a unit would override the one that a template writes.

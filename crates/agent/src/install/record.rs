@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{files, root};
 use crate::journal::versioned::{self, Stored};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::{Failure, OrFail, Result};
 
 const FORMAT: u32 = 1;
 const DIRECTORY: &str = "/var/lib/cfn-boot";

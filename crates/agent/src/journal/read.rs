@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::versioned::{self, Stored, read_own};
 use super::{FORMAT, Run};
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Layout, Result};
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Request;
 use crate::signal::TargetKind;
+use cfn_boot_runtime::Failure;
 use cfn_boot_runtime::aws::cloudformation::Resource;
-use cfn_boot_runtime::failure::Failure;
 use cfn_boot_template::plan::Label;
 
 pub const FORMAT: u32 = 1;

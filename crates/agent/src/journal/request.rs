@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::signal::{SignalTarget, TargetKind, WaitHandle};
+use cfn_boot_runtime::Layout;
 use cfn_boot_runtime::aws::Access;
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::origin::{Origin, Selection};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Delivery, Receipt, Run, StepResult, now};
 use crate::signal::SignalStatus;
-use cfn_boot_runtime::failure::Failure;
+use cfn_boot_runtime::Failure;
 use cfn_boot_template::plan::Label;
 
 const VERSION: u32 = 1;

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Planned;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::Loaded;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::{self, DEFAULT_SET, Plan, SETS_KEY};
 use cfn_boot_template::{self as template, INIT_KEY, JsonStyle, Node, Resolved};

@@ -8,8 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Failure, Layout, OrFail, Result};
 
 pub enum Stored<T> {
     Absent,

@@ -12,8 +12,7 @@ use super::read::JOURNAL;
 use super::store::Store;
 use super::{Record, read};
 use crate::host::fork;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::{log, threads};
+use cfn_boot_runtime::{Layout, log, threads};
 
 /// For a write that the signal waits for.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -16,8 +16,7 @@ use crate::host::tree::Mark;
 use crate::journal::Record;
 use cfn_boot_runtime::aws::cloudformation::Resource;
 use cfn_boot_runtime::aws::imds::Identity;
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::{http, log, threads};
+use cfn_boot_runtime::{Failure, http, log, threads};
 
 /// After this many small reads in a row, events gather in the pipe. Waking for each costs more than a small step does.
 const READS_AT_ONCE: usize = 32;

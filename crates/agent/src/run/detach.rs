@@ -9,10 +9,8 @@ use crate::host::units::{self, RESUME};
 use crate::host::{fork, machine};
 use crate::journal::{self, Journal, Lock, Record, Request, Run};
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Origin, Text};
+use cfn_boot_runtime::{Failure, Layout, Result, log};
 
 const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(5);
 const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(10);

@@ -12,9 +12,7 @@ use crate::journal::pending::{self, PendingWork};
 use crate::journal::{Journal, Request, Run, now};
 use crate::signal::TargetKind;
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::exit;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, exit, log};
 
 /// How long they may delay a new run.
 const SHORT_TRY: Duration = Duration::from_secs(10);

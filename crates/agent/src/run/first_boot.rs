@@ -14,9 +14,8 @@ use crate::journal::pending::{self, ProcessId, RunSite};
 use crate::journal::versioned::{self, Stored};
 use crate::journal::{self, Lock, Request, now};
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::layout::{Layout, make_private_directory};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Result, log};
 
 const MARKER: &str = "first-boot.json";
 const FORMAT: u32 = 1;

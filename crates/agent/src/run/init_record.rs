@@ -8,9 +8,7 @@ use crate::host::tree;
 use crate::journal::Planned;
 use crate::journal::pending::{self, Checks, RunSite, UpdateEntry, UpdateScope, UpdateSource};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, log};
 use cfn_boot_template::plan::Plan;
 
 /// The entry of one cfn-init among the pending updates.

@@ -13,9 +13,7 @@ use crate::journal::{self, Lock, Record, Run, now};
 use crate::signal;
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::{http, log};
+use cfn_boot_runtime::{Failure, Layout, Result, exit, http, log};
 
 /// Performs that run. `interrupted` is an update that the pool's stop cut off, and `finish` continues it in a child.
 pub fn leave(

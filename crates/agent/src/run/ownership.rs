@@ -5,8 +5,7 @@ use crate::host::machine::MachineId;
 use crate::journal::Run;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Access, Aws};
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::{http, log};
+use cfn_boot_runtime::{Result, http, log};
 
 pub fn is_from_another_instance(run: &Run) -> Result<bool> {
     let here = MachineId::here(None);

@@ -14,9 +14,7 @@ use crate::host::{machine, signals};
 use crate::journal::pending::{self, NextLaunch, PendingWork};
 use crate::journal::{self, Journal, Lock, Record, Run, now};
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, Result, log};
 
 const MOST_BOOTS: u32 = 3;
 /// Long enough for the worker of a killed supervisor to end its step.

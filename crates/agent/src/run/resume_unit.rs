@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use crate::host::units::RESUME;
 use crate::host::{fork, programs};
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, log};
 
 const ENABLE_TIMEOUT: Duration = Duration::from_secs(5);
 

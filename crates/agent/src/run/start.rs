@@ -9,9 +9,7 @@ use super::{earlier_signals, resume_unit};
 use crate::host::{machine, signals, units};
 use crate::journal::{self, FORMAT, Header, Journal, Lock, Record, Request, Run, now};
 use crate::wiring::Wiring;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, Result, log};
 
 const LOCK_TIMEOUT: Duration = Duration::from_millis(300);
 

@@ -19,12 +19,10 @@ use crate::signal::TargetKind;
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::imds::Need;
-use cfn_boot_runtime::diagnosis;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::http::{self, Cause};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_runtime::origin::{Finder, Found, Origin};
+use cfn_boot_runtime::{Failure, Layout, Result, diagnosis, exit};
 use cfn_boot_template::plan::Plan;
 
 /// Writes the journal itself, so that a record does not wait on another process.

@@ -1,10 +1,10 @@
 //! Which of a template's user data a resource boots with.
 
 use crate::read::Stack;
-use cfn_boot_runtime::failure::{Failure, Result};
 use cfn_boot_runtime::flags::Flag;
 use cfn_boot_runtime::origin::Text;
 use cfn_boot_runtime::origin::user_data::calls;
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::{Document, UserData, construct_path};
 
 /// `resource` can have the user data, have the metadata that it applies, or be the group that launches it.

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::rewrite;
-use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind};
+use cfn_boot_runtime::{OrFail, Result};
 use cfn_boot_template::Extent;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -14,8 +14,7 @@ use crate::programs::write;
 use crate::shared::{self, DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::{files, programs};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::plan::Plan;
 use cfn_boot_template::shell::unchecked_commands;
 

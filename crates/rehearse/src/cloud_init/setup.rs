@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use cfn_boot_agent::host::{accounts, programs};
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 use cfn_boot_template::plan::{self, Plan};
 use cfn_boot_template::{self as template, INIT_KEY, Node, Resolved};
 

@@ -11,8 +11,7 @@ use nix::unistd::geteuid;
 
 use super::{layer, layout};
 use cfn_boot_agent::host::files;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 
 /// Part of the directory's name, so that another format starts with an empty cache.
 const FORMAT: u32 = 1;

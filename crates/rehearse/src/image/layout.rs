@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::layer;
 use cfn_boot_agent::host::root;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::fetch::hex;
+use cfn_boot_runtime::{Failure, OrFail, Result};
 
 pub const INDEX: &str = "index.json";
 /// Before version 25, Docker writes this list and no index.

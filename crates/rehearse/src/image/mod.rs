@@ -16,8 +16,7 @@ use serde::Serialize;
 use crate::machine::nspawn;
 use cache::Cache;
 use cfn_boot_agent::host::root;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use layout::Manifest;
 use registry::Remote;
 

@@ -9,8 +9,7 @@ use nix::sys::signal::Signal;
 
 use super::layout;
 use cfn_boot_agent::host::programs;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_mins(30);

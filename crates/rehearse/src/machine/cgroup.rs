@@ -11,7 +11,7 @@ use nix::unistd::{Pid, setsid};
 
 use super::mounts::{NONE, make_mounts_private, path_of};
 use cfn_boot_agent::host::{fork, signals};
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 

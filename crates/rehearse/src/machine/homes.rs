@@ -2,13 +2,12 @@
 //! Only the caller's own test command gets back the parts that it needs.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 use nix::errno::Errno;
 use nix::libc;

@@ -28,7 +28,7 @@ pub use mounts::Sandbox;
 use crate::{isolation, shown, wiring};
 use cfn_boot_agent::host::fork;
 use cfn_boot_agent::host::signals::Inbox;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
+use cfn_boot_runtime::{Failure, OrFail, Result, exit};
 
 /// In the rehearsal's directory: a request for a shutdown, which holds `reboot` or `poweroff`.
 pub const SHUTDOWN_NOW: &str = "shutdown-now";

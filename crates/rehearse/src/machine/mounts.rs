@@ -17,7 +17,7 @@ use super::homes::CoveredHome;
 use super::{Privilege, ownership};
 use crate::shared::DIRECTORY;
 use cfn_boot_agent::host::{files, root};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::{Failure, OrFail, Result};
 
 /// Created empty instead of copied.
 const OWN: [&str; 4] = ["/proc", "/sys", "/dev", "/run"];

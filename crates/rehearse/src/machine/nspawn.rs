@@ -16,8 +16,7 @@ use super::mounts::{NONE, make_mounts_private, tmpfs};
 use super::{Cgroup, Sandbox, SandboxInit};
 use crate::shared::{DIRECTORY, SandboxSettings, last_lines};
 use cfn_boot_agent::host::{fork, programs, root};
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log};
 
 /// What systemd-nspawn exits with when the machine asks for a reboot.
 pub const REBOOTED: u8 = 133;

@@ -12,7 +12,7 @@ use nix::libc;
 use super::NOWHERE;
 use crate::hosts::METADATA_HOSTS;
 use cfn_boot_agent::host::fork;
-use cfn_boot_runtime::failure::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result};
 
 /// The first kernel that can let a call go on after it was examined.
 const OLDEST_KERNEL: [u32; 2] = [5, 5];

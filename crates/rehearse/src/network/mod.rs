@@ -20,7 +20,7 @@ use url::Url;
 
 pub use guard::refuse_metadata_addresses;
 
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
+use cfn_boot_runtime::{Failure, OrFail, Result};
 use netlink::{LOOPBACK, Netlink, VETH};
 
 pub const IMDS: Ipv4Addr = Ipv4Addr::new(169, 254, 169, 254);

@@ -1,10 +1,9 @@
 //! Replaces programs in the sandbox: those that would affect the real machine, those that `--fake` names, and AWS's tools.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::shared::{DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::{files, programs, systemd, units};

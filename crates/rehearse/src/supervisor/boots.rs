@@ -15,8 +15,7 @@ use crate::machine::{SHUTDOWN_LATER, SHUTDOWN_NOW, SandboxInit, nspawn};
 use crate::observed::{Ending, Observed};
 use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
-use cfn_boot_runtime::failure::{OrFail, Result, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{OrFail, Result, exit, log};
 
 /// How long a script goes on after `reboot`, as on an instance.
 const TIME_UNTIL_SHUTDOWN: Duration = Duration::from_secs(1);

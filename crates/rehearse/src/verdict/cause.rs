@@ -8,8 +8,7 @@ use crate::shared::Note;
 use crate::update::{CFN_INIT, Forecast};
 use cfn_boot_agent::journal::StepResult;
 use cfn_boot_agent::signal::TargetKind;
-use cfn_boot_runtime::failure::{Failure, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, exit, log};
 
 pub fn of_boot(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     if rehearsal.is_full() { of_user_data(rehearsal, observed) } else { of_steps(observed) }

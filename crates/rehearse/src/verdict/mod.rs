@@ -19,8 +19,7 @@ use cfn_boot_agent::journal::{
     Delivery, FORMAT, Header, Outcome, Planned, Receipt, Record, Run, RunStatus, StepResult,
 };
 use cfn_boot_agent::signal::SignalStatus;
-use cfn_boot_runtime::failure::{Failure, exit};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, exit, log};
 use gaps::{Gaps, without_repeats};
 
 pub struct RehearsalVerdict<'a> {

@@ -24,9 +24,8 @@ pub use range::parse_content_range;
 
 use crate::aws::Aws;
 use crate::aws::secret_stores::SecretStores;
-use crate::failure::{OrFail, Result};
 use crate::http::{self, Backoff, Cause};
-use crate::log;
+use crate::{OrFail, Result, log};
 use body::{Body, BodyReader, Encoding, Started};
 use cfn_boot_template::MAX_BYTES;
 use cfn_boot_template::model::{Authentication, Download, Location};

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Fetcher, Prefetch};
-use crate::failure::{Failure, OrFail, Result};
-use crate::log;
 use crate::threads::lock;
+use crate::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{
     Content, Download, File, Location, SecretTemplate, Secrets, mustache, safeguards_in_context,
 };

@@ -1,7 +1,8 @@
 //! Keeps the downloads for later steps out of the way of the current one, on a server that limits its clients.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{RwLock, RwLockReadGuard, watch};

@@ -9,7 +9,7 @@ use aws_smithy_types::date_time::{DateTime, Format};
 use rustls::CertificateError;
 use url::Url;
 
-use crate::failure::Failure;
+use crate::Failure;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::rolling::RollingFile;
 use super::target::{LogTarget, Message, MessageKind};
 use super::{Level, masked, one_line, sink};
-use crate::layout::Layout;
+use crate::Layout;
 
 /// The local time zone, read once, as libc does. `TimeZone::system` would list all of /usr/share/zoneinfo, and look
 /// again later.

@@ -22,9 +22,8 @@ pub use file::LogFile;
 pub use heartbeat::{Heartbeat, waiting_for};
 pub use masks::*;
 
-use crate::failure::Failure;
-use crate::layout::Layout;
 use crate::threads::lock;
+use crate::{Failure, Layout};
 use journald::{EntryFields, Journald};
 use target::{LogTarget, LogWriter, Message, MessageKind};
 

@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::{cautious_excerpt, embedded_document, user_data};
-use crate::failure::{Failure, Result};
 use crate::fetch::read_bounded;
 use crate::flags::{Call, Flag};
+use crate::{Failure, Result};
 use cfn_boot_template::model::mustache;
 use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::{

@@ -11,10 +11,10 @@ use super::{Loaded, Origin, Selection, Text, user_data};
 use crate::aws::Aws;
 use crate::aws::cloudformation::{self, Detail, Resource};
 use crate::aws::imds::Need;
-use crate::failure::{Failure, Result};
 use crate::fetch::Fetcher;
 use crate::flags::Call;
 use crate::http::{self, Error};
+use crate::{Failure, Result};
 use cfn_boot_template::{Finding, INIT_KEY, Node, Position, Resolved, parse_text};
 
 const NOT_KNOWN: &str = "cannot tell where this instance's metadata is";

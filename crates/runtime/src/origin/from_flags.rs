@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Finder, Found, Origin, Selection, Text, locate};
 use crate::aws::Aws;
-use crate::failure::{Failure, Result, exit};
 use crate::flags::{SourceFlags, ValueFlags, config_sets, given};
+use crate::{Failure, Result, exit};
 use cfn_boot_template::{Inputs, parameters_from_file, parse_text};
 
 impl ValueFlags {

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::Text;
 use super::user_data::{self, Defect, Part, PartKind};
-use crate::failure::{Failure, OrFail, Result};
 use crate::fetch::{Fetcher, read_bounded};
-use crate::log;
+use crate::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Download, Location};
 use cfn_boot_template::{self as template, Entry, Extent, Finding, INIT_KEY, Kind, Node, Position, Rule, Severity};
 

@@ -212,8 +212,10 @@ fn whole(
 
 /// Whether one value shows the mistake by itself. The other branches may never be taken together, so only that counts there.
 fn holds_in_any_branch(finding: &Finding) -> bool {
-    use Rule::{BadBoolean, DuplicateKey, Function, MissingSub, MustacheName, UnknownKey, UnquotedMode};
-    use Rule::{Crlf, InvalidContent, LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile};
+    use Rule::{
+        BadBoolean, Crlf, DuplicateKey, Function, InvalidContent, LostBackslash, MissingSub, MustacheName, NotACommand,
+        PastedCharacter, Prompt, ShellSyntax, UnitFile, UnknownKey, UnquotedMode,
+    };
     let about_values = [BadBoolean, DuplicateKey, Function, MissingSub, MustacheName, UnknownKey, UnquotedMode];
     let about_text = [Crlf, InvalidContent, LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile];
     // A step that makes a file is nearly always under the same condition as the one that uses it.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Machine;
 use super::files::Earlier;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::model::{Action, Content, File, Group, PackageManager, Packages, Service, User};
 use cfn_boot_template::plan::change::{AccountChange, Package, Restart, ServiceState};
 use cfn_boot_template::plan::file_change::{self, AccountKind, Disk, EmptyDisk, FilePlace, NamedOwner, NewContent};

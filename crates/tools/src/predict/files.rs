@@ -8,7 +8,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::{Change, Line, Machine, Prediction, Secrecy, describe};
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_runtime::log::{self, MASK};
 use cfn_boot_template::model::{Content, File, is_world_readable};
 use cfn_boot_template::plan::backup;

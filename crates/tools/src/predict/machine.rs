@@ -1,6 +1,6 @@
 //! The machine that a plan is compared with.
 
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::{Group, Packages, Service, User};
 use cfn_boot_template::plan::change::{AccountChange, Package, Restart, ServiceState};
 use cfn_boot_template::plan::file_change::{Disk, EmptyDisk};

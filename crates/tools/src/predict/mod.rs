@@ -20,7 +20,7 @@ pub use files::{FetchSecretContent, difference};
 pub use machine::{EmptyMachine, Machine};
 pub use secrecy::Secrecy;
 
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::{
     Action, Command, PackageManager, Packages, Section, Service, Source, Trigger, WhyUnrunnable,
 };

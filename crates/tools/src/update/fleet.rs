@@ -11,9 +11,8 @@ use cfn_boot_analysis::read::{
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::hup::{self, HookTrigger};
 use cfn_boot_template::ini::Ini;
-use cfn_boot_template::plan;
 use cfn_boot_template::shell::{When, file_name, is_known};
-use cfn_boot_template::{Document, Entry, Extent};
+use cfn_boot_template::{Document, Entry, Extent, plan};
 
 /// Signs that user data, or a part of it, runs on every boot.
 const EVERY_BOOT: [&str; 6] =

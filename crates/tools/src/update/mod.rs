@@ -15,9 +15,8 @@ pub use self::reach::{Reach, Route};
 use self::steps::OldSteps;
 use self::values::{Comparison, Difference};
 use crate::predict::{Prediction, Secrecy};
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::origin::{Loaded, Selection, Text};
+use cfn_boot_runtime::{Result, log};
 use cfn_boot_template::plan::{self, Built, Label, Plan};
 use cfn_boot_template::{Document, Finding, INIT_KEY, Node, UNKNOWN_MARK};
 

@@ -15,7 +15,7 @@ use crate::host::files::directory::{Kind, has_owner, was_allowed};
 use crate::host::files::{self, TempFile};
 use crate::host::process::Options;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::model::{File, Program};
 use cfn_boot_template::plan::file_change::{Account, FileChange, NewContent, Operation};
 

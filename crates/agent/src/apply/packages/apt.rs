@@ -8,7 +8,7 @@ use super::tool::{LastLines, Symptom, refresh, run_when_unlocked};
 use super::{Package, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::model::Packages;
 
 const OPTIONS: [&str; 7] = [

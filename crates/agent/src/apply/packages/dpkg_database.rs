@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Package;
 use super::verify::{Database, PackageState};
 use crate::host::programs;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 
 const FORMAT: &str = "${Status}\t${Package}\t${Architecture}\t${Version}\t${Provides}\n";
 const INSTALLED: [&str; 3] = [" ok installed", " ok triggers-pending", " ok triggers-awaited"];

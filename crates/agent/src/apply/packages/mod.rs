@@ -16,7 +16,7 @@ mod zypper;
 
 use super::context::StepContext;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::{PackageManager, Packages};
 pub use cfn_boot_template::plan::change::Package;
 use cfn_boot_template::plan::versions::{every_version, highest_version};

@@ -6,7 +6,7 @@ use super::tool::{self, Symptom};
 use super::{Package, StepContext, announce, highest_version};
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::Packages;
 
 const NAMES: [&str; 2] = ["pip3", "pip"];

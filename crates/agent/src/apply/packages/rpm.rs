@@ -8,8 +8,7 @@ use std::path::PathBuf;
 use super::{Package, StepContext, announce, every_version, rpm_database, tool};
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{OrFail, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{OrFail, Result, log};
 use cfn_boot_template::model::{Download, Location, Packages};
 
 /// The package at a URL is not known until it is downloaded, so it counts as missing here.

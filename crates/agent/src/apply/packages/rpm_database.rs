@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Package;
 use super::verify::{Database, PackageState};
 use crate::host::programs;
-use cfn_boot_runtime::failure::{Failure, Result};
+use cfn_boot_runtime::{Failure, Result};
 
 const ID: &str = "%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH}";
 

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::StepContext;
 use crate::host::process::Finished;
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Result, log};
 
 /// How long to wait for the lock. At first boot, unattended upgrades and cloud-init hold it for minutes.
 const LOCK_TIMEOUT: Duration = Duration::from_mins(15);

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::tool::LastLines;
 use super::{Package, StepContext, announce};
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, log};
 
 /// What the database has for one entry of the template.
 pub enum PackageState {

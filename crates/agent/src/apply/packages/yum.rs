@@ -7,8 +7,7 @@ use super::tool::{LastLines, Symptom, refresh, run_when_unlocked};
 use super::{Package, StepContext, highest_version, verify};
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::{Failure, Result};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::model::Packages;
 
 const NAMES: [&str; 3] = ["yum", "dnf", "dnf5"];

@@ -5,7 +5,7 @@ use super::{Package, StepContext, highest_version, tool, verify};
 use crate::host::process::Exit;
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::Packages;
 
 pub fn missing(wanted: &Packages) -> Result<Vec<Package<'_>>> {

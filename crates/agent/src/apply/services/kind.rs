@@ -3,7 +3,7 @@
 use super::{systemd, sysvinit};
 use crate::host::process::Runner;
 use crate::host::{self, programs};
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::ServiceManager;
 use cfn_boot_template::plan::change::ServiceOperation;
 use cfn_boot_template::plan::restarts::Method;

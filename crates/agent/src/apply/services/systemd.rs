@@ -2,7 +2,7 @@
 
 use crate::host::process::Runner;
 use crate::host::{programs, systemd};
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::plan::change::ServiceOperation;
 use cfn_boot_template::plan::restarts::Method;
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::systemd::systemctl;
 use crate::host::process::Runner;
 use crate::host::{programs, systemd};
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::plan::change::ServiceOperation;
 
 pub fn script(name: &str) -> PathBuf {

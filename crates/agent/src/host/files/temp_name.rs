@@ -5,12 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
+use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;

@@ -19,9 +19,8 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp};
 
 use super::tree::Mark;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::log::{self, Level, LogFile};
+use cfn_boot_runtime::{Failure, Layout, Result, exit};
 use output::StepOutput;
 pub use stop::{end_steps_on_signal, pause_if_stopping, set_step_mark};
 use terminal::Terminal;

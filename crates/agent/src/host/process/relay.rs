@@ -17,8 +17,8 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::shared_masks;
 use crate::host::programs;
-use cfn_boot_runtime::failure::{OrFail, Result};
 use cfn_boot_runtime::log::{self, Level, LogFile, MaskedStream};
+use cfn_boot_runtime::{OrFail, Result};
 
 /// Leaves a reader for the pipe.
 pub fn hand_over(pipe: PipeReader, stream: &MaskedStream, file: &LogFile) {

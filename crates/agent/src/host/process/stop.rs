@@ -10,9 +10,8 @@ use nix::unistd::Pid;
 use super::terminal::Terminal;
 use crate::host::tree::{self, Mark};
 use crate::host::{files, fork, signals};
-use cfn_boot_runtime::failure::{OrFail, Result, exit};
-use cfn_boot_runtime::log;
 use cfn_boot_runtime::threads::lock;
+use cfn_boot_runtime::{OrFail, Result, exit, log};
 
 const PAUSE_TIMEOUT: Duration = Duration::from_millis(400);
 

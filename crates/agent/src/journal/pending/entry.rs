@@ -6,9 +6,7 @@ use super::next_launch::Checks;
 use super::presence::Presence;
 use super::updates::{PendingUpdate, UpdateScope};
 use super::work::{PendingWork, RunSite};
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, Layout, log};
 
 /// If it is dropped, the update counts as interrupted.
 pub struct UpdateEntry {

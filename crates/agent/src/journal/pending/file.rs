@@ -13,9 +13,8 @@ use super::super::store::{RESERVED_BYTES, Store};
 use super::super::versioned::{self, Stored};
 use super::released;
 use super::work::PendingWork;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result};
 use cfn_boot_runtime::layout::{Layout, make_private_directory};
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 
 const FORMAT: u32 = 1;
 const NAME: &str = "pending.jsonl";

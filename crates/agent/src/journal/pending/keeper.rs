@@ -4,8 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use super::file::{read, update};
 use super::work::PendingWork;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, log};
 
 /// Make it before the first step, and drop it after the last.
 pub struct Keeper<'a> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::super::{Planned, Record, Request, StepEnvironment};
 use super::updates::UpdateScope;
-use cfn_boot_runtime::failure::Result;
+use cfn_boot_runtime::Result;
 use cfn_boot_template::model::ServiceManager;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

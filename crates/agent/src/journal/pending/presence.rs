@@ -10,7 +10,7 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::open_directory;
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::Layout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId(u32);

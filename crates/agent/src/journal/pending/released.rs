@@ -9,8 +9,7 @@ use super::super::versioned::{self, Stored};
 use super::presence::ProcessId;
 use super::updates::{PendingUpdate, UpdateScope, UpdateSource};
 use super::work::{PendingWork, RestartsOf};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, log};
 use cfn_boot_template::plan::restarts::PendingRestarts;
 
 const FORMAT: u32 = 1;

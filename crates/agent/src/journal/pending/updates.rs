@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::super::{Planned, Request, Run, now};
 use super::presence::{Presence, ProcessId};
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::layout::Layout;
 use cfn_boot_runtime::origin::Origin;
+use cfn_boot_runtime::{Failure, Layout};
 use cfn_boot_template::plan::{DEFAULT_SET, Label};
 
 /// What an update applies.

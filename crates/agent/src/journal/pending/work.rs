@@ -7,8 +7,7 @@ use super::next_launch::NextLaunch;
 use super::presence::ProcessId;
 use super::updates::PendingUpdate;
 use crate::host::machine::{self, MachineId};
-use cfn_boot_runtime::failure::Failure;
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Failure, Layout};
 use cfn_boot_template::plan::restarts::PendingRestarts;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

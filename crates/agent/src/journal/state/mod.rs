@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Delivery, Header, Outcome, Planned, Receipt, Record, Request, StackTarget, StepResult, now};
 use crate::host::machine::MachineId;
 use crate::signal::TargetKind;
-use cfn_boot_runtime::failure::{Failure, exit};
+use cfn_boot_runtime::{Failure, exit};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Label;
 

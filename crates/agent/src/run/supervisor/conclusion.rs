@@ -10,8 +10,7 @@ use crate::signal::{HookFacts, SignalStatus, TargetKind};
 use cfn_boot_runtime::evidence::cause::FailureCause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
-use cfn_boot_runtime::failure::{Failure, exit};
-use cfn_boot_runtime::{log, threads};
+use cfn_boot_runtime::{Failure, exit, log, threads};
 
 /// How long the log stream may delay the signal, and then the exit.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(5);

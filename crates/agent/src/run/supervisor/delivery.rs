@@ -11,10 +11,9 @@ use crate::journal::{Delivery, Receipt, Record};
 use crate::run::attempt::{Sent, SignalAttempt, message_of};
 use crate::run::report;
 use crate::signal::{HookFacts, SignalTarget, TargetKind};
-use cfn_boot_runtime::diagnosis;
-use cfn_boot_runtime::failure::Failure;
 use cfn_boot_runtime::http::{self, Error};
 use cfn_boot_runtime::log::{self, Heartbeat};
+use cfn_boot_runtime::{Failure, diagnosis};
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(12);
 /// How long a delivery continues after this process has been asked to stop.

@@ -24,9 +24,8 @@ use crate::signal;
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::cloudformation::Resource;
-use cfn_boot_runtime::failure::{Failure, OrFail, Result, exit};
 use cfn_boot_runtime::http::{self, Task};
-use cfn_boot_runtime::{log, threads};
+use cfn_boot_runtime::{Failure, OrFail, Result, exit, log, threads};
 
 /// For a worker that has nothing left to do, and may be stuck on a disk.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);

@@ -10,9 +10,8 @@ use crate::run::report;
 use cfn_boot_runtime::evidence::cause::FailureCause;
 use cfn_boot_runtime::evidence::console;
 use cfn_boot_runtime::evidence::marker::Marker;
-use cfn_boot_runtime::failure::{Failure, Result, exit};
 use cfn_boot_runtime::log::{self, Heartbeat};
-use cfn_boot_runtime::threads;
+use cfn_boot_runtime::{Failure, Result, exit, threads};
 
 pub const POLL: Duration = Duration::from_secs(1);
 const REBOOT_TIMEOUT: Duration = Duration::from_mins(10);

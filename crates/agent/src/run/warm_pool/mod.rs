@@ -14,8 +14,7 @@ use crate::signal::{HookFacts, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::autoscaling::{self, Membership};
 use cfn_boot_runtime::http::{self, Cause};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, log};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

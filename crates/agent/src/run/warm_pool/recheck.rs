@@ -6,8 +6,7 @@ use crate::apply::{Caller, Engine, services};
 use crate::journal::{Run, StartingPoint, pending};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::{Layout, Result};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::Plan;
 

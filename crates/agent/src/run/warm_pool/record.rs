@@ -4,9 +4,7 @@ use crate::apply::services;
 use crate::journal::pending::{self, Checks, NextLaunch, PendingUpdate, UpdateEntry, UpdateScope};
 use crate::journal::{Planned, Request, Run};
 use cfn_boot_runtime::aws::{Aws, autoscaling};
-use cfn_boot_runtime::failure::Result;
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::{http, log};
+use cfn_boot_runtime::{Layout, Result, http, log};
 use cfn_boot_template::plan::Plan;
 
 /// Called before the first step. It returns an entry if this run updates an instance that may leave a pool or has a

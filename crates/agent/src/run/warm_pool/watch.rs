@@ -10,10 +10,8 @@ use crate::journal::pending::{self, NextLaunch};
 use crate::run::environment;
 use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::aws::{Aws, autoscaling};
-use cfn_boot_runtime::failure::Result;
 use cfn_boot_runtime::http::{self, RetryLimit};
-use cfn_boot_runtime::layout::Layout;
-use cfn_boot_runtime::log;
+use cfn_boot_runtime::{Layout, Result, log};
 
 const POLL: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(15);

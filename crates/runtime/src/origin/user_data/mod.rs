@@ -12,7 +12,7 @@ pub(super) use mime::{is_mime, unpacked};
 pub(super) use part::is_document;
 pub use part::{Part, PartKind};
 
-use crate::failure::{Failure, Result};
+use crate::{Failure, Result};
 
 /// EC2's limit, before base64.
 pub const LARGEST_USER_DATA: usize = 16 << 10;

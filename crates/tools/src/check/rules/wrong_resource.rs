@@ -2,10 +2,9 @@ use super::{Definition, ForEach, Frame, Good, Lint, suggestion};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Call, CommandRun, Place, ReadUserData, Role, WrittenFile};
 use cfn_boot_runtime::flags::{Flag, Tool};
-use cfn_boot_template::nearest;
 use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::shell::is_known;
-use cfn_boot_template::{Entry, INIT_KEY, Severity, TRANSFORM_KEY, UNKNOWN_MARK};
+use cfn_boot_template::{Entry, INIT_KEY, Severity, TRANSFORM_KEY, UNKNOWN_MARK, nearest};
 
 pub const RULE: Definition = Definition {
     reason: "A tool or a cfn-hup hook names a resource or config set that does not exist, or applies a resource \

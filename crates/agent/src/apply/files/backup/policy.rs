@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::host::files::FileSystem;
-use cfn_boot_runtime::layout::Layout;
+use cfn_boot_runtime::Layout;
 use cfn_boot_template::model::{Action, Command, Content, File};
 use cfn_boot_template::plan::Plan;
 use cfn_boot_template::plan::backup::path_for;
