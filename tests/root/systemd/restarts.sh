@@ -30,7 +30,7 @@ exits 1 update 1 b false
 exits 3 on cfn-boot plan /init.yaml --exit-code
 says 'an earlier run that changed file /etc/app.conf'
 exits 0 on setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot plan /init.yaml
-says 'without root, owed restarts are not known'
+says 'without root, pending restarts are not known'
 exits 0 update 1 b true
 exits 0 on cfn-boot plan /init.yaml --exit-code
 exits 1 update 1 bad true
