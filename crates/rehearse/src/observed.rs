@@ -8,10 +8,10 @@ use super::cloud_init::Actions;
 use super::cloud_init::run::{self, ScriptEvent};
 use super::programs;
 use super::service::{self, AwsEvent};
-use super::waiting::Condition;
 use crate::shared::{NOTES, Note, read};
 use cfn_boot_agent::journal::{self, StepResult};
 use cfn_boot_agent::signal::TargetKind;
+use cfn_boot_analysis::read::Waiter;
 use cfn_boot_runtime::Failure;
 use cfn_boot_template::plan::Label;
 
@@ -38,6 +38,8 @@ pub struct ObservedStep {
     pub label: Label,
     pub result: StepResult,
     pub seconds: f64,
+    /// Whether a shutdown came before its end.
+    was_cut_off: bool,
 }
 
 pub struct ObservedScript {
@@ -108,7 +110,7 @@ impl Observed {
                 let resumed = (first > 0).then(|| self.steps.windows(steps.len().max(1)).rposition(is_same)).flatten();
                 let start = resumed.unwrap_or(self.steps.len());
                 if resumed.is_none() {
-                    let not_run = |label| ObservedStep { label, result: StepResult::NotRun, seconds: 0.0 };
+                    let not_run = |label| ObservedStep { label, result: StepResult::NotRun, seconds: 0.0, was_cut_off: false };
                     self.steps.extend(steps.into_iter().map(not_run));
                 }
                 // The step that started the reboot may have had no time to end.
@@ -117,6 +119,11 @@ impl Observed {
                     .for_each(|step| step.result = StepResult::Changed);
                 self.failed.take_if(|(step, _)| resumed.is_some() && *step >= start);
                 starts.insert(process, start);
+                // From here on, its steps say how it went.
+                self.notes.push(Note::InitEnded { process, failure: None });
+            }
+            Note::ShuttingDown => {
+                self.steps.iter_mut().for_each(|step| step.was_cut_off |= step.result == StepResult::NotRun);
             }
             Note::StepFinished { process, step, result, seconds } => {
                 if let Some(step) = place(process, step).and_then(|place| self.steps.get_mut(place)) {
@@ -142,7 +149,7 @@ impl Observed {
     }
 
     /// A handle that is not a plain `Ref` may be any that got a signal.
-    pub fn has_signalled(&self, condition: &Condition) -> bool {
+    pub fn has_signalled(&self, condition: &Waiter) -> bool {
         let is_for_it = |name: &String| condition.handle.as_ref().is_none_or(|handle| handle == name);
         self.signals().any(|signal| signal.kind == TargetKind::WaitHandle && is_for_it(&signal.name))
     }
@@ -160,12 +167,37 @@ impl Observed {
 
     /// The steps with this result that no later attempt has got past, with their places in `steps`.
     pub fn left_as(&self, result: StepResult) -> impl DoubleEndedIterator<Item = (usize, &Label)> {
-        let is_done = |step: &ObservedStep| !matches!(step.result, StepResult::Failed | StepResult::NotRun);
         let steps = self.steps.iter().enumerate().filter(move |(index, step)| {
+            let is_done = |later: &ObservedStep| match later.result {
+                StepResult::Failed | StepResult::NotRun => false,
+                // Its test may only have found what the failed attempt left behind.
+                StepResult::Skipped => result != StepResult::Failed || step.was_cut_off,
+                StepResult::Changed | StepResult::Unchanged | StepResult::Ignored => true,
+            };
             step.result == result
                 && !self.steps[*index..].iter().any(|later| later.label == step.label && is_done(later))
         });
         steps.map(|(index, step)| (index, &step.label))
+    }
+
+    /// Why a cfn-init did not get to its steps, unless the same command line did so later.
+    pub fn failed_init(&self) -> Option<Failure> {
+        let mut early: Vec<(u32, u64, Failure)> = Vec::new();
+        for note in &self.notes {
+            match note {
+                Note::InitBegan { process, call } => {
+                    early.retain(|(_, other, _)| other != call);
+                    early.push((*process, *call, Failure::new("it was stopped before its first step")));
+                }
+                Note::InitEnded { process, failure } => match (early.iter().rposition(|it| it.0 == *process), failure) {
+                    (Some(index), Some(failure)) => early[index].2 = failure.clone(),
+                    (Some(index), None) => _ = early.remove(index),
+                    (None, _) => {}
+                },
+                _ => {}
+            }
+        }
+        early.pop().map(|(.., failure)| failure.during("cfn-init"))
     }
 
     pub fn failed_step(&self) -> Option<&Label> {

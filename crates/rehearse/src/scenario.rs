@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::stack::{self, FakeResource, FakeStack};
 use super::stubs::{self, Stubs};
-use super::waiting::{Condition, handle_url};
+use super::waiting::handle_url;
+use super::wiring::matches_step;
 use cfn_boot_agent::apply::{self, Caller};
 use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, trailing_command};
+use cfn_boot_analysis::read::Waiter;
 use cfn_boot_runtime::flags::Flag;
 use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls};
 use cfn_boot_runtime::origin::{Found, Input, Selection, Text};
@@ -28,6 +30,7 @@ pub struct Scenario {
     pub secrets: BTreeSet<String>,
     /// What is known to be left out.
     pub omitted: Vec<String>,
+    pub warnings: Vec<String>,
     /// The stubs that dynamic references took.
     pub stubbed: Vec<Location>,
 }
@@ -46,7 +49,7 @@ pub enum Work {
 
 impl Scenario {
     fn new(stack: FakeStack, work: Work) -> Self {
-        Self { stack, work, applied: Vec::new(), secrets: BTreeSet::new(), omitted: Vec::new(), stubbed: Vec::new() }
+        Self { stack, work, applied: Vec::new(), secrets: BTreeSet::new(), omitted: Vec::new(), warnings: Vec::new(), stubbed: Vec::new() }
     }
 
     pub fn of_steps(found: &Found, selection: &Selection, mut stack: FakeStack) -> Result<Self> {
@@ -159,17 +162,16 @@ impl Scenario {
     }
 
     /// The wait conditions whose handles it uses.
-    pub fn own_conditions(&self) -> impl Iterator<Item = &Condition> {
+    pub fn own_conditions(&self) -> impl Iterator<Item = &Waiter> {
         let is_used = |handle: &str| self.texts().iter().any(|text| text.contains(&handle_url(handle)));
-        let conditions = self.stack.others_waiting.conditions.iter();
+        let conditions = self.stack.waiters.conditions.iter();
         conditions.filter(move |condition| condition.handle.as_deref().is_some_and(is_used))
     }
 
     /// How long the stack waits for the boot.
     pub fn timeout(&self) -> Option<Duration> {
-        let own = self.stack.resources.get(&self.stack.own).and_then(|own| own.timeout_seconds);
-        own.or_else(|| self.own_conditions().filter_map(|condition| condition.timeout_seconds).max())
-            .map(Duration::from_secs)
+        let own = self.stack.own_waiter().and_then(|own| own.timeout);
+        own.or_else(|| self.own_conditions().filter_map(|condition| condition.timeout).max())
     }
 
     pub fn has_configs(&self) -> bool {
@@ -185,24 +187,28 @@ impl Scenario {
     /// The files and directories that the metadata names.
     pub fn paths(&self) -> Vec<PathBuf> {
         let configs = self.configs();
-        let entries = configs.iter().flat_map(|config| entries_in(config, &["files", "sources"]));
+        let entries = configs.iter().flat_map(|config| entries_in(&config.node, &["files", "sources"]));
         entries.map(|entry| PathBuf::from(&*entry.key)).collect()
     }
 
-    /// What the metadata downloads, in any of its configs.
-    pub fn sources(&self) -> Vec<Location> {
+    /// What the metadata downloads, in any of its configs, but for the steps that a glob of `skip` matches.
+    pub fn sources(&self, skip: &[String]) -> Vec<Location> {
         let configs = self.configs();
-        let archives = configs.iter().flat_map(|config| entries_in(config, &["sources"])).map(|entry| &entry.node);
-        let items =
-            || configs.iter().flat_map(|config| entries_in(config, &["files", "commands"])).map(|entry| &entry.node);
+        let steps = |sections: &'static [&str]| {
+            configs.iter().flat_map(move |config| {
+                let is_kept = |step: &&Entry| !skip.iter().any(|glob| matches_step(glob, &config.key, &step.key));
+                entries_in(&config.node, sections).filter(is_kept).map(|step| &step.node)
+            })
+        };
+        let (archives, items) = (steps(&["sources"]), || steps(&["files", "commands"]));
         let secrets = items().flat_map(|item| entries_in(item, &["secrets"])).map(|entry| &entry.node);
         let all = archives.chain(items()).map(|item| item.get("source").unwrap_or(item)).chain(secrets);
         all.filter_map(|node| Location::parse(node.text()?).ok()).collect()
     }
 
-    fn configs(&self) -> Vec<Node> {
+    fn configs(&self) -> Vec<Entry> {
         let inits = self.applied.iter().filter_map(|json| template::parse_text(json).ok()?.get(INIT_KEY).cloned());
-        inits.flat_map(|init| init.children().cloned().collect::<Vec<_>>()).collect()
+        inits.flat_map(|init| init.entries().to_vec()).collect()
     }
 }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::image::suggestion::Suggestion;
-use super::waiting::{self, Waiting};
-use cfn_boot_analysis::read::{self, GROUP, INSTANCE, is_of_type};
-use cfn_boot_template::model::{Location, parse_duration};
+use super::waiting;
+use cfn_boot_analysis::read::{self, Waiter, Waiters};
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{Document, Finding, Inputs, JsonStyle, Rule, partition_of};
 
 pub const INSTANCE_ID: &str = "i-0123456789abcdef0";
@@ -33,7 +33,7 @@ pub struct FakeStack {
     pub resources: BTreeMap<String, FakeResource>,
     pub has_template: bool,
     pub closest_image: Option<Suggestion>,
-    pub others_waiting: Waiting,
+    pub waiters: Waiters,
     /// Whether the instance has only IMDSv2.
     pub requires_token: bool,
     /// The values that stand for those of a deployment.
@@ -46,11 +46,6 @@ pub struct FakeResource {
     pub metadata: Option<String>,
     /// Why the metadata cannot be resolved.
     pub problems: BTreeSet<String>,
-    /// Whether CloudFormation waits for a signal to it.
-    pub waits: bool,
-    pub timeout_seconds: Option<u64>,
-    /// How many signals it waits for, if this one instance has to send them all.
-    pub signals_wanted: Option<usize>,
     /// Whether it is an instance or a group, whose signals have an instance id as their id.
     pub has_instances: bool,
 }
@@ -77,16 +72,7 @@ impl FakeStack {
         self.closest_image = Suggestion::of(template, owner);
         let (model, mut secrets) = (read::Stack::new(template, Vec::new()), BTreeSet::new());
         for entry in template.resources().iter().filter(|entry| !template.is_left_out(entry)) {
-            let timeout = model.value(entry, &["CreationPolicy", "ResourceSignal", "Timeout"]);
-            let count = model.number(entry, &["CreationPolicy", "ResourceSignal", "Count"]);
-            let mut resource = FakeResource {
-                // A wait condition with a handle gets its signals there.
-                waits: model.waits(entry) && entry.node.at(&["Properties", "Handle"]).is_none(),
-                timeout_seconds: timeout.and_then(|time| Some(parse_duration(time.text()?).ok()?.as_secs())),
-                signals_wanted: count.filter(|_| is_of_type(entry, INSTANCE)).and_then(|count| count.try_into().ok()),
-                has_instances: is_of_type(entry, INSTANCE) || is_of_type(entry, GROUP),
-                ..FakeResource::default()
-            };
+            let mut resource = FakeResource { has_instances: read::has_instances(entry), ..FakeResource::default() };
             match entry.node.get("Metadata").map(|_| template.metadata(Some(entry))) {
                 Some(Ok(resolved)) => {
                     resource.problems = problems_in(&resolved.findings);
@@ -102,7 +88,7 @@ impl FakeStack {
         let launcher = launchers.find(|entry| !template.is_left_out(entry));
         self.own = launcher.map_or(owner, |entry| &entry.key).to_owned();
         self.has_template = true;
-        self.others_waiting = Waiting::read(&model);
+        self.waiters = model.waiters();
         secrets.extend(template.no_echo_values());
         let tokens = template.resource(owner).and_then(|owner| owner.node.get("Properties")?.find("HttpTokens"));
         let tokens = tokens.and_then(|entry| template.value(&entry.node));
@@ -122,7 +108,11 @@ impl FakeStack {
     }
 
     pub fn waiting(&self) -> Vec<&str> {
-        self.resources.iter().filter(|(_, resource)| resource.waits).map(|(name, _)| name.as_str()).collect()
+        self.waiters.resources.iter().map(|waiter| &*waiter.name).collect()
+    }
+
+    pub fn own_waiter(&self) -> Option<&Waiter> {
+        self.waiters.resources.iter().find(|waiter| waiter.name == self.own)
     }
 }
 

@@ -1,79 +1,26 @@
-//! What else in a template waits for a signal: wait conditions and lifecycle hooks.
+//! Wait condition handles and lifecycle hooks, as the stand-in serves them.
 
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
-
-use cfn_boot_analysis::read::{self, HANDLE, WAIT_CONDITION};
-use cfn_boot_template::{Entry, Inputs, Node};
+use cfn_boot_analysis::read::Waiters;
+use cfn_boot_template::Inputs;
 
 /// How the name of every bucket of wait condition handles starts.
 pub const HANDLE_BUCKETS: &str = "cloudformation-waitcondition";
-const LAUNCHING: &str = "autoscaling:EC2_INSTANCE_LAUNCHING";
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Waiting {
-    pub conditions: Vec<Condition>,
-    /// The logical ids of the wait condition handles.
-    handles: BTreeSet<String>,
-    /// `None` for a hook whose name is resolved at deploy time.
-    hooks: Vec<Option<String>>,
-    /// Whether one of them holds an instance at its launch.
-    pub has_launch_hook: bool,
+/// Why a signal to this handle reaches nobody, if that is certain.
+pub fn check_handle(waiters: &Waiters, name: &str) -> Result<(), String> {
+    let used: Option<Vec<_>> = waiters.conditions.iter().map(|condition| condition.handle.as_deref()).collect();
+    match used.filter(|used| waiters.handles.iter().any(|it| it == name) && !used.is_empty() && !used.contains(&name)) {
+        Some(used) => Err(format!("no wait condition uses the handle {name}; they use {}", used.join(", "))),
+        None => Ok(()),
+    }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Condition {
-    pub name: String,
-    /// `None` if it is not a plain `Ref`.
-    pub handle: Option<String>,
-    pub timeout_seconds: Option<u64>,
-}
-
-impl Waiting {
-    pub fn read(model: &read::Stack) -> Self {
-        let (mut waiting, template) = (Self::default(), model.document);
-        let text =
-            |node: Option<&Node>| Some(template.value(node?).filter(|value| !value.is_unknown())?.text()?.to_owned());
-        for entry @ Entry { key, node, .. } in template.resources().iter().filter(|entry| !template.is_left_out(entry))
-        {
-            let property = |name| node.at(&["Properties", name]);
-            waiting.has_launch_hook |= node.any(&|it| it.get_text("LifecycleTransition") == Some(LAUNCHING));
-            match node.get_text("Type") {
-                Some(HANDLE) => _ = waiting.handles.insert(key.to_string()),
-                Some(WAIT_CONDITION) if property("Handle").is_some() => {
-                    waiting.conditions.push(Condition {
-                        name: key.to_string(),
-                        handle: property("Handle").and_then(|handle| handle.get_text("Ref")).map(str::to_owned),
-                        timeout_seconds: model.number(entry, &["Properties", "Timeout"]),
-                    });
-                }
-                Some("AWS::AutoScaling::LifecycleHook") => waiting.hooks.push(text(property("LifecycleHookName"))),
-                _ => {
-                    let hooks = property("LifecycleHookSpecificationList").map(Node::one_or_many).unwrap_or_default();
-                    waiting.hooks.extend(hooks.iter().map(|hook| text(hook.get("LifecycleHookName"))));
-                }
-            }
-        }
-        waiting
-    }
-
-    /// Why a signal to this handle reaches nobody, if that is certain.
-    pub fn check_handle(&self, name: &str) -> Result<(), String> {
-        let used: Option<Vec<_>> = self.conditions.iter().map(|condition| condition.handle.as_deref()).collect();
-        match used.filter(|used| self.handles.contains(name) && !used.is_empty() && !used.contains(&name)) {
-            Some(used) => Err(format!("no wait condition uses the handle {name}; they use {}", used.join(", "))),
-            None => Ok(()),
-        }
-    }
-
-    /// The same for a lifecycle hook. A template without any may get its hooks elsewhere.
-    pub fn check_hook(&self, name: &str) -> Result<(), String> {
-        let names: Option<Vec<_>> = self.hooks.iter().map(Option::as_deref).collect();
-        match names.filter(|names| !names.is_empty() && !names.contains(&name)) {
-            Some(names) => Err(format!("there is no lifecycle hook {name}; the template has {}", names.join(", "))),
-            None => Ok(()),
-        }
+/// The same for a lifecycle hook. A template without any may get its hooks elsewhere.
+pub fn check_hook(waiters: &Waiters, name: &str) -> Result<(), String> {
+    let names: Option<Vec<_>> = waiters.hooks.iter().map(Option::as_deref).collect();
+    match names.filter(|names| !names.is_empty() && !names.contains(&name)) {
+        Some(names) => Err(format!("there is no lifecycle hook {name}; the template has {}", names.join(", "))),
+        None => Ok(()),
     }
 }
 

@@ -13,6 +13,7 @@ mod shell;
 mod stack;
 mod system;
 mod user_data;
+mod waiters;
 
 pub use budget::{Budget, Tools};
 pub use cfn_boot_runtime::flags::Call;
@@ -30,6 +31,7 @@ pub use stack::{
 };
 pub use system::{System, Systems};
 pub use user_data::{CloudConfig, ENCODED_SHEBANG, PartFormat, ReadUserData};
+pub use waiters::{Waiter, Waiters, has_instances};
 
 /// Whether `word` is in a list that is separated by spaces.
 pub fn is_among(word: &str, list: &str) -> bool {

@@ -1,10 +1,8 @@
 //! How the resources of a template refer to each other.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::{Metadata, Place};
-use cfn_boot_template::model::parse_duration;
 use cfn_boot_template::{Document, Entry, KeyPath, Node, UNKNOWN_MARK, construct_path};
 
 pub const INSTANCE: &str = "AWS::EC2::Instance";
@@ -13,7 +11,6 @@ pub const WAIT_CONDITION: &str = "AWS::CloudFormation::WaitCondition";
 pub const HANDLE: &str = "AWS::CloudFormation::WaitConditionHandle";
 pub const LAUNCH_TEMPLATE: &str = "AWS::EC2::LaunchTemplate";
 pub const LAUNCH_CONFIGURATION: &str = "AWS::AutoScaling::LaunchConfiguration";
-const DEFAULT_WAIT: Duration = Duration::from_mins(5);
 
 pub struct Stack<'a> {
     pub document: &'a Document,
@@ -58,12 +55,6 @@ impl<'a> Stack<'a> {
         self.users.get(&*resource.key).into_iter().flatten().copied()
     }
 
-    /// The instances and groups that boot with this resource's user data.
-    pub fn launched_from(&self, owner: &'a Entry) -> Vec<&'a Entry> {
-        let launches = |resource: &&Entry| is_of_type(resource, INSTANCE) || is_of_type(resource, GROUP);
-        if launches(&owner) { vec![owner] } else { self.users_of(owner).filter(launches).collect() }
-    }
-
     /// A value of a resource, with its functions resolved.
     pub fn value(&self, resource: &Entry, path: &[&str]) -> Option<Node> {
         let (depth, written) =
@@ -95,40 +86,6 @@ impl<'a> Stack<'a> {
     pub fn stored_parameter(&self, resource: &Entry) -> Option<Place> {
         let value = is_of_type(resource, "AWS::SSM::Parameter").then(|| self.value(resource, &["Properties", "Value"]));
         Some(Place::new(&value??, KeyPath::of(&[&resource.key])))
-    }
-
-    /// Whether it is set up to receive signals, even if it asks for none.
-    pub fn takes_signals(&self, resource: &Entry) -> bool {
-        let in_updates = resource.node.get("UpdatePolicy").and_then(|policy| policy.find("WaitOnResourceSignals"));
-        is_of_type(resource, WAIT_CONDITION)
-            || resource.node.get("CreationPolicy").is_some_and(|policy| policy.find("ResourceSignal").is_some())
-            || in_updates.is_some_and(|wait| wait.node.is_true() || wait.node.is_map())
-    }
-
-    pub fn waits(&self, resource: &Entry) -> bool {
-        let path = ["UpdatePolicy", "AutoScalingRollingUpdate", "WaitOnResourceSignals"];
-        let in_updates = || self.value(resource, &path).is_some_and(|wait| wait.is_true());
-        let asks_for_none = [&["CreationPolicy", "ResourceSignal", "Count"][..], &["Properties", "Count"]]
-            .iter()
-            .any(|path| self.number(resource, path) == Some(0));
-        let has_policy = || {
-            is_of_type(resource, WAIT_CONDITION)
-                || self.value(resource, &["CreationPolicy", "ResourceSignal"]).is_some()
-        };
-        self.takes_signals(resource) && ((!asks_for_none && has_policy()) || in_updates())
-    }
-
-    /// The shortest time for which it waits. `None` if that is not known.
-    pub fn wait_of(&self, waiter: &Entry) -> Option<Duration> {
-        let pause = ["UpdatePolicy", "AutoScalingRollingUpdate", "PauseTime"];
-        let waits_in_updates = self
-            .value(waiter, &[pause[0], pause[1], "WaitOnResourceSignals"])
-            .is_some_and(|wait| !wait.is_empty() && wait.text() != Some("false"));
-        let paths = [&["CreationPolicy", "ResourceSignal", "Timeout"][..], &["Properties", "Timeout"], &pause];
-        let given: Vec<_> =
-            paths[..2 + usize::from(waits_in_updates)].iter().filter_map(|path| self.value(waiter, path)).collect();
-        let shortest = given.iter().filter_map(|time| parse_duration(time.text()?).ok()).min();
-        shortest.or(given.is_empty().then_some(DEFAULT_WAIT))
     }
 }
 

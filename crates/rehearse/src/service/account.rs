@@ -3,6 +3,7 @@
 use super::{AwsEvent, CREATED, ReceivedSignal, StandIn, UPDATED};
 use crate::machine::SHUTDOWN_NOW;
 use crate::stack::{FakeResource, FakeStack, INSTANCE_ID};
+use crate::waiting::{check_handle, check_hook};
 use cfn_boot_agent::signal::TargetKind;
 use cfn_boot_fake_aws::api::{AwsAccount, GroupMembership, LogChange, StackResource};
 use cfn_boot_fake_aws::{ApiError, ApiResult, Incoming, Outgoing};
@@ -143,7 +144,7 @@ impl StandIn<'_> {
             let doubt = format!("the signal to {name} has the id {id}, where AWS asks for the instance id");
             self.note(&AwsEvent::Doubt(doubt));
         }
-        if !resource.waits && !waiting.is_empty() {
+        if !self.stack.waiting().contains(&name) && !waiting.is_empty() {
             let message = format!("Resource {name} cannot be signaled; the stack waits for {waiting}");
             return Err(ApiError::validation(message));
         }
@@ -154,8 +155,8 @@ impl StandIn<'_> {
     fn accept(&self, signal: ReceivedSignal) -> ApiResult<()> {
         let mut signals = lock(&self.signals);
         let checked = match signal.kind {
-            TargetKind::WaitHandle => self.stack.others_waiting.check_handle(&signal.name),
-            TargetKind::LifecycleHook => self.stack.others_waiting.check_hook(&signal.name),
+            TargetKind::WaitHandle => check_handle(&self.stack.waiters, &signal.name),
+            TargetKind::LifecycleHook => check_hook(&self.stack.waiters, &signal.name),
             TargetKind::Stack => Ok(()),
         };
         // No error is returned for these, since the sender would retry until its timeout.

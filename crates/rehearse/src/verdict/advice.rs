@@ -36,7 +36,7 @@ pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Obser
     };
     // A stub that lacks a key is never reported as missed.
     let lacks_key = |location: &Location| location.json_key().is_some() && !rehearsal.stubs.has(location);
-    let locations = Vec::from_iter(scenario.sources().into_iter().map(normalised));
+    let locations = Vec::from_iter(scenario.sources(&rehearsal.options.skip).into_iter().map(normalised));
     if !missing.is_empty() || !failed.is_empty() || (observed.failed.is_some() && locations.iter().any(lacks_key)) {
         let whole = |location: Location| {
             let Location::Secret(text) = &location else { return location };
@@ -53,6 +53,7 @@ pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Obser
 /// `stages` are the boot, and the update if there was one.
 pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool) -> Vec<String> {
     let mut warnings: Vec<_> = rehearsal.actions.iter().flat_map(|actions| actions.warnings.clone()).collect();
+    warnings.extend(rehearsal.scenarios().flat_map(|scenario| scenario.warnings.clone()));
     warnings.extend(rehearsal.update.iter().flat_map(|update| update.warnings.clone()));
     warnings.extend(stages.iter().flat_map(|stage| &stage.unknown_services).map(|name| {
         format!("the service {name} has no unit and no init script in the sandbox; check its name, or install it in an earlier step")
@@ -114,7 +115,7 @@ fn doubts_about_boot(scenario: &Scenario, boot: &Observed) -> Vec<String> {
     let mut doubts: Vec<_> = regions
         .map(|region| format!("the region is written out as {region}; if that is right, pass --region {region}, or else use AWS::Region"))
         .collect();
-    let conditions = stack.others_waiting.conditions.iter().filter(|condition| !boot.has_signalled(condition));
+    let conditions = stack.waiters.conditions.iter().filter(|condition| !boot.has_signalled(condition));
     let is_unsignalled =
         |name: &&str| !stack.resources[*name].has_instances && boot.signals_to(TargetKind::Stack, name) == 0;
     let waiting =

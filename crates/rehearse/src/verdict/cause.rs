@@ -44,7 +44,7 @@ fn of_hooks(observed: &Observed) -> Option<Failure> {
         unsuccessful.extend(failure.map(|failure| (name, failure)));
     }
     let signal = observed.signals().find(|signal| !signal.is_success);
-    let causes: Vec<_> = (early_end(observed).into_iter().chain(failed_step(observed)))
+    let causes: Vec<_> = (early_end(observed).into_iter().chain(failed_step(observed).or_else(|| observed.failed_init())))
         .chain(unsuccessful.into_iter().map(|(name, failure)| failure.during(name)))
         .chain(signal.map(|signal| Failure::new(format!("it sent {signal}"))))
         .collect();
@@ -73,11 +73,15 @@ fn failed_step(observed: &Observed) -> Option<Failure> {
 /// The signals decide if anything waits for them, and otherwise the end of user data does. A failed step fails both.
 fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let (scenario, step) = (&rehearsal.scenario, failed_step(observed));
+    let what = if step.is_some() { "a step" } else { "cfn-init" };
+    let step = step.or_else(|| observed.failed_init());
     let (is_awaited, step) = (is_awaited(scenario, observed), step.as_ref());
     let fault = wrong_signal(scenario, observed)
         .or_else(|| if is_awaited { missing_signal(scenario, observed) } else { fault_in_end(rehearsal, observed) });
     let hidden = if observed.signals().next().is_some() { "user data sent SUCCESS" } else { "user data went on" };
-    let mut message = fault.or_else(|| step.map(|_| format!("a step failed, and {hidden}")))?;
+    let mut message = fault
+        .or_else(|| step.map(|_| format!("{what} failed, and {hidden}")))
+        .or_else(|| unfinished_step(observed))?;
     let early = early_end(observed);
     let unsuccessful = observed.scripts.iter().rfind(|script| script.failure.is_some() || !script.has_ended);
     let script = unsuccessful.or(observed.scripts.last());
@@ -120,8 +124,8 @@ pub fn is_awaited(scenario: &Scenario, observed: &Observed) -> bool {
     };
     stack.waiting().iter().any(waits_for_it)
         || scenario.own_conditions().next().is_some()
-        || (is_alone && !stack.others_waiting.conditions.is_empty())
-        || (stack.others_waiting.has_launch_hook
+        || (is_alone && !stack.waiters.conditions.is_empty())
+        || (stack.waiters.has_launch_hook
             && (is_alone || scenario.texts().iter().any(|text| text.contains("lifecycle"))))
         || observed.requests.iter().any(is_sign)
 }
@@ -133,12 +137,18 @@ fn fault_in_end(rehearsal: &Rehearsal, observed: &Observed) -> Option<String> {
     let is_ignored = observed.scripts.is_empty() && rehearsal.actions.iter().any(|it| !it.warnings.is_empty());
     if is_cut_off || has_failed || observed.scripts.last().is_some_and(|script| !script.has_ended) {
         Some("user data failed".to_owned())
-    } else if is_ignored {
-        Some("cloud-init runs nothing of this user data".to_owned())
     } else {
-        let unfinished = observed.left_as(StepResult::NotRun).next().filter(|_| failed_step(observed).is_none());
-        unfinished.map(|(_, label)| format!("the boot ended before {label} was done"))
+        is_ignored.then(|| "cloud-init runs nothing of this user data".to_owned())
     }
+}
+
+/// The first step that was killed, was never reached, or was still running when the wait ended.
+fn unfinished_step(observed: &Observed) -> Option<String> {
+    let (_, label) = observed.left_as(StepResult::NotRun).next()?;
+    Some(match observed.signals().next() {
+        Some(_) => format!("user data sent SUCCESS, and {label} was not done; if it needs more time, raise --grace"),
+        None => format!("the boot ended before {label} was done"),
+    })
 }
 
 fn wrong_signal(scenario: &Scenario, observed: &Observed) -> Option<String> {
@@ -153,9 +163,8 @@ fn wrong_signal(scenario: &Scenario, observed: &Observed) -> Option<String> {
 fn missing_signal(scenario: &Scenario, observed: &Observed) -> Option<String> {
     let stack = &scenario.stack;
     let unsignalled = scenario.own_conditions().find(|condition| !observed.has_signalled(condition));
-    let own = stack.resources.get(&stack.own).filter(|own| own.waits);
     let (sent, wanted) =
-        (observed.signals_to(TargetKind::Stack, &stack.own), own.map(|own| own.signals_wanted.unwrap_or(1)));
+        (observed.signals_to(TargetKind::Stack, &stack.own), stack.own_waiter().map(|own| own.signals_wanted));
     let missing = match (unsignalled, wanted.filter(|wanted| sent < *wanted)) {
         (_, Some(wanted)) if sent > 0 => {
             format!("{} got {sent} of the {wanted} signals that its Count asks for", stack.own)

@@ -49,9 +49,7 @@ fn wait_conditions(boot: &Boot, lint: &mut Lint) {
         return;
     };
     let Some(condition) = signal.waiter(stack).filter(|waiter| is_of_type(waiter, WAIT_CONDITION)) else { return };
-    let count = stack
-        .number(condition, &["Properties", "Count"])
-        .or_else(|| stack.number(condition, &["CreationPolicy", "ResourceSignal", "Count"]));
+    let count = stack.count_of(condition);
     let may_signal = |other: &Entry| other.key != instance.key && other.node.find("UserData").is_some();
     if let Some(count) = count.filter(|count| *count > 1 && !stack.document.resources().iter().any(may_signal)) {
         let message = format!(
