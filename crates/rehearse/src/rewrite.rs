@@ -1,6 +1,8 @@
 //! The two changes to a template's text: a command cannot install AWS's tools over cfn-boot, and a real wait condition
 //! handle loses its signature.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::programs::KEEP_TOOLS;
@@ -8,13 +10,10 @@ use super::shared::DIRECTORY;
 use super::stack::FakeStack;
 use super::waiting::without_signatures;
 use super::wiring::AWS_TOOLS;
+use cfn_boot_template::shell::{Invocation, file_name, trace};
 use cfn_boot_template::{Entry, JsonStyle, Kind, Node, Value, parse_text};
 
-const INSTALLERS: [&str; 6] = ["yum", "dnf", "apt", "apt-get", "zypper", "rpm"];
-/// These can have a version after their name.
-const PYTHON_INSTALLERS: [&str; 3] = ["pip", "easy_install", "python"];
-/// Words that can stand before a command's name.
-const PREFIXES: [&str; 11] = ["sudo", "env", "if", "then", "else", "elif", "do", "until", "while", "!", "{"];
+const INSTALLERS: [&str; 8] = ["yum", "dnf", "apt", "apt-get", "zypper", "rpm", "pip", "easy_install"];
 
 /// What is not text stays as it is.
 pub fn bytes(bytes: &[u8]) -> Vec<u8> {
@@ -61,43 +60,42 @@ fn keeping_tools(script: &str) -> String {
     if !script.contains("cfn-") {
         return script.to_owned();
     }
-    let mut commands: Vec<String> = Vec::new();
-    for piece in script.split_inclusive(['\n', ';', '&', '|', '(']) {
-        match commands.last_mut().filter(|last| last.ends_with("\\\n")) {
-            Some(continued) => continued.push_str(piece),
-            None => commands.push(piece.to_owned()),
+    let mut starts = BTreeSet::new();
+    let mut look = |run: &Invocation, base: usize| {
+        // Inside `sh -c` or a here-document, an expansion can shift the offset, so the word has to be there.
+        let Some((before, rest)) = script.split_at_checked(base + run.offset()) else { return };
+        let word = rest.split(char::is_whitespace).next().unwrap_or_default().trim_matches(['"', '\'']);
+        let starts_word = before.chars().next_back().is_none_or(|c| c.is_whitespace() || ";&|()`'\"".contains(c));
+        if starts_word && file_name(word) == run.program() && concerns_tools(run, script.contains(AWS_TOOLS)) {
+            starts.insert(before.len());
+        }
+    };
+    for run in trace(script).invocations {
+        look(&run, 0);
+        if let Some(written) = run.input_text.filter(|it| it.text.starts_with("#!") && it.text.contains("cfn-")) {
+            trace(&written.text).invocations.iter().for_each(|run| look(run, written.offset));
         }
     }
-    for command in &mut commands {
-        if let Some(at) = start_of_installer(command, script.contains(AWS_TOOLS)) {
-            command.insert_str(at, &format!("{DIRECTORY}/{KEEP_TOOLS} "));
-        }
-    }
-    commands.concat()
+    let mut script = script.to_owned();
+    starts.into_iter().rev().for_each(|start| script.insert_str(start, &format!("{DIRECTORY}/{KEEP_TOOLS} ")));
+    script
 }
 
 /// `may_hide_tools` says whether a variable could name them.
-fn start_of_installer(command: &str, may_hide_tools: bool) -> Option<usize> {
-    let is_prefix = |word: &&str| {
-        word.trim().is_empty() || PREFIXES.contains(&word.trim()) || word.starts_with('-') || word.contains('=')
-    };
-    let start = command.split_inclusive(char::is_whitespace).take_while(is_prefix).map(str::len).sum();
-    let mut words = command[start..].split_whitespace();
-    let name = words.next()?.rsplit('/').next()?;
-    let plain = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
-    let concerns_tools = match name {
-        "ln" | "cp" => command.contains("/cfn-"),
-        "chmod" => command.contains("/init/") && command.contains("/cfn-hup"),
-        "mkdir" => command.contains("/opt/aws"),
-        _ if plain == "python"
-            && !matches!([words.next(), words.next()], [Some("-m"), Some("pip" | "easy_install")]) =>
-        {
-            false
+fn concerns_tools(run: &Invocation, may_hide_tools: bool) -> bool {
+    let names = |part| run.arguments().iter().any(|word| word.text.contains(part));
+    let module = run.value_of(&["-m"]).map_or("", |module| &module.text);
+    // A version can follow the name.
+    match run.program().trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c)) {
+        _ if run.is_function => false,
+        "ln" | "cp" => names("/cfn-"),
+        "chmod" => names("/init/") && names("/cfn-hup"),
+        "mkdir" => names("/opt/aws"),
+        name if INSTALLERS.contains(&if name == "python" { module } else { name }) => {
+            names(AWS_TOOLS) || (may_hide_tools && run.arguments().iter().any(|word| word.is_computed()))
         }
-        _ if PYTHON_INSTALLERS.contains(&plain) && may_hide_tools && command.contains('$') => true,
-        _ => (INSTALLERS.contains(&name) || PYTHON_INSTALLERS.contains(&plain)) && command.contains(AWS_TOOLS),
-    };
-    concerns_tools.then_some(start)
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -120,6 +118,11 @@ mod tests {
             "until A=b @/usr/bin/python3 -m pip install aws-cfn-bootstrap; do sleep 1; done",
             "@python3 -m easy_install aws-cfn-bootstrap.tgz",
             "url=/aws-cfn-bootstrap.tgz\n@pip3 install \"$url\"",
+            "timeout 60 @pip install aws-cfn-bootstrap; sudo -u app @pip install aws-cfn-bootstrap",
+            "sh -c 'cd /; @pip install aws-cfn-bootstrap'; @\"$v/bin/pip\" install aws-cfn-bootstrap",
+            "f() { @pip install \"$1\"; }; f aws-cfn-bootstrap; f aws-cfn-bootstrap",
+            "echo 'a; pip install aws-cfn-bootstrap'; cat >/notes <<E\npip install aws-cfn-bootstrap\nE",
+            "cat >/script <<'E'\n#!/bin/sh\n@pip install aws-cfn-bootstrap\nE",
             "  @ln -s /usr/local/bin/cfn-* /opt/aws/bin/",
             "echo yum install aws-cfn-bootstrap\n# yum install aws-cfn-bootstrap\npython3 aws-cfn-bootstrap.py",
         ] {

@@ -62,6 +62,9 @@ yum install -y aws-cfn-bootstrap
 apt-get install -y aws-cfn-bootstrap curl
 curl -fsS https://s3.amazonaws.com/cloudformation-examples/aws-cfn-bootstrap-py3-latest.tar.gz | tar xz -C /tmp
 python3 -m pip install --upgrade /tmp/aws-cfn-bootstrap-2.0
+timeout 60 pip install aws-cfn-bootstrap
+sh -c 'pip install aws-cfn-bootstrap'
+test "\$(echo 'a; pip install aws-cfn-bootstrap' | wc -w)" = 4
 mkdir /opt/aws/bin
 ln -s /usr/local/bin/cfn-* /opt/aws/bin/
 ln -s /usr/local/init/ubuntu/cfn-hup /etc/init.d/cfn-hup
