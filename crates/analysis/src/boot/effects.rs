@@ -3,7 +3,7 @@
 use super::event::{BootEvent, What};
 use super::paths::{fixed_directory, normal};
 use crate::known::ResourceKind;
-use crate::read::{Place, WrittenFile, WrittenStep, is_among};
+use crate::read::{CloudSettings, Place, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::Node;
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::model::{Action, Content, PackageManager};
@@ -173,15 +173,13 @@ impl Effects {
         }
     }
 
-    fn cloud_config(&mut self, config: &Node) {
-        let names = |key| config.get(key).map(Node::scalars).unwrap_or_default().into_iter().filter_map(Node::text);
-        self.packages.extend(names("packages").map(str::to_owned));
-        let groups =
-            config.get("groups").into_iter().flat_map(Node::children).flat_map(Node::entries).map(|entry| &*entry.key);
-        for name in names("users").chain(names("groups")).chain(groups).flat_map(|names| names.split([',', ' '])) {
-            self.may_make.extend([name.to_owned(), format!("/home/{name}")]);
+    fn cloud_config(&mut self, config: &CloudSettings) {
+        self.packages.extend(config.packages.iter().map(|package| package.name.clone()));
+        self.may_make.extend(config.groups.iter().map(|(name, _)| name).chain(&config.mounts).cloned());
+        for user in &config.users {
+            let made = [&user.name, &user.home].into_iter().chain(&user.groups).chain(&user.primary_group);
+            self.may_make.extend(made.cloned());
         }
-        self.may_make.extend(names("mounts").map(str::to_owned));
     }
 }
 

@@ -1,7 +1,7 @@
 //! One thing that happens in a boot.
 
 use super::commands::installed_by;
-use crate::read::{Call, CommandRun, Place, Role, WrittenFile, WrittenStep, is_among};
+use crate::read::{Call, CloudSettings, CommandRun, Place, Role, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{Join, When};
 use cfn_boot_template::{Extent, Node};
@@ -28,7 +28,7 @@ pub enum What<'a> {
     /// From cloud-config.
     File(&'a WrittenFile),
     /// The users, groups and packages of cloud-config.
-    CloudConfig(&'a Node),
+    CloudConfig(&'a CloudSettings),
     /// Something runs that the template does not show.
     Unseen,
 }
@@ -97,8 +97,8 @@ impl<'a> BootEvent<'a> {
                 Some(Installation { manager: &step.entry.key, packages })
             }
             What::CloudConfig(config) => {
-                let packages = config.get("packages")?.children().filter_map(Node::text).collect();
-                Some(Installation { manager: "cloud-init", packages })
+                let packages = Vec::from_iter(config.packages.iter().map(|package| &*package.name));
+                (!packages.is_empty()).then_some(Installation { manager: "cloud-init", packages })
             }
             What::File(_) | What::Unseen => None,
         }

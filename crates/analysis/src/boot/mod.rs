@@ -157,6 +157,12 @@ impl<'a> Boot<'a> {
         let is_from_stack = call.tool.applies() && !call.has_document() && call.names_own_stack(&stack.own_names);
         call.text(Flag::Resource).or(own).filter(|name| is_from_stack && is_known(name))
     }
+
+    /// The metadata that a call applies. Without --resource, the tags of an Auto Scaling instance name its group.
+    pub fn metadata_for(&self, call: &Call, stack: &'a Stack<'a>) -> Option<&'a Metadata<'a>> {
+        let of_group = || stack.launched_from(self.owner?).into_iter().find_map(|group| stack.metadata_of(&group.key));
+        stack.metadata_of(self.applied_by(call, stack)?).or_else(|| of_group().filter(|_| !call.has(Flag::Resource)))
+    }
 }
 
 const START: BootEvent =
@@ -189,7 +195,7 @@ impl<'a, 'w> Walk<'a, 'w> {
         if !user_data.is_complete() {
             self.push(What::Unseen, START);
         }
-        user_data.cloud_configs().for_each(|(_, config)| self.push(What::CloudConfig(config), START));
+        user_data.settings.iter().for_each(|config| self.push(What::CloudConfig(config), START));
         user_data.files.iter().for_each(|file| self.push(What::File(file), START));
         user_data.scripts.iter().for_each(|script| self.script(script, START));
         self.finish()
@@ -237,16 +243,8 @@ impl<'a, 'w> Walk<'a, 'w> {
     }
 
     fn follow(&mut self, run: CommandRun<'a>, event: BootEvent<'a>) {
-        if let Some(call) = run.call().filter(|call| call.tool.applies()) {
-            // Without --resource, the tags of an Auto Scaling instance name its group.
-            let of_group = || {
-                let launched = self.stack.launched_from(self.boot.owner?);
-                launched.into_iter().find_map(|group| self.stack.metadata_of(&group.key))
-            };
-            let name = self.boot.applied_by(call, self.stack);
-            match name.and_then(|name| {
-                self.stack.metadata_of(name).or_else(|| of_group().filter(|_| !call.has(Flag::Resource)))
-            }) {
+        if let Some(call) = run.call().filter(|call| call.applies()) {
+            match self.boot.metadata_for(call, self.stack) {
                 Some(metadata) => self.apply(metadata, &call.config_sets(), event),
                 None => self.push(What::Unseen, event),
             }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::event::{BootEvent, What};
 use super::paths::{absolute, normal, parent};
 use crate::read::{CommandRun, Image, System, Systems, is_among};
-use cfn_boot_template::Node;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const AMAZON_DIRECTORY: &str = "/opt/aws/bin";
@@ -55,11 +54,7 @@ impl ToolPaths {
                 self.has_unseen = true;
                 self.is_unknown |= self.is_downloaded && self.directories.is_empty();
             }
-            What::CloudConfig(config) => {
-                let is_it = |node: &Node| node.text().is_some_and(|name| name.contains(PACKAGE));
-                self.is_unknown |= config.get("packages").is_some_and(|packages| packages.any(&is_it))
-            }
-            What::Step(_) => {
+            What::CloudConfig(_) | What::Step(_) => {
                 self.is_unknown |=
                     event.installation().is_some_and(|each| each.packages.iter().any(|name| name.contains(PACKAGE)))
             }

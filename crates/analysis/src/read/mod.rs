@@ -1,6 +1,7 @@
 //! A template as the things that rules look at.
 
 mod budget;
+mod cloud_settings;
 mod contents;
 mod image;
 mod managed_policies;
@@ -17,6 +18,7 @@ mod waiters;
 
 pub use budget::{Budget, Tools};
 pub use cfn_boot_runtime::flags::Call;
+pub use cloud_settings::{CloudCommand, CloudEncoding, CloudFile, CloudSettings};
 pub use contents::Contents;
 pub use image::{Architecture, Image};
 pub use metadata::{Metadata, WrittenStep};

@@ -1,8 +1,11 @@
 //! User data, split and read as cloud-init does.
 
-use super::{Budget, Contents, Place, Role, Shell, ShellScript, Tools, WrittenFile, interpreter_of};
+use super::{
+    Budget, CloudCommand, CloudEncoding, CloudFile, CloudSettings, Contents, Place, Role, Shell, ShellScript, Tools,
+    WrittenFile, interpreter_of,
+};
 use cfn_boot_runtime::flags::Flag;
-use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind, shell_line, split};
+use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind, split};
 use cfn_boot_template::shell::file_name;
 use cfn_boot_template::{
     self as template, Document, Entry, Extent, Finding, INIT_KEY, KeyPath, Node, Position, Rule, UNKNOWN_MARK,
@@ -21,6 +24,8 @@ pub struct ReadUserData<'a> {
     pub scripts: Vec<ShellScript>,
     /// From `write_files`.
     pub files: Vec<WrittenFile>,
+    /// Of each cloud-config part by itself, so that one that a later part replaces is checked too.
+    pub settings: Vec<CloudSettings>,
 }
 
 pub struct ReadPart {
@@ -51,7 +56,15 @@ impl<'a> ReadUserData<'a> {
         let whole = Place::new(&found.text, KeyPath::of(&[&found.owner.key, "UserData"]));
         let place = whole.with(&Node::scalar("", template::Kind::Text, found.position));
         let parts = parts_of(&whole, &tools.budget);
-        let mut read = Self { owner: found.owner, found, place, parts, scripts: Vec::new(), files: Vec::new() };
+        let mut read = Self {
+            owner: found.owner,
+            found,
+            place,
+            parts,
+            scripts: Vec::new(),
+            files: Vec::new(),
+            settings: Vec::new(),
+        };
         for ReadPart { place, format } in &read.parts {
             let shell = match format {
                 PartFormat::Shell | PartFormat::Unmarked => {
@@ -59,11 +72,11 @@ impl<'a> ReadUserData<'a> {
                 }
                 PartFormat::Windows => Shell::Windows,
                 PartFormat::CloudConfig(Ok(config)) => {
-                    let reader = CloudConfig::new(place);
-                    read.scripts.splice(0..0, reader.commands(config, "bootcmd", tools));
-                    read.scripts.extend(reader.commands(config, "runcmd", tools));
-                    let files = config.get("write_files").into_iter().flat_map(Node::children);
-                    read.files.extend(files.filter_map(|file| reader.file(file, tools)));
+                    let (reader, settings) = (CloudConfig::new(place), CloudSettings::read([(config, None)]));
+                    read.scripts.splice(0..0, reader.commands(&settings.bootcmd, tools));
+                    read.scripts.extend(reader.commands(&settings.runcmd, tools));
+                    read.files.extend(settings.files.iter().map(|file| reader.file(file, tools)));
+                    read.settings.push(settings);
                     continue;
                 }
                 _ => continue,
@@ -83,13 +96,6 @@ impl<'a> ReadUserData<'a> {
             !matches!(part.format, PartFormat::Unread(_) | PartFormat::BrokenMime(_) | PartFormat::CloudConfig(Err(_)))
         };
         self.parts.iter().all(is_read) && self.scripts.iter().all(|script| script.trace.notes.problem.is_none())
-    }
-
-    pub fn cloud_configs(&self) -> impl Iterator<Item = (&Place, &Node)> {
-        self.parts.iter().filter_map(|part| match &part.format {
-            PartFormat::CloudConfig(Ok(config)) => Some((&part.place, config)),
-            _ => None,
-        })
     }
 
     /// Its owner, and the resources whose metadata it applies.
@@ -116,7 +122,7 @@ fn parts_of(whole: &Place, budget: &Budget) -> Vec<ReadPart> {
     let Some(Ok(parts)) = budget.allows_text(whole.text()).then(|| split(whole.text().as_bytes())) else {
         return only(PartFormat::Unread(TOO_LARGE.to_owned()));
     };
-    if let Some(defect @ Defect::IndentedMessage) = Defect::of(whole.text().as_bytes()) {
+    if let Some(defect) = Defect::of_message(whole.text().as_bytes()) {
         return only(PartFormat::BrokenMime(defect.explain()));
     }
     let read = |part: &user_data::Part| {
@@ -227,21 +233,17 @@ impl<'a> CloudConfig<'a> {
     }
 
     /// cloud-init writes the items into one script for /bin/sh.
-    fn commands(&self, config: &Node, key: &str, tools: &Tools) -> Option<ShellScript> {
-        let line = |item: &Node| Some(self.text_at(item, &shell_line(item)?).node);
-        let lines: Vec<_> = config.get(key)?.items()?.iter().filter_map(line).collect();
+    fn commands(&self, commands: &[CloudCommand], tools: &Tools) -> Option<ShellScript> {
+        let line = |command: &CloudCommand| Some(self.text_at(&command.item, command.line.as_ref()?).node);
+        let lines: Vec<_> = commands.iter().filter_map(line).collect();
         let place = self.place.with(&Node::of_lines(&lines, self.place.node.position));
-        Some(ShellScript::new(place, Role::CloudConfig, Shell::Sh, tools))
+        (!commands.is_empty()).then(|| ShellScript::new(place, Role::CloudConfig, Shell::Sh, tools))
     }
 
-    fn file(&self, file: &Node, tools: &Tools) -> Option<WrittenFile> {
-        let is_whole_text = file.get("encoding").is_none() && !file.get("append").is_some_and(Node::is_true);
-        let content =
-            file.get("content").filter(|_| is_whole_text).and_then(|node| Some(self.text_at(node, node.text()?)));
-        let mode = file
-            .get_text("permissions")
-            .map_or(Some(0o644), |mode| u32::from_str_radix(mode.trim_start_matches("0o"), 8).ok());
-        let declared = self.place.at(self.offset_of(file.position));
-        Some(WrittenFile::new(file.get_text("path")?, declared, content, mode, Some(tools)))
+    fn file(&self, file: &CloudFile, tools: &Tools) -> WrittenFile {
+        let whole_text = file.item.get("content").filter(|_| file.encoding == CloudEncoding::Plain && !file.appends);
+        let content = whole_text.and_then(|node| Some(self.text_at(node, node.text()?)));
+        let declared = self.place.at(self.offset_of(file.item.position));
+        WrittenFile::new(&file.path.to_string_lossy(), declared, content, file.mode, Some(tools))
     }
 }

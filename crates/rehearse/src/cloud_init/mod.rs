@@ -1,16 +1,18 @@
 //! Reads user data as cloud-init does: what it would write and run, in its order.
 
-mod config;
 pub mod run;
 pub mod setup;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::rewrite;
-use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind};
+use cfn_boot_analysis::read::{CloudCommand, CloudEncoding, CloudFile, CloudSettings};
+use cfn_boot_runtime::origin::user_data::{self, Defect, PartKind, gunzip};
 use cfn_boot_runtime::{OrFail, Result};
-use cfn_boot_template::Extent;
+use cfn_boot_template::{Extent, Finding, Kind, Rule, parse_text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct CloudScript {
@@ -26,24 +28,13 @@ impl CloudScript {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct CloudFile {
-    pub path: PathBuf,
-    pub content: Vec<u8>,
-    pub mode: u32,
-    /// `USER` or `USER:GROUP`.
-    pub owner: Option<String>,
-    pub appends: bool,
-    /// Whether it is written after the accounts and the packages.
-    pub is_deferred: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Actions {
     /// Boot hooks and `bootcmd`, which run first, on every boot.
     pub early: Vec<CloudScript>,
+    /// With their content decoded.
     pub files: Vec<CloudFile>,
-    pub setup: setup::CloudSetup,
+    pub settings: CloudSettings,
     pub per_boot: Vec<CloudScript>,
     /// These run last, on the first boot.
     pub scripts: Vec<CloudScript>,
@@ -55,8 +46,7 @@ pub struct Actions {
 
 impl Actions {
     pub fn read(user_data: &[u8]) -> Result<Self> {
-        let (mut actions, mut config, mut scripts) =
-            (Self::default(), config::MergedConfig::default(), BTreeMap::new());
+        let (mut actions, mut configs, mut scripts) = (Self::default(), Vec::new(), BTreeMap::new());
         let (mut spent, too_large) = (Extent::default(), || "cannot read the cloud-config in the user data");
         for (index, part) in user_data::parts(user_data)?.iter().enumerate() {
             let name = part.file_name.as_deref().map(plain_name).filter(|name| name.contains(char::is_alphanumeric));
@@ -71,9 +61,16 @@ impl Actions {
                     let shebang = if text.starts_with("#!") { "" } else { "#!/bin/sh\n" };
                     actions.early.push(CloudScript { name, text: format!("{shebang}{text}") });
                 }
-                PartKind::CloudConfig => config
-                    .merge(&script.text, part.merge_type.as_deref(), &mut actions.warnings, &mut spent)
-                    .or_fail(too_large)?,
+                PartKind::CloudConfig => match parse_text(&script.text) {
+                    Err(finding) if finding.rule != Rule::Limit => {
+                        actions.warnings.push(format!("cloud-init ignores a cloud-config that is not YAML: {finding}"))
+                    }
+                    parsed => {
+                        let root = parsed.or_fail(too_large)?;
+                        spent.grow(Extent::of(&root), root.position).or_fail(too_large)?;
+                        configs.push((root, part.merge_type.clone()));
+                    }
+                },
                 PartKind::Document => {}
                 PartKind::Message => {
                     actions.omitted.push(format!("{name} of user data, which is a message of its own"))
@@ -90,7 +87,19 @@ impl Actions {
                 }
             }
         }
-        let runcmd = config.apply_to(&mut actions, &mut spent).or_fail(too_large)?;
+        let mut settings = CloudSettings::read(configs.iter().map(|(root, header)| (root, header.as_deref())));
+        let (bootcmd, runcmd) =
+            (actions.script("bootcmd", &settings.bootcmd), actions.script("runcmd", &settings.runcmd));
+        actions.early.extend(bootcmd);
+        settings.files.drain(..).try_for_each(|file| actions.add_file(file, &mut spent)).or_fail(too_large)?;
+        actions.warnings.append(&mut settings.warnings);
+        actions.omitted.append(&mut settings.unread);
+        let managers = settings.packages.iter().filter_map(|package| package.manager.as_ref());
+        actions
+            .omitted
+            .extend(managers.filter(|name| *name != "apt").map(|name| format!("the {name} packages in cloud-config")));
+        actions.omitted.dedup();
+        actions.settings = settings;
         scripts.extend(runcmd.map(|script| (script.name.clone(), script)));
         actions.scripts = scripts.into_values().collect();
         // This is what cfn-boot.service does on an image that has it.
@@ -99,6 +108,48 @@ impl Actions {
             actions.scripts.push(CloudScript::of_commands("cfn-boot.service", "cfn-boot run --once\n"));
         }
         Ok(actions)
+    }
+
+    /// `bootcmd` or `runcmd`, as one script. cloud-init refuses a bare number or boolean.
+    fn script(&mut self, key: &str, commands: &[CloudCommand]) -> Option<CloudScript> {
+        let line = |command: &CloudCommand| {
+            Some(command.line.clone().filter(|_| command.item.kind().is_none_or(|kind| kind == Kind::Text))? + "\n")
+        };
+        let lines: Option<String> = commands.iter().map(line).collect();
+        if lines.is_none() {
+            self.warnings.push(format!(
+                "cloud-init runs none of {key}, as an item is not text; quote true, a number, or a command that contains \": \""
+            ));
+        }
+        lines.filter(|lines| !lines.is_empty()).map(|lines| CloudScript::of_commands(key, &lines))
+    }
+
+    /// It fails only at a limit.
+    fn add_file(&mut self, file: CloudFile, spent: &mut Extent) -> std::result::Result<(), Finding> {
+        let from_base64 =
+            || BASE64_STANDARD.decode(String::from_utf8_lossy(&file.content).replace(char::is_whitespace, "")).ok();
+        let content = match file.encoding {
+            CloudEncoding::Plain => Some(file.content.clone()),
+            CloudEncoding::Base64 => from_base64(),
+            CloudEncoding::Gzip => match from_base64().map(|packed| gunzip(&packed, spent)) {
+                Some(Err(finding)) if finding.rule == Rule::Limit => return Err(finding),
+                plain => plain.and_then(|plain| plain.ok()),
+            },
+        };
+        let path = file.path.display();
+        match content {
+            _ if file.item.get("source").is_some() => {
+                self.omitted.push(format!("the download of {path} in write_files"))
+            }
+            Some(content) => self.files.push(CloudFile {
+                path: Path::new("/").join(&file.path),
+                content,
+                encoding: CloudEncoding::Plain,
+                ..file
+            }),
+            None => self.warnings.push(format!("cloud-init cannot write {path}; check its content and its encoding")),
+        }
+        Ok(())
     }
 
     pub fn rewrite(&mut self) {
@@ -159,7 +210,7 @@ mod tests {
             - {path: /b, content: H4sIAAAAAAAAA8vIBACsKpPYAgAAAA==, encoding: gz+b64, permissions: 0755}\n- {path: c, permissions: 420}";
         let files = Actions::read(config.as_bytes()).unwrap().files;
         let found: Vec<_> =
-            files.iter().map(|file| (file.path.to_str().unwrap(), &file.content[..], file.mode)).collect();
+            files.iter().map(|file| (file.path.to_str().unwrap(), &file.content[..], file.mode.unwrap())).collect();
         assert_eq!(found, [("/b", &b"hi"[..], 0o755), ("/c", b"", 0o644), ("/a", b"hi", 0o600)]);
     }
 

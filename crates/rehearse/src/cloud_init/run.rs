@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actions, CloudFile, CloudScript};
+use super::{Actions, CloudScript, setup};
 use crate::programs::write;
 use crate::shared::{self, DIRECTORY, SandboxSettings};
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::{files, programs};
+use cfn_boot_analysis::read::CloudFile;
 use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::plan::Plan;
 use cfn_boot_template::shell::unchecked_commands;
@@ -63,9 +64,9 @@ pub fn perform(actions: &Actions, boot: WhichBoot, runner: &mut Runner, apply: i
         let apply =
             |plan: Result<Plan>| plan.and_then(|plan| if plan.steps.is_empty() { Ok(()) } else { apply(&plan) });
         module("write_files", write_files(false));
-        module("users", apply(actions.setup.accounts()));
-        module("package_update", apply(actions.setup.refresh()));
-        module("packages", apply(actions.setup.packages()));
+        module("users", apply(setup::accounts(&actions.settings)));
+        module("package_update", apply(setup::refresh(&actions.settings)));
+        module("packages", apply(setup::packages(&actions.settings)));
         module("write_files", write_files(true));
         actions.per_boot.iter().chain(&actions.scripts).for_each(|script| run(script, runner));
     } else {
@@ -133,13 +134,15 @@ fn execute(script: &CloudScript, runner: &mut Runner) -> Result<()> {
 /// would not do: dash has none, and the script may set its own.
 fn watched(text: &str, first_line: &str) -> String {
     let is_shell = first_line.split(['/', ' ']).any(|word| ["sh", "bash", "dash"].contains(&word));
-    let mut text = text.to_owned();
-    for span in if is_shell { unchecked_commands(&text) } else { Vec::new() }.into_iter().rev() {
+    let (mut text, mut additions) = (text.to_owned(), Vec::new());
+    for span in if is_shell { unchecked_commands(&text) } else { Vec::new() } {
         let line = 1 + text[..span.start].matches('\n').count();
         let event = format!(r#"'{{"Unchecked":{{"line":{line},"exit_code":'$1'}}}}'"#);
         let note = format!("(set -- $?; echo {event} >>{DIRECTORY}/{EVENTS}; exit $1) 2>/dev/null");
-        text.replace_range(span.clone(), &format!("{{ {} || {note}; }} ", &text[span]));
+        additions.extend([(span.start, "{ ".to_owned()), (span.end, format!(" || {note}; }} "))]);
     }
+    additions.sort();
+    additions.iter().rev().for_each(|(at, addition)| text.insert_str(*at, addition));
     text
 }
 
@@ -150,7 +153,7 @@ fn write_file(file: &CloudFile, runner: &mut Runner) -> Result<()> {
         let mut opened =
             options.create(true).write(true).append(file.appends).truncate(!file.appends).open(&file.path)?;
         opened.write_all(&file.content)?;
-        opened.set_permissions(Permissions::from_mode(file.mode))
+        opened.set_permissions(Permissions::from_mode(file.mode.unwrap_or(0o644)))
     };
     write().or_fail(|| format!("cannot write {}", file.path.display()))?;
     let can_set_owners = SandboxSettings::read().is_some_and(|settings| !settings.has_one_user);
