@@ -141,6 +141,41 @@ for shell in /bin/sh /bin/bash; do
   exits 0 full --strict
 done
 
+# A cfn-init that does not get through its steps, and a pipe that hides a download.
+one_step() { extra="Metadata: {AWS::CloudFormation::Init: {config: {commands: {a: {$1}}}}}" template "${@:2}"; }
+one_step 'command: "sleep 1; exit 7"' "$init &" "$signal"
+exits 7 full
+one_step 'command: "sleep 1"' "$init &" "$signal"
+exits 0 full
+one_step 'command: sleep 321' "timeout -s KILL 1 $init || true" "$signal"
+not full
+policy='' one_step 'command: "true"' "$init -c typo || true"
+not full
+says 'cfn-init failed, and user data went on'
+one_step 'command: "true"' "$init --typo || true" "$signal"
+exits 2 full
+one_step 'test: test ! -e /half, command: "touch /half; exit 7"' "$init || $init" "$signal"
+exits 7 full
+template 'curl -fsS http://127.0.0.1:9/ | sh' "$signal"
+exits 1 full --strict
+says 'line 2 \(curl.* exited with 7'
+
+# Values that no deployment has, or that override nothing.
+others='Q: {Type: AWS::SQS::Queue}' template 'echo ${Q.Url}' "$signal"
+exits 1 full --strict -p Q.Anr=a
+says 'Q has no attribute Url'
+says 'the value for Q.Anr was not used'
+others='Q: {Type: AWS::SQS::Queue, Condition: Never}' template 'echo ${Q}' "$signal"
+echo 'Conditions: {Never: !Equals [a, b]}' >>/t.yaml
+exits 1 full --strict
+says 'the Condition of Q is false'
+
+policy='' template 'touch /made' poweroff
+exits 0 full -- test -e /made
+template "$signal"
+exits 0 full --from /t.yaml
+says 'has only user data'
+
 # A boot that nobody waits for, and a test that does not end.
 policy='' template 'touch /made'
 exits 0 full --strict -- test -e /made
@@ -172,6 +207,7 @@ write_files: [{path: /a, owner: "app:app", defer: true}]
 runcmd: [test -e /opt/one && su - app -c 'id -Gn >groups' && test "$(stat -c %U /a)" = app]
 YAML
 exits 0 full --strict -- grep -E '^app (ops new|new ops)$' /home/app/groups
+exits 0 full -- sh -c 'test $(id -u app) -ge 1000 && test $(getent group new | cut -d: -f3) -ge 1000'
 sed -i 's/\[one]/[nosuch]/; /^runcmd/d' /t.yaml
 not full
 exits 0 full --skip 'cloud-config:apt'

@@ -69,6 +69,7 @@ pub struct CloudUser {
     pub primary_group: Option<String>,
     pub home: String,
     pub creates_home: bool,
+    pub is_system: bool,
     pub shell: Option<String>,
     pub sudo_rules: Vec<String>,
 }
@@ -187,6 +188,7 @@ impl CloudUser {
             primary_group: text("primary_group"),
             home: text("homedir").unwrap_or_else(|| format!("/home/{name}")),
             creates_home: !["system", "no_create_home"].into_iter().filter_map(get).any(Node::is_true),
+            is_system: get("system").is_some_and(Node::is_true),
             shell: text("shell"),
             sudo_rules: rules.filter(|rule| rule.contains('=')).map(str::to_owned).collect(),
             name,

@@ -18,37 +18,48 @@ const MANAGERS: [(&str, &str, &str); 4] = [
     ("yum", "yum", "makecache"),
     ("zypper", "zypper", "refresh"),
 ];
-/// Gives a new user a shell and a home, as cloud-init does. The `users` section makes an account with neither.
-const FINISH_USER: &str = r#"shell=${3:-$(useradd -D | sed -n 's/^SHELL=//p')}
-usermod --shell "${shell:-/bin/sh}" ${4:+--gid "$4"} "$1" || exit
-[ -z "$2" ] || [ -e "$2" ] || { mkdir -p "$2" && { [ ! -d /etc/skel ] || cp -RT /etc/skel "$2"; } && chown -R "$1:" "$2"; }"#;
 
-/// Call it inside the sandbox. As in cloud-init, a user that exists is left alone.
+/// Call it inside the sandbox. As in cloud-init, a user that exists is left alone. The `users` and `groups` sections
+/// would not do, as they make system accounts.
 pub fn accounts(settings: &CloudSettings) -> Result<Plan> {
-    let [mut groups, mut users, mut files, mut commands] = [(); 4].map(|()| Map::new());
+    let [mut files, mut commands] = [(); 2].map(|()| Map::new());
+    // Commands run by name: groups, members, users.
+    let mut add = |name: String, words: &[&str]| _ = commands.insert(name, json!({"command": words}));
+    let users = Vec::from_iter(settings.users.iter().filter(|user| accounts::user(&user.name).is_none()));
+    let of_users = users.iter().flat_map(|user| user.groups.iter().chain(&user.primary_group));
+    let groups = Vec::from_iter(settings.groups.iter().map(|(group, _)| group).chain(of_users));
+    for group in groups.iter().filter(|group| accounts::group(group).is_none()) {
+        add(format!("group {group}"), &["groupadd", "--", group]);
+    }
     for (group, members) in &settings.groups {
-        groups.insert(group.clone(), json!({}));
         for member in members.iter().filter(|member| accounts::user(member).is_some()) {
-            commands.insert(format!("{member} in {group}"), json!({"command": ["usermod", "-aG", group, member]}));
+            add(format!("member {member} of {group}"), &["usermod", "-aG", group, "--", member]);
         }
     }
-    for user in settings.users.iter().filter(|user| accounts::user(&user.name).is_none()) {
-        let (name, home) = (&user.name, &user.home);
-        groups.extend(user.groups.iter().chain(&user.primary_group).map(|group| (group.clone(), json!({}))));
-        users.insert(name.clone(), json!({"groups": user.groups, "homeDir": home}));
-        if let Some(uid) = &user.uid {
-            users[name]["uid"] = json!(uid);
-        }
-        let optional = [user.creates_home.then_some(home), user.shell.as_ref(), user.primary_group.as_ref()];
-        let [home, shell, group] = optional.map(|word| word.map_or("", String::as_str));
-        commands.insert(name.clone(), json!({"command": ["sh", "-c", FINISH_USER, "sh", name, home, shell, group]}));
+    for (index, user) in users.into_iter().enumerate() {
+        let (name, listed) = (&user.name, user.groups.join(","));
+        // useradd refuses to make a private group whose name is taken.
+        let own_group = Some(name).filter(|name| groups.contains(name) || accounts::group(name).is_some());
+        let options = [
+            ("--home-dir", Some(&user.home)),
+            ("--uid", user.uid.as_ref()),
+            ("--gid", user.primary_group.as_ref().or(own_group)),
+            ("--groups", Some(&listed).filter(|listed| !listed.is_empty())),
+            ("--shell", user.shell.as_ref()),
+        ];
+        let mut words = vec!["useradd", if user.creates_home { "-m" } else { "-M" }];
+        words.extend(user.is_system.then_some("--system"));
+        words.extend(options.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()])).flatten());
+        words.extend(["--", name]);
+        // The order decides the ids.
+        add(format!("user {:02} {name}", index + 1), &words);
     }
     let rules = settings.users.iter().flat_map(|it| it.sudo_rules.iter().map(|rule| format!("{} {rule}\n", it.name)));
     let content = String::from_iter(rules);
     if !content.is_empty() {
         files.insert(SUDOERS.to_owned(), json!({"content": content, "mode": "000440"}));
     }
-    plan_of(&json!({"groups": groups, "users": users, "files": files, "commands": commands}))
+    plan_of(&json!({"files": files, "commands": commands}))
 }
 
 /// Call it inside the sandbox, as `packages` too.
