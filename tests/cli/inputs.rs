@@ -71,10 +71,13 @@ fn a_file_of_user_data_is_not_blamed_for_having_no_stack() {
 fn every_command_names_what_keeps_user_data_from_running() {
     let m = Machine::new();
     let indented = |text: &str| format!("  {}", text.replace('\n', "\n  "));
+    let with_steps = format!("MIME-Version: 1.0\n{}", message("A", &[&format!("text/x-cfn-init\n\n{SETS}")]));
     let once = BASE64_STANDARD.encode(BAD_SCRIPT);
     for (text, cause) in [
         (indented(BAD_SCRIPT), "indented"),
         (indented(&message("A", &["text/x-shellscript\n\n#!/bin/sh"])), "indented"),
+        (indented(&with_steps), "indented"),
+        (format!("\u{feff}{}", with_steps.replacen("MIME-Version: 1.0\n", "", 1)), "byte order mark"),
         (BASE64_STANDARD.encode(&once), "in base64"),
         (once, "in base64"),
         (format!("\u{feff}{BAD_SCRIPT}"), "byte order mark"),
@@ -166,4 +169,85 @@ fn hook_files_are_read_as_cfn_hup_reads_them() {
     check("[reload]\ntriggers=post.update\n").exits(0);
     check("[DEFAULT]\nrunas=root\n").exits(1).says("[reload] has no triggers");
     check("[DEFAULT]\ntriggers=post-update\n").exits(1).says("never fires");
+}
+
+#[test]
+fn a_message_with_a_byte_order_mark_is_refused_but_on_the_instance() {
+    let m = Machine::new();
+    let text = format!("\u{feff}MIME-Version: 1.0\n{}", message("A", &[&format!("text/x-cfn-init\n\n{SETS}")]));
+    let in_template = json!({"Resources": {"Server": {"Type": "AWS::EC2::Instance", "Properties": {"UserData": {"Fn::Base64": text}}}}});
+    m.write("file", &text).write("aws/user-data", &text).write("t.json", &in_template.to_string());
+    for command in ["check --strict", "plan --fresh -c web", "run --no-signal -c web"] {
+        for file in ["file", "t.json"] {
+            m.sh(&format!("cfn-boot {command} {file}")).exits(1).says("byte order mark");
+        }
+    }
+    m.sh("cfn-boot run --user-data --no-signal -c web").exits(0).says("serve");
+}
+
+#[test]
+fn one_stack_of_cdk_never_stands_for_another() {
+    let m = Machine::new();
+    let init = json!({"AWS::CloudFormation::Init": {"config": {"commands": {"serve": {"command": "true"}}}}});
+    let artifacts = json!({
+        "A": {"properties": {"templateFile": "A.template.json", "stackName": "prod-a"}},
+        "B": {"properties": {"templateFile": "B.template.json"}},
+    });
+    m.write("out/manifest.json", &json!({"artifacts": artifacts}).to_string());
+    m.write("out/A.template.json", &json!({"Resources": {"Server": {"Metadata": init}}}).to_string());
+    for damage in ["true", "touch out/B.template.json", "echo '{\"Resour' >out/B.template.json"] {
+        m.sh(damage).exits(0);
+        for command in ["check", "plan --fresh --stack B", "run --no-signal --stack B"] {
+            m.sh(&format!("cfn-boot {command} out")).exits(1).says("B.template.json");
+        }
+        m.sh("cfn-boot plan --fresh out").exits(1).says("--stack: A, B");
+    }
+    m.sh("cfn-boot plan --fresh out --stack prod-a").exits(0).says("serve");
+    m.sh("cfn-boot plan --fresh out --stack C").exits(1).says("has no stack C");
+}
+
+#[test]
+fn only_the_calls_of_a_good_boot_are_planned() {
+    let m = Machine::new();
+    for (lines, times) in [
+        ("cfn-init -c web || cfn-init -c web", 1),
+        ("cfn-init -c web || { sleep 5; cfn-init -c web; }", 1),
+        ("if ! cfn-init -c web; then cfn-init -c web; fi", 1),
+        ("for try in 1 2 3; do cfn-init -c web && break; done", 1),
+        ("cfn-init -c web || cfn-init -c db", 1),
+        ("cfn-boot run --dry-run -c db; cfn-boot run -c web", 1),
+        ("cfn-init -c web && cfn-init -c web", 2),
+        ("cfn-init -c web || true; cfn-init -c web", 2),
+    ] {
+        m.write("t.yaml", &template(&format!("#!/bin/sh\n{lines}\n"), SETS));
+        m.sh("cfn-boot plan --fresh t.yaml >plan; cat plan").never_says("migrate");
+        m.sh(&format!("test $(grep -c 'command serve' plan) = {times} # {lines}")).exits(0);
+    }
+}
+
+#[test]
+fn a_call_of_cfn_boot_needs_a_subcommand_and_a_config_set_that_exist() {
+    let m = Machine::new();
+    let check =
+        |line: &str| m.write("t.yaml", &template(&format!("#!/bin/sh\n{line}\n"), SETS)).sh("cfn-boot check t.yaml");
+    check("cfn-boot run -c nope").exits(1).says("has no config set nope");
+    check("cfn-boot rnu -c web").exits(1).says("no subcommand rnu; did you mean run?");
+    m.sh("{ echo '#!/bin/sh'; cfn-boot --help | sed -n 's/^  \\([a-z-]*[a-z]\\)  .*/cfn-boot \\1 --help/p'; } >all.sh");
+    m.sh("grep rehearse all.sh && cfn-boot check all.sh").exits(0).never_says("no subcommand");
+}
+
+#[test]
+fn check_refuses_the_settings_that_cfn_hup_refuses() {
+    let m = Machine::new();
+    let check = |settings: &str| {
+        let files = json!({"/etc/cfn/cfn-hup.conf": {"content": settings}});
+        m.write("m.json", &json!({"AWS::CloudFormation::Init": {"config": {"files": files}}}).to_string());
+        m.write("hup/cfn-hup.conf", settings).sh("cfn-boot check --strict m.json")
+    };
+    check("\u{feff}[main]\nstack=web\n").exits(0);
+    for line in ["umask=999", "interval=5m", "region=us_west_2", "region=us-west-2 # Oregon", "role=a b"] {
+        let key = format!("the {}", line.split('=').next().unwrap());
+        check(&format!("[main]\nstack=web\n{line}\n")).exits(1).says(&key);
+        m.sh("cfn-boot hup --no-daemon --config hup").exits(1).says(&key);
+    }
 }

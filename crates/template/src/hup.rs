@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::ini::Ini;
+
 pub const PATH_FORM: &str = "Resources.NAME, optionally followed by .PhysicalResourceId or .Metadata[.KEY]";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,35 @@ impl Watched {
 pub fn interval(minutes: Option<&str>) -> Option<Duration> {
     let minutes: f64 = minutes.map_or(Ok(15.0), str::parse).ok()?;
     Duration::try_from_secs_f64(minutes.clamp(1.0 / 60.0, 1e6) * 60.0).ok()
+}
+
+/// From the value of `umask`. `None` if that is not octal.
+pub fn umask(octal: Option<&str>) -> Option<u32> {
+    octal.map_or(Some(0o022), |text| u32::from_str_radix(text.trim_start_matches("0o"), 8).ok())
+}
+
+/// A value in `[main]`, without its quotes.
+pub fn main_value<'a>(settings: &'a Ini, key: &str) -> Option<&'a str> {
+    settings.get("main", key).map(|value| value.trim_matches(['"', '\'']))
+}
+
+/// Why cfn-hup cannot work with this value in `[main]`.
+pub fn refusal(key: &str, value: &str) -> Option<&'static str> {
+    let is_label = value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    Some(match key {
+        "interval" if interval(Some(value)).is_none() => "the interval is not a number of minutes, with no unit",
+        "umask" if umask(Some(value)).is_none() => "the umask is not an octal number, such as 022",
+        "region" if !is_label => "the region is not a name such as us-west-2, alone on its line",
+        "stack" if value.contains(char::is_whitespace) => "the stack is not a name or an ARN, alone on its line",
+        "role" if value.contains(char::is_whitespace) => "the role is not a name, alone on its line",
+        _ => return None,
+    })
+}
+
+/// The first such reason, among the values that `is_final` accepts.
+pub fn first_refusal(settings: &Ini, is_final: fn(&str) -> bool) -> Option<&'static str> {
+    let value = |key| main_value(settings, key).filter(|value| is_final(value));
+    settings.all().find_map(|setting| refusal(&setting.key, value(&setting.key)?))
 }
 
 /// Whether a file in hooks.d is read. cfn-init keeps a changed hook as NAME.bak, which would sort after it and win.

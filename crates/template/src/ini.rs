@@ -51,8 +51,10 @@ impl Ini {
     pub fn read(&mut self, text: &str, dialect: Dialect) {
         let is_python = dialect == Dialect::Python;
         // The indent of the setting that may be continued, and the blank lines since its last line.
-        let (mut section, mut open_indent, mut blanks, mut next) = (None, None, 0, 0);
-        for line in text.split_inclusive('\n') {
+        let (mut section, mut open_indent, mut blanks) = (None, None, 0);
+        let without_mark = text.trim_start_matches('\u{feff}');
+        let mut next = text.len() - without_mark.len();
+        for line in without_mark.split_inclusive('\n') {
             let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
             let offset = next + indent;
             next += line.len();

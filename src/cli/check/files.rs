@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::cli::flags::read_bytes;
-use cfn_boot_runtime::origin::{Input, Text, is_named_user_data};
+use cfn_boot_runtime::origin::{CDK_SUFFIX, CdkStack, Input, Text, is_named_user_data};
 use cfn_boot_template::{self as template, Finding, INIT_KEY, Node, Position, Rule};
 
 const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "template", "cfn", "cform"];
@@ -85,6 +85,9 @@ fn add_directory(directory: &Path, inputs: &mut Vec<ReadFile>) {
             return inputs.push(ReadFile::unreadable(&directory.to_string_lossy(), String::new(), finding));
         }
     };
+    let stacks = CdkStack::listed_in(directory);
+    let is_from_cdk = !stacks.is_empty() || directory.ends_with("cdk.out");
+    paths.extend(stacks.into_iter().map(|stack| stack.template).filter(|path| !path.exists()));
     paths.sort();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -92,6 +95,9 @@ fn add_directory(directory: &Path, inputs: &mut Vec<ReadFile>) {
         let is_foreign = name.starts_with('.') || name.starts_with("asset.") || name == "node_modules";
         if path.is_dir() && !path.is_symlink() && !is_foreign {
             add_directory(&path, inputs);
+        } else if is_from_cdk && name.ends_with(CDK_SUFFIX) && !is_foreign {
+            let is_damaged = |file: &ReadFile| !file.root.as_ref().is_ok_and(|root| root.is_map() && !root.is_empty());
+            inputs.extend(Some(read(&path.to_string_lossy())).filter(|file| is_damaged(file) || is_for_a_boot(file)));
         } else if path.is_file() && !is_foreign && has_likely_name(&path) {
             inputs.extend(Some(read(&path.to_string_lossy())).filter(is_for_a_boot));
         }

@@ -34,12 +34,12 @@ impl HupConfig {
         let directory = std::path::absolute(directory).or_fail(|| "--config")?;
         let path = directory.join("cfn-hup.conf");
         let ini = read_files(std::slice::from_ref(&path))?;
-        let value = |key| ini.get("main", key).map(|value| value.trim_matches(['"', '\'']).to_owned());
-        let invalid = |what: &str| Failure::new(format!("{}: [main] needs {what}", path.display()));
-        let octal = |text: String| u32::from_str_radix(text.trim_start_matches("0o"), 8).ok();
+        let value = |key| hup::main_value(&ini, key).map(str::to_owned);
+        let invalid = |why: &str| Failure::new(format!("{}: {why}", path.display()));
+        hup::first_refusal(&ini, |_| true).map_or(Ok(()), |why| Err(invalid(why)))?;
         let role = value("role");
         Ok(Self {
-            stack: value("stack").ok_or_else(|| invalid("a line stack=NAME"))?,
+            stack: value("stack").ok_or_else(|| invalid("[main] needs a line stack=NAME"))?,
             access: Access {
                 region: value("region"),
                 url: value("url"),
@@ -47,10 +47,10 @@ impl HupConfig {
                 role,
                 ..Access::default()
             },
-            interval: hup::interval(value("interval").as_deref()).ok_or_else(|| invalid("its interval in minutes"))?,
+            interval: hup::interval(value("interval").as_deref()).unwrap_or_default(),
             verbose: value("verbose")
                 .is_some_and(|flag| ["true", "yes", "on", "1"].contains(&flag.to_lowercase().as_str())),
-            umask: value("umask").map_or(Some(0o022), octal).ok_or_else(|| invalid("its umask in octal"))?,
+            umask: hup::umask(value("umask").as_deref()).unwrap_or_default(),
             directory,
         })
     }

@@ -102,6 +102,11 @@ impl Call {
         self.flags.contains_key(&flag)
     }
 
+    /// Whether it runs config sets, and does not only show them.
+    pub fn applies(&self) -> bool {
+        self.tool.applies() && !self.has(Flag::DryRun)
+    }
+
     /// Whether the metadata comes from a file, a URL or user data.
     pub fn has_document(&self) -> bool {
         self.has(Flag::UserData) || !self.operands.is_empty()

@@ -1,6 +1,6 @@
 //! A document embedded in a template's user data. Its positions are those in the template.
 
-use super::user_data::{Part, split};
+use super::user_data::{Defect, Part, split};
 use cfn_boot_template::{
     self as template, Document, Finding, INIT_KEY, Inputs, Kind, Position, SourceText, UNKNOWN_MARK, UserData,
 };
@@ -11,7 +11,10 @@ pub fn embedded_document(user_data: &UserData, source: &str) -> Option<Result<Do
         Ok(parts) => parts,
         Err(finding) => return Some(Err(Finding { position: user_data.position, ..finding })),
     };
-    let part = parts.into_iter().find(Part::is_document)?;
+    let part = parts
+        .into_iter()
+        .find(Part::is_document)
+        .filter(|_| Defect::of_message(user_data.script().as_bytes()).is_none())?;
     let text = String::from_utf8(part.content).ok()?;
     let shift = part.is_verbatim.then(|| shift_of(&text, source, user_data.position)).flatten();
     let start = if part.is_verbatim {

@@ -4,17 +4,14 @@
 //! text of the document that has its steps; the compiler asks for both.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use super::Text;
+use super::cdk::template_in;
 use super::user_data::{self, Defect, Part, PartKind};
 use crate::fetch::{Fetcher, read_bounded};
 use crate::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Download, Location};
 use cfn_boot_template::{self as template, Entry, Extent, Finding, INIT_KEY, Kind, Node, Position, Rule, Severity};
-
-/// How CDK ends the name of a stack's template.
-pub const CDK_SUFFIX: &str = ".template.json";
 
 pub enum Input {
     /// A template or a metadata document. So is a file of no known kind, since parsing it gives the best message.
@@ -44,7 +41,8 @@ impl Input {
             || PartKind::by_start(&plain).is_some()
             || [&b"<powershell>"[..], b"<script>"].iter().any(|tag| plain.trim_ascii_start().starts_with(tag));
         let may_be_script = is_readable && (is_marked || name.ends_with(".sh") || is_named_user_data(name));
-        if !(user_data::is_mime(&plain) || may_be_script && !is_document(&plain)) {
+        let is_message = user_data::is_mime(&plain) || is_readable && Defect::of_message(&plain).is_some();
+        if !(is_message || may_be_script && !is_document(&plain)) {
             return Ok(Self::Document(Text::plain(name, template::decode(&plain)?)));
         }
         let document = user_data::split(&plain)?.into_iter().find(Part::is_document);
@@ -58,10 +56,11 @@ impl Input {
             Self::Document(text) => return Ok(text),
             Self::UserData(file) => file,
         };
+        file.failure().map_or(Ok(()), Err)?;
         let Some(part) = &file.document else {
             let advice = "check examines it, and rehearse runs it in a sandbox";
             let no_steps = format!("{} is user data with no {INIT_KEY}, so it has no steps", file.text.name);
-            return Err(file.failure().unwrap_or_else(|| Failure::new(no_steps).advise(advice)));
+            return Err(Failure::new(no_steps).advise(advice));
         };
         // Blank lines are put before it, so that its line numbers match the message.
         let lines = file.plain.iter().take(part.offset).filter(|byte| part.is_verbatim && **byte == b'\n').count();
@@ -153,28 +152,5 @@ pub fn locate(file: &str, stack: Option<&str>) -> Result<Location> {
     match Location::parse(file).map_err(Failure::new)? {
         Location::Local(path) if path.is_dir() => template_in(&path, stack).map(Location::Local),
         other => Ok(other),
-    }
-}
-
-fn template_in(directory: &Path, stack: Option<&str>) -> Result<PathBuf> {
-    let entries = fs::read_dir(directory).or_fail(|| format!("cannot read {}", directory.display()))?;
-    let names =
-        entries.flatten().filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(CDK_SUFFIX)?.to_owned()));
-    let path = |name: &str| directory.join(format!("{name}{CDK_SUFFIX}"));
-    let boots = |text: String| text.contains("\"UserData\"") || text.contains(INIT_KEY);
-    let mut stacks: Vec<_> = names.collect();
-    if let Some(named) = stacks.iter().find(|name| Some(name.as_str()) == stack) {
-        return Ok(path(named));
-    }
-    stacks.retain(|name| fs::read_to_string(path(name)).is_ok_and(boots));
-    stacks.sort();
-    match &stacks[..] {
-        [only] => Ok(path(only)),
-        [] => {
-            Err(Failure::new(format!("{} has no *{CDK_SUFFIX} with user data; give a template", directory.display())))
-        }
-        several => {
-            Err(Failure::new(format!("several stacks have user data; choose one with --stack: {}", several.join(", "))))
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Where a boot's metadata comes from.
 
+mod cdk;
 mod discovery;
 mod document;
 mod embedded;
@@ -11,11 +12,12 @@ pub mod user_data;
 
 use serde::{Deserialize, Serialize};
 
+pub use cdk::{CDK_SUFFIX, CdkStack};
 pub use discovery::may_be_lag;
 pub use document::{Loaded, Selection, Text};
 pub use embedded::embedded_document;
 pub use finder::{Finder, Found};
-pub use input::{CDK_SUFFIX, Input, UserDataFile, is_named_user_data, locate, read_bytes};
+pub use input::{Input, UserDataFile, is_named_user_data, locate, read_bytes};
 pub use quoting::{WrittenSecrets, cautious_excerpt};
 
 use cfn_boot_template::model::Location;

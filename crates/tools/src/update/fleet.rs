@@ -48,7 +48,8 @@ pub enum Daemon {
     #[default]
     NotStarted,
     NotConfigured,
-    BadInterval,
+    /// With the reason.
+    BadSetting(&'static str),
     /// Its settings name a stack that is not known to be this one.
     OtherStack,
     OtherRegion,
@@ -106,13 +107,12 @@ fn setup(boot: &Boot, stack: &Stack, owner: &Entry, resource: &str) -> FleetSetu
     let daemon = match daemon(boot, &files) {
         Daemon::NotStarted => Daemon::NotStarted,
         _ if setting("stack").is_none() => Daemon::NotConfigured,
-        _ if setting("interval").is_some_and(|text| is_known(text) && hup::interval(Some(text)).is_none()) => {
-            Daemon::BadInterval
-        }
         _ if !setting("stack").is_some_and(is_own) => Daemon::OtherStack,
         _ if setting("region").is_some_and(is_other_region) => Daemon::OtherRegion,
         started => started,
     };
+    let refusal = main.and_then(|main| hup::first_refusal(main.settings.as_ref()?, is_known));
+    let daemon = refusal.filter(|_| daemon != Daemon::NotStarted).map_or(daemon, Daemon::BadSetting);
     let hook_settings = hook_settings(&Vec::from_iter(files.values().copied()));
     let is_unread = |file: &&WrittenFile| {
         (file.is_hup_main() || file.is_hook_file()) && file.settings.as_ref().is_none_or(|settings| settings.is_open)
@@ -212,7 +212,7 @@ fn sets_applied_by<'a>(
 ) -> Option<Vec<String>> {
     let calls = runs.filter(|run| run.when != When::Never).filter_map(CommandRun::call).filter(|call| {
         let is_for_it = call.text(Flag::Resource).map_or(call.tool == Tool::Run, |name| name == resource);
-        call.tool.applies() && is_for_it && !call.has_document() && call.names_own_stack(&stack.own_names)
+        call.applies() && is_for_it && !call.has_document() && call.names_own_stack(&stack.own_names)
     });
     Some(Call::sets_run_by(calls)).filter(|sets| !sets.is_empty())
 }

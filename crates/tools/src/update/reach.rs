@@ -139,7 +139,7 @@ fn by_hup(comparison: &Comparison, setup: &FleetSetup, fate: Fate, steps: &Diffe
     if setup.daemon == Daemon::OtherStack && !setup.hooks.is_empty() {
         return reach(Route::Unknown, "cfn-hup.conf names a stack that may be another; pass --stack".to_owned());
     } else if let Some(reason) = why_no_hook_runs(setup) {
-        return unless_unseen(reason.to_owned());
+        return unless_unseen(reason);
     }
     let Some((hook, certainty)) = applying.iter().max_by_key(|(_, fires)| fires) else {
         return match fired().find(|(hook, _)| hook.has_other_commands) {
@@ -184,18 +184,18 @@ fn by_hup(comparison: &Comparison, setup: &FleetSetup, fate: Fate, steps: &Diffe
     Reach { config_sets: sets, ..found }
 }
 
-fn why_no_hook_runs(setup: &FleetSetup) -> Option<&'static str> {
-    Some(match setup.daemon {
+fn why_no_hook_runs(setup: &FleetSetup) -> Option<String> {
+    Some(String::from(match setup.daemon {
         _ if setup.hooks.is_empty() && setup.has_hook_file => {
             "no hook can be read from the old version's hook file; see cfn-boot check"
         }
         _ if setup.hooks.is_empty() => "the old version's boot installs no hook for cfn-hup",
         Daemon::NotStarted => "the old version has a hook, but does not start cfn-hup",
         Daemon::NotConfigured => "cfn-hup cannot start: the old version has no cfn-hup.conf with a stack",
-        Daemon::BadInterval => "cfn-hup cannot start: the old version's interval is not a number",
+        Daemon::BadSetting(why) => return Some(format!("cfn-hup cannot start: in the old version, {why}")),
         Daemon::OtherRegion => "cfn-hup.conf names another region",
         Daemon::OtherStack | Daemon::Started | Daemon::Enabled => return None,
-    })
+    }))
 }
 
 /// Whether what a hook watches changes in a way that is among its triggers.

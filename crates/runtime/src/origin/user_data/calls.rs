@@ -2,17 +2,20 @@
 
 use super::mime::split;
 use super::part::{Part, PartKind};
-use crate::flags::{Call, CallReader, Tool};
-use cfn_boot_template::shell::{Invocation, MAX_WORK, trace_within};
+use crate::flags::{Call, CallReader, Flag, Tool};
+use cfn_boot_template::shell::{Invocation, Join, MAX_WORK, When, trace_within};
 use cfn_boot_template::{self as template, Node};
 
-/// Those that run config sets, in the order of the text.
+/// Those that run config sets, in the order of the text. One that runs only after another has failed is left out.
 pub fn calls(user_data: &[u8]) -> Vec<Call> {
     let (reader, mut work_left) = (CallReader::default(), MAX_WORK);
     let mut calls_in = |text: &str, is_wanted: fn(&Invocation) -> bool| -> Vec<Call> {
         let invocations = trace_within(text, &mut work_left).invocations;
-        let calls = invocations.iter().filter(|each| is_wanted(each)).filter_map(|each| reader.read(each));
-        calls.filter(|call| call.tool.applies()).collect()
+        let wanted = invocations.iter().enumerate().filter(|(_, each)| is_wanted(each));
+        let calls = wanted.filter_map(|(index, each)| Some((index, reader.read(each).filter(Call::applies)?)));
+        let mut calls: Vec<_> = calls.collect();
+        calls.dedup_by(|later, first| is_second_try(&invocations, first, later));
+        calls.into_iter().map(|(_, call)| call).collect()
     };
     let mut all = Vec::new();
     for part in split(user_data).unwrap_or_default().iter().filter(|part| part.kind() != PartKind::Document) {
@@ -27,6 +30,17 @@ pub fn calls(user_data: &[u8]) -> Vec<Call> {
         all.extend(joined.lines().filter_map(from_program).flat_map(|line| calls_in(line, has_flags)));
     }
     all
+}
+
+/// Whether `later` repeats or replaces `first` if that fails. Each comes with the index of its command.
+fn is_second_try(commands: &[Invocation], (from, first): &(usize, Call), (to, later): &(usize, Call)) -> bool {
+    let tried = &commands[*from];
+    let is_retry = tried.is_tested
+        && tried.followed_by != Some(Join::And)
+        && commands[*to].when != When::Always
+        && first.config_sets() == later.config_sets();
+    let is_fallback = commands[from + 1..=*to].iter().all(|each| each.follows == Some(Join::Or));
+    (is_retry || is_fallback) && first.tool == later.tool && first.text(Flag::Resource) == later.text(Flag::Resource)
 }
 
 /// An item of cloud-config's `runcmd` or `bootcmd`, as cloud-init writes it into their script.

@@ -32,7 +32,7 @@ impl Defect {
         let start = readable_text(&user_data[..user_data.len().min(START)]);
         let first_line = start.lines().find(|line| !line.trim().is_empty())?;
         let lower = first_line.trim_start().to_ascii_lowercase();
-        let is_message = lower.starts_with("content-type:") || lower.starts_with("mime-version:");
+        let is_message = starts_as_message(user_data);
         let has_mark = [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| user_data.starts_with(mark));
         if has_mark && (is_message || PartKind::by_start(lower.as_bytes()).is_some()) {
             Some(Self::ByteOrderMark)
@@ -45,9 +45,19 @@ impl Defect {
         }
     }
 
+    /// The same, only for what is meant as a MIME message. None of its parts counts then.
+    pub fn of_message(user_data: &[u8]) -> Option<Self> {
+        starts_as_message(user_data).then(|| Self::of(user_data))?
+    }
+
     pub fn explain(self) -> String {
         format!("cloud-init does not run this user data: {self}")
     }
+}
+
+fn starts_as_message(user_data: &[u8]) -> bool {
+    let start = readable_text(&user_data[..user_data.len().min(START)]).trim_start().to_ascii_lowercase();
+    start.starts_with("content-type:") || start.starts_with("mime-version:")
 }
 
 fn is_encoded(user_data: &[u8]) -> bool {

@@ -102,18 +102,20 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
         "stack" if value.contains("AWS::Region") => "this is the region; write stack=${AWS::StackId}".to_owned(),
         "stack" if value.contains("AWS::AccountId") => "this is the account; write stack=${AWS::StackId}".to_owned(),
         "region" if value.contains("AWS::Stack") => "this is the stack; write region=${AWS::Region}".to_owned(),
+        _ if key != "action" && (value.contains(" #") || value.contains(" ;")) => {
+            format!("the comment becomes part of the {key}; give it a line of its own")
+        }
         _ if !is_known(value) => return None,
         "triggers" => {
             format!("the trigger {} never fires; use post.add, post.update or post.remove", unknown_trigger()?)
         }
         "path" if Watched::by(value).is_none() => format!("the path must be {}", hup::PATH_FORM),
-        "interval" if hup::interval(Some(value)).is_none() => {
-            "the interval is a number of minutes, with no unit".to_owned()
-        }
         "verbose" if !is_among(&value.to_lowercase(), "true false yes no on off 1 0") => {
             "verbose is true or false".to_owned()
         }
-        _ => return None,
+        // Another rule reports a variable that nothing fills in.
+        _ if value.contains(['$', '{']) => return None,
+        _ => format!("cfn-hup does not start: {}", hup::refusal(key, value)?),
     })
 }
 

@@ -1,9 +1,9 @@
-use super::{Definition, ForEach, Frame, Good, Lint};
+use super::{Definition, ForEach, Frame, Good, Lint, suggestion};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{Call, CommandRun};
+use cfn_boot_analysis::read::{Call, CommandRun, is_among};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Argument, When, readable};
-use cfn_boot_template::{Severity, UNKNOWN_MARK};
+use cfn_boot_template::{Severity, UNKNOWN_MARK, nearest};
 
 pub const RULE: Definition = Definition {
     reason: "Each call of cfn-init, cfn-signal, cfn-hup, cfn-get-metadata and cfn-boot is read by the parser that \
@@ -12,8 +12,10 @@ pub const RULE: Definition = Definition {
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-signal -e $? -s ${AWS::StackName} -r Server --region ${AWS::Region}",
     good: Good::Replace("-s ${AWS::StackName} -r", "--stack ${AWS::StackName} --resource"),
-    checks: &[ForEach::Call(check), ForEach::Boot(only_in_cfn_boot)],
+    checks: &[ForEach::Call(check), ForEach::Command(subcommand), ForEach::Boot(only_in_cfn_boot)],
 };
+
+const SUBCOMMANDS: &str = "check doctor get-metadata help hup init install manuals plan rehearse relay resume run schema signal status uninstall why";
 
 fn check(run: CommandRun, lint: &mut Lint) {
     let Some(call) = run.call() else { return };
@@ -41,6 +43,17 @@ fn check(run: CommandRun, lint: &mut Lint) {
         lint.report_as(Severity::Warning, &run.place_of(user), format!("{} has to run as root", run.program()));
     } else if let Some(why) = wrong_target(call).filter(|_| !call.is_open && !run.arguments().is_empty()) {
         lint.report_as(severity, &run.place(), format!("{} {why}", run.program()));
+    }
+}
+
+fn subcommand(run: CommandRun, lint: &mut Lint) {
+    let Some(word) = run.arguments().first().filter(|_| run.program() == "cfn-boot" && !run.is_function) else {
+        return;
+    };
+    if let Some(name) = word.known().filter(|name| !name.starts_with('-') && !is_among(name, SUBCOMMANDS)) {
+        let advice = suggestion(nearest(name, SUBCOMMANDS.split(' ')), "see its --help");
+        let severity = if run.when == When::Never { Severity::Warning } else { Severity::Error };
+        lint.report_as(severity, &run.place_of(word), format!("cfn-boot has no subcommand {name}; {advice}"));
     }
 }
 

@@ -13,7 +13,13 @@ pub const RULE: Definition = Definition {
     bad: "#!/bin/bash
 cfn-boot run --stack ${AWS::StackName} --resource Sever --timeout 8m",
     good: Good::Replace("Sever", "Server"),
-    checks: &[ForEach::Call(call), ForEach::File(hooks), ForEach::UserData(itself), ForEach::Boot(other_stack)],
+    checks: &[
+        ForEach::Call(call),
+        ForEach::File(hooks),
+        ForEach::UserData(itself),
+        ForEach::Boot(other_stack),
+        ForEach::Boot(own_resource),
+    ],
 };
 
 /// CloudFormation's own limit, which keeps the search for a suggestion linear.
@@ -90,6 +96,15 @@ fn itself(user_data: &ReadUserData, lint: &mut Lint) {
                 user.key
             );
             return lint.report_as(Severity::Warning, &place, message);
+        }
+    }
+}
+
+/// `cfn-boot run` needs no --resource.
+fn own_resource(boot: &Boot, lint: &mut Lint) {
+    for (run, call) in boot.calls().filter(|(_, call)| !call.has(Flag::Resource)) {
+        if let Some(resource) = boot.metadata_for(call, lint.stack).and_then(|metadata| metadata.resource) {
+            applied(resource, call, &run.place(), lint);
         }
     }
 }
