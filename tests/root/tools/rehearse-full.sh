@@ -126,5 +126,8 @@ template 'files: {/etc/app/a: {content: x, owner: daemon}}' <<<'#!/bin/sh
 cfn-boot run'
 exits 0 setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot rehearse --full /t.yaml -- test -e /etc/app/a
 says 'setting the owner of 1 file'
+policy='' template <<<'#cloud-config
+users: [{name: app, groups: ops}]'
+exits 0 setpriv --reuid 4100 --regid 4100 --clear-groups cfn-boot rehearse --full /t.yaml -- test -d /home/app
 
 test ! -e /order -a ! -e /etc/app -a ! -s "$AWS/requests"

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::shared::SandboxSettings;
 use cfn_boot_agent::host::{accounts, programs};
 use cfn_boot_analysis::read::CloudSettings;
 use cfn_boot_runtime::{OrFail, Result};
@@ -23,7 +24,8 @@ const MANAGERS: [(&str, &str, &str); 4] = [
 /// would not do, as they make system accounts.
 pub fn accounts(settings: &CloudSettings) -> Result<Plan> {
     let [mut files, mut commands] = [(); 2].map(|()| Map::new());
-    // Commands run by name: groups, members, users.
+    let has_one_user = SandboxSettings::read().is_some_and(|sandbox| sandbox.has_one_user);
+    // Commands run by name: groups, homes, members, users.
     let mut add = |name: String, words: &[&str]| _ = commands.insert(name, json!({"command": words}));
     let users = Vec::from_iter(settings.users.iter().filter(|user| accounts::user(&user.name).is_none()));
     let of_users = users.iter().flat_map(|user| user.groups.iter().chain(&user.primary_group));
@@ -47,7 +49,11 @@ pub fn accounts(settings: &CloudSettings) -> Result<Plan> {
             ("--groups", Some(&listed).filter(|listed| !listed.is_empty())),
             ("--shell", user.shell.as_ref()),
         ];
-        let mut words = vec!["useradd", if user.creates_home { "-m" } else { "-M" }];
+        // Without root, useradd could not give the home to its user.
+        if user.creates_home && has_one_user {
+            add(format!("home of {name}"), &["mkdir", "-p", "--", &user.home]);
+        }
+        let mut words = vec!["useradd", if user.creates_home && !has_one_user { "-m" } else { "-M" }];
         words.extend(user.is_system.then_some("--system"));
         words.extend(options.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()])).flatten());
         words.extend(["--", name]);
