@@ -47,7 +47,7 @@ enum CliCommand {
 pub fn main(arguments: Vec<OsString>) -> u8 {
     agent::prepare_process();
     let layout = Layout::detect();
-    let result = match parse(&arguments) {
+    let result = agent::watch_init(&arguments, || match parse(&arguments) {
         Ok(command) => dispatch(command, &layout),
         Err(error) if error.use_stderr() => {
             log::say(error.render().to_string().trim_end());
@@ -57,7 +57,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             }
         }
         Err(help) => Ok(u8::from(help.print().is_err())),
-    };
+    });
     result.unwrap_or_else(|failure| {
         log::error(&failure);
         failure.exit_code

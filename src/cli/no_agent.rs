@@ -30,3 +30,7 @@ pub fn dispatch(_command: AgentCommand, _layout: &Layout) -> Result<u8> {
 pub fn after_bad_flag(_arguments: &[OsString], _error: &clap::Error, _layout: &Layout) -> Result<u8> {
     Ok(exit::BAD_FLAG)
 }
+
+pub fn watch_init(_: &[OsString], work: impl FnOnce() -> Result<u8>) -> Result<u8> {
+    work()
+}

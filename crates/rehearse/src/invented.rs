@@ -1,5 +1,5 @@
-//! Values for what is resolved at deploy time, each in the shape of its type. Host names and addresses are reserved
-//! ones, which reach nobody.
+//! Values for what is resolved at deploy time, each in the shape of its type. Host names and addresses that the
+//! template does not give are reserved ones, which reach nobody.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 use sha2::{Digest, Sha256};
@@ -21,7 +21,11 @@ const SHAPES: &[(&str, &str)] = &[
     ("az,availability zone,availability zone name", "{region}{zone}"),
     ("instance type", "t3.micro"),
     ("mail,email,email address", "{name}@rehearsal.invalid"),
-    ("host,hostname,host name,address,endpoint,dns,dns name,domain,domain name,record set", "{name}.rehearsal.invalid"),
+    ("host,hostname,host name,address,endpoint,dns,dns name,domain,domain name,record set", "{host}"),
+    ("eks cluster endpoint", "https://{name}.rehearsal.invalid"),
+    ("path,dir,directory,mount point", "/mnt/{name}"),
+    // "rehearsal" in base64
+    ("certificate authority data", "cmVoZWFyc2Fs"),
     ("url,uri", "https://{name}.rehearsal.invalid"),
     ("repository uri", "{account}.dkr.ecr.{region}.rehearsal.invalid/{name}"),
     ("sqs queue,queue url", "https://sqs.{region}.{suffix}/{account}/{name}"),
@@ -29,10 +33,20 @@ const SHAPES: &[(&str, &str)] = &[
     ("cidr,cidr block", "10.{byte}.0.0/16"),
     ("ipv6,ipv6 address", "2001:db8::{byte}"),
     ("ipv6 cidr,ipv6 cidr block", "2001:db8:{byte}::/56"),
+    ("arn,listener,ecs service,task definition,certificate", "arn:{partition}:{service}:{region}:{account}:{name}"),
     (
-        "arn,v2 load balancer,target group,listener,state machine,ecs service,task definition,certificate",
-        "arn:{partition}:{service}:{region}:{account}:{name}",
+        "v2 load balancer,load balancer arn",
+        "arn:{partition}:elasticloadbalancing:{region}:{account}:loadbalancer/app/{name}/{short}{short}",
     ),
+    (
+        "target group,target group arn",
+        "arn:{partition}:elasticloadbalancing:{region}:{account}:targetgroup/{name}/{short}{short}",
+    ),
+    ("state machine,state machine arn", "arn:{partition}:states:{region}:{account}:stateMachine:{name}"),
+    ("key arn", "arn:{partition}:kms:{region}:{account}:key/{short}-0000-4000-8000-000000000000"),
+    ("file system arn", "arn:{partition}:elasticfilesystem:{region}:{account}:file-system/fs-{hex}"),
+    ("table arn", "arn:{partition}:dynamodb:{region}:{account}:table/{name}"),
+    ("function arn", "arn:{partition}:lambda:{region}:{account}:function:{name}"),
     ("bucket arn", "arn:{partition}:s3:::{bucket}"),
     ("role arn", "arn:{partition}:iam::{account}:role/{id}"),
     ("managed policy,policy arn", "arn:{partition}:iam::{account}:policy/{name}"),
@@ -66,7 +80,9 @@ const SHAPES: &[(&str, &str)] = &[
 ];
 /// The shape of any other value. It is long enough that masking it, as a `NoEcho` value, hides nothing else.
 const PLAIN: &str = "{name}-{short}";
-const PORTS: [(&str, u16); 7] = [
+const PORTS: [(&str, u16); 9] = [
+    ("docdb", 27017),
+    ("neptune", 8182),
     ("postgres", 5432),
     ("oracle", 1521),
     ("sqlserver", 1433),
@@ -229,12 +245,16 @@ impl Wanted<'_> {
         let hex = hex(&digest);
         let own_name = kind.rsplit("::").next().and_then(|kind| property(&format!("{kind}Name"))).or(property("Name"));
         let numbered = if index == 0 { words(id) } else { format!("{}{index}", words(id)) };
-        let plain_name = own_name.clone().unwrap_or_else(|| numbered.trim().replace(' ', "-"));
+        let is_fifo = ["FifoQueue", "FifoTopic"].into_iter().filter_map(property).any(|value| value == "true");
+        let ending = if is_fifo { ".fifo" } else { "" };
+        let plain_name = own_name.clone().unwrap_or_else(|| numbered.trim().replace(' ', "-") + ending);
+        let record = own_name.clone().filter(|_| kind == "AWS::Route53::RecordSet");
         let [region, account] = ["AWS::Region", "AWS::AccountId"].map(|key| document.input(key).unwrap_or_default());
         let engine = format!("{} {kind}", property("Engine").unwrap_or_default()).to_lowercase();
         let port = PORTS.iter().find(|(word, _)| engine.contains(word)).map_or(8080, |(_, port)| *port);
         let fields = [
             ("{name}", &*plain_name),
+            ("{host}", &record.unwrap_or_else(|| format!("{plain_name}.rehearsal.invalid"))),
             ("{bucket}", &own_name.unwrap_or_else(|| format!("{plain_name:.40}-{account}"))),
             ("{id}", id),
             ("{hex}", &hex[..17]),
@@ -357,6 +377,10 @@ Resources:
   Role: {Type: 'AWS::IAM::Role'}
   Files: {Type: 'AWS::S3::Bucket'}
   Zone: {Type: 'AWS::Route53::HostedZone'}
+  Fifo: {Type: 'AWS::SQS::Queue', Properties: {FifoQueue: true}}
+  Key: {Type: 'AWS::KMS::Key'}
+  Eks: {Type: 'AWS::EKS::Cluster'}
+  Docs: {Type: 'AWS::DocDB::DBCluster'}
   Inner: {Type: 'AWS::CloudFormation::Stack'}";
 
     /// The value of the expression, and what was invented for it.
@@ -381,6 +405,9 @@ Resources:
             ("!If [IsFast, !Ref Workers, other]", "4"),
             ("!Ref AdminPort", "8080"),
             ("!Ref Report", "report.{24}"),
+            ("!Ref Fifo", r".*/fifo\.fifo"),
+            ("!GetAtt Key.Arn", "arn:aws:kms:eu-west-1:123456789012:key/[0-9a-f-]{36}"),
+            ("!Sub '${Eks.Endpoint} ${Docs.Port}'", r"https://\S+ 27017"),
             ("!Ref Code", "AAA-1x"),
             ("!Sub '${Db.Endpoint.Address}:${Db.Endpoint.Port}'", r"db\.rehearsal\.invalid:5432"),
             ("!Ref Jobs", "https://sqs.eu-west-1.amazonaws.com/123456789012/work"),

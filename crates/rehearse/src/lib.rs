@@ -5,6 +5,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod attributes;
 mod cloud_init;
 mod health;
 mod hosts;
@@ -36,6 +37,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+pub use attributes::{impossible_values, unused_values};
 pub use cloud_init::Actions as CloudInit;
 pub use image::ContainerImage;
 pub use image::layer::apply as apply_layer;
@@ -47,7 +49,7 @@ pub use scenario::Scenario;
 pub use stack::FakeStack;
 pub use stubs::Stubs;
 pub use update::{Forecast, StackUpdate};
-pub use wiring::{join, sandbox_wiring};
+pub use wiring::{join, sandbox_wiring, watch_init};
 
 use cfn_boot_agent::host::signals::{self, Inbox};
 use cfn_boot_agent::host::{fork, stdout};
@@ -99,7 +101,7 @@ impl Rehearsal {
     ) -> Result<Self> {
         if options.reads_aws {
             let scenarios = [&scenario].into_iter().chain(update.as_ref().map(|update| &update.scenario));
-            read_aws::add_to(&mut stubs, scenarios, &options.access)?;
+            read_aws::add_to(&mut stubs, scenarios, &options)?;
         }
         let private = PrivatePaths::of_caller(options.access.credential_file.as_deref()).below(&options.root);
         let actions = scenario.user_data().map(Actions::read).transpose()?;

@@ -110,7 +110,8 @@ impl Observed {
                 let resumed = (first > 0).then(|| self.steps.windows(steps.len().max(1)).rposition(is_same)).flatten();
                 let start = resumed.unwrap_or(self.steps.len());
                 if resumed.is_none() {
-                    let not_run = |label| ObservedStep { label, result: StepResult::NotRun, seconds: 0.0, was_cut_off: false };
+                    let not_run =
+                        |label| ObservedStep { label, result: StepResult::NotRun, seconds: 0.0, was_cut_off: false };
                     self.steps.extend(steps.into_iter().map(not_run));
                 }
                 // The step that started the reboot may have had no time to end.
@@ -189,11 +190,13 @@ impl Observed {
                     early.retain(|(_, other, _)| other != call);
                     early.push((*process, *call, Failure::new("it was stopped before its first step")));
                 }
-                Note::InitEnded { process, failure } => match (early.iter().rposition(|it| it.0 == *process), failure) {
-                    (Some(index), Some(failure)) => early[index].2 = failure.clone(),
-                    (Some(index), None) => _ = early.remove(index),
-                    (None, _) => {}
-                },
+                Note::InitEnded { process, failure } => {
+                    match (early.iter().rposition(|it| it.0 == *process), failure) {
+                        (Some(index), Some(failure)) => early[index].2 = failure.clone(),
+                        (Some(index), None) => _ = early.remove(index),
+                        (None, _) => {}
+                    }
+                }
                 _ => {}
             }
         }

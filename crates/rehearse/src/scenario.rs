@@ -49,7 +49,15 @@ pub enum Work {
 
 impl Scenario {
     fn new(stack: FakeStack, work: Work) -> Self {
-        Self { stack, work, applied: Vec::new(), secrets: BTreeSet::new(), omitted: Vec::new(), warnings: Vec::new(), stubbed: Vec::new() }
+        Self {
+            stack,
+            work,
+            applied: Vec::new(),
+            secrets: BTreeSet::new(),
+            omitted: Vec::new(),
+            warnings: Vec::new(),
+            stubbed: Vec::new(),
+        }
     }
 
     pub fn of_steps(found: &Found, selection: &Selection, mut stack: FakeStack) -> Result<Self> {

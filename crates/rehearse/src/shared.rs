@@ -37,6 +37,17 @@ pub enum Note {
     Region(String),
     /// A process that user data left behind was still there when the wait for a signal ended.
     StillRunning,
+    /// The supervisor is about to end every process.
+    ShuttingDown,
+    /// A cfn-init has started. `call` is the same for the same command line.
+    InitBegan {
+        process: u32,
+        call: u64,
+    },
+    InitEnded {
+        process: u32,
+        failure: Option<Failure>,
+    },
     PlanBegan {
         process: u32,
         steps: Vec<Label>,

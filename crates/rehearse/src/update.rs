@@ -51,11 +51,12 @@ pub fn poll() -> Result<u8> {
     Ok(0)
 }
 
-/// `metadata` is JSON text.
+/// `metadata` is JSON text, or empty if the template has only user data.
 pub fn apply(metadata: &str, config_sets: &[String]) -> Result<u8> {
     poll()?;
     let shared = Path::new(DIRECTORY);
-    if shared::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_))) {
+    if metadata.is_empty() || shared::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_)))
+    {
         return Ok(0);
     }
     let (file, sets) = (format!("{DIRECTORY}/update.json"), format!("--configsets={}", config_sets.join(",")));

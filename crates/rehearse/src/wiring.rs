@@ -1,6 +1,7 @@
 //! What the sandbox gives the agent: a step filter, a transport, a signal sink and a listener.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::process;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use cfn_boot_agent::host::systemd;
 use cfn_boot_agent::journal::Record;
 use cfn_boot_agent::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::http::Transport;
-use cfn_boot_runtime::{Failure, Layout, log, threads};
+use cfn_boot_runtime::{Failure, Layout, Result, log, threads};
 use cfn_boot_template::model::{Action, File, Location, PackageManager, Probe};
 use cfn_boot_template::plan::describe::describe_request;
 use cfn_boot_template::plan::{Label, Plan, Step};
@@ -30,6 +31,25 @@ pub fn join() {
             unsafe { std::env::set_var(name, value) };
         }
     }
+}
+
+/// Does the work of this process. In a sandbox, a cfn-init notes its start and its end, since a script can hide both.
+pub fn watch_init(arguments: &[OsString], work: impl FnOnce() -> Result<u8>) -> Result<u8> {
+    let is_init = arguments.first().is_some_and(|program| Path::new(program).ends_with("cfn-init"))
+        || arguments.get(1).is_some_and(|command| command == "init");
+    if !is_init || SandboxSettings::read().is_none() {
+        return work();
+    }
+    let (process, call) = (process::id(), BuildHasherDefault::<DefaultHasher>::new().hash_one(&arguments[1..]));
+    shared::note(&Note::InitBegan { process, call });
+    let result = work();
+    let failure = match &result {
+        Ok(0) => None,
+        Ok(code) => Some(Failure::with_code(*code, format!("it exited with {code}"))),
+        Err(failure) => Some(log::masked_failure(failure.clone())),
+    };
+    shared::note(&Note::InitEnded { process, failure });
+    result
 }
 
 /// The wiring of a cfn-boot process in a sandbox, and `None` outside one. `region` is its `--region`, which is noted
@@ -206,7 +226,11 @@ pub fn has_service(name: &str) -> bool {
 
 /// The glob is matched with `NAME`, and with `CONFIG:NAME`.
 pub fn is_skipped_by(pattern: &str, label: &Label) -> bool {
-    [label.name.to_string(), format!("{}:{}", label.config, label.name)].into_iter().any(|name| {
+    matches_step(pattern, &label.config, &label.name)
+}
+
+pub fn matches_step(pattern: &str, config: &str, name: &str) -> bool {
+    [name.to_owned(), format!("{config}:{name}")].into_iter().any(|name| {
         let (Ok(pattern), Ok(name)) = (CString::new(pattern), CString::new(name)) else { return false };
         // SAFETY: both are C strings that outlive the call.
         unsafe { nix::libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) == 0 }

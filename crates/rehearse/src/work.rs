@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::kill;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
 
 use super::cloud_init::run::{self, WhichBoot};
 use super::cloud_init::{Actions, CloudScript};
@@ -17,7 +19,7 @@ use super::machine::{LentFiles, Sandbox};
 use super::service::{self, AwsEvent};
 use super::wiring::{self, StepLog};
 use super::{health, isolation};
-use crate::shared::{self, DIRECTORY, Note, SandboxSettings};
+use crate::shared::{self, DIRECTORY, NOTES, Note, SandboxSettings};
 use cfn_boot_agent::apply::services::expected::StepHistory;
 use cfn_boot_agent::apply::{Caller, End, Engine, Listener};
 use cfn_boot_agent::host::process::Runner;
@@ -159,6 +161,20 @@ fn is_run_pending() -> bool {
     journal::read(&Layout::System).ok().flatten().is_some_and(|run| run.is_pending())
 }
 
+/// Whether a cfn-init of this boot is still at work, in the background.
+fn is_init_running() -> bool {
+    let mut running = BTreeSet::new();
+    for note in shared::read(&Path::new(DIRECTORY).join(NOTES)) {
+        match note {
+            Note::InitBegan { process, .. } => _ = running.insert(process),
+            Note::InitEnded { process, .. } => _ = running.remove(&process),
+            Note::ShuttingDown => running.clear(),
+            _ => {}
+        }
+    }
+    running.into_iter().any(|process| kill(Pid::from_raw(process.cast_signed()), None).is_ok())
+}
+
 /// Waits for the processes that user data left behind. One may yet send the signal, or be a daemon that never ends.
 fn await_background(settings: &SandboxSettings) {
     let has_signal = || {
@@ -174,7 +190,12 @@ fn await_background(settings: &SandboxSettings) {
         is_starting || (is_run_pending() && journal::Lock::is_held(&Layout::System))
     };
     loop {
-        let is_over = || (is_running() || has_signal() || !(settings.has_systemd || has_children())).then_some(());
+        let is_idle = || {
+            // This also reaps a cfn-init that was killed.
+            let may_signal = has_children() || settings.has_systemd;
+            (has_signal() || !may_signal) && !is_init_running()
+        };
+        let is_over = || (is_running() || is_idle()).then_some(());
         if fork::poll_until(Instant::now() + settings.grace, is_over).is_none() {
             shared::note(&Note::StillRunning);
         }

@@ -24,6 +24,8 @@ pub fn default_machine() -> impl Machine {
     inspect::LocalMachine::default()
 }
 
+pub use cfn_boot_rehearse::watch_init;
+
 /// Call it before any thread starts.
 pub fn prepare_process() {
     machine::use_built_in_name_lookups();

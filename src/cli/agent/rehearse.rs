@@ -11,7 +11,7 @@ use cfn_boot_agent::host::fork;
 use cfn_boot_analysis::versions::Selections;
 use cfn_boot_rehearse::{
     ContainerImage, FakeStack, Forecast, NetworkMode, Rehearsal, RehearsalOptions, Scenario, StackUpdate, Stubs,
-    invent_values,
+    impossible_values, invent_values, unused_values,
 };
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::origin::{CDK_SUFFIX, Finder, Found, Input, Origin, Selection, Text, locate};
@@ -97,7 +97,16 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
     let stack_name = file.rsplit('/').next().and_then(|name| name.strip_suffix(CDK_SUFFIX)).unwrap_or(STACK_NAME);
     let old = flags.from.read(source, &aws)?;
     let (name, bytes) = read_document(file, source, &aws)?;
-    let boot = |name, bytes, selection| boot(name, bytes, selection, stack_name, flags.full, stubs);
+    let versions = old.iter().map(|(name, bytes)| (name, bytes)).chain([(&name, &bytes)]);
+    let roots = Vec::from_iter(versions.filter_map(|(name, bytes)| Text::new(name, bytes).ok()?.root().ok()));
+    // A project's defaults are for all of its templates.
+    let unused =
+        unused_values(&roots, selection.inputs.keys().filter(|name| !source.values.defaults.contains_key(*name)));
+    let boot = |name, bytes, selection| {
+        let mut scenario = boot(name, bytes, selection, stack_name, flags.full, stubs)?;
+        scenario.warnings.extend(unused.clone());
+        Ok::<_, Failure>(scenario)
+    };
     let Some((old_name, old_bytes)) = old else { return Ok((boot(&name, &bytes, selection)?, None)) };
 
     let (old, new) = (Text::new(&old_name, &old_bytes)?, Text::new(&name, &bytes)?);
@@ -115,9 +124,18 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
         (for_old.config_sets, for_new.config_sets) = (boot_sets, predicted.config_sets);
     }
     let first = boot(&old_name, &old_bytes, for_old).map_err(|failure| failure.during("--from"))?;
-    let stack = make_up_stack(Some(&new), &mut for_new, stack_name, &first.stack.invented);
+    let (stack, impossible) = make_up_stack(Some(&new), &mut for_new, stack_name, &first.stack.invented);
+    warnings.extend(impossible);
+    let may_have_no_steps = flags.full && has_user_data_alone(&new);
     let found = load(new, &for_new, "an update does not run user data again, so rehearse it without --from")?;
-    let scenario = Scenario::of_update(&found, &for_new, stack)?;
+    let scenario = if may_have_no_steps && found.require_metadata().is_err() {
+        warnings.push(format!(
+            "{name} has only user data, so the update ran nothing, and only new instances get a change; rehearse their boot without --from"
+        ));
+        Scenario { applied: Vec::new(), ..Scenario::of_user_data(&name, &bytes, &for_new, stack, stubs)? }
+    } else {
+        Scenario::of_update(&found, &for_new, stack)?
+    };
     Ok((first, Some(StackUpdate { old_name, new_name: name, scenario, warnings, forecast })))
 }
 
@@ -162,29 +180,38 @@ fn boot(
     stubs: &Stubs,
 ) -> Result<Scenario> {
     let text = Text::new(name, bytes);
-    let stack = make_up_stack(text.as_ref().ok(), &mut selection, stack_name, &Inputs::new());
+    let (stack, warnings) = make_up_stack(text.as_ref().ok(), &mut selection, stack_name, &Inputs::new());
     // Such user data has no steps, so running it is the only way to rehearse it.
     let is_script =
         || text.is_err() && matches!(Input::read(name, bytes), Ok(Input::UserData(file)) if !file.has_document());
-    if is_full || is_script() {
-        return Scenario::of_user_data(name, bytes, &selection, stack, stubs);
-    }
-    let found = load(text?, &selection, "--full runs user data")?;
-    Scenario::of_steps(&found, &selection, stack)
+    let scenario = if is_full || is_script() {
+        Scenario::of_user_data(name, bytes, &selection, stack, stubs)?
+    } else {
+        Scenario::of_steps(&load(text?, &selection, "--full runs user data")?, &selection, stack)?
+    };
+    Ok(Scenario { warnings, ..scenario })
 }
 
-/// Adds the values that a rehearsal makes up to `selection`. `earlier` are those of the old version.
-fn make_up_stack(text: Option<&Text>, selection: &mut Selection, name: &str, earlier: &Inputs) -> FakeStack {
+/// Adds the values that a rehearsal makes up to `selection`, and warns of impossible ones. `earlier` are those of the old version.
+fn make_up_stack(
+    text: Option<&Text>,
+    selection: &mut Selection,
+    name: &str,
+    earlier: &Inputs,
+) -> (FakeStack, Vec<String>) {
     let mut stack = FakeStack::new(&mut selection.inputs, name, text.map_or("", |text| &text.source));
-    if let Some(root) = text.and_then(|text| text.root().ok()) {
-        stack.invented = invent_values(&mut selection.inputs, &root, earlier);
-    }
-    stack
+    let Some(root) = text.and_then(|text| text.root().ok()) else { return (stack, Vec::new()) };
+    stack.invented = invent_values(&mut selection.inputs, &root, earlier);
+    let warnings = impossible_values(root, &selection.inputs, &stack.invented);
+    (stack, warnings)
+}
+
+fn has_user_data_alone(text: &Text) -> bool {
+    !text.source.contains(INIT_KEY) && text.source.contains("UserData")
 }
 
 /// `advice` is for a template that has user data, and no metadata.
 fn load(text: Text, selection: &Selection, advice: &str) -> Result<Found> {
-    let has_user_data_alone = !text.source.contains(INIT_KEY) && text.source.contains("UserData");
-    let advised = |failure: Failure| if has_user_data_alone { failure.advise(advice) } else { failure };
+    let advised = |failure: Failure| if has_user_data_alone(&text) { failure.advise(advice) } else { failure };
     Ok(Found { loaded: text.load(selection).map_err(advised)?, text: Some(text), described: None })
 }

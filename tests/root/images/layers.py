@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import platform
 import re
 import subprocess
@@ -56,7 +57,8 @@ def document(kind: str, fields: dict[str, object]) -> dict[str, object]:
 
 def image(architecture: str, layers: list[bytes]) -> dict[str, object]:
     system = {"os": "linux", "architecture": architecture}
-    config = {**system, "rootfs": {"type": "layers", "diff_ids": [digest(each) for each in layers]}}
+    diff_ids = [digest(b"" if "WRONG_DIFF_IDS" in os.environ else each) for each in layers]
+    config = {**system, "rootfs": {"type": "layers", "diff_ids": diff_ids}}
     fields: dict[str, object] = {
         "config": blob("config.v1+json", json.dumps(config).encode()),
         "layers": [blob("layer.v1.tar+gzip", gzip.compress(each, 1, mtime=0)) for each in layers],

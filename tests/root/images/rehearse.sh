@@ -54,6 +54,11 @@ exits 0 rehearse --offline --image docker.tar --json
 says '"reference": "docker.tar"'
 not says Unpacking
 
+echo 'The test gets its files, and cannot change them'
+echo 'echo tested; echo changed >test.sh' >test.sh
+(mkdir /project && cp test.sh web.yaml /project && cd /project && exits 0 rehearse --offline --image $work/oci -- /bin/sh test.sh)
+cmp test.sh /project/test.sh
+
 echo 'What cannot be used'
 exits 1 rehearse --image oci --systemd
 says 'the image oci has no systemd'
@@ -65,7 +70,8 @@ says 'it is for linux/s390x'
 cp -r oci corrupt
 damage "$(largest_in corrupt)"
 damage docker.tar
-for image in corrupt docker.tar; do
+WRONG_DIFF_IDS=1 python3 "${0%/*}/layers.py" mislabelled $work/outside
+for image in corrupt docker.tar mislabelled; do
   exits 1 rehearse --image $image
   says 'it is corrupt'
 done

@@ -46,6 +46,21 @@ reads 1
 says ParameterNotFound
 says '^  --stub ssm:/key=FILE$'
 
+# Nothing is fetched for a skipped step, or under an invented name.
+: >"$AWS/requests"
+reads 0 --skip '/etc/app/[ab]'
+cat >/invented.yaml <<'YAML'
+Parameters: {Bucket: {Type: String}}
+Resources: {Server: {Metadata: {AWS::CloudFormation::Init: {config: {files: {/a: {source: !Sub "s3://${Bucket}/app"}}}}}}}
+YAML
+exits 1 cfn-boot rehearse /invented.yaml --read-aws
+says 'has the invented value of Bucket'
+not grep -E 'private/app|bucket-' "$AWS/requests"
+
+# A key that is only a link in ~/.aws is hidden too.
+echo key >/srv/linked && ln -s /srv/linked /root/.aws/linked
+exits 0 cfn-boot rehearse /init.yaml --skip '*' -- test ! -e /srv/linked
+
 # A command can neither read another object, nor write one. A real secret is masked.
 config <<'YAML'
 files: {/etc/app/a: {source: "s3://private/app"}}

@@ -148,9 +148,9 @@ exits 7 full
 one_step 'command: "sleep 1"' "$init &" "$signal"
 exits 0 full
 one_step 'command: sleep 321' "timeout -s KILL 1 $init || true" "$signal"
-not full
+exits 1 full
 policy='' one_step 'command: "true"' "$init -c typo || true"
-not full
+exits 1 full
 says 'cfn-init failed, and user data went on'
 one_step 'command: "true"' "$init --typo || true" "$signal"
 exits 2 full

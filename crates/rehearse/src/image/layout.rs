@@ -61,8 +61,10 @@ impl Manifest {
             })?;
             (digest, document) = (text(&chosen["digest"]).to_owned(), json(&blob(chosen)?)?);
         }
-        read_config(&blob(&document["config"])?)?;
-        Ok(Self { digest, layers: items(&document["layers"]).map(blob).collect::<Result<_>>()? })
+        let config = read_config(&blob(&document["config"])?)?;
+        let layers = items(&document["layers"]).enumerate();
+        let layers = layers.map(|(index, layer)| verified_layer(blob(layer)?, &config["rootfs"]["diff_ids"][index]));
+        Ok(Self { digest, layers: layers.collect::<Result<_>>()? })
     }
 
     /// Here the config is named after its digest, and has the digest of each layer before compression.
@@ -73,13 +75,16 @@ impl Manifest {
         let digest = format!("sha256:{stem}");
         verify(&digest, File::open(path(&image["Config"])).and_then(digest_of))?;
         let config = read_config(&path(&image["Config"]))?;
-        let layers = items(&config["rootfs"]["diff_ids"]).enumerate().map(|(index, expected)| {
-            let path = path(&image["Layers"][index]);
-            let found = File::open(&path).and_then(|file| layer::with_tar(file, |tar| digest_of(tar)));
-            verify(text(expected), found).map(|()| path)
-        });
+        let layers = items(&config["rootfs"]["diff_ids"]).enumerate();
+        let layers = layers.map(|(index, expected)| verified_layer(path(&image["Layers"][index]), expected));
         Ok(Self { layers: layers.collect::<Result<_>>()?, digest })
     }
+}
+
+/// `diff_id` is the digest of the layer before compression.
+fn verified_layer(path: PathBuf, diff_id: &Value) -> Result<PathBuf> {
+    let found = File::open(&path).and_then(|file| layer::with_tar(file, |tar| digest_of(tar)));
+    verify(text(diff_id), found).map(|()| path)
 }
 
 /// Entries with the same value of `id_key` are one image with several names.

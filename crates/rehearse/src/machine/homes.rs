@@ -54,6 +54,11 @@ impl PrivatePaths {
         // One of these can be a link that leads out of a home.
         let in_homes = others.chain(system).chain(homes.clone());
         let in_homes = in_homes.flat_map(|home| KEY_DIRECTORIES.map(|name| home.join(name)));
+        // So can a file in one of them.
+        let in_homes = in_homes.flat_map(|directory| {
+            let entries = fs::read_dir(&directory).into_iter().flatten().flatten().map(|entry| entry.path());
+            entries.filter(|path| path.is_symlink() && path.is_file()).chain([directory])
+        });
         let elsewhere =
             KEY_VARIABLES.iter().filter_map(env::var_os).flat_map(|paths| Vec::from_iter(env::split_paths(&paths)));
         let elsewhere = elsewhere.chain(named.map(Path::to_owned)).filter(|path| path.is_file());
@@ -81,6 +86,16 @@ impl PrivatePaths {
 pub struct CoveredHome {
     pub path: PathBuf,
     pub content: File,
+}
+
+/// The working directory, and the directories of the files that `command` names. An absolute path into the system, as
+/// in `test -e /etc/app.conf`, is a question about the sandbox.
+pub fn directories_of(command: &[String]) -> BTreeSet<PathBuf> {
+    let is_of_system =
+        |path: &Path| SYSTEM.iter().chain(&["/lib64", "/opt", "/usr", "/var"]).any(|it| path.starts_with(it));
+    let named = command.iter().map(Path::new).filter(|path| path.is_file() && !is_of_system(path));
+    let directories = named.filter_map(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
+    directories.chain(env::current_dir()).filter(|directory| directory.parent().is_some()).collect()
 }
 
 /// Parts of the covered homes, as mounts that are not attached anywhere yet.

@@ -13,7 +13,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::statvfs::statvfs;
 
-use super::homes::CoveredHome;
+use super::homes::{CoveredHome, directories_of};
 use super::{Privilege, ownership};
 use crate::shared::DIRECTORY;
 use cfn_boot_agent::host::{files, root};
@@ -91,6 +91,24 @@ impl Sandbox {
         made.and_then(|_| bind_read_only(&program, &own)).or_fail(|| "cannot put this program in the sandbox")?;
         mount_proc(Path::new("/proc")).or_fail(|| "cannot mount /proc")?;
         Ok(Self { top: builder.top, shared, layers: builder.layers, homes, network: None })
+    }
+
+    /// A sandbox that is not made from this machine lacks the files of the test `command`. This copies their
+    /// directories, which are then lent as a home is.
+    pub fn lend_to(&mut self, command: &[String], root: &Path, privilege: Privilege) -> io::Result<()> {
+        let (source, scratch) = (Path::new("/"), &self.shared.with_file_name("lent"));
+        if command.is_empty() || root.canonicalize()? == source {
+            return Ok(());
+        }
+        let (top, mounts) = (scratch.join("root"), mounts_below(source)?);
+        let mut builder =
+            OverlayBuilder { source, scratch, top, mounts, privilege, planned: &[], layers: Vec::new(), serial: 0 };
+        for path in directories_of(command) {
+            let place = below(&builder.top, &path);
+            fs::create_dir_all(&place).and_then(|()| builder.copy(&path))?;
+            self.homes.push(CoveredHome { path, content: open_directory(&place)? });
+        }
+        Ok(())
     }
 
     /// Keeps a file in the shared directory from being removed, as by `rm -rf /run/*`.

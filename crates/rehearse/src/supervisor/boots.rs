@@ -13,6 +13,7 @@ use super::SandboxSupervisor;
 use crate::cloud_init::run::WhichBoot;
 use crate::machine::{SHUTDOWN_LATER, SHUTDOWN_NOW, SandboxInit, nspawn};
 use crate::observed::{Ending, Observed};
+use crate::shared::{self, NOTES, Note};
 use crate::{isolation, programs, service, verdict, work};
 use cfn_boot_agent::host::{fork, shutdown};
 use cfn_boot_runtime::{OrFail, Result, exit, log};
@@ -48,7 +49,7 @@ impl SandboxSupervisor<'_> {
         Ok((machine, enabled))
     }
 
-    fn boot(&self) -> Result<SandboxInit> {
+    pub(super) fn boot(&self) -> Result<SandboxInit> {
         let Some(cgroup) = self.cgroup else { return SandboxInit::start(&self.sandbox) };
         // What systemd itself calls while it boots does not come from the template.
         let calls = self.sandbox.shared.join(programs::CALLS);
@@ -80,6 +81,7 @@ impl SandboxSupervisor<'_> {
                     None => return Ok(ending),
                 },
             };
+            shared::append(&self.sandbox.shared.join(NOTES), &Note::ShuttingDown);
             machine.shut_down();
             if !reboots {
                 return Ok(Ending::PoweredOff);

@@ -80,6 +80,7 @@ impl<'a> SandboxSupervisor<'a> {
         isolation::withhold_descriptors();
         let (stubs, homes) = (&rehearsal.stubs, &rehearsal.private.homes);
         let mut sandbox = Sandbox::build(&options.root, privilege, &planned, &stubs.paths(), homes)?;
+        sandbox.lend_to(&options.test, &options.root, privilege).or_fail(|| "cannot copy the files of the test")?;
         let stubbed: Vec<Url> = stubs.urls().iter().filter_map(|url| url.parse().ok()).collect();
         let mut network = SandboxNetwork::create(options.network, &sandbox.shared.with_file_name("network"), &stubbed)?;
         sandbox.network = network.namespace.take();
@@ -199,8 +200,13 @@ impl<'a> SandboxSupervisor<'a> {
         let failed = failed_step(updated.as_ref().unwrap_or(&boot), &plan);
         let mut changes = before.map(|before| before.changes(&self.sandbox.layers)).unwrap_or_default();
         changes.retain(|(path, _)| !(self.settings.has_systemd && nspawn::is_state_of_systemd(path)));
+        let is_off = updated.as_ref().unwrap_or(&boot).ending == Ending::PoweredOff;
         let mut verdict = RehearsalVerdict::of(rehearsal, boot, updated, changes);
         verdict.show();
+        if is_off && verdict.has_succeeded() && !options.test.is_empty() {
+            log::say("The sandbox was powered off, and starts again for the test.");
+            instance.machine = self.boot()?;
+        }
         let (is_up, machine) = (instance.is_up(), &instance.machine);
         if !options.test.is_empty() {
             let context = CallerContext::for_command(&options.test, &self.sandbox);

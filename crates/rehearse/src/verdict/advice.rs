@@ -103,7 +103,7 @@ pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool
     warnings.extend(hidden.map(|failure| format!("the outcome does not show this failure: {failure}")));
     let unchecked = stages.iter().flat_map(|stage| &stage.scripts).flat_map(|script| &script.unchecked);
     warnings.extend(unchecked.map(|(place, code)| {
-        format!("{place} exited with {code}, and the script went on; add set -e, or || true if it may fail")
+        format!("{place} exited with {code}, and the script went on; add set -e (for a pipe, also set -o pipefail), or || true if it may fail")
     }));
     warnings
 }

@@ -44,12 +44,16 @@ fn of_hooks(observed: &Observed) -> Option<Failure> {
         unsuccessful.extend(failure.map(|failure| (name, failure)));
     }
     let signal = observed.signals().find(|signal| !signal.is_success);
-    let causes: Vec<_> = (early_end(observed).into_iter().chain(failed_step(observed).or_else(|| observed.failed_init())))
+    let causes: Vec<_> = (early_end(observed).into_iter().chain(failed_step(observed)))
         .chain(unsuccessful.into_iter().map(|(name, failure)| failure.during(name)))
         .chain(signal.map(|signal| Failure::new(format!("it sent {signal}"))))
         .collect();
     let message = Vec::from_iter(causes.iter().map(|cause| &*cause.message)).join("\n  ");
-    causes.first().map(|first| Failure { message, ..first.clone() }).or_else(|| of_steps(observed))
+    causes
+        .first()
+        .map(|first| Failure { message, ..first.clone() })
+        .or_else(|| observed.failed_init())
+        .or_else(|| of_steps(observed))
 }
 
 fn of_steps(observed: &Observed) -> Option<Failure> {
@@ -79,9 +83,8 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let fault = wrong_signal(scenario, observed)
         .or_else(|| if is_awaited { missing_signal(scenario, observed) } else { fault_in_end(rehearsal, observed) });
     let hidden = if observed.signals().next().is_some() { "user data sent SUCCESS" } else { "user data went on" };
-    let mut message = fault
-        .or_else(|| step.map(|_| format!("{what} failed, and {hidden}")))
-        .or_else(|| unfinished_step(observed))?;
+    let mut message =
+        fault.or_else(|| step.map(|_| format!("{what} failed, and {hidden}"))).or_else(|| unfinished_step(observed))?;
     let early = early_end(observed);
     let unsuccessful = observed.scripts.iter().rfind(|script| script.failure.is_some() || !script.has_ended);
     let script = unsuccessful.or(observed.scripts.last());

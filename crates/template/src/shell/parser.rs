@@ -196,7 +196,8 @@ impl<'a> ShellParser<'a> {
                 _ = self.eat("time -p ") || self.keyword("time");
                 self.skip_blanks();
             }
-            let mut commands = vec![self.command()?];
+            let (first_start, mut commands) = (self.offset, vec![self.command()?]);
+            let first = first_start..self.offset;
             while !self.rest().starts_with("||") && self.eat("|") {
                 if self.eat("&") {
                     self.bash_only(self.offset - 2, "|&");
@@ -209,7 +210,7 @@ impl<'a> ShellParser<'a> {
                 _ => self.offset,
             };
             let followed_by = if self.eat("&&") { Some(Join::And) } else { self.eat("||").then_some(Join::Or) };
-            pipelines.push(Pipeline { span: start..end, commands, is_negated, followed_by });
+            pipelines.push(Pipeline { span: start..end, first, commands, is_negated, followed_by });
             if followed_by.is_none() {
                 return Ok(pipelines);
             }

@@ -23,6 +23,8 @@ pub enum Join {
 pub struct Pipeline {
     /// Without a comment after it, and without the lines of its here-documents.
     pub span: Range<usize>,
+    /// The span of its first command.
+    pub first: Range<usize>,
     pub commands: Vec<ShellCommand>,
     pub is_negated: bool,
     pub followed_by: Option<Join>,

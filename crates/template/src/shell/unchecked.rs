@@ -11,7 +11,11 @@ use super::trace::{MAX_WORK, Trace, trace};
 const EXEMPT: [&str; 12] =
     ["exit", "return", "exec", ".", "source", "eval", "[", "test", "read", "let", "grep", "diff"];
 
-/// Where they are in `text`, in order. Once a script has used `set -e`, its author has chosen which failures to ignore.
+/// The commands whose failure at the start of a pipe counts. Others, such as `yes` and `find`, often fail there by design.
+const DOWNLOADERS: [&str; 3] = ["curl", "wget", "aws"];
+
+/// Where they are in `text`. The first command of a pipe can lie within another span. Once a script has used `set -e`,
+/// its author has chosen which failures to ignore, but for those that a pipe hides.
 pub fn unchecked_commands(text: &str) -> Vec<Range<usize>> {
     let (list, trace) = (parse(text, &mut { MAX_WORK }).0, trace(text));
     let strict = trace.invocations.iter().filter(|each| each.exits_on_error);
@@ -46,6 +50,10 @@ impl UncheckedSearch<'_> {
                 if !is_checked && self.found.len() == count && self.can_fail(last, &pipeline.span) {
                     self.found.push(pipeline.span.clone());
                 }
+                let is_tested = pipeline.is_negated || pipeline.followed_by.is_some();
+                if !is_tested && earlier.first().is_some_and(|first| self.is_hidden_download(first)) {
+                    self.found.push(pipeline.first.clone());
+                }
             }
         }
     }
@@ -60,6 +68,13 @@ impl UncheckedSearch<'_> {
             ShellForm::Function { body, .. } => self.inside(body, true),
             ShellForm::Simple { .. } | ShellForm::Test(_) => {}
         }
+    }
+
+    fn is_hidden_download(&self, first: &ShellCommand) -> bool {
+        let ShellForm::Simple { words, .. } = &first.form else { return false };
+        let program = words.first().and_then(Word::literal).and_then(|path| path.rsplit('/').next());
+        program.is_some_and(|name| DOWNLOADERS.contains(&name))
+            && !["pipefail", "PIPESTATUS"].iter().any(|word| self.text.contains(word))
     }
 
     fn can_fail(&self, command: &ShellCommand, span: &Range<usize>) -> bool {
@@ -90,6 +105,7 @@ fn only_a_command_whose_status_nothing_reads_is_unchecked() {
         ("{ a; b; } | tee log; last", "a"),
         ("a; set -e; b; set +e; c; last", "a,set -e"),
         ("#!/bin/sh -e\na; last", ""),
+        ("#!/bin/sh -e\ncurl a | sh; curl b | sh || true; yes | c", "curl a"),
         ("a; b; if", ""),
     ] {
         let found = Vec::from_iter(unchecked_commands(script).into_iter().map(|span| script[span].trim()));
