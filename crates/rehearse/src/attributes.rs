@@ -26,9 +26,8 @@ pub fn impossible_values(root: Node, inputs: &Inputs, invented: &Inputs) -> Vec<
         let (owner, attribute) = name.split_once('.').unwrap_or((name, ""));
         let resource = document.resource(owner)?;
         if document.is_left_out(resource) {
-            return Some(format!(
-                "{name} has no value in a deployment, since the Condition of {owner} is false; use Fn::If"
-            ));
+            let cause = format!("the Condition of {owner} is false");
+            return Some(format!("{name} has no value in a deployment, since {cause}; use Fn::If"));
         }
         let kind = resource.node.get_text("Type").filter(|_| !attribute.is_empty())?;
         let (_, start, known) =

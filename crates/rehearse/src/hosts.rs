@@ -27,18 +27,9 @@ pub fn is_aws(host: &str) -> bool {
 
 /// Whether this host of AWS only serves public files: Amazon Linux's repositories, the CLI, and so on.
 pub fn is_public_download(host: &str) -> bool {
-    const STARTS: [&str; 9] = [
-        "al2023-repos-",
-        "amazonlinux-2-repos-",
-        "amazonlinux.",
-        "awscli.",
-        "checkip.",
-        "ip-ranges.",
-        "packages.",
-        "repo.",
-        "truststore.pki.",
-    ];
-    STARTS.iter().any(|start| host.starts_with(start))
+    const STARTS: &str =
+        "al2023-repos- amazonlinux-2-repos- amazonlinux. awscli. checkip. ip-ranges. packages. repo. truststore.pki.";
+    STARTS.split_whitespace().any(|start| host.starts_with(start))
 }
 
 pub fn is_loopback(host: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Gives the sandbox an instance's environment, name server and CA certificates in place of the caller's.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::Path;
@@ -57,7 +58,7 @@ pub fn network_variables(names: &NameServer) -> Vec<(String, String)> {
 
 /// The CA certificates that the caller's variables name, as PEM. Their files may be in the caller's home directory.
 pub fn callers_certificates() -> String {
-    let files = BUNDLE_VARIABLES.iter().filter_map(env::var_os).collect::<std::collections::BTreeSet<_>>();
+    let files = BUNDLE_VARIABLES.iter().filter_map(env::var_os).collect::<BTreeSet<_>>();
     let text: String = files.iter().filter_map(|file| Some(fs::read_to_string(file).ok()? + "\n")).collect();
     // Such a file can hold a private key too.
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
@@ -79,9 +80,7 @@ pub fn prepare_files(names: &NameServer, address: IpAddr, certificates: &str) {
     _ = write(Path::new("/etc/hosts"), &hosts.lines().map(without_own).collect::<String>(), 0o644);
 
     _ = write(&Path::new(DIRECTORY).join(BUNDLE), certificates, 0o644);
-    let mut bundles: Vec<_> = SYSTEM_BUNDLES.iter().filter_map(|bundle| fs::canonicalize(bundle).ok()).collect();
-    bundles.sort();
-    bundles.dedup();
+    let bundles: BTreeSet<_> = SYSTEM_BUNDLES.iter().filter_map(|bundle| fs::canonicalize(bundle).ok()).collect();
     for bundle in bundles {
         _ = fs::read_to_string(&bundle).and_then(|old| write(&bundle, &format!("{old}\n{certificates}"), 0o644));
     }

@@ -24,9 +24,8 @@ pub fn add_to<'a>(
 ) -> Result<()> {
     let mut wanted: Vec<(Location, File)> = Vec::new();
     for scenario in scenarios {
-        for location in
-            scenario.sources(&options.skip).into_iter().filter(|source| !stubs.has(source)).filter_map(to_fetch)
-        {
+        let sources = scenario.sources(&options.skip);
+        for location in sources.into_iter().filter(|source| !stubs.has(source)).filter_map(to_fetch) {
             let is_known = stubs.has_whole(&location) || wanted.iter().any(|(other, _)| *other == location);
             let text = location.to_string();
             if let Some((name, _)) = scenario.stack.invented.iter().find(|(_, value)| has_part(&text, value)) {
@@ -87,7 +86,7 @@ fn to_fetch(source: Location) -> Option<Location> {
 
 /// Returns the value of a secret or a parameter, which stays off the disk. An object goes to `file`.
 fn fetch(fetcher: &Fetcher, location: &Location, mut file: &File) -> Result<Vec<u8>, Failure> {
-    let download = Download { location: location.clone(), authentication: None, sha256: None };
+    let download = Download::from(location.clone());
     if location.is_secret() {
         return fetcher.read_all(&download, None);
     }

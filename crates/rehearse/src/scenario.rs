@@ -49,15 +49,8 @@ pub enum Work {
 
 impl Scenario {
     fn new(stack: FakeStack, work: Work) -> Self {
-        Self {
-            stack,
-            work,
-            applied: Vec::new(),
-            secrets: BTreeSet::new(),
-            omitted: Vec::new(),
-            warnings: Vec::new(),
-            stubbed: Vec::new(),
-        }
+        let (applied, secrets, omitted, warnings, stubbed) = Default::default();
+        Self { stack, work, applied, secrets, omitted, warnings, stubbed }
     }
 
     pub fn of_steps(found: &Found, selection: &Selection, mut stack: FakeStack) -> Result<Self> {

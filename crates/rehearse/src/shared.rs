@@ -27,9 +27,11 @@ pub const DIVERTED: &str = "/-/";
 /// What a process inside tells the supervisor. `process` tells engines apart, since a step can call cfn-init.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Note {
+    /// The last try of this download has failed.
     FailedDownload(Location),
     /// Of what applies an update, such as a hook of cfn-hup, by its name.
     ActionBegan(String),
+    /// The same, with its failure if it had one.
     ActionEnded(String, Option<Failure>),
     /// A host name could not be looked up, since there is no way out.
     NeededNetwork,
@@ -40,40 +42,22 @@ pub enum Note {
     /// The supervisor is about to end every process.
     ShuttingDown,
     /// A cfn-init has started. `call` is the same for the same command line.
-    InitBegan {
-        process: u32,
-        call: u64,
-    },
-    InitEnded {
-        process: u32,
-        failure: Option<Failure>,
-    },
-    PlanBegan {
-        process: u32,
-        steps: Vec<Label>,
-        first: usize,
-    },
-    StepFinished {
-        process: u32,
-        step: usize,
-        result: StepResult,
-        seconds: f64,
-    },
-    StepFailed {
-        process: u32,
-        step: usize,
-        failure: Failure,
-    },
-    Omitted {
-        label: Label,
-        what: String,
-    },
+    InitBegan { process: u32, call: u64 },
+    /// That cfn-init has ended.
+    InitEnded { process: u32, failure: Option<Failure> },
+    /// An engine starts at the step `first`, which is not 0 after a reboot.
+    PlanBegan { process: u32, steps: Vec<Label>, first: usize },
+    /// `step` is an index into the steps of that plan.
+    StepFinished { process: u32, step: usize, result: StepResult, seconds: f64 },
+    /// The same for the step that ends the plan with a failure.
+    StepFailed { process: u32, step: usize, failure: Failure },
+    /// A step, or a part of one, that the rehearsal does not perform.
+    Omitted { label: Label, what: String },
+    /// The service of an omitted step has no unit and no init script.
     NoSuchService(String),
     /// A service for which `cfn-boot run` would fail.
-    DeadService {
-        name: String,
-        failure: Failure,
-    },
+    DeadService { name: String, failure: Failure },
+    /// A file names an owner or a group, and the sandbox has only one user.
     OwnerNotSet,
 }
 

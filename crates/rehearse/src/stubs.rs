@@ -51,10 +51,9 @@ impl Stubs {
 
     /// Adds the assets of the manifests beside a template.
     pub fn add_assets(&mut self, template: &Path) {
-        let Some(directory) = template.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned())) else {
-            return;
-        };
-        let files = fs::read_dir(&directory).into_iter().flatten().flatten().map(|entry| entry.path());
+        let template = template.canonicalize().unwrap_or_default();
+        let Some(directory) = template.parent() else { return };
+        let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
         for file in files.filter(|file| file.to_string_lossy().ends_with(".assets.json")) {
             let manifest = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
             let Some(manifest) = manifest else {
@@ -120,15 +119,14 @@ impl Stubs {
     /// The whole secret, and the stubs that it was made from. Stubs for single keys make up a JSON object.
     pub fn secret(&self, wanted: SecretReference) -> Option<(Vec<&Stub>, Vec<u8>)> {
         let is_version = |own: Option<&str>, wanted: Option<&str>| own.is_none() || own == wanted;
-        let mut matching: Vec<_> = (self.given.iter())
-            .filter_map(|stub| match &stub.location {
-                Location::Secret(reference) => Some((stub, SecretReference::parse(reference).ok()?)),
-                _ => None,
-            })
-            .filter(|(_, own)| is_same_secret(own.id, wanted.id))
-            .filter(|(_, own)| {
-                is_version(own.stage, wanted.stage.or(Some("AWSCURRENT"))) && is_version(own.version, wanted.version)
-            })
+        let stage = wanted.stage.or(Some("AWSCURRENT"));
+        let references = self.given.iter().filter_map(|stub| match &stub.location {
+            Location::Secret(reference) => Some((stub, SecretReference::parse(reference).ok()?)),
+            _ => None,
+        });
+        let of_secret = references.filter(|(_, own)| is_same_secret(own.id, wanted.id));
+        let mut matching: Vec<_> = of_secret
+            .filter(|(_, own)| is_version(own.stage, stage) && is_version(own.version, wanted.version))
             .collect();
         matching.sort_by_key(|(_, own)| own.stage.is_none() && own.version.is_none());
         let whole = matching.iter().find(|(_, own)| own.key.is_none()).map(|(stub, _)| *stub);

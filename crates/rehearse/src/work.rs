@@ -141,9 +141,8 @@ pub fn boot(
         }
     }
     // The engine starts threads.
-    run::perform(&actions, boot, &mut runner, |plan| {
-        fork::ask(|| Ok(steps(plan, Caller::CfnInit, settings))).map(drop)
-    });
+    let apply = |plan: &Plan| fork::ask(|| Ok(steps(plan, Caller::CfnInit, settings))).map(drop);
+    run::perform(&actions, boot, &mut runner, apply);
     await_background(settings);
     Ok(0)
 }
@@ -249,8 +248,7 @@ pub fn shell(failed: Option<&Step>, context: &CallerContext) -> Result<u8> {
         shell.envs(&command.env);
         command.cwd.iter().map(PathBuf::from).filter(|cwd| cwd.is_dir()).for_each(|cwd| _ = shell.current_dir(cwd));
     }
-    log::say(format!(
-        "This shell is inside the rehearsal, and its logs are in {DIRECTORY}/logs. Exit it to discard all changes."
-    ));
+    let advice = "Exit it to discard all changes.";
+    log::say(format!("This shell is inside the rehearsal, and its logs are in {DIRECTORY}/logs. {advice}"));
     shell.status().map(|_| 0).or_fail(|| "cannot start a shell")
 }

@@ -13,6 +13,7 @@ use crate::{Failure, log};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const CLOCK: &str = "clock";
+const HOPS: &str = "IMDS hop limit";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -67,10 +68,8 @@ pub fn imds(aws: &Aws) -> Vec<Check> {
         }
     };
     let hops = match aws.imds.has_token() {
-        Some(false) => {
-            Check::broken("IMDS hop limit", "no IMDSv2 token arrived, so IMDSv1 is in use", HOP_LIMIT).doubtful()
-        }
-        _ => Check::good("IMDS hop limit", "IMDSv2 tokens arrive"),
+        Some(false) => Check::broken(HOPS, "no IMDSv2 token arrived, so IMDSv1 is in use", HOP_LIMIT).doubtful(),
+        _ => Check::good(HOPS, "IMDSv2 tokens arrive"),
     };
     vec![instance, hops]
 }
@@ -148,10 +147,9 @@ fn send_request(client: &Client, url: &Url, checks: &mut Vec<Check>) -> Result<(
     checks.push(Check::good(subject, "it answers"));
     if let Some(theirs) = response.header("date").and_then(clock::parse_date) {
         let skew = clock::distance(theirs, SystemTime::now());
+        let found = format!("differs from the server's by {}", log::format_duration(skew));
         checks.push(match skew > clock::GREATEST_SKEW {
-            true => {
-                Check::broken(CLOCK, format!("differs from the server's by {}", log::format_duration(skew)), CLOCK_FIX)
-            }
+            true => Check::broken(CLOCK, found, CLOCK_FIX),
             false => Check::good(CLOCK, "agrees with the server's"),
         });
     }

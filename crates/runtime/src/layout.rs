@@ -21,9 +21,7 @@ pub enum Layout {
 
 impl Layout {
     pub fn detect() -> Self {
-        let set = |name| {
-            env::var_os(name).filter(|value| !value.is_empty()).and_then(|value| std::path::absolute(value).ok())
-        };
+        let set = |name| std::path::absolute(env::var_os(name).filter(|value| !value.is_empty())?).ok();
         match set(STATE_VARIABLE) {
             Some(directory) => Self::Private(directory),
             None if geteuid().is_root() => Self::System,
@@ -89,11 +87,10 @@ impl Layout {
 pub fn make_private_directory(directory: &Path) -> io::Result<()> {
     directory.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    if [fs::metadata(directory)?, fs::symlink_metadata(directory)?].iter().any(|each| each.uid() != geteuid().as_raw())
-    {
-        return Err(io::Error::other(format!(
-            "it belongs to another user; set {STATE_VARIABLE} to a directory of your own"
-        )));
+    let owners = [fs::metadata(directory)?.uid(), fs::symlink_metadata(directory)?.uid()];
+    if owners != [geteuid().as_raw(); 2] {
+        let message = format!("it belongs to another user; set {STATE_VARIABLE} to a directory of your own");
+        return Err(io::Error::other(message));
     }
     Ok(())
 }

@@ -95,9 +95,8 @@ impl Actions {
         actions.warnings.append(&mut settings.warnings);
         actions.omitted.append(&mut settings.unread);
         let managers = settings.packages.iter().filter_map(|package| package.manager.as_ref());
-        actions
-            .omitted
-            .extend(managers.filter(|name| *name != "apt").map(|name| format!("the {name} packages in cloud-config")));
+        let unsupported = managers.filter(|name| *name != "apt");
+        actions.omitted.extend(unsupported.map(|name| format!("the {name} packages in cloud-config")));
         actions.omitted.dedup();
         actions.settings = settings;
         scripts.extend(runcmd.map(|script| (script.name.clone(), script)));
@@ -141,12 +140,10 @@ impl Actions {
             _ if file.item.get("source").is_some() => {
                 self.omitted.push(format!("the download of {path} in write_files"))
             }
-            Some(content) => self.files.push(CloudFile {
-                path: Path::new("/").join(&file.path),
-                content,
-                encoding: CloudEncoding::Plain,
-                ..file
-            }),
+            Some(content) => {
+                let path = Path::new("/").join(&file.path);
+                self.files.push(CloudFile { path, content, encoding: CloudEncoding::Plain, ..file })
+            }
             None => self.warnings.push(format!("cloud-init cannot write {path}; check its content and its encoding")),
         }
         Ok(())
@@ -189,10 +186,8 @@ mod tests {
         assert_eq!(texts(&actions.early), [("bootcmd", "#!/bin/sh\nearly\n")]);
         let runcmd = ("runcmd", "#!/bin/sh\none\ntwo 'a b' 1.10\n");
         assert_eq!(texts(&actions.scripts), [(".._zz", "#!/bin/sh"), ("part-002", "#!/bin/sh\nsecond"), runcmd]);
-        assert_eq!(
-            actions.omitted,
-            ["part-004 of user data, which is of type x-include-url", "timezone in cloud-config"]
-        );
+        let omitted = ["part-004 of user data, which is of type x-include-url", "timezone in cloud-config"];
+        assert_eq!(actions.omitted, omitted);
     }
 
     #[test]

@@ -28,17 +28,12 @@ const CONSOLE_LINES: usize = 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ScriptEvent {
+    /// The script with this name has started.
     Began(String),
     /// `place` says which script it was, and at which line it ended if that is known.
-    Ended {
-        place: String,
-        failure: Option<Failure>,
-    },
+    Ended { place: String, failure: Option<Failure> },
     /// A command of the running script has failed, and the script does not look at that.
-    Unchecked {
-        line: usize,
-        exit_code: u8,
-    },
+    Unchecked { line: usize, exit_code: u8 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::layer;
 use cfn_boot_agent::host::root;
 use cfn_boot_runtime::fetch::hex;
 use cfn_boot_runtime::{Failure, OrFail, Result};
+use cfn_boot_template::plan::file_change::sha256;
 
 pub const INDEX: &str = "index.json";
 /// Before version 25, Docker writes this list and no index.
@@ -133,12 +133,8 @@ pub fn is_digest(text: &str) -> bool {
     text.strip_prefix("sha256:").is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-pub fn digest_of(mut content: impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    while let length @ 1.. = content.read(&mut buffer)? {
-        hash.update(&buffer[..length]);
-    }
-    Ok(format!("sha256:{}", hex(&hash.finalize())))
+pub fn digest_of(content: impl Read) -> io::Result<String> {
+    Ok(format!("sha256:{}", hex(&sha256(content)?)))
 }
 
 fn verify(expected: &str, found: io::Result<String>) -> Result<()> {

@@ -23,24 +23,11 @@ pub const REBOOTED: u8 = 133;
 const BOOT_TIMEOUT: Duration = Duration::from_secs(90);
 /// The units that must not start. They would configure or wait for a network that is not theirs, ask IMDS,
 /// prompt, or start jobs of the real machine.
-const MASKED: [&str; 16] = [
-    "timers.target",
-    "networking.service",
-    "ifupdown-wait-online.service",
-    "NetworkManager.service",
-    "NetworkManager-wait-online.service",
-    "systemd-networkd.service",
-    "systemd-networkd.socket",
-    "systemd-networkd-wait-online.service",
-    "systemd-resolved.service",
-    "systemd-timesyncd.service",
-    "systemd-firstboot.service",
-    "cloud-init-local.service",
-    "cloud-init-main.service",
-    "cloud-init-network.service",
-    "cloud-init.service",
-    "cloud-init-hotplugd.socket",
-];
+const MASKED: &str = "timers.target networking.service ifupdown-wait-online.service NetworkManager.service \
+    NetworkManager-wait-online.service systemd-networkd.service systemd-networkd.socket \
+    systemd-networkd-wait-online.service systemd-resolved.service systemd-timesyncd.service systemd-firstboot.service \
+    cloud-init-local.service cloud-init-main.service cloud-init-network.service cloud-init.service \
+    cloud-init-hotplugd.socket";
 
 /// Names all that is missing at once. `source` is the directory that will be copied.
 pub fn check_requirements(source: &Path) -> Result<()> {
@@ -89,7 +76,7 @@ fn command(program: PathBuf, sandbox: &Sandbox, settings: &SandboxSettings) -> C
     let mut command = programs::command(program, flags.split_whitespace());
     command.arg("--directory").arg(&sandbox.top).arg(format!("--bind={}:{DIRECTORY}", sandbox.shared.display()));
     command.args(["--", "systemd.unit=basic.target", "fstab=no"]);
-    command.args(MASKED.map(|unit| format!("systemd.mask={unit}")));
+    command.args(MASKED.split_whitespace().map(|unit| format!("systemd.mask={unit}")));
     command.args(settings.environment().iter().map(|(name, value)| format!("systemd.setenv={name}={value}")));
     // The sandbox keeps its /tmp, where the files under test may be.
     command.env_clear().envs([("SYSTEMD_NSPAWN_TMPFS_TMP", "0"), ("SYSTEMD_NSPAWN_LOCK", "0")]);

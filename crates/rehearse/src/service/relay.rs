@@ -17,17 +17,8 @@ use cfn_boot_runtime::http::{self, Error, Response};
 use cfn_boot_runtime::threads;
 use cfn_boot_template::model::Location;
 
-const ANSWER_HEADERS: [&str; 9] = [
-    "Accept-Ranges",
-    "Content-Disposition",
-    "Content-Encoding",
-    "Content-Range",
-    "Content-Type",
-    "ETag",
-    "Last-Modified",
-    "Location",
-    "WWW-Authenticate",
-];
+const ANSWER_HEADERS: &str = "Accept-Ranges Content-Disposition Content-Encoding Content-Range Content-Type ETag \
+    Last-Modified Location WWW-Authenticate";
 
 pub struct Relay {
     /// Its clients use the caller's proxy and CA certificates.
@@ -38,12 +29,8 @@ pub struct Relay {
 /// A request that may be passed on.
 enum Onward {
     /// An unsigned GET, with the URL that the client used if it did not use the stand-in's own.
-    Object {
-        bucket: String,
-        key: String,
-        url: Option<Url>,
-        headers: HeaderMap,
-    },
+    Object { bucket: String, key: String, url: Option<Url>, headers: HeaderMap },
+    /// A request for a public file of AWS, or to the host of a stub.
     Other(Box<Request>),
 }
 
@@ -55,7 +42,7 @@ impl Relay {
         // The server's thread has a runtime already, and reads the body while it arrives.
         let pump = async move {
             let mut response = onward.send(&aws).await?;
-            let headers = ANSWER_HEADERS.iter().filter_map(|name| Some((*name, response.header(*name)?.to_owned())));
+            let headers = ANSWER_HEADERS.split(' ').filter_map(|name| Some((name, response.header(name)?.to_owned())));
             let (headers, length, mut whole) = (headers.collect(), response.length(), Vec::new());
             // Without a length, the client could not tell that a body was cut off.
             while length.is_none()

@@ -49,11 +49,8 @@ fn of_hooks(observed: &Observed) -> Option<Failure> {
         .chain(signal.map(|signal| Failure::new(format!("it sent {signal}"))))
         .collect();
     let message = Vec::from_iter(causes.iter().map(|cause| &*cause.message)).join("\n  ");
-    causes
-        .first()
-        .map(|first| Failure { message, ..first.clone() })
-        .or_else(|| observed.failed_init())
-        .or_else(|| of_steps(observed))
+    let joined = causes.first().map(|first| Failure { message, ..first.clone() });
+    joined.or_else(|| observed.failed_init()).or_else(|| of_steps(observed))
 }
 
 fn of_steps(observed: &Observed) -> Option<Failure> {

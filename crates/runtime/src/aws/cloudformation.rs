@@ -160,9 +160,8 @@ async fn send_as_instance(
 ) -> Result<Value> {
     let mut url = endpoint(aws, &resource.stack).await?;
     let named = [("Action", action), ("StackName", &resource.stack), ("LogicalResourceId", &resource.name)];
-    url.set_query(Some(&query_string(
-        named.iter().chain(parameters).chain(&[("Version", API.version), ("ContentType", "JSON")]),
-    )));
+    let protocol = [("Version", API.version), ("ContentType", "JSON")];
+    url.set_query(Some(&query_string(named.iter().chain(parameters).chain(&protocol))));
     let mut request = Request::new(Method::GET, url);
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
     request.headers_mut().insert(AUTHORIZATION, HeaderValue::from_str(authorization).map_err(Error::permanent)?);

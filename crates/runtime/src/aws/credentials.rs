@@ -85,23 +85,16 @@ impl Aws {
         if let Principal::Person { profile: Some(name) } = &self.caller {
             return profile.profile_name(name).build().provide_credentials().await.map_err(unusable);
         }
-        let chain = CredentialsProviderChain::first_try(
-            "Environment",
-            environment::EnvironmentVariableCredentialsProvider::new(),
-        )
-        .or_else("Profile", profile.build())
-        .or_else(
-            "WebIdentity",
-            web_identity_token::WebIdentityTokenCredentialsProvider::builder().configure(&config).build(),
-        )
-        .or_else("Container", ecs::EcsCredentialsProvider::builder().configure(&config).build());
+        let environment = environment::EnvironmentVariableCredentialsProvider::new();
+        let web_identity = web_identity_token::WebIdentityTokenCredentialsProvider::builder().configure(&config);
+        let chain = CredentialsProviderChain::first_try("Environment", environment)
+            .or_else("Profile", profile.build())
+            .or_else("WebIdentity", web_identity.build())
+            .or_else("Container", ecs::EcsCredentialsProvider::builder().configure(&config).build());
+        let has_imds = || self.caller == Principal::Instance || imds::is_expected();
         match chain.provide_credentials().await {
             Ok(credentials) => Ok(credentials),
-            Err(CredentialsError::CredentialsNotLoaded(_))
-                if self.caller == Principal::Instance || imds::is_expected() =>
-            {
-                self.attached_role(wait).await
-            }
+            Err(CredentialsError::CredentialsNotLoaded(_)) if has_imds() => self.attached_role(wait).await,
             Err(CredentialsError::CredentialsNotLoaded(_)) => Err(Error::permanent("there are no AWS credentials")),
             Err(error) => Err(unusable(error)),
         }
@@ -160,10 +153,8 @@ impl Aws {
         loop {
             let listed = self.imds.text(ROLES, need).await?;
             let role = listed.and_then(|roles| roles.split_whitespace().next().map(str::to_owned));
-            if role.is_some()
-                || wait == RoleWait::No
-                || self.role_missing_since.get_or_init(Instant::now).elapsed() >= BRIEF_WAIT
-            {
+            let waited = || self.role_missing_since.get_or_init(Instant::now).elapsed();
+            if role.is_some() || wait == RoleWait::No || waited() >= BRIEF_WAIT {
                 return Ok(role);
             }
             tokio::time::sleep(Duration::from_millis(300)).await;

@@ -94,10 +94,8 @@ impl Imds {
     pub async fn instance(&self, need: Need) -> Result<&InstanceIdentity> {
         let read = || async {
             let document = self.required("dynamic/instance-identity/document", need).await?;
-            let field = |name| {
-                field_in(&document, name)
-                    .ok_or_else(|| Error::permanent(format!("IMDS gave an identity without {name}")))
-            };
+            let missing = |name| Error::permanent(format!("IMDS gave an identity without {name}"));
+            let field = |name| field_in(&document, name).ok_or_else(|| missing(name));
             Ok(InstanceIdentity { id: field("instanceId")?, region: field("region")?, document })
         };
         self.instance.get_or_try_init(read).await
@@ -135,10 +133,8 @@ impl Imds {
         if is_set("AWS_EC2_METADATA_DISABLED") {
             return Err(Error::permanent("IMDS is turned off by AWS_EC2_METADATA_DISABLED"));
         }
-        let known_absence = threads::lock(&self.absence).clone();
-        if let Some((_, error)) =
-            known_absence.filter(|(when, _)| need == Need::Optional && when.elapsed() < Duration::from_secs(5))
-        {
+        let still_holds = |when: &Instant| need == Need::Optional && when.elapsed() < Duration::from_secs(5);
+        if let Some((_, error)) = threads::lock(&self.absence).clone().filter(|(when, _)| still_holds(when)) {
             return Err(error);
         }
         let (started, endpoints) = (Instant::now(), configured_endpoints());

@@ -20,14 +20,11 @@ impl Aws {
         if region.is_none() && !imds::is_expected() {
             return Err(Error::permanent(no_region(profile.or_else(|| variable("AWS_PROFILE")))));
         }
-        let aws = Self {
-            retry_limit: RetryLimit::Short,
-            ..Self::for_caller(Access { region, ..Access::default() }, Principal::Person { profile }, None)
-        };
+        let (access, person) = (Access { region, ..Access::default() }, Principal::Person { profile });
+        let aws = Self { retry_limit: RetryLimit::Short, ..Self::for_caller(access, person, None) };
         aws.region().await?;
-        aws.credentials(RoleWait::No).await.map_err(|error| {
-            error.advise("pass --profile or set AWS_PROFILE, and for an SSO profile run aws sso login")
-        })?;
+        let advice = "pass --profile or set AWS_PROFILE, and for an SSO profile run aws sso login";
+        aws.credentials(RoleWait::No).await.map_err(|error| error.advise(advice))?;
         Ok(aws.into())
     }
 }

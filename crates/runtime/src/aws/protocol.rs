@@ -5,27 +5,16 @@ use reqwest::{Method, Request};
 use serde_json::Value;
 
 use super::endpoint::AwsService;
-use super::signing::sign;
+use super::signing::signed;
 use super::xml::{Element, read_xml, xml_text};
 use super::{Aws, Principal, RoleWait};
 use crate::http::{Cause, Error, Reply, Result};
 
-const THROTTLED: [&str; 6] = [
-    "Throttling",
-    "ThrottlingException",
-    "ThrottledException",
-    "RequestLimitExceeded",
-    "TooManyRequestsException",
-    "SlowDown",
-];
+const THROTTLED: &str =
+    "Throttling ThrottlingException ThrottledException RequestLimitExceeded TooManyRequestsException SlowDown";
 /// The codes that are worth another try. The first three are given for new keys, until every server knows them.
-const TRANSIENT: [&str; 5] = [
-    "InvalidAccessKeyId",
-    "InvalidClientTokenId",
-    "UnrecognizedClientException",
-    "RequestTimeout",
-    "ResourceContention",
-];
+const TRANSIENT: &str =
+    "InvalidAccessKeyId InvalidClientTokenId UnrecognizedClientException RequestTimeout ResourceContention";
 
 /// A service that speaks the query protocol, and so answers in XML.
 #[derive(Clone, Copy)]
@@ -94,20 +83,11 @@ impl Aws {
         }
     }
 
-    async fn send_signed(
-        &self,
-        mut request: Request,
-        service: AwsService,
-        region: &str,
-        action: &str,
-    ) -> Result<Reply> {
+    async fn send_signed(&self, request: Request, service: AwsService, region: &str, action: &str) -> Result<Reply> {
         let permission = format!("{}:{action}", service.name());
-        let credentials = self
-            .credentials(RoleWait::Briefly)
-            .await
-            .map_err(|error| error.advise(format!("it needs {permission}")))?;
-        sign(&mut request, service, region, credentials, &self.clock)?;
-        let reply = self.api.send(request).await?;
+        let credentials = self.credentials(RoleWait::Briefly).await;
+        let credentials = credentials.map_err(|error| error.advise(format!("it needs {permission}")))?;
+        let reply = self.api.send(signed(request, service, region, credentials, &self.clock)?).await?;
         if reply.is_success() {
             return Ok(reply);
         }
@@ -139,8 +119,8 @@ pub fn refusal(status: u16, body: &[u8]) -> Error {
     let code = code.rsplit('#').next().unwrap_or_default().to_owned();
     let message = field(&["/Error/Message", "/message", "/Message"], "Message");
     let cause = match code.as_str() {
-        code if THROTTLED.contains(&code) => Cause::Throttled,
-        code if TRANSIENT.contains(&code) => Cause::Transient,
+        code if THROTTLED.split(' ').any(|listed| listed == code) => Cause::Throttled,
+        code if TRANSIENT.split(' ').any(|listed| listed == code) => Cause::Transient,
         _ => by_status.cause,
     };
     let message = message.map_or_else(|| code.clone(), |message| format!("{code}: {message}"));
@@ -158,20 +138,12 @@ mod tests {
 
     #[test]
     fn errors_are_read_in_every_form() {
+        let in_json = r#"{"Error": {"Code": "Throttling", "Message": "Rate exceeded"}}"#;
+        let in_xml = "<Error><Code>InvalidAccessKeyId</Code><Message>a &amp; b</Message></Error>";
         for (status, body, cause, message) in [
-            (
-                400,
-                r#"{"Error": {"Code": "Throttling", "Message": "Rate exceeded"}}"#,
-                Cause::Throttled,
-                "Throttling: Rate exceeded",
-            ),
+            (400, in_json, Cause::Throttled, "Throttling: Rate exceeded"),
             (400, r#"{"__type": "com.amazon#ParameterNotFound"}"#, Cause::Final, "ParameterNotFound"),
-            (
-                403,
-                "<Error><Code>InvalidAccessKeyId</Code><Message>a &amp; b</Message></Error>",
-                Cause::Transient,
-                "InvalidAccessKeyId: a & b",
-            ),
+            (403, in_xml, Cause::Transient, "InvalidAccessKeyId: a & b"),
             (400, "<Error><Code>Throttling</Code>\x1b</Error>", Cause::Throttled, "Throttling"),
             (502, "<html>oops", Cause::Transient, "HTTP 502 Bad Gateway"),
         ] {

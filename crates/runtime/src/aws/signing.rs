@@ -12,13 +12,13 @@ use super::clock::Clock;
 use super::endpoint::AwsService;
 use crate::http::{Error, Result};
 
-pub fn sign(
-    request: &mut Request,
+pub fn signed(
+    mut request: Request,
     service: AwsService,
     region: &str,
     credentials: Credentials,
     clock: &Clock,
-) -> Result<()> {
+) -> Result<Request> {
     let mut settings = SigningSettings::default();
     if service == AwsService::S3 {
         settings.percent_encoding_mode = PercentEncodingMode::Single;
@@ -46,5 +46,5 @@ pub fn sign(
     for header in instructions.into_parts().0 {
         request.headers_mut().insert(header.name(), HeaderValue::from_str(header.value()).map_err(Error::permanent)?);
     }
-    Ok(())
+    Ok(request)
 }

@@ -73,11 +73,8 @@ mod tests {
     #[test]
     fn lists_and_entities_are_read_and_a_cut_answer_is_refused() {
         let xml = "<?xml version='1.0'?>\n<AR xmlns='x'><AResult><L> <member><T>a&#xA;&amp;lt;&#39;</T></member><member/></L></AResult></AR>";
-        let texts = |xml, action| {
-            read_xml(xml, |root| {
-                Some(Vec::from_iter(root.result_of(action)?.members("L").map(|item| item.text_of("T"))))
-            })
-        };
+        let texts_in = |result: Element| Vec::from_iter(result.members("L").map(|item| item.text_of("T")));
+        let texts = |xml, action| read_xml(xml, |root| root.result_of(action).map(texts_in));
         assert_eq!(texts(xml, "A").unwrap(), ["a\n&lt;'", ""]);
         assert_eq!(xml_text(xml, "T").unwrap(), "a\n&lt;'");
         assert!(texts(&xml[..xml.len() - 5], "A").is_none() && texts(xml, "B").is_none());

@@ -53,13 +53,10 @@ mod tests {
 
     #[test]
     fn times_and_ids_do_not_make_a_new_cause_and_other_words_do() {
+        let logged = "2026-01-01 10:00:01 app[81]: ERROR at 10.0.1.7";
         for (a, b, is_same) in [
             ("exited with 7 after 12 ms", "exited with 7 after 1 min 3 s", true),
-            (
-                "2026-01-01 10:00:01 app[81]: ERROR at 10.0.1.7",
-                "2026-01-02 11:30:00 app[9]: ERROR at 10.0.20.113",
-                true,
-            ),
+            (logged, "2026-01-02 11:30:00 app[9]: ERROR at 10.0.20.113", true),
             ("HTTP 503 (8 tries in 9.1 s)", "HTTP 503 (7 tries in 14 s)", true),
             ("error on i-abc after 1.2s", "error on i-def after 31ms", true),
             ("HTTP 403", "HTTP 404", false),
@@ -69,22 +66,20 @@ mod tests {
         }
     }
 
+    fn failure_with(output: impl IntoIterator<Item = String>) -> FailureCause {
+        FailureCause { output: Vec::from_iter(output), ..FailureCause::default() }
+    }
+
     #[test]
     fn one_step_can_fail_for_two_causes() {
-        let cause = |first: &str| FailureCause {
-            output: vec![first.to_owned(), "at frame 1".to_owned()],
-            ..FailureCause::default()
-        };
-        assert_ne!(cause("FATAL: locked").identity(), cause("FATAL: disk full").identity());
+        let identity = |first| failure_with([first, "at frame 1"].map(str::to_owned)).identity();
+        assert_ne!(identity("FATAL: locked"), identity("FATAL: disk full"));
     }
 
     #[test]
     fn every_error_line_and_the_last_line_count() {
-        let identity = |end: [&str; 2]| {
-            let errors = (1..=9).map(|number| format!("error: mirror {number}"));
-            FailureCause { output: errors.chain(end.map(str::to_owned)).collect(), ..FailureCause::default() }
-                .identity()
-        };
+        let errors = || (1..=9).map(|number| format!("error: mirror {number}"));
+        let identity = |end: [&str; 2]| failure_with(errors().chain(end.map(str::to_owned))).identity();
         assert_ne!(identity(["error: locked", "end"]), identity(["error: disk full", "end"]));
         assert_ne!(identity(["end", "key expired"]), identity(["end", "port in use"]));
     }

@@ -171,10 +171,9 @@ fn user_data_output(lines: &[String]) -> Vec<String> {
 
 fn is_from_system(line: &str) -> bool {
     let in_brackets = line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(inside, _)| inside.trim());
+    let starts = ["         Start", "         Stop", "         Mount", "         Unmount", "<14>", PREFIX];
     in_brackets.is_some_and(|inside| inside.parse::<f64>().is_ok() || ["OK", "FAILED", "DEPEND"].contains(&inside))
-        || ["         Start", "         Stop", "         Mount", "         Unmount", "<14>", PREFIX]
-            .iter()
-            .any(|start| line.starts_with(start))
+        || starts.iter().any(|start| line.starts_with(start))
         || line.trim_end().ends_with("login:")
 }
 
@@ -233,17 +232,14 @@ mod tests {
         let console = "host login: cfn-boot: error: command \"a\" exited with 7 after 1 s\r\n[ 9.1] eth0: up\r\n\
             cfn-boot:   | no\r\ncfn-boot:   full output: /var/log/x\r\ncfn-boot: error: FAILURE has not reached it\r\n";
         let message = "command \"a\" exited with 7 after 1 s\nFAILURE has not reached it";
-        assert_eq!(read(console), ConsoleReading::Failure(cause("command \"a\"", Some(7), message, &["no"])));
+        assert_eq!(failure_in(console), cause("command \"a\"", Some(7), message, &["no"]));
     }
 
     #[test]
     fn the_last_run_counts_and_a_shutdown_is_only_a_hint() {
         let written = |text: String| text.lines().map(|line| format!("{PREFIX}{line}\n")).collect::<String>();
         let run = |step, code| written(format!("error: timed out{}", trailer(&cause(step, Some(code), "", &[]))));
-        assert_eq!(
-            read(&(run("a", 1) + &run("b", 124))),
-            ConsoleReading::Failure(cause("b", Some(124), "timed out", &[]))
-        );
+        assert_eq!(failure_in(&(run("a", 1) + &run("b", 124))), cause("b", Some(124), "timed out", &[]));
         let suspended =
             written(format!("{SUSPENDED}\nwas interrupted\n  | waiting{}", trailer(&cause("c", None, "", &[]))));
         assert_eq!(read(&suspended), ConsoleReading::Hint(cause("c", None, "was interrupted", &["waiting"])));
@@ -262,23 +258,22 @@ mod tests {
             "Jan 01 cloud-init[901]: util.py[WARNING]: Failed running /var/lib/cloud/instance/scripts/part-001 [127]";
         let lines = ["+ cfn-init -s web", "Error occurred during build: Command 01_db failed", failed];
         let expected = cause("command \"01_db\"", None, "cfn-init: Command 01_db failed", &lines[..1]);
-        assert_eq!(read(&console(&lines)), ConsoleReading::Failure(expected));
-        let ConsoleReading::Failure(found) = read(&console(&["line 3: yun: command not found", failed])) else {
-            panic!()
-        };
+        assert_eq!(failure_in(&console(&lines)), expected);
+        let found = failure_in(&console(&["line 3: yun: command not found", failed]));
         assert_eq!((found.exit_code, found.output), (Some(127), vec!["line 3: yun: command not found".to_owned()]));
         assert!(matches!(read(&console(&["cfn-signal: No such file or directory", "done"])), ConsoleReading::Hint(_)));
         assert_eq!(read(&console(&["Complete!"])), ConsoleReading::Nothing);
         assert!(matches!(read("[ 1.0] Kernel panic - not syncing: VFS"), ConsoleReading::Failure(_)));
     }
 
-    fn message(console: &str) -> String {
+    fn failure_in(console: &str) -> FailureCause {
         let ConsoleReading::Failure(cause) = read(console) else { panic!("{console}") };
-        cause.message
+        cause
     }
 
     #[test]
     fn the_newest_failure_counts() {
+        let message = |console: &str| failure_in(console).message;
         let (old, boot) = ("Error occurred during build: old\n", "[ 0.0] Linux version 6.1\n");
         assert_eq!(message(&format!("{old}Error occurred during build: new")), "cfn-init: new");
         assert_eq!(message(&format!("{old}{boot}[ 3.0] Kernel panic - not syncing")), "Kernel panic - not syncing");
@@ -287,6 +282,7 @@ mod tests {
 
     #[test]
     fn a_later_script_error_and_a_memory_kill_are_added() {
+        let message = |console: &str| failure_in(console).message;
         let then = |line| message(&format!("cfn-boot: error: old\n{line}\nFailed to run module scripts-user"));
         assert_eq!(then("x: not found"), "old\nlater, user data failed after printing: x: not found");
         assert_eq!(then("error: old"), "old");

@@ -56,10 +56,8 @@ impl Fetcher {
         let is_withheld = |scheme: &&Scheme| needs_https(uris_of(scheme), url);
         let is_for_host = |scheme: &&Scheme| https_entries(uris_of(scheme)).any(|named| named.host() == url.host());
         let chosen = named.filter(|scheme| !is_withheld(scheme)).or(by_bucket).or_else(by_host);
-        if chosen.is_none()
-            && hop == Hop::First
-            && named.or_else(|| schemes().find(is_for_host)).iter().any(is_withheld)
-        {
+        let meant = || named.or_else(|| schemes().find(is_for_host));
+        if chosen.is_none() && hop == Hop::First && meant().iter().any(is_withheld) {
             log::warn(format!(
                 "no password is sent to http://{}, as the uris of its block say https://; download over https, or add \
                  the http:// address to uris",

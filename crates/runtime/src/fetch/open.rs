@@ -91,10 +91,8 @@ impl Fetcher {
             let (response, address) = self.get(address, headers).await?;
             cookies.store(&url, response.headers());
             let target = response.headers().get(LOCATION).filter(|_| (300..400).contains(&response.status()));
-            let Some(next) = target.and_then(|target| url.join(&String::from_utf8_lossy(target.as_bytes())).ok())
-            else {
-                return accepted(&self.aws, (response, address)).await;
-            };
+            let next = target.and_then(|target| url.join(&String::from_utf8_lossy(target.as_bytes())).ok());
+            let Some(next) = next else { return accepted(&self.aws, (response, address)).await };
             let next = parse_url(next.as_str()).map_err(|error| error.during("it is redirected"))?;
             was_encrypted |= url.scheme() == "https";
             if !login.may_follow(&url, &next) {
@@ -116,9 +114,8 @@ impl Fetcher {
             (Some(object), Login::Anonymous) => self.get_object(object, call(None)).await?,
             (_, login) => {
                 if let Login::Basic(pair) = login {
-                    let header = HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)))
-                        .map_err(Error::permanent)?;
-                    request.headers_mut().insert(AUTHORIZATION, header);
+                    let header = HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)));
+                    request.headers_mut().insert(AUTHORIZATION, header.map_err(Error::permanent)?);
                 }
                 return Ok((self.aws.web.open_patiently(request).await?, address));
             }

@@ -38,10 +38,8 @@ impl Transfer {
     }
 
     fn describe(&self) -> String {
-        let of_length = self
-            .length
-            .zip(self.fraction())
-            .map(|(length, fraction)| format!(" of {} ({}%)", format_size(length as f64), (fraction * 100.0).floor()));
+        let percent = (self.fraction().unwrap_or_default() * 100.0).floor();
+        let of_length = self.length.map(|length| format!(" of {} ({percent}%)", format_size(length as f64)));
         format!("{}{}, {}", format_size(self.received as f64), of_length.unwrap_or_default(), self.rate())
     }
 }

@@ -23,8 +23,7 @@ impl Fetcher {
         if let Some(value) = lock(&self.named).get(location) {
             return Ok(value.clone());
         }
-        let value =
-            self.read_all(&Download { location: location.clone(), authentication: None, sha256: None }, None)?;
+        let value = self.read_all(&location.clone().into(), None)?;
         log::hide_fetched(location.json_key(), &value);
         // A step may rewrite a local file.
         if !matches!(location, Location::Local(_)) {
@@ -96,9 +95,7 @@ fn render(
 ) -> Result<Vec<u8>> {
     let Some(context) = context else { return Ok(bytes) };
     safeguards_in_context(context, Some(&bytes)).into_iter().try_for_each(|(_, why)| on_mistake(why))?;
-    String::from_utf8(bytes)
-        .map_err(|_| "it is not UTF-8 text".to_owned())
-        .and_then(|template| mustache::render(&template, context))
-        .map(String::into_bytes)
-        .or_fail(|| format!("cannot render {}", from.location))
+    let action = || format!("cannot render {}", from.location);
+    let template = str::from_utf8(&bytes).map_err(|_| "it is not UTF-8 text").or_fail(action)?;
+    mustache::render(template, context).map(String::into_bytes).or_fail(action)
 }

@@ -34,13 +34,10 @@ pub fn check_name_and_dates(certificate: &CertificateDer, name: &ServerName, now
         now if now > fields.not_after => return Err(CertificateError::Expired.into()),
         _ => {}
     }
+    // The common name counts only where no subjectAltName names a host.
+    let is_common_name = || !fields.names_a_host() && fields.common_name().is_some_and(|pattern| covers(pattern, name));
     match verify_server_name(&ParsedCertificate::try_from(certificate)?, name) {
-        // The common name counts only where no subjectAltName names a host.
-        Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }))
-            if !fields.names_a_host() && fields.common_name().is_some_and(|pattern| covers(pattern, name)) =>
-        {
-            Ok(())
-        }
+        Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })) if is_common_name() => Ok(()),
         result => result,
     }
 }

@@ -75,10 +75,8 @@ async fn is_plain(proxy: &Url) -> bool {
         let addresses = addresses_of(host, proxy.port_or_known_default().unwrap_or(443)).await?;
         TcpStream::connect(&addresses[..]).await.map_err(Error::permanent)
     };
-    let (Some(hello), Ok(Ok(stream))) = (client_hello(host), tokio::time::timeout(CONNECT_TIMEOUT, connect).await)
-    else {
-        return false;
-    };
+    let (hello, connected) = (client_hello(host), tokio::time::timeout(CONNECT_TIMEOUT, connect).await);
+    let (Some(hello), Ok(Ok(stream))) = (hello, connected) else { return false };
     let mut first = [0];
     let exchange = async {
         stream.writable().await?;

@@ -27,10 +27,8 @@ impl Bar {
             let filled = fraction.map(|fraction| "#".repeat((fraction.min(1.0) * WIDTH as f64) as usize));
             let bar = filled.map(|filled| format!("[{filled:-<WIDTH$}] ")).unwrap_or_default();
             lock(&STATE).has_bar = true;
-            to_stream(
-                LogTarget::Stderr,
-                format!("{ERASE_LINE}{WRAP_OFF}  {bar}{}{WRAP_ON}", one_line(text)).into_bytes(),
-            );
+            let line = format!("{ERASE_LINE}{WRAP_OFF}  {bar}{}{WRAP_ON}", one_line(text));
+            to_stream(LogTarget::Stderr, line.into_bytes());
         }
     }
 }

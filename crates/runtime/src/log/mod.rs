@@ -168,10 +168,8 @@ fn record(level: Level, message: &str) {
 
 fn to_journald(message: &str, fields: EntryFields) {
     let Some(journald) = lock(&STATE).journald.clone() else { return };
-    sink::send(
-        &LogTarget::Journald,
-        Message { bytes: message.into(), kind: MessageKind::Entry(journald, fields.into()) },
-    );
+    let kind = MessageKind::Entry(journald, fields.into());
+    sink::send(&LogTarget::Journald, Message { bytes: message.into(), kind });
 }
 
 fn to_tap(bytes: &[u8]) {

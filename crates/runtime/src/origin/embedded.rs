@@ -11,17 +11,12 @@ pub fn embedded_document(user_data: &UserData, source: &str) -> Option<Result<Do
         Ok(parts) => parts,
         Err(finding) => return Some(Err(Finding { position: user_data.position, ..finding })),
     };
-    let part = parts
-        .into_iter()
-        .find(Part::is_document)
-        .filter(|_| Defect::of_message(user_data.script().as_bytes()).is_none())?;
+    let is_read = || Defect::of_message(user_data.script().as_bytes()).is_none();
+    let part = parts.into_iter().find(Part::is_document).filter(|_| is_read())?;
     let text = String::from_utf8(part.content).ok()?;
     let shift = part.is_verbatim.then(|| shift_of(&text, source, user_data.position)).flatten();
-    let start = if part.is_verbatim {
-        user_data.position
-    } else {
-        SourceText::new(source).locate(&user_data.text, part.offset)
-    };
+    let located = || SourceText::new(source).locate(&user_data.text, part.offset);
+    let start = if part.is_verbatim { user_data.position } else { located() };
     let in_template = |Position { line, column }| match shift {
         Some((lines, columns)) => Position { line: line + lines, column: column + columns },
         None => start,

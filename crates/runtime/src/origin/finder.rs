@@ -84,16 +84,8 @@ impl Found {
 
 impl<'a> Finder<'a> {
     pub fn new(aws: &'a Arc<Aws>, stack: Option<&'a str>, selection: &'a Selection) -> Self {
-        Self {
-            aws,
-            stack,
-            selection,
-            own: OnceCell::new(),
-            user_data: OnceCell::new(),
-            takes_no_signal: OnceCell::new(),
-            need: Need::Optional,
-            lag: Duration::ZERO,
-        }
+        let (own, user_data, takes_no_signal) = Default::default();
+        Self { aws, stack, selection, own, user_data, takes_no_signal, need: Need::Optional, lag: Duration::ZERO }
     }
 
     /// For a boot, which cannot do without its stack: waits for IMDS, and up to `lag` for the stack to list the instance.
@@ -102,12 +94,10 @@ impl<'a> Finder<'a> {
     }
 
     pub fn find(&self, origin: &Origin) -> Result<Found> {
+        let not_known = |error: Error| error.during(NOT_KNOWN).advise("pass a FILE, or --stack and --resource");
         let text = match origin {
             Origin::Stack => return self.in_stack(),
-            Origin::Automatic
-                if http::block_on(self.reads_stack(origin))
-                    .map_err(|error| error.during(NOT_KNOWN).advise("pass a FILE, or --stack and --resource"))? =>
-            {
+            Origin::Automatic if http::block_on(self.reads_stack(origin)).map_err(not_known)? => {
                 return self.in_stack();
             }
             Origin::Automatic | Origin::UserData => {

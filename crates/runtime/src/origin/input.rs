@@ -10,7 +10,7 @@ use super::cdk::template_in;
 use super::user_data::{self, Defect, Part, PartKind};
 use crate::fetch::{Fetcher, read_bounded};
 use crate::{Failure, OrFail, Result, log};
-use cfn_boot_template::model::{Download, Location};
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{self as template, Entry, Extent, Finding, INIT_KEY, Kind, Node, Position, Rule, Severity};
 
 pub enum Input {
@@ -116,8 +116,7 @@ impl Text {
     }
 
     pub fn fetch(location: &Location, fetcher: &Fetcher) -> Result<Self> {
-        let download = Download { location: location.clone(), authentication: None, sha256: None };
-        Self::new(location.to_string(), &fetcher.read_all(&download, None)?)
+        Self::new(location.to_string(), &fetcher.read_all(&location.clone().into(), None)?)
     }
 
     pub fn from_stdin() -> Result<Self> {

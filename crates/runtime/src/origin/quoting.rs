@@ -119,9 +119,8 @@ impl SecretSearch {
             if (key.contains('/') || has_content()) && is_private_file(key, node) {
                 other_than(&FILE_SETTINGS, node).for_each(|content| self.private_content(content));
             } else if &**key == AUTHENTICATION_KEY {
-                node.children()
-                    .flat_map(|block| other_than(&LOGIN_SETTINGS, block))
-                    .for_each(|value| self.secret(value));
+                let values = node.children().flat_map(|block| other_than(&LOGIN_SETTINGS, block));
+                values.for_each(|value| self.secret(value));
             } else if &**key == "secrets" {
                 self.secret(node);
             } else if &**key == "env" {

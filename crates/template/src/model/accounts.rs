@@ -7,10 +7,8 @@ use crate::Entry;
 pub fn read_group(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     // cfn-init makes the group whatever its value is, as in `docker: "true"`.
     reader.leniently(|reader| reader.attributes(&entry.node, keys::GROUP));
-    Some(Action::Group(Group {
-        name: reader.name(entry)?,
-        gid: reader.optional(&entry.node, "gid", ModelReader::number),
-    }))
+    let name = reader.name(entry)?;
+    Some(Action::Group(Group { name, gid: reader.optional(&entry.node, "gid", ModelReader::number) }))
 }
 
 pub fn read_user(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {

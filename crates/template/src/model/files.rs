@@ -34,7 +34,7 @@ pub fn read_source(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
         reader.attributes(node, keys::SOURCE)?;
         read_download(reader, node)?
     } else {
-        Download { location: read_location(reader, node)?, authentication: None, sha256: None }
+        read_location(reader, node)?.into()
     };
     Some(Action::Source(Source { directory: PathBuf::from(&*entry.key), archive }))
 }
@@ -54,11 +54,8 @@ pub fn read_file(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     let owner = reader.optional(node, "owner", ModelReader::text);
     let group = reader.optional(node, "group", ModelReader::text);
     let secrets = secrets::read(reader, node);
-    let content = if mode.is_some_and(|mode| mode & TYPE_BITS == LINK) {
-        read_link(reader, node)
-    } else {
-        read_content(reader, node, &secrets)
-    }?;
+    let is_link = mode.is_some_and(|mode| mode & TYPE_BITS == LINK);
+    let content = if is_link { read_link(reader, node) } else { read_content(reader, node, &secrets) }?;
     let content = secrets::attach(reader, node, content, secrets);
     let is_secret = matches!(&content, Content::Download { from, .. } if from.location.is_secret())
         || matches!(content, Content::WithSecrets(_));
@@ -100,9 +97,8 @@ fn is_windows_path(path: &str) -> bool {
 fn read_mode(reader: &mut ModelReader, node: &Node) -> Option<u32> {
     let text = reader.text(node)?;
     let mode = u32::from_str_radix(text.trim().to_lowercase().trim_start_matches("0o"), 8).ok();
-    mode.or_else(|| {
-        reader.invalid(node, format!("the mode {text:?} is not octal; write it in quotes, like \"000644\""))
-    })
+    let message = || format!("the mode {text:?} is not octal; write it in quotes, like \"000644\"");
+    mode.or_else(|| reader.invalid(node, message()))
 }
 
 fn read_link(reader: &mut ModelReader, node: &Node) -> Option<Content> {
@@ -202,9 +198,8 @@ fn check_encoding(reader: &mut ModelReader, node: &Node) {
 }
 
 fn check_context(reader: &mut ModelReader, node: &Node) {
-    let Some(context) = node.get("context").filter(|_| !node.get("content").is_some_and(Node::is_unknown)) else {
-        return;
-    };
+    let is_unknown = node.get("content").is_some_and(Node::is_unknown);
+    let Some(context) = node.get("context").filter(|_| !is_unknown) else { return };
     let content = node.get_text("content").filter(|content| !content.is_empty());
     for (position, message) in safeguards_in_context(context, content.map(str::as_bytes)) {
         reader.ignored(Refusal::Always, position, message);

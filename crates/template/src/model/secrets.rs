@@ -162,11 +162,8 @@ impl SecretTemplate {
     /// Why a secret would not get to its place. A tag in a Mustache section that is left out is only in `unrendered`.
     pub fn mistakes(&self, unrendered: &[u8], rendered: &[u8], context: Option<&Node>) -> Vec<(Refusal, String)> {
         let tags: BTreeSet<_> = tag_names(unrendered).into_iter().chain(tag_names(rendered)).collect();
-        let is_unknown = |tag: &&str| {
-            is_name(tag)
-                && !self.secrets.contains_key(*tag)
-                && context.is_none_or(|context| context.find(tag).is_none())
-        };
+        let is_in_context = |tag: &str| context.is_some_and(|context| context.find(tag).is_some());
+        let is_unknown = |tag: &&str| is_name(tag) && !self.secrets.contains_key(*tag) && !is_in_context(tag);
         let unknown: Vec<_> = tags.iter().copied().take(MOST_COMPARED).filter(is_unknown).collect();
         let uses_any = self.secrets.keys().any(|name| tags.contains(name.as_str()));
         let text = String::from_utf8_lossy(unrendered);

@@ -132,6 +132,12 @@ pub struct Download {
     pub sha256: Option<[u8; 32]>,
 }
 
+impl From<Location> for Download {
+    fn from(location: Location) -> Self {
+        Self { location, authentication: None, sha256: None }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Source {
     pub directory: PathBuf,

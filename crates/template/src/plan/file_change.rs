@@ -232,7 +232,7 @@ fn are_equal(old: impl Read, new: impl Read) -> io::Result<bool> {
     }
 }
 
-fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
+pub fn sha256(mut content: impl Read) -> io::Result<[u8; 32]> {
     let (mut hash, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
     while let length @ 1.. = content.read(&mut buffer)? {
         hash.update(&buffer[..length]);

@@ -87,9 +87,8 @@ impl Plan {
         &self,
         pending: &'a PendingRestarts,
     ) -> impl Iterator<Item = (&'a String, &'a PendingRestart)> {
-        pending
-            .iter()
-            .filter(|(name, pending)| !pending.causes.is_empty() && self.services_from(0).all(|own| key(own) != *name))
+        let is_outside = |name: &str| self.services_from(0).all(|own| key(own) != name);
+        pending.iter().filter(move |(name, pending)| !pending.causes.is_empty() && is_outside(name))
     }
 
     /// The later services whose unit file, or one of its drop-ins, this step writes.

@@ -11,7 +11,7 @@ pub use object::Object;
 use super::endpoint::{AwsService, is_region};
 use super::history::Page;
 use super::protocol::{query_string, unreadable};
-use super::signing::sign;
+use super::signing::signed;
 use super::xml::{read_xml, xml_text};
 use super::{Aws, RoleWait};
 use crate::http::{Error, Reply, Response, Result};
@@ -69,9 +69,8 @@ impl Object {
                 named => named,
             };
             let Some(named) = named.filter(|named| is_region(named)) else { break };
-            let Some(next) = object.corrected(&region, &named, misdirection, call.credentials.is_some()).await? else {
-                break;
-            };
+            let next = object.corrected(&region, &named, misdirection, call.credentials.is_some()).await?;
+            let Some(next) = next else { break };
             (object, region) = (next, named);
             response = object.send(aws, &region, call).await?;
         }
@@ -113,7 +112,7 @@ impl Object {
         }
         if let Some(credentials) = call.credentials {
             *request.url_mut() = self.canonical_url();
-            sign(&mut request, AwsService::S3, region, credentials.clone(), &aws.clock)?;
+            request = signed(request, AwsService::S3, region, credentials.clone(), &aws.clock)?;
         }
         aws.web.open(request).await
     }
@@ -159,10 +158,8 @@ pub fn error_of(aws: &Aws, reply: &Reply) -> Error {
 pub fn md5_of(headers: &HeaderMap) -> Option<String> {
     let is_kms = headers.get("x-amz-server-side-encryption").is_some_and(|kind| kind.as_bytes().starts_with(b"aws:"));
     let tag = headers.get("etag")?.to_str().ok()?.trim_matches('"');
-    let is_md5 = tag.len() == 32
-        && !tag.contains('-')
-        && !is_kms
-        && !headers.contains_key("x-amz-server-side-encryption-customer-algorithm");
+    let has_customer_key = headers.contains_key("x-amz-server-side-encryption-customer-algorithm");
+    let is_md5 = tag.len() == 32 && !tag.contains('-') && !is_kms && !has_customer_key;
     is_md5.then(|| tag.to_lowercase())
 }
 

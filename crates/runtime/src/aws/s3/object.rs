@@ -27,22 +27,17 @@ impl Object {
             return Some(Self { url: url.clone(), bucket: first_directory()?, region: None });
         }
         let host = url.host_str()?;
-        let labels: Vec<_> = PARTITIONS
-            .iter()
-            .find_map(|(.., suffix)| host.strip_suffix(suffix)?.strip_suffix('.'))?
-            .split('.')
-            .collect();
+        let before_domain = PARTITIONS.iter().find_map(|(.., suffix)| host.strip_suffix(suffix)?.strip_suffix('.'))?;
+        let labels: Vec<_> = before_domain.split('.').collect();
         let service = labels.iter().rposition(|label| *label == "s3" || label.starts_with("s3-"))?;
+        let is_foreign = |label: &&str| !is_region(label) && !["dualstack", "vpce"].contains(label);
         // Website endpoints take no signature, and a load balancer may be named like S3.
-        if labels[service].starts_with("s3-website")
-            || labels[service + 1..].iter().any(|label| !is_region(label) && !["dualstack", "vpce"].contains(label))
-        {
+        if labels[service].starts_with("s3-website") || labels[service + 1..].iter().any(is_foreign) {
             return None;
         }
-        let region = labels[service..]
-            .iter()
-            .map(|label| label.trim_start_matches("s3-").trim_start_matches("fips-"))
-            .find(|label| is_region(label));
+        let mut bare =
+            labels[service..].iter().map(|label| label.trim_start_matches("s3-").trim_start_matches("fips-"));
+        let region = bare.find(|label| is_region(label));
         let bucket = match labels[..service] {
             [] | ["bucket", _] if service == 0 || labels.contains(&"vpce") => first_directory()?,
             [ref bucket @ .., "bucket", _] if labels.contains(&"vpce") => bucket.join("."),
@@ -58,9 +53,8 @@ impl Object {
     async fn in_region(region: &str, bucket: &str, escaped_key: &str) -> Result<Self> {
         let mut url = AwsService::S3.url(region).await?;
         // S3's certificate covers no name with a dot in it.
-        if AwsService::S3.overridden().is_some()
-            || bucket.contains(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit() && c != '-')
-        {
+        let fits_in_host = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        if AwsService::S3.overridden().is_some() || !fits_in_host {
             url.set_path(&format!("{}/{bucket}/{escaped_key}", url.path().trim_end_matches('/')));
         } else {
             url.set_host(Some(&format!("{bucket}.{}", url.host_str().unwrap_or_default())))

@@ -34,14 +34,9 @@ pub struct Matcher {
 
 impl Default for Matcher {
     fn default() -> Self {
-        Self {
-            lengths: vec![0; 1 << SLOT_BITS],
-            filter: vec![0; (1 << FILTER_BITS) / 64],
-            known: HashSet::new(),
-            in_order: Vec::new(),
-            pieces: BTreeSet::new(),
-            loaded_slots: HashSet::new(),
-        }
+        let (lengths, filter) = (vec![0; 1 << SLOT_BITS], vec![0; (1 << FILTER_BITS) / 64]);
+        let (known, in_order, pieces, loaded_slots) = Default::default();
+        Self { lengths, filter, known, in_order, pieces, loaded_slots }
     }
 }
 

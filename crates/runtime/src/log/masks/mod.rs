@@ -60,9 +60,8 @@ pub fn hide(secret: &str) {
 /// The same for a fetched secret, or for the value of one of its JSON keys. A `host` or a `port` stays readable.
 pub fn hide_fetched(key: Option<&str>, secret: &[u8]) {
     let text = str::from_utf8(secret).ok();
-    if key.zip(text).is_some_and(|(key, value)| values::is_plain_setting(key, value))
-        || !lock(&MASKS).named.insert(secret.to_vec())
-    {
+    let is_setting = key.zip(text).is_some_and(|(key, value)| values::is_plain_setting(key, value));
+    if is_setting || !lock(&MASKS).named.insert(secret.to_vec()) {
         return;
     }
     let found = text.map(values::in_private_text).unwrap_or_default();

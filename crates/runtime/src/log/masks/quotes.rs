@@ -22,16 +22,14 @@ pub struct Quoted {
 impl Quote {
     /// The quote that `text` starts with.
     pub fn opening(text: &str) -> Option<Self> {
-        [Self::Nested, Self::Single, Self::Double, Self::Dollar, Self::Escaped]
-            .into_iter()
-            .find(|quote| text.starts_with(quote.start()))
+        let in_order = [Self::Nested, Self::Single, Self::Double, Self::Dollar, Self::Escaped];
+        in_order.into_iter().find(|quote| text.starts_with(quote.start()))
     }
 
     /// The quote that `text` ends with.
     pub fn before(text: &str) -> Option<Self> {
-        [Self::Nested, Self::Dollar, Self::Escaped, Self::Single, Self::Double]
-            .into_iter()
-            .find(|quote| text.ends_with(quote.start()))
+        let longest_first = [Self::Nested, Self::Dollar, Self::Escaped, Self::Single, Self::Double];
+        longest_first.into_iter().find(|quote| text.ends_with(quote.start()))
     }
 
     pub fn start(self) -> &'static str {

@@ -117,12 +117,8 @@ impl<'a> OutputLine<'a> {
             if !self.text[start..].starts_with(['{', '[']) {
                 let is_string = Quote::opening(&self.text[start..]).is_some();
                 let is_number = self.text[start..].starts_with(|c: char| c.is_ascii_digit());
-                self.read_word(
-                    name,
-                    key,
-                    if is_string || is_number { Notation::Field } else { Notation::Prose },
-                    start,
-                );
+                let form = if is_string || is_number { Notation::Field } else { Notation::Prose };
+                self.read_word(name, key, form, start);
             }
         } else if value.starts_with([' ', '\t', '"', '\'']) && !before.ends_with('/') {
             self.read_field(name, key, before, start);

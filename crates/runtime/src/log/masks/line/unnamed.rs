@@ -91,12 +91,8 @@ impl<'a> OutputLine<'a> {
             if Quote::opening(value).is_some_and(is_closed) {
                 let before = before.to_ascii_lowercase();
                 let is_sql = ["create ", "alter ", "set password"].iter().any(|verb| before.contains(verb));
-                self.read_word(
-                    word,
-                    KeyKind::Secret,
-                    if is_sql { Notation::Field } else { Notation::Prose },
-                    written.end + 1,
-                );
+                let form = if is_sql { Notation::Field } else { Notation::Prose };
+                self.read_word(word, KeyKind::Secret, form, written.end + 1);
             }
         } else if self.is_command && (word == "chpasswd" || (word == "passwd" && after.contains("--stdin"))) {
             let echo = before.rsplit_once('|').and_then(|(piped, _)| piped.rfind("echo "));
@@ -149,9 +145,8 @@ impl<'a> OutputLine<'a> {
 
     /// `user:password`.
     fn read_login(&mut self, name: &'a str, start: usize) {
-        let Some((user, _)) = self.rest(start).split(' ').next().and_then(|login| login.split_once(':')) else {
-            return;
-        };
+        let login = self.rest(start).split(' ').next().unwrap_or_default();
+        let Some((user, _)) = login.split_once(':') else { return };
         let password = start + user.len() + 1;
         match Quote::opening(user) {
             Some(quote) => self.read_quoted(name, KeyKind::Secret, Notation::Shell, password, quote),
