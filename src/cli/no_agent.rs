@@ -20,10 +20,8 @@ pub fn dispatch(_command: AgentCommand, _layout: &Layout) -> Result<u8> {
     let names = all.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name);
     let portable: Vec<_> = names.filter(|name| !AgentCommand::has_subcommand(name)).collect();
     let feature = if cfg!(target_os = "linux") { " and a build with the agent feature" } else { "" };
-    Err(Failure::new(format!(
-        "this command needs Linux{feature}; the commands that work here are {}",
-        portable.join(", ")
-    )))
+    let portable = portable.join(", ");
+    Err(Failure::new(format!("this command needs Linux{feature}; the commands that work here are {portable}")))
 }
 
 /// No stack waits for this machine, so there is nobody to signal.

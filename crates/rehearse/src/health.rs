@@ -5,8 +5,9 @@ use std::fs;
 use std::time::Duration;
 
 use crate::shared::{self, Note};
+use cfn_boot_agent::apply::StepFailure;
 use cfn_boot_agent::apply::services::expected::{StepHistory, expected_after};
-use cfn_boot_agent::apply::services::health::{Health, ServiceFailure};
+use cfn_boot_agent::apply::services::health::Health;
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::systemd;
 use cfn_boot_runtime::{Failure, log};
@@ -21,7 +22,7 @@ pub fn failed_units() -> BTreeSet<String> {
 /// only noted.
 pub fn look_at_services(plan: &Plan, history: &StepHistory, runner: &mut Runner) {
     let expected = expected_after(plan, plan.steps.len(), history);
-    if let Err(ServiceFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {
+    if let Err(StepFailure { step, failure }) = Health::of_started(&expected).verify(&expected, runner) {
         let name = plan.steps[step].label.name.to_string();
         shared::note(&Note::DeadService { name, failure: log::masked_failure(failure) });
     }

@@ -78,12 +78,8 @@ fn examine_metadata(source: &SourceFlags, aws: &Arc<Aws>, examination: &mut Exam
 }
 
 fn judge(found: &Found) -> Check {
-    let resolved = &found.loaded.resolved;
-    let built = if found.loaded.config_sets.is_empty() {
-        plan::build_all(resolved)
-    } else {
-        plan::build(resolved, &found.loaded.config_sets)
-    };
+    let (resolved, sets) = (&found.loaded.resolved, &found.loaded.config_sets);
+    let built = if sets.is_empty() { plan::build_all(resolved) } else { plan::build(resolved, sets) };
     match built.findings.iter().find(|finding| finding.is_error()) {
         Some(error) => Check::broken("metadata", found.describe(error), "run cfn-boot check on the template"),
         None => Check::good("metadata", format!("read, with {}", log::counted(built.configs.len(), "config"))),

@@ -3,7 +3,7 @@
 use nix::sys::stat::{Mode, umask};
 
 use crate::cli::flags::hup::HupFlags;
-use cfn_boot_agent::hup::{self, Attachment, HupConfig};
+use cfn_boot_agent::hup::{self, HupConfig};
 use cfn_boot_agent::wiring::Wiring;
 use cfn_boot_runtime::{Result, log};
 
@@ -17,7 +17,7 @@ pub fn main(flags: &HupFlags, wiring: &Wiring) -> Result<u8> {
     } else {
         // Report a mistake before the fork, while the caller can still see it.
         config.hooks()?;
-        hup::serve(&config, if flags.foreground { Attachment::Foreground } else { Attachment::Background }, wiring)?;
+        hup::serve(&config, flags.foreground, wiring)?;
     }
     Ok(0)
 }

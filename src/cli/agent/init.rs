@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::cli::flags::init::InitFlags;
 use cfn_boot_agent::applied::Recorder;
-use cfn_boot_agent::apply::{self, Caller, Listener, SecretsInCopy};
+use cfn_boot_agent::apply::{self, Caller, Listener};
 use cfn_boot_agent::host::process;
-use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, UpdateSource};
+use cfn_boot_agent::journal::pending::{Keeper, Presence, ProcessId, UpdateScope, UpdateSource};
 use cfn_boot_agent::journal::{Planned, Record, StartingPoint};
 use cfn_boot_agent::run::InitRecord;
 use cfn_boot_agent::wiring::Wiring;
@@ -46,7 +46,9 @@ pub fn main(flags: InitFlags, wiring: &Wiring) -> Result<u8> {
         (Planned::of(&plan, found.loaded), plan)
     });
     let planned = prepared.as_ref().ok().map(|(planned, _)| planned);
-    let record = source_of(&flags).and_then(|source| InitRecord::begin(source, &sets, planned, &aws, layout));
+    let steps = planned.map_or(&[][..], |planned| &planned.steps);
+    let scope = source_of(&flags).map(|source| UpdateScope::new(source, &sets, steps));
+    let record = scope.and_then(|scope| InitRecord::begin(scope, planned, &aws, layout));
     let built = prepared.and_then(|(planned, plan)| {
         let _keeper = Keeper::new(layout);
         perform(&plan, applied, &aws, wiring).map(|()| (planned, plan))
@@ -79,17 +81,15 @@ fn source_of(flags: &InitFlags) -> Option<UpdateSource> {
 
 fn prepare(flags: &InitFlags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
     let found = find(flags, aws)?;
-    let secrets = if *layout == Layout::System { SecretsInCopy::Kept } else { SecretsInCopy::Masked };
-    apply::keep_metadata_copy(&found.loaded.resolved.metadata, secrets, layout);
+    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Caller::CfnInit, layout);
     apply::banner("Starting build");
     let plan = apply::checked_plan(&found, Caller::CfnInit)?;
     Ok((found, plan))
 }
 
 fn perform(plan: &Plan, applied: Recorder, aws: &Arc<Aws>, wiring: &Wiring) -> Result<()> {
-    let mut progress = InitProgress(plan);
-    let ended =
-        apply::run_and_record(plan, &StartingPoint::default(), aws, applied, &mut progress, Caller::CfnInit, wiring);
+    let (start, progress) = (StartingPoint::default(), &mut InitProgress(plan));
+    let ended = apply::run_and_record(plan, &start, aws, applied, progress, Caller::CfnInit, wiring);
     ended.map(drop).map_err(|failed| {
         // Scripts and runbooks look for these words.
         let label = &plan.steps[failed.step].label;

@@ -43,37 +43,31 @@ pub fn after_bad_flag(arguments: &[OsString], error: &clap::Error, layout: &Layo
 }
 
 pub fn dispatch(command: AgentCommand, layout: &Layout) -> Result<u8> {
-    if matches!(
-        command,
-        AgentCommand::Run(_)
-            | AgentCommand::Resume
-            | AgentCommand::Init(_)
-            | AgentCommand::Signal(_)
-            | AgentCommand::Hup(_)
-    ) {
+    use AgentCommand::{Doctor, Hup, Init, Install, Rehearse, Relay, Resume, Run, Signal, Status, Uninstall};
+    if matches!(command, Run(_) | Resume | Init(_) | Signal(_) | Hup(_)) {
         log::hide_environment();
     }
-    if matches!(command, AgentCommand::Init(_)) {
+    if matches!(command, Init(_)) {
         process::shared_masks::join();
     }
     let region = match &command {
-        AgentCommand::Run(flags) => flags.source.aws.region.as_deref(),
-        AgentCommand::Init(flags) => flags.aws.region.as_deref(),
-        AgentCommand::Signal(flags) => flags.aws.region.as_deref(),
+        Run(flags) => flags.source.aws.region.as_deref(),
+        Init(flags) => flags.aws.region.as_deref(),
+        Signal(flags) => flags.aws.region.as_deref(),
         _ => None,
     };
     let wiring = &wiring(layout, region);
     match command {
-        AgentCommand::Run(flags) => run::main(flags, wiring),
-        AgentCommand::Rehearse(flags) => rehearse::main(flags),
-        AgentCommand::Status(flags) => status::main(&flags, layout),
-        AgentCommand::Resume => cfn_boot_agent::run::resume(wiring),
-        AgentCommand::Doctor(flags) => doctor::main(&flags),
-        AgentCommand::Init(flags) => init::main(flags, wiring),
-        AgentCommand::Signal(flags) => signal::main(flags, wiring),
-        AgentCommand::Hup(flags) => hup::main(&flags, wiring),
-        AgentCommand::Install(flags) => install::install(&flags),
-        AgentCommand::Uninstall(root) => install::uninstall(&root),
-        AgentCommand::Relay { log } => cfn_boot_agent::host::process::relay::serve(log),
+        Run(flags) => run::main(flags, wiring),
+        Rehearse(flags) => rehearse::main(flags),
+        Status(flags) => status::main(&flags, layout),
+        Resume => cfn_boot_agent::run::resume(wiring),
+        Doctor(flags) => doctor::main(&flags),
+        Init(flags) => init::main(flags, wiring),
+        Signal(flags) => signal::main(flags, wiring),
+        Hup(flags) => hup::main(&flags, wiring),
+        Install(flags) => install::install(&flags),
+        Uninstall(root) => root.change(cfn_boot_agent::install::uninstall),
+        Relay { log } => process::relay::serve(log),
     }
 }

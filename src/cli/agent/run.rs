@@ -51,11 +51,8 @@ fn request_of(flags: &RunFlags) -> (Request, Option<Failure>) {
     let handle = handle.map_err(|why| Failure::with_code(exit::BAD_FLAG, format!("--wait-handle: {why}")));
     let mistake =
         [origin.as_ref().err(), selection.as_ref().err(), handle.as_ref().err()].into_iter().flatten().next().cloned();
-    let other_targets = if signal.no_signal {
-        OtherTargets::default()
-    } else {
-        OtherTargets { wait_handle: handle.ok().flatten(), lifecycle_hook: given(&signal.lifecycle_hook) }
-    };
+    let lifecycle_hook = given(&signal.lifecycle_hook).filter(|_| !signal.no_signal);
+    let other_targets = OtherTargets { wait_handle: handle.ok().flatten(), lifecycle_hook };
     let request = Request {
         origin: origin.unwrap_or(Origin::Stdin),
         stack: given(&flags.source.stack),

@@ -27,9 +27,8 @@ pub fn main(flags: &StatusFlags, layout: &Layout) -> Result<u8> {
     };
     let is_copied = MachineId::here(None).surely_differs_from(&run.machine());
     if let Some(theirs) = run.header.hardware_id.as_ref().filter(|_| is_copied) {
-        return Err(Failure::new(format!(
-            "no run is recorded for this instance, only that of {theirs}, from its image"
-        )));
+        let message = format!("no run is recorded for this instance, only that of {theirs}, from its image");
+        return Err(Failure::new(message));
     }
     let status = RunStatus::of(&run);
     let text = if flags.json {
@@ -58,12 +57,8 @@ fn describe_failure((update, failure): &(&PendingUpdate, Failure)) -> String {
 }
 
 fn failure_as_json((update, failure): &(&PendingUpdate, Failure)) -> serde_json::Value {
-    json!({
-        "at": journal::timestamp(update.at),
-        "config_sets": update.scope.config_sets,
-        "message": failure.message,
-        "output": failure.output,
-    })
+    let (at, sets) = (journal::timestamp(update.at), &update.scope.config_sets);
+    json!({"at": at, "config_sets": sets, "message": failure.message, "output": failure.output})
 }
 
 fn describe_pending(work: &PendingWork, has_ended: bool) -> Vec<String> {

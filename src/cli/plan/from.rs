@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::PlanFlags;
 use super::view::{View, findings_of, split_errors};
-use crate::cli::flags::from::{FromFlags, read_document};
-use crate::cli::flags::{OutputFlags, SourceFlags};
+use crate::cli::flags::from::read_document;
 use crate::cli::style::{self, paint};
 use cfn_boot_analysis::versions::Selections;
 use cfn_boot_runtime::aws::Aws;
@@ -18,15 +18,10 @@ use cfn_boot_template::plan::{self, Label};
 use cfn_boot_tools::predict::Secrecy;
 use cfn_boot_tools::update::{Route, Update, Version};
 
-/// `old` is its name and its bytes. `on_changes` is the exit code for a difference.
-pub fn main(
-    old: (String, Vec<u8>),
-    from: &FromFlags,
-    source: &SourceFlags,
-    aws: &Arc<Aws>,
-    output: &OutputFlags,
-    on_changes: Option<u8>,
-) -> Result<u8> {
+/// `old` is its name and its bytes.
+pub fn main(old: (String, Vec<u8>), flags: &PlanFlags, aws: &Arc<Aws>) -> Result<u8> {
+    let (from, output, source) = (&flags.from, &flags.output, &flags.project.apply(&flags.source)?);
+    let on_changes = flags.exit_code.then_some(exit::HAS_CHANGES);
     let (name, bytes) = read_document(source.file.as_deref().unwrap_or_default(), source, aws)?;
     let (old_text, new_text) = (Text::new(old.0, &old.1)?, Text::new(name, &bytes)?);
     let given = source.selection()?;

@@ -47,20 +47,19 @@ pub struct PlanFlags {
 
 pub fn main(flags: &PlanFlags) -> Result<u8> {
     let aws = Aws::for_query(None, flags.source.aws.access());
-    let on_drift = flags.exit_code.then_some(exit::HAS_CHANGES);
     if let Some(old) = flags.from.read(&flags.source, &aws)? {
-        return from::main(old, &flags.from, &flags.project.apply(&flags.source)?, &aws, &flags.output, on_drift);
+        return from::main(old, flags, &aws);
     }
     let source = flags.project.apply(&flags.source)?;
     let found = if source.origin()? == Origin::Automatic { find_own(&source, &aws)? } else { source.find(&aws)? };
     let machine: &dyn Machine = if flags.fresh { &EmptyMachine } else { &default_machine() };
-    compare(machine, found, aws, None, &source.ignored, &flags.output, on_drift)
+    compare(machine, found, aws, None, &source.ignored, &flags.output, flags.exit_code)
 }
 
 /// For `run --dry-run`. `command` is what follows `--`.
 pub fn show(source: &SourceFlags, command: &[String], output: &OutputFlags) -> Result<u8> {
     let aws = Aws::new(source.aws.access());
-    compare(&default_machine(), source.find(&aws)?, aws, Some(command), &[], output, None)
+    compare(&default_machine(), source.find(&aws)?, aws, Some(command), &[], output, false)
 }
 
 /// What this instance booted from. Off an instance, a FILE has been forgotten.
@@ -76,7 +75,7 @@ fn find_own(source: &SourceFlags, aws: &Arc<Aws>) -> Result<Found> {
     Finder::new(aws, None, &selection_of(&calls, given)).find(&Origin::Automatic)
 }
 
-/// Without a `command`, it is the one in the template's user data. `on_drift` is the exit code for a difference.
+/// Without a `command`, it is the one in the template's user data. `judges_drift` is `--exit-code`.
 fn compare(
     machine: &dyn Machine,
     found: Found,
@@ -84,7 +83,7 @@ fn compare(
     command: Option<&[String]>,
     ignored: &[Rule],
     output: &OutputFlags,
-    on_drift: Option<u8>,
+    judges_drift: bool,
 ) -> Result<u8> {
     if command.is_none_or(<[_]>::is_empty) {
         found.require_metadata()?;
@@ -123,10 +122,10 @@ fn compare(
     if machine.needs_root() {
         log::say("note: without root, pending restarts are not known, nor is the outcome of the last run");
     }
-    if on_drift.is_some() {
+    if judges_drift {
         drift.say_verdict();
     }
-    let code = on_drift.filter(|_| drift.has_drift()).unwrap_or(0);
+    let code = if judges_drift && drift.has_drift() { exit::HAS_CHANGES } else { 0 };
     // The process ends here, and freeing a large template node by node would take a tenth of its time.
     std::mem::forget((found, plan, predictions));
     Ok(code)

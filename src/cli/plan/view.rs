@@ -104,11 +104,9 @@ impl View<'_> {
         self.predictions.iter().for_each(|prediction| *totals.entry(prediction.change).or_default() += 1);
         let totals: Vec<_> =
             totals.into_iter().map(|(change, count)| format!("{count} {}", legend(change).2)).collect();
-        let summary = if totals.is_empty() {
-            "No steps.".to_owned()
-        } else {
-            format!("{}: {}.", log::counted(self.plan.steps.len(), "step"), totals.join(", "))
-        };
+        let steps = log::counted(self.plan.steps.len(), "step");
+        let summary =
+            if totals.is_empty() { "No steps.".to_owned() } else { format!("{steps}: {}.", totals.join(", ")) };
         format!("\n{}\n", paint(style::BOLD, &summary))
     }
 }

@@ -6,7 +6,6 @@ use super::file_state::path_of;
 use super::record::{AppliedRecord, AppliedStep};
 use super::store;
 use crate::host::machine::MachineId;
-use crate::journal::versioned::Stored;
 use cfn_boot_runtime::{Failure, Layout, Result};
 use cfn_boot_template::model::Section;
 use cfn_boot_template::plan::history::{History, Recorded};
@@ -14,11 +13,8 @@ use cfn_boot_template::plan::{Plan, Step};
 
 /// Compares each step with the record. An error says why there is no record to compare with.
 pub fn compare(plan: &Plan, origin: &str, layout: &Layout, machine: &MachineId) -> Result<History> {
-    let record = match store::read(layout, machine)? {
-        Stored::Found(record) => record,
-        Stored::Damaged(failure) => return Err(failure),
-        Stored::Absent => return Err(Failure::new("this machine has no record of what was applied")),
-    };
+    let record = store::read(layout, machine)?.require_whole()?;
+    let record = record.ok_or_else(|| Failure::new("this machine has no record of what was applied"))?;
     let definitions: Vec<_> = plan.steps.iter().map(|step| record.salt.definition(&step.action)).collect();
     let mut comparison = RecordComparison { record: &record, origin, by_name: HashMap::new(), planned: HashSet::new() };
     comparison.planned.extend(definitions.iter().flatten().map(String::as_str));
@@ -32,11 +28,8 @@ pub fn compare(plan: &Plan, origin: &str, layout: &Layout, machine: &MachineId) 
     let failures = unfinished
         .filter(|config| plan.steps.iter().any(|step| step.label.config == **config))
         .map(|config| format!("the last run of config {config:?} failed, or is unfinished"));
-    Ok(History {
-        steps: plan.steps.iter().zip(&definitions).map(judge).collect(),
-        why_no_record: None,
-        failures: failures.collect(),
-    })
+    let steps = plan.steps.iter().zip(&definitions).map(judge).collect();
+    Ok(History { steps, why_no_record: None, failures: failures.collect() })
 }
 
 struct RecordComparison<'a> {

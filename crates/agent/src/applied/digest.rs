@@ -13,7 +13,7 @@ use cfn_boot_template::model::{
 const DIGEST_BYTES: usize = 15;
 
 /// Makes the digests of one machine useless for guessing those of another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Salt(u64);
 
 impl Salt {

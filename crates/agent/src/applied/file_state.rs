@@ -154,13 +154,9 @@ impl FileState {
             // An archive gives a link's target no mode, and a link may be made before its target.
             (S_IFLNK, _) if section == Section::Sources || old.permissions() == 0 => return Ok(None),
             (S_IFLNK, _) if new.permissions() == 0 => "has lost its target".to_owned(),
-            (kind, _) if old.0 != new.0 => format!(
-                "has {}mode {:03o}, not {:03o}",
-                if kind == S_IFLNK { "a target with " } else { "" },
-                new.permissions(),
-                old.permissions()
-            ),
-            _ => return Ok(None),
+            _ if old.0 == new.0 => return Ok(None),
+            (S_IFLNK, _) => format!("has a target with mode {:03o}, not {:03o}", new.permissions(), old.permissions()),
+            _ => format!("has mode {:03o}, not {:03o}", new.permissions(), old.permissions()),
         }))
     }
 }

@@ -13,7 +13,7 @@ use cfn_boot_template::plan::Label;
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct AppliedRecord {
     pub format: u32,
     pub machine: MachineId,
@@ -33,17 +33,7 @@ pub struct AppliedRecord {
 
 impl AppliedRecord {
     pub fn new(complete: bool) -> Self {
-        Self {
-            format: FORMAT,
-            machine: MachineId::default(),
-            salt: Salt::random(),
-            complete,
-            sets: BTreeMap::new(),
-            unfinished: BTreeMap::new(),
-            run_origin: String::new(),
-            fetched: Vec::new(),
-            steps: Vec::new(),
-        }
+        Self { format: FORMAT, salt: Salt::random(), complete, ..Self::default() }
     }
 }
 

@@ -55,7 +55,6 @@ pub fn update<'a>(
     change: impl FnOnce(Stored<AppliedRecord>) -> &'a AppliedRecord,
 ) -> Result<()> {
     let path = path(layout);
-    let cannot_write = || format!("cannot write {}", path.display());
     let prepared = make_private_directory(&layout.state());
     // The directory's own lock may be the run's.
     let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
@@ -79,7 +78,7 @@ pub fn update<'a>(
             _ = fs::remove_file(&path);
         }
     }
-    written.or_fail(cannot_write)
+    written.or_fail(|| format!("cannot write {}", path.display()))
 }
 
 fn mark_stale(layout: &Layout) {

@@ -26,11 +26,8 @@ pub fn inspect_user(wanted: &User) -> Result<AccountChange<'_>> {
     let should_have: BTreeSet<_> = wanted.groups.iter().map(|name| gid_of(name)).filter(is_secondary).collect();
     let groups = Some(&wanted.groups[..]).filter(|groups| !groups.is_empty() && has != should_have);
     let home = wanted.home.as_deref().filter(|home| *home != found.home);
-    Ok(if groups.is_none() && home.is_none() {
-        AccountChange::None
-    } else {
-        AccountChange::AlterUser { name: &wanted.name, groups, home }
-    })
+    let is_as_wanted = groups.is_none() && home.is_none();
+    Ok(if is_as_wanted { AccountChange::None } else { AccountChange::AlterUser { name: &wanted.name, groups, home } })
 }
 
 fn gid_of(group: &str) -> Option<u32> {
@@ -38,12 +35,8 @@ fn gid_of(group: &str) -> Option<u32> {
 }
 
 fn same_id(kind: &str, found: u32, wanted: Option<u32>) -> Result<()> {
-    match wanted {
-        Some(wanted) if wanted != found => Err(Failure::new(format!(
-            "it exists with {kind} {found}, not {wanted}; use that {kind}, or leave {kind} out"
-        ))),
-        _ => Ok(()),
-    }
+    let Some(wanted) = wanted.filter(|wanted| *wanted != found) else { return Ok(()) };
+    Err(Failure::new(format!("it exists with {kind} {found}, not {wanted}; use that {kind}, or leave {kind} out")))
 }
 
 pub(super) fn perform(change: AccountChange, context: &mut StepContext) -> Result<StepResult> {

@@ -76,14 +76,10 @@ fn completed(written: &Command, name: &str, context: &mut StepContext) -> Result
     let Some(defaults) = &written.defaults else { return Ok(written.clone()) };
     let cannot_read = || "cannot read what its defaults print";
     let mut printed = File::from(memfd_create(c"defaults", MFdFlags::MFD_CLOEXEC).or_fail(cannot_read)?);
-    let options = Options {
-        timeout: written.timeout,
-        stdout: Some(printed.try_clone().or_fail(cannot_read)?),
-        ..Options::default()
-    };
-    context
-        .ask(plain(defaults), &format!("Defaults script for Command {name}"), options)?
-        .into_result("its defaults command")?;
+    let stdout = Some(printed.try_clone().or_fail(cannot_read)?);
+    let options = Options { timeout: written.timeout, stdout, ..Options::default() };
+    let finished = context.ask(plain(defaults), &format!("Defaults script for Command {name}"), options)?;
+    finished.into_result("its defaults command")?;
     let bytes = printed.rewind().and_then(|()| read_bounded(&mut printed)).or_fail(cannot_read)?;
     let (command, mistakes) = with_defaults(written, &bytes).or_fail(|| "its defaults cannot be used")?;
     for mistake in mistakes {
@@ -125,11 +121,10 @@ impl CommandStep<'_> {
             // AWS's tools skip the command.
             Caller::CfnInit => is_cut_off_by_shutdown(&finished, context),
         };
+        let lacked_processes = context.caller == Caller::Run && could_not_fork(&finished);
         match finished.exit {
             Exit::Code(0) => return Ok(true),
-            Exit::Code(_) if context.caller == Caller::Run && could_not_fork(&finished) => {
-                finished.into_result("its test")?
-            }
+            Exit::Code(_) if lacked_processes => finished.into_result("its test")?,
             Exit::Code(_) if has_no_answer => finished.into_result("its test").map_err(|failure| {
                 failure.advise("that is how a shell reports a killed program; to skip the command, exit with 1")
             })?,

@@ -41,7 +41,7 @@ pub enum End {
 
 /// Is told what the engine and cfn-hup do.
 pub trait Listener {
-    fn record(&mut self, record: Record);
+    fn record(&mut self, _record: Record) {}
 
     /// The engine begins, at the step `first`.
     fn plan_started(&mut self, _plan: &Plan, _first: usize) {}
@@ -71,9 +71,7 @@ pub trait Listener {
 }
 
 /// Ignores everything.
-impl Listener for () {
-    fn record(&mut self, _: Record) {}
-}
+impl Listener for () {}
 
 pub struct StepContext<'a> {
     pub plan: &'a Plan,

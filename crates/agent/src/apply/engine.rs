@@ -8,7 +8,7 @@ use super::commands::Fault;
 use super::context::{Listener, StepContext};
 use super::restarts::{Restarts, changed_before_resume};
 use super::services::expected::{StepHistory, expected_after};
-use super::services::health::{Health, ServiceFailure};
+use super::services::health::Health;
 use super::{Caller, End, accounts, commands, files, packages, reboot, services, sources, wait_for};
 use crate::host::durability::Unsynced;
 use crate::host::files::FileSystem;
@@ -140,12 +140,8 @@ impl<'a> Engine<'a> {
 
     /// Looks again at the services that the steps before `end` leave running. AWS's tools do not.
     fn check_services(&mut self, end: usize) -> Result<End, StepFailure> {
-        let StepContext { plan, caller: Caller::Run, health, history, runner, listener, shutdown, .. } =
-            &mut self.context
-        else {
-            return Ok(End::Completed);
-        };
-        let expected = expected_after(plan, end, history);
+        let StepContext { plan, caller, health, history, runner, listener, shutdown, .. } = &mut self.context;
+        let expected = if *caller == Caller::Run { expected_after(plan, end, history) } else { Vec::new() };
         if expected.is_empty() {
             return Ok(End::Completed);
         }
@@ -156,7 +152,7 @@ impl<'a> Engine<'a> {
             listener.sync();
             return Ok(End::ShuttingDown);
         }
-        let Err(ServiceFailure { step, failure }) = checked else { return Ok(End::Completed) };
+        let Err(StepFailure { step, failure }) = checked else { return Ok(End::Completed) };
         // The outcome blames the step that is open.
         listener.record(Record::StepStarted { step });
         let failure = failure.during(format!("config {:?}", plan.steps[step].label.config));
@@ -264,14 +260,12 @@ impl<'a> Engine<'a> {
         let steps = &self.context.plan.steps;
         let is_barrier = |step: &Step| step.label.section.can_affect_downloads();
         self.looked_ahead = self.looked_ahead.max(index + 1);
-        while let Some(step) =
-            steps.get(self.looked_ahead).filter(|step| !is_barrier(step) && !is_barrier(&steps[index]))
+        let may_start = |step: &&Step| !is_barrier(step) && !is_barrier(&steps[index]);
+        while let Some(step) = steps.get(self.looked_ahead).filter(may_start)
             && self.early.len() < DOWNLOADS_AHEAD
         {
-            if let Some(download) =
-                step.action.download().filter(|download| !matches!(download.location, Location::Local(_)))
-                && !self.filter.omits(step)
-            {
+            let remote = step.action.download().filter(|download| !matches!(download.location, Location::Local(_)));
+            if let Some(download) = remote.filter(|_| !self.filter.omits(step)) {
                 self.early.insert(self.looked_ahead, Prefetch::start(&self.context.fetcher, download));
             }
             self.looked_ahead += 1;
@@ -295,9 +289,7 @@ fn starts_processes(step: &Step) -> bool {
 /// Whether to look for a shutdown after the step. Without systemd a shutdown ends this process anyway, so only a
 /// command that may have started one is checked.
 fn can_see_shutdown(step: &Step) -> bool {
-    let script = match &*step.action {
-        Action::Command(command) => command.program.as_ref().map(|program| program.script()),
-        _ => None,
-    };
-    systemd::is_running() || script.is_some_and(|script| script.contains("reboot") || script.contains("shutdown"))
+    let Action::Command(command) = &*step.action else { return systemd::is_running() };
+    let script = command.program.as_ref().map(|program| program.script()).unwrap_or_default();
+    systemd::is_running() || script.contains("reboot") || script.contains("shutdown")
 }

@@ -6,7 +6,6 @@ mod commands;
 mod context;
 mod engine;
 pub mod files;
-mod metadata_copy;
 pub mod packages;
 mod preflight;
 mod progress;
@@ -19,8 +18,7 @@ mod sources;
 mod wait_for;
 
 pub use context::{Caller, End, Listener};
-pub use engine::Engine;
-pub use metadata_copy::{SecretsInCopy, keep_metadata_copy};
-pub use preflight::checked_plan;
+pub use engine::{Engine, StepFailure};
+pub use preflight::{checked_plan, keep_metadata_copy};
 pub use progress::{banner, show_step};
 pub use recording::run_and_record;

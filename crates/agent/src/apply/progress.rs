@@ -5,11 +5,8 @@ use cfn_boot_runtime::log;
 use cfn_boot_template::plan::Label;
 
 pub fn show_step(label: &Label, result: StepResult, seconds: f64) {
-    log::step(
-        &label.line(result.word(), Some(seconds)),
-        [&label.config, label.section.key(), &label.name, result.word()],
-        seconds,
-    );
+    let fields = [&label.config, label.section.key(), &label.name, result.word()];
+    log::step(&label.line(result.word(), Some(seconds)), fields, seconds);
 }
 
 /// The line that marks a build's start or end in the log, as AWS's tools write it.

@@ -200,10 +200,8 @@ mod tests {
             "again() { ^reboot; }; again; again",
             "echo s >/proc/sysrq-trigger; ^echo b >/proc/sysrq-trigger",
         ] {
-            assert_eq!(
-                evidence(&marked.replace('^', "")),
-                RebootEvidence::Pause(Program::Shell(marked.replace('^', PAUSE)))
-            );
+            let paused = Program::Shell(marked.replace('^', PAUSE));
+            assert_eq!(evidence(&marked.replace('^', "")), RebootEvidence::Pause(paused));
         }
     }
 

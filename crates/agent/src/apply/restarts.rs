@@ -114,11 +114,8 @@ impl<'a> Restarts<'a> {
             _ = pending::update(self.layout, |work| work.restarts.retain(|each| !outdated.contains(&each)));
         }
         for (name, pending) in plan.restarts_outside(&RestartsOf::merged(current)) {
-            log::warn(format!(
-                "an earlier run changed {} and has not restarted {name}, for which this run has no entry; \
-                 apply a config that has one",
-                pending.describe_causes(),
-            ));
+            let undone = format!("an earlier run changed {} and has not restarted {name}", pending.describe_causes());
+            log::warn(format!("{undone}, for which this run has no entry; apply a config that has one"));
         }
     }
 

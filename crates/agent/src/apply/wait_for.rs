@@ -93,10 +93,8 @@ fn attempt(probe: &Probe, timeout: Duration, retry_at: &mut Option<Instant>, con
         Probe::File(path) => path.metadata().map(drop).map_err(Failure::new),
         Probe::Command(program) => {
             let options = Options { timeout: Some(timeout), ..Options::default() };
-            context
-                .runner
-                .run(commands::plain(program), "Command of a waitFor check", options)?
-                .into_result("the command")
+            let finished = context.runner.run(commands::plain(program), "Command of a waitFor check", options)?;
+            finished.into_result("the command")
         }
         Probe::Unit(name) => context.health.require_active(name),
     }

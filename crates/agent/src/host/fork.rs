@@ -103,12 +103,11 @@ fn reap(child: Pid, flags: Option<WaitPidFlag>) -> Option<u8> {
 pub fn poll_until<T>(deadline: Instant, mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     loop {
-        match look() {
-            None if Instant::now() < deadline => std::thread::sleep(
-                (started.elapsed() / 10).clamp(Duration::from_micros(50), Duration::from_millis(100)),
-            ),
-            found => return found,
+        let found = look();
+        if found.is_some() || Instant::now() >= deadline {
+            return found;
         }
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_micros(50), Duration::from_millis(100)));
     }
 }
 

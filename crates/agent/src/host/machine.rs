@@ -15,9 +15,8 @@ pub fn boot_id() -> Option<String> {
 
 /// Distinguishes this machine from a copy of its disk, without asking IMDS. On Nitro it is the instance id.
 pub fn hardware_id() -> Option<String> {
-    read("/sys/class/dmi/id/board_asset_tag")
-        .filter(|tag| tag.starts_with("i-"))
-        .or_else(|| read("/sys/class/dmi/id/product_uuid"))
+    let instance_id = read("/sys/class/dmi/id/board_asset_tag").filter(|tag| tag.starts_with("i-"));
+    instance_id.or_else(|| read("/sys/class/dmi/id/product_uuid"))
 }
 
 /// Which machine this is. It tells an instance from the one that built its image.

@@ -26,18 +26,15 @@ pub fn search_path() -> String {
 }
 
 pub fn find(name: &str) -> Option<PathBuf> {
-    env::split_paths(&search_path())
-        .filter(|directory| directory.is_absolute())
-        .map(|directory| directory.join(name))
-        .find(|program| is_executable(program))
+    let path = search_path();
+    let directories = env::split_paths(&path).filter(|directory| directory.is_absolute());
+    directories.map(|directory| directory.join(name)).find(|program| is_executable(program))
 }
 
 /// The first of these that the machine has.
 pub fn require(names: &[&str]) -> Result<PathBuf> {
-    let missing = || {
-        Failure::new(format!("this machine has no {}", names.join(" or ")))
-            .advise("install it in an earlier step, or use an image that has it")
-    };
+    let advice = "install it in an earlier step, or use an image that has it";
+    let missing = || Failure::new(format!("this machine has no {}", names.join(" or "))).advise(advice);
     names.iter().find_map(|name| find(name)).ok_or_else(missing)
 }
 

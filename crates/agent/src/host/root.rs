@@ -7,9 +7,8 @@ const MOST_LINKS: u32 = 40;
 
 /// Resolves `path` inside the root. Links are followed, except in the last component.
 pub fn place(root: &Path, path: &Path) -> PathBuf {
-    path.parent()
-        .zip(path.file_name())
-        .map_or_else(|| resolve(root, path), |(directory, name)| resolve(root, directory).join(name))
+    let Some((directory, name)) = path.parent().zip(path.file_name()) else { return resolve(root, path) };
+    resolve(root, directory).join(name)
 }
 
 /// Resolves `path` inside the root, and follows every link as a system booted from that root would.

@@ -42,9 +42,8 @@ impl Inbox {
 
     /// `None` if none came in time.
     pub fn next(&self, timeout: Option<Duration>) -> Option<Signal> {
-        let timeout = timeout.map_or(PollTimeout::NONE, |time| {
-            PollTimeout::try_from(time + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX)
-        });
+        let rounded_up = |time| PollTimeout::try_from(time + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
+        let timeout = timeout.map_or(PollTimeout::NONE, rounded_up);
         _ = poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout);
         self.take()
     }

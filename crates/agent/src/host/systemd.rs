@@ -30,10 +30,8 @@ pub fn unit_file(name: &str) -> Option<PathBuf> {
     let full = if name.contains(".service") { name.to_owned() } else { format!("{name}.service") };
     let template = full.split_once('@').map(|(prefix, _)| format!("{prefix}@.service"));
     let names = || [Some(full.as_str()), template.as_deref(), name.contains('.').then_some(name)].into_iter().flatten();
-    UNIT_DIRECTORIES
-        .iter()
-        .flat_map(|directory| names().map(move |name| Path::new(directory).join(name)))
-        .find(|file| file.exists())
+    let files_in = |directory| names().map(move |name| Path::new(directory).join(name));
+    UNIT_DIRECTORIES.into_iter().flat_map(files_in).find(|file| file.exists())
 }
 
 /// A unit's name without `.service`.

@@ -98,11 +98,8 @@ fn lasting_binary() -> io::Result<String> {
     let kept = Path::new(KEPT_BINARY);
     fs::create_dir_all(files::directory_of(kept))?;
     let bytes = own_binary()?;
-    if is_system_program(kept) {
-        write_if_different(kept, &bytes, 0o755)
-    } else {
-        files::write_durably(kept, &bytes, 0o755)
-    }?;
+    let write = if is_system_program(kept) { write_if_different } else { files::write_durably };
+    write(kept, &bytes, 0o755)?;
     Ok(KEPT_BINARY.to_owned())
 }
 

@@ -58,17 +58,15 @@ impl HupConfig {
     /// The hooks, which are read for each poll so that a hook which cfn-init has just written takes effect.
     pub fn hooks(&self) -> Result<Vec<HupHook>> {
         let listed = fs::read_dir(self.directory.join("hooks.d")).into_iter().flatten().flatten();
-        let mut files: Vec<_> = listed
-            .filter(|entry| hup::is_hook_file_name(&entry.file_name().to_string_lossy()))
-            .map(|entry| entry.path())
-            .collect();
+        let hook_files = listed.filter(|entry| hup::is_hook_file_name(&entry.file_name().to_string_lossy()));
+        let mut files: Vec<_> = hook_files.map(|entry| entry.path()).collect();
         files.sort();
         files.insert(0, self.directory.join("hooks.conf"));
         files.retain(|file| file.is_file());
         if files.is_empty() {
+            let directory = self.directory.display();
             return Err(Failure::new(format!(
-                "there are no hooks in {}; add hooks.conf, or a file in hooks.d",
-                self.directory.display()
+                "there are no hooks in {directory}; add hooks.conf, or a file in hooks.d"
             )));
         }
         let ini = read_files(&files)?;
@@ -99,9 +97,8 @@ fn hook(ini: &Ini, name: &str) -> Result<HupHook, String> {
     let (resource, watched) = Watched::by(path).ok_or_else(|| format!("its path must be {}", hup::PATH_FORM))?;
     let triggers = HookTrigger::listed(required("triggers")?).filter_map(|(word, trigger)| {
         if trigger.is_none() {
-            log::warn(format!(
-                "the hook {name} has the trigger {word}, which never fires; use post.add, post.update or post.remove"
-            ));
+            let advice = "use post.add, post.update or post.remove";
+            log::warn(format!("the hook {name} has the trigger {word}, which never fires; {advice}"));
         }
         trigger
     });

@@ -16,17 +16,11 @@ use crate::host::{fork, programs, systemd};
 use crate::wiring::Wiring;
 use cfn_boot_runtime::{OrFail, Result, log};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Attachment {
-    Foreground,
-    Background,
-}
-
-pub fn serve(config: &HupConfig, attachment: Attachment, wiring: &Wiring) -> Result<()> {
+pub fn serve(config: &HupConfig, in_foreground: bool, wiring: &Wiring) -> Result<()> {
     let layout = &wiring.layout;
     let path = layout.hup_pid_file();
     let cannot_write = || format!("cannot write {}", path.display());
-    let stays = attachment == Attachment::Foreground || is_main_process_of_unit();
+    let stays = in_foreground || is_main_process_of_unit();
     let Some(mut pid_file) = layout.prepare().and_then(|()| claim(&path, stays)).or_fail(cannot_write)? else {
         log::notice("cfn-hup is already running");
         return Ok(());
@@ -72,12 +66,9 @@ fn is_main_process_of_unit() -> bool {
         let unit = groups.lines().flat_map(|line| line.rsplit('/')).find(|part| part.ends_with(".service"))?;
         programs::ask(&programs::find("systemctl")?, ["show", "-p", "Type", "-p", "MainPID", "--", unit]).ok()
     };
-    let has = |text: &str, wanted: &str| text.lines().any(|line| line == wanted);
-    systemd::is_running()
-        && answer().is_some_and(|answer| {
-            has(&answer.text, &format!("MainPID={}", Pid::this()))
-                && ["Type=simple", "Type=exec", "Type=idle"].iter().any(|kind| has(&answer.text, kind))
-        })
+    let Some(answer) = systemd::is_running().then(answer).flatten() else { return false };
+    let has = |wanted: &str| answer.text.lines().any(|line| line == wanted);
+    has(&format!("MainPID={}", Pid::this())) && ["Type=simple", "Type=exec", "Type=idle"].into_iter().any(has)
 }
 
 fn detach() {
@@ -94,9 +85,8 @@ fn keep_polling(config: &HupConfig, inbox: &Inbox, pid_file: File, wiring: &Wiri
     loop {
         match inbox.next(polling.is_none().then(|| due.saturating_duration_since(Instant::now()))) {
             Some(Signal::SIGCHLD) => {
-                polling.take_if(|child: &mut Pid| {
-                    waitpid(*child, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive)
-                });
+                let has_ended = |child| waitpid(child, Some(WaitPidFlag::WNOHANG)) != Ok(WaitStatus::StillAlive);
+                polling.take_if(|child: &mut Pid| has_ended(*child));
             }
             // The hooks are read for each poll anyway, so this only starts the next poll early.
             Some(Signal::SIGHUP) => due = Instant::now(),

@@ -8,5 +8,5 @@ mod state;
 mod value;
 
 pub use config::HupConfig;
-pub use daemon::{Attachment, serve};
+pub use daemon::serve;
 pub use poll::poll;

@@ -117,15 +117,14 @@ impl Poll<'_> {
     }
 
     fn consider(&mut self, hook: &HupHook) -> Result<()> {
-        let detail = self.describe(&hook.resource)?.unwrap_or_else(|| {
-            log::warn(format!(
-                "hook {}: the stack {} has no resource {}; check the logical id in the hook's path",
-                hook.name, self.config.stack, hook.resource
-            ));
+        let HupHook { name, resource, path, .. } = hook;
+        let detail = self.describe(resource)?.unwrap_or_else(|| {
+            let problem = format!("the stack {} has no resource {resource}", self.config.stack);
+            log::warn(format!("hook {name}: {problem}; check the logical id in the hook's path"));
             Detail::default()
         });
         if detail.status.ends_with("_IN_PROGRESS") {
-            log::debug(format!("Skipping {}: {} is {}", hook.name, hook.resource, detail.status));
+            log::debug(format!("Skipping {name}: {resource} is {}", detail.status));
             return Ok(());
         }
         let key = self.key(hook);
@@ -149,21 +148,18 @@ impl Poll<'_> {
             _ => Some(HookTrigger::Update),
         };
         if !trigger.is_some_and(|trigger| hook.triggers.contains(&trigger)) {
-            log::debug(format!("No change in path {} for hook {}", hook.path, hook.name));
+            log::debug(format!("No change in path {path} for hook {name}"));
         } else if old.interruptions > 0 && Lock::is_held(self.layout) {
-            log::info(format!("The action for {} was interrupted; it waits for the run under way", hook.name));
+            log::info(format!("The action for {name} was interrupted; it waits for the run under way"));
             return Ok(());
         } else if old.interruptions >= REPEATED_INTERRUPTIONS
             && old.started.is_some_and(|at| self.has_applied_since(at))
         {
-            log::warn(format!(
-                "the action for {} was interrupted again, as if it restarts cfn-hup or the machine; \
-                 the run that it started has succeeded, so it is not repeated",
-                hook.name
-            ));
+            let what = format!("the action for {name} was interrupted again, as if it restarts cfn-hup or the machine");
+            log::warn(format!("{what}; the run that it started has succeeded, so it is not repeated"));
         } else if let Some(failing) = old.failing.as_mut().filter(|failing| failing.polls_to_skip > 0) {
             failing.polls_to_skip -= 1;
-            log::warn(format!("hook {}: its action is not run at this poll; {}", hook.name, next_try(failing)));
+            log::warn(format!("hook {name}: its action is not run at this poll; {}", next_try(failing)));
             return self.state.set(&key, old);
         } else {
             self.attempt(hook, old, &new)?;
@@ -178,12 +174,8 @@ impl Poll<'_> {
         let interruptions = old.interruptions.saturating_add(1);
         // Each restart of cfn-hup polls at once, and systemd gives up on a unit that starts five times in a row.
         let polls_to_skip = failing.polls_to_skip.max((interruptions > REPEATED_INTERRUPTIONS).into());
-        let interrupted = SeenByHook {
-            interruptions,
-            started: Some(journal::now()),
-            failing: Some(Failing { polls_to_skip, ..failing.clone() }),
-            ..old.clone()
-        };
+        let (started, skipping) = (Some(journal::now()), Failing { polls_to_skip, ..failing.clone() });
+        let interrupted = SeenByHook { interruptions, started, failing: Some(skipping), ..old.clone() };
         // If the disk is full, the action may be what frees space.
         _ = self.state.set(&key, interrupted);
         let acted = self.act(hook, &old.value, new);
@@ -217,9 +209,8 @@ impl Poll<'_> {
 
     fn describe(&mut self, name: &str) -> http::Result<Option<Detail>> {
         let resource = Resource { stack: self.config.stack.clone(), name: name.to_owned() };
-        let ask = || match http::block_on(http::retrying("CloudFormation", RetryLimit::Bounded, || {
-            cloudformation::describe(&self.aws, &resource)
-        })) {
+        let describe = || cloudformation::describe(&self.aws, &resource);
+        let ask = || match http::block_on(http::retrying("CloudFormation", RetryLimit::Bounded, describe)) {
             Err(error) if error.message.contains(&format!("Resource {name} does not exist")) => Ok(None),
             described => described.map(|detail| Some(detail).filter(|detail| detail.status != "DELETE_COMPLETE")),
         };
@@ -240,9 +231,8 @@ impl Poll<'_> {
         for (age, value) in [("OLD", old), ("NEW", new)] {
             let (name, mut text) = (format!("CFN_{age}_{suffix}"), bare(value));
             if text.len() > MAX_VARIABLE_BYTES || text.contains('\0') {
-                log::warn(format!(
-                    "{name} is left empty, as the value does not fit in the environment; use cfn-get-metadata"
-                ));
+                let why = "as the value does not fit in the environment";
+                log::warn(format!("{name} is left empty, {why}; use cfn-get-metadata"));
                 text.clear();
             }
             command.env(name, text);
@@ -256,12 +246,11 @@ impl Poll<'_> {
 }
 
 fn next_try(failing: &Failing) -> String {
-    match failing.polls_to_skip {
-        0 => "it will be tried again at the next poll".to_owned(),
-        skipped => format!(
-            "it has failed {} times in a row, so it will be tried again in {} polls, or at the next change",
-            failing.failures,
-            skipped.saturating_add(1)
-        ),
+    let (failures, polls) = (failing.failures, failing.polls_to_skip.saturating_add(1));
+    if polls == 1 {
+        return "it will be tried again at the next poll".to_owned();
     }
+    format!(
+        "it has failed {failures} times in a row, so it will be tried again in {polls} polls, or at the next change"
+    )
 }

@@ -18,12 +18,6 @@ const UNITS: &str = "/usr/lib/systemd/system";
 const UNIT_MARK: &str = "\nDocumentation=man:cfn-boot-";
 const SET_ASIDE: &str = "before-cfn-boot";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FirstBoot {
-    Enabled,
-    AsItIs,
-}
-
 enum Installable {
     File(Vec<u8>, u32),
     Link(PathBuf),
@@ -38,16 +32,16 @@ impl Installable {
     }
 }
 
-pub fn install(root: &Path, first_boot: FirstBoot) -> Result<()> {
+pub fn install(root: &Path, enables_first_boot: bool) -> Result<()> {
     let mut record = InstallRecord::open(root)?;
-    for (path, piece) in pieces(root, first_boot)? {
+    for (path, piece) in pieces(root, enables_first_boot)? {
         put(root, &path, &piece, &mut record)
             .or_fail(|| format!("cannot install {}", root::place(root, &path).display()))?;
     }
     Ok(())
 }
 
-fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Installable)>> {
+fn pieces(root: &Path, enables_first_boot: bool) -> Result<Vec<(PathBuf, Installable)>> {
     let binary = units::own_binary().or_fail(|| "cannot read this program")?;
     let mut pieces = vec![(INSTALLED_BINARY.into(), Installable::File(binary, 0o755))];
     for name in OLD_NAMES {
@@ -62,7 +56,7 @@ fn pieces(root: &Path, first_boot: FirstBoot) -> Result<Vec<(PathBuf, Installabl
     }
     let enabling = |unit: Unit| (Path::new(WANTED_UNITS).join(unit.name), Installable::Link(file_of(&unit)));
     pieces.push(enabling(units::RESUME));
-    pieces.extend((first_boot == FirstBoot::Enabled).then(|| enabling(units::FIRST_BOOT)));
+    pieces.extend(enables_first_boot.then(|| enabling(units::FIRST_BOOT)));
     Ok(pieces)
 }
 
@@ -84,10 +78,7 @@ fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord
     if piece.is_at(&place) {
         return Ok(());
     }
-    let link = match piece {
-        Installable::Link(target) => Some(target.clone()),
-        Installable::File(..) => None,
-    };
+    let link = if let Installable::Link(target) = piece { Some(target.clone()) } else { None };
     record.make_directories(files::directory_of(path))?;
     // A file of ours may be an older version, and is overwritten.
     if exists(&place) && !record.entry(path).is_some_and(|entry| is_ours(&place, entry)) {

@@ -107,12 +107,10 @@ impl Request {
         }
         request.selection.inputs.clear();
         request.command.clear();
-        request.environment.variables.retain(|name, _| {
-            name.starts_with("AWS_")
-                || name.to_lowercase().ends_with("_proxy")
-                || name.ends_with("_CA_BUNDLE")
-                || name == "SSL_CERT_FILE"
-        });
+        let is_for_network = |name: &str| {
+            name.to_lowercase().ends_with("_proxy") || name.ends_with("_CA_BUNDLE") || name == "SSL_CERT_FILE"
+        };
+        request.environment.variables.retain(|name, _| name.starts_with("AWS_") || is_for_network(name));
         request
     }
 }

@@ -51,8 +51,7 @@ impl<'a> RunStatus<'a> {
             StepStatus { label, seconds, result }
         });
         let untried = run.undelivered().into_iter().filter(|target| !run.deliveries.contains_key(target));
-        let untried =
-            untried.map(|target| Delivery { target, receipt: Receipt::Pending, detail: "not sent yet".to_owned() });
+        let unsent = |target| Delivery { target, receipt: Receipt::Pending, detail: "not sent yet".to_owned() };
         let describe = |failure: &'a Failure, step: Option<usize>| FailureStatus {
             step: step.and_then(|step| run.label(step)),
             message: &failure.message,
@@ -71,7 +70,7 @@ impl<'a> RunStatus<'a> {
             running: run.current.filter(|_| outcome.is_none()).and_then(|step| run.label(step)),
             failure: outcome.and_then(|outcome| Some(describe(outcome.failure.as_ref()?, outcome.step))),
             suspended: suspension.map(|failure| describe(failure, run.current)),
-            signals: run.deliveries.values().cloned().chain(untried).collect(),
+            signals: run.deliveries.values().cloned().chain(untried.map(unsent)).collect(),
         }
     }
 

@@ -15,14 +15,9 @@ use cfn_boot_template::{self as template, INIT_KEY, JsonStyle, Node, Resolved};
 impl Planned {
     /// Everything that another process needs to build the same plan.
     pub fn of(plan: &Plan, loaded: Loaded) -> Self {
-        let metadata = Some(loaded.resolved.metadata.to_json(JsonStyle::Verbatim));
-        Self {
-            steps: plan.labels(),
-            metadata,
-            resource: loaded.resource,
-            config_sets: loaded.config_sets,
-            secrets: loaded.resolved.secrets,
-        }
+        let Loaded { resolved, resource, config_sets, .. } = loaded;
+        let metadata = Some(resolved.metadata.to_json(JsonStyle::Verbatim));
+        Self { steps: plan.labels(), metadata, resource, config_sets, secrets: resolved.secrets }
     }
 
     /// The `waitFor` checks alone, with none of the other sections' text.

@@ -179,9 +179,8 @@ fn start_thread(store: Arc<Mutex<Store>>) -> Option<JournalWriter> {
 
 fn warn_of_delay(waited: Duration) {
     let waited = log::format_duration(waited);
-    log::warn(format!(
-        "the journal is not on the disk after {waited}; the run continues, but a power loss now could repeat a step"
-    ));
+    let risk = "a power loss now could repeat a step";
+    log::warn(format!("the journal is not on the disk after {waited}; the run continues, but {risk}"));
 }
 
 fn lines(records: &[Record]) -> Vec<u8> {

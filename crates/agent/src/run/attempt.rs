@@ -33,16 +33,10 @@ pub struct SignalAttempt<'a> {
 }
 
 impl<'a> SignalAttempt<'a> {
-    pub fn new(
-        kind: TargetKind,
-        aws: &'a Arc<Aws>,
-        run: &Run,
-        request: &Request,
-        takes_no_signal: Option<&'a Resource>,
-    ) -> Self {
-        let (stack_target, lag_deadline) = (run.stack_target.clone(), Instant::now() + request.lag_timeout());
-        let (request, message) = (request.clone(), message_of(run));
-        Self { kind, aws, request, stack_target, takes_no_signal, message, lag_deadline }
+    pub fn new(kind: TargetKind, aws: &'a Arc<Aws>, run: &Run, takes_no_signal: Option<&'a Resource>) -> Option<Self> {
+        let (request, stack_target) = (run.request()?.clone(), run.stack_target.clone());
+        let lag_deadline = Instant::now() + request.lag_timeout();
+        Some(Self { kind, aws, request, stack_target, takes_no_signal, message: message_of(run), lag_deadline })
     }
 
     /// The caller stops waiting at `--signal-timeout`, and `on_retry` tells it the latest error.
@@ -106,8 +100,7 @@ impl<'a> SignalAttempt<'a> {
             if gives_up {
                 self.aws.imds.instance(Need::Optional).await.map_err(Error::permanent)?;
             }
-            let target = StackTarget::resolve(&self.request, &self.finder(), None).await?;
-            self.stack_target = target;
+            self.stack_target = StackTarget::resolve(&self.request, &self.finder(), None).await?;
         }
         Ok(match &self.stack_target {
             StackTarget::Resource(resource) => Some(resource.clone()),

@@ -15,7 +15,6 @@ use cfn_boot_runtime::{Failure, Layout, Result, log};
 const SYSTEMCTL_TIMEOUT: Duration = Duration::from_secs(5);
 const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy)]
 enum Handover {
     Confirmed,
     /// The unit comes after a part of the boot that may be waiting for our caller, so we cannot wait for it.
@@ -91,10 +90,10 @@ fn hand_over(run: &Run, layout: &Layout) -> Result<Handover> {
             (has("ActiveState=failed") || has("ActiveState=inactive")).then(|| Err(Failure::new(advice)))
         }
     };
-    let late =
-        || Failure::new(format!("it has not taken the run over after {}", log::format_duration(TAKEOVER_TIMEOUT)));
+    let limit = log::format_duration(TAKEOVER_TIMEOUT);
+    let late = || Err(Failure::new(format!("it has not taken the run over after {limit}")));
     fork::poll_until(started + TAKEOVER_TIMEOUT, look)
-        .unwrap_or_else(|| Err(late()))
+        .unwrap_or_else(late)
         .map_err(|failure| failure.during(RESUME.name))
 }
 

@@ -6,7 +6,7 @@ use crate::apply::services;
 use crate::host::machine::MachineId;
 use crate::host::tree;
 use crate::journal::Planned;
-use crate::journal::pending::{self, Checks, RunSite, UpdateEntry, UpdateScope, UpdateSource};
+use crate::journal::pending::{self, Checks, RunSite, UpdateEntry, UpdateScope};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::{Failure, Layout, log};
 use cfn_boot_template::plan::Plan;
@@ -17,18 +17,11 @@ pub struct InitRecord(UpdateEntry);
 impl InitRecord {
     /// Call it before the first step, or with no plan after a failure that came before one.
     /// `None` for a cfn-init inside a step of another update, whose outcome speaks for it.
-    pub fn begin(
-        source: UpdateSource,
-        config_sets: &[String],
-        planned: Option<&Planned>,
-        aws: &Aws,
-        layout: &Layout,
-    ) -> Option<Self> {
+    pub fn begin(scope: UpdateScope, planned: Option<&Planned>, aws: &Aws, layout: &Layout) -> Option<Self> {
         let updates = pending::read(layout).map(|work| work.updates).unwrap_or_default();
         if updates.iter().any(|update| update.by.is_alive(layout) && tree::ancestors().contains(&update.pid)) {
             return None;
         }
-        let scope = UpdateScope::new(source, config_sets, planned.map_or(&[], |planned| &planned.steps));
         let place = RunSite::here(MachineId::own(aws));
         Some(Self(UpdateEntry::begin(scope, planned, Some(place), layout)))
     }

@@ -106,7 +106,6 @@ fn header(request: Request) -> Header {
 }
 
 pub fn already_running() -> Failure {
-    Failure::new(
-        "another cfn-boot run is already in progress, so this one is refused; see cfn-boot status. Inside a step, call cfn-init",
-    )
+    let refusal = "another cfn-boot run is already in progress, so this one is refused";
+    Failure::new(format!("{refusal}; see cfn-boot status. Inside a step, call cfn-init"))
 }

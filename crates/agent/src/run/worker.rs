@@ -10,7 +10,7 @@ use super::channel::{EventSender, WorkerEvent};
 use super::remote_log::RemoteLog;
 use super::warm_pool;
 use crate::applied;
-use crate::apply::{self, Caller, End, Listener, SecretsInCopy};
+use crate::apply::{self, Caller, End, Listener};
 use crate::host::process;
 use crate::host::tree::Mark;
 use crate::journal::pending::Keeper;
@@ -22,28 +22,30 @@ use cfn_boot_runtime::aws::imds::Need;
 use cfn_boot_runtime::http::{self, Cause};
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_runtime::origin::{Finder, Found, Origin};
-use cfn_boot_runtime::{Failure, Layout, Result, diagnosis, exit};
+use cfn_boot_runtime::{Failure, Result, diagnosis, exit};
 use cfn_boot_template::plan::Plan;
 
-/// Writes the journal itself, so that a record does not wait on another process.
-struct JournalListener<'a> {
+/// It writes the journal itself, so that a record does not wait on another process.
+struct Worker<'a> {
+    request: &'a Request,
+    aws: &'a Arc<Aws>,
+    wiring: &'a Wiring,
     journal: &'a mut Journal,
     supervisor: EventSender,
     /// The run as it stands, which the supervisor's copy follows.
     run: Run,
 }
 
-impl Listener for JournalListener<'_> {
+impl Listener for Worker<'_> {
     fn record(&mut self, mut record: Record) {
         if let Some(fingerprints) = log::unsaved_masks() {
             let masks = Record::Masks { fingerprints };
             self.journal.append(&masks);
             self.run.take(masks);
         }
+        let may_repeat = |step| self.run.label(step).is_some_and(|label| label.section.is_safe_to_repeat());
         match record {
-            Record::StepStarted { step } | Record::StepFinished { step, .. }
-                if self.run.label(step).is_some_and(|label| label.section.is_safe_to_repeat()) =>
-            {
+            Record::StepStarted { step } | Record::StepFinished { step, .. } if may_repeat(step) => {
                 self.journal.append_soon(&record)
             }
             _ => self.journal.append(&record),
@@ -98,55 +100,44 @@ pub fn work(run: &Run, journal: &mut Journal, wiring: &Wiring, parent: Parent) -
     let on_waiting = supervisor.clone();
     Heartbeat::listen(move |what| on_waiting.send(&WorkerEvent::WaitingFor(what)));
     let aws = Aws::through(wiring.transport.clone(), request.access.clone());
-    let mut recorder = JournalListener { journal, supervisor: supervisor.clone(), run: run.clone() };
-    let ended = process::end_steps_on_signal().and_then(|()| perform(run, request, &aws, wiring, &mut recorder, ready));
+    let mut worker = Worker { request, aws: &aws, wiring, journal, supervisor: supervisor.clone(), run: run.clone() };
+    let ended = process::end_steps_on_signal().and_then(|()| perform(run, &mut worker, ready));
     journal.flush();
     let ended = ended.map_err(|failure| log::masked_failure(diagnosis::explained(failure, &aws)));
     supervisor.send(&WorkerEvent::Ended(ended));
     0
 }
 
-fn perform(
-    run: &Run,
-    request: &Request,
-    aws: &Arc<Aws>,
-    wiring: &Wiring,
-    recorder: &mut JournalListener,
-    mut ready: PipeReader,
-) -> Result<End> {
+fn perform(run: &Run, worker: &mut Worker, mut ready: PipeReader) -> Result<End> {
+    let Worker { request, aws, wiring, .. } = *worker;
     let layout = &wiring.layout;
     run.masks.iter().for_each(|fingerprints| log::load_masks(fingerprints));
     apply::banner("Starting build");
     let mut applied = applied::Recorder::new(layout);
     let plan = match &run.planned {
         Some(planned) => stored_plan(planned, request)?,
-        None => new_plan(request, aws, layout, recorder, &mut applied)?,
+        None => new_plan(worker, &mut applied)?,
     };
     let start = run.starting_point();
     if start.step > 0 {
         log::notice(format!("resuming after {} of {} steps", start.step, plan.steps.len()));
     }
     _ = ready.read_to_end(&mut Vec::new());
-    let update = warm_pool::record::begin(aws, &recorder.run, request, &plan, layout)?;
+    let update = warm_pool::record::begin(aws, &worker.run, request, &plan, layout)?;
     warm_pool::recheck::before_steps(run, &plan, layout)?;
     let keeper = Keeper::new(layout);
-    let end = apply::run_and_record(&plan, &start, aws, applied, recorder, Caller::Run, wiring)
-        .map_err(|failed| failed.failure)?;
+    let ended = apply::run_and_record(&plan, &start, aws, applied, worker, Caller::Run, wiring);
     drop(keeper);
+    let end = ended.map_err(|failed| failed.failure)?;
     if end == End::Completed {
         warm_pool::recheck::after_steps(run, aws, wiring)?;
-        warm_pool::record::succeeded(aws, &recorder.run, request, &plan, update, layout);
+        warm_pool::record::succeeded(aws, &worker.run, request, &plan, update, layout);
     }
     Ok(end)
 }
 
-fn new_plan(
-    request: &Request,
-    aws: &Arc<Aws>,
-    layout: &Layout,
-    recorder: &mut JournalListener,
-    applied: &mut applied::Recorder,
-) -> Result<Plan> {
+fn new_plan(worker: &mut Worker, applied: &mut applied::Recorder) -> Result<Plan> {
+    let Worker { request, aws, wiring, .. } = *worker;
     let _heartbeat = Heartbeat::start("fetching the metadata");
     let targets = request.targets();
     let uses_instance =
@@ -157,7 +148,7 @@ fn new_plan(
     }
     let instance = uses_instance.then(|| http::block_on(aws.imds.instance(Need::Optional)).ok()).flatten();
     if let Some(instance) = instance {
-        recorder.record(Record::Identified { instance_id: instance.id.clone() });
+        worker.record(Record::Identified { instance_id: instance.id.clone() });
     }
     // A command alone needs no stack, unless the stack is to be signalled.
     let is_stack_optional =
@@ -166,11 +157,11 @@ fn new_plan(
     let finder = if is_stack_optional { finder } else { finder.waiting(request.lag_timeout()) };
     let found = finder.find(&request.origin);
     if let Some(found_later) = aws.imds.identity().instance.filter(|_| instance.is_none()) {
-        recorder.record(Record::Identified { instance_id: found_later.id });
+        worker.record(Record::Identified { instance_id: found_later.id });
     }
-    recorder.supervisor.send(&WorkerEvent::Identity(aws.imds.identity()));
+    worker.supervisor.send(&WorkerEvent::Identity(aws.imds.identity()));
     if let Some(resource) = finder.takes_no_signal() {
-        recorder.supervisor.send(&WorkerEvent::TakesNoSignal(resource.clone()));
+        worker.supervisor.send(&WorkerEvent::TakesNoSignal(resource.clone()));
     }
 
     let in_document = found.as_ref().ok().and_then(|found| found.loaded.resource.as_deref());
@@ -179,9 +170,9 @@ fn new_plan(
         known => Ok(known),
     };
     match &target {
-        Ok(target) => target.to_record().into_iter().for_each(|record| recorder.record(record)),
+        Ok(target) => target.to_record().into_iter().for_each(|record| worker.record(record)),
         Err(error) if error.cause == Cause::Final => {
-            recorder.supervisor.send(&WorkerEvent::Unresolvable(log::masked(&error.message)))
+            worker.supervisor.send(&WorkerEvent::Unresolvable(log::masked(&error.message)))
         }
         Err(_) => {}
     }
@@ -203,8 +194,8 @@ fn new_plan(
     let mut plan = apply::checked_plan(&found, Caller::Run)?;
     plan.add_command_line(&request.command);
     applied.set_origin(&found);
-    apply::keep_metadata_copy(&found.loaded.resolved.metadata, SecretsInCopy::Masked, layout);
-    recorder.record(Record::Planned(Planned::of(&plan, found.loaded)));
+    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Caller::Run, &wiring.layout);
+    worker.record(Record::Planned(Planned::of(&plan, found.loaded)));
     Ok(plan)
 }
 
@@ -212,9 +203,8 @@ fn new_plan(
 fn stored_plan(planned: &Planned, request: &Request) -> Result<Plan> {
     if request.command_has_input {
         // It would read nothing, and a shell would call that success.
-        return Err(Failure::new(
-            "the run was interrupted, and the input of the command after -- is gone; give it a script file",
-        ));
+        let why = "the run was interrupted, and the input of the command after -- is gone; give it a script file";
+        return Err(Failure::new(why));
     }
     planned.to_plan(&request.command)
 }

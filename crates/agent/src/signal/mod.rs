@@ -84,11 +84,13 @@ impl fmt::Display for SignalTarget {
 
 impl SignalTarget {
     pub async fn send(&self, aws: &Aws, message: &SignalMessage, facts: &HookFacts) -> Result<()> {
+        let id = async || match &message.id {
+            Some(id) => id.clone(),
+            None => sender_name(aws).await,
+        };
         match self {
-            Self::Stack(resource) => {
-                cloudformation::signal(aws, resource, &unique_id(aws, message).await, message.status.word()).await
-            }
-            Self::WaitHandle(handle) => handle.send(aws, &unique_id(aws, message).await, message).await,
+            Self::Stack(resource) => cloudformation::signal(aws, resource, &id().await, message.status.word()).await,
+            Self::WaitHandle(handle) => handle.send(aws, &id().await, message).await,
             Self::LifecycleHook(name) => lifecycle_hook::complete(aws, name, message.status, facts).await,
         }
     }
@@ -125,24 +127,14 @@ impl SignalRefusal {
     /// caller asks for the type before it believes `NobodyWaiting`.
     pub fn of(error: &Error) -> Self {
         let says = |words| error.message.contains(words);
+        let is_over = says("cannot be signaled") || says("already exists") || says("No active Lifecycle Action");
         match error.code.as_str() {
             _ if error.cause != Cause::Final => Self::Other,
             "ValidationError" if says("is of type") && says("cannot be signaled") => Self::WrongType,
-            "ValidationError"
-                if says("cannot be signaled") || says("already exists") || says("No active Lifecycle Action") =>
-            {
-                Self::NobodyWaiting
-            }
+            "ValidationError" if is_over => Self::NobodyWaiting,
             "AccessDenied" if says("Request has expired") => Self::NobodyWaiting,
             _ => Self::Other,
         }
-    }
-}
-
-async fn unique_id(aws: &Aws, message: &SignalMessage) -> String {
-    match &message.id {
-        Some(id) => id.clone(),
-        None => sender_name(aws).await,
     }
 }
 

@@ -22,9 +22,8 @@ impl FromStr for WaitHandle {
         let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
         let decoded = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
         let url = decoded.as_deref().unwrap_or(text).trim();
-        parse_url(url)
-            .map(|_| Self(url.to_owned()))
-            .map_err(|_| "a wait condition handle is an https URL, plain or in base64; quote it in the shell")
+        let form = "a wait condition handle is an https URL, plain or in base64; quote it in the shell";
+        parse_url(url).map(|_| Self(url.to_owned())).map_err(|_| form)
     }
 }
 
@@ -35,11 +34,10 @@ impl WaitHandle {
         // The URL was signed for no content type.
         let mut request = Request::new(Method::PUT, parse_url(&self.0)?);
         *request.body_mut() = Some(body.to_string().into());
+        let advice = "the URL may have expired, or lost a part to the shell; quote it";
         match aws.api.send(request).await? {
             reply if reply.is_success() => Ok(()),
-            reply if reply.status == 403 => {
-                Err(s3::error_of(aws, &reply).advise("the URL may have expired, or lost a part to the shell; quote it"))
-            }
+            reply if reply.status == 403 => Err(s3::error_of(aws, &reply).advise(advice)),
             reply => Err(s3::error_of(aws, &reply)),
         }
     }

@@ -76,21 +76,16 @@ pub(super) fn declare_earlier_links(context: &mut StepContext) {
 
 fn named_id(disk: &LocalDisk, kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
     let noun = if kind == AccountKind::User { "user" } else { "group" };
-    match name.as_ref().map(|name| disk.account(kind, name)) {
-        None => Ok(None),
-        Some(Account::Id(id)) => Ok(Some(id)),
-        Some(Account::Missing(name)) => Err(Failure::new(format!(
-            "there is no {noun} {name:?}; declare it under {noun}s, or install the package that makes it"
-        ))),
+    let Some(name) = name else { return Ok(None) };
+    let advice = format!("declare it under {noun}s, or install the package that makes it");
+    match disk.account(kind, name) {
+        Account::Id(id) => Ok(Some(id)),
+        Account::Missing(name) => Err(Failure::new(format!("there is no {noun} {name:?}; {advice}"))),
     }
 }
 
 /// Downloads and renders the content. It also returns the checksum, for anything but a link.
-fn prepare<'a>(
-    file: &'a File,
-    directory: &Directory,
-    context: &mut StepContext,
-) -> Result<(Prepared<'a>, Option<u32>)> {
+fn prepare<'a>(file: &'a File, parent: &Directory, context: &mut StepContext) -> Result<(Prepared<'a>, Option<u32>)> {
     let on_mistake = |mistake: String| {
         if context.caller == Caller::Run {
             return Err(Failure::new(mistake));
@@ -106,7 +101,7 @@ fn prepare<'a>(
         }
         Content::Download { from, context: None } => {
             return context.fetcher.read(from, context.early.take(), "save", |content| {
-                let mut temp_file = TempFile::new(directory, file.path.file_name().unwrap_or_default())?;
+                let mut temp_file = TempFile::new(parent, file.path.file_name().unwrap_or_default())?;
                 let mut content = CrcReader::new(content);
                 io::copy(&mut BufReader::with_capacity(128 << 10, &mut content), &mut temp_file.file)?;
                 Ok((Prepared::Downloaded(temp_file), Some(content.crc().sum())))

@@ -21,9 +21,8 @@ pub fn missing(wanted: &Packages) -> Result<Vec<Package<'_>>> {
     let pairs = answer.text.lines().filter_map(|line| line.split_once("=="));
     let installed: HashMap<_, _> = pairs.map(|(name, version)| (normalised(name), version)).collect();
     let is_installed = |package: &Package| {
-        installed
-            .get(&normalised(package.name))
-            .is_some_and(|version| package.version.is_none_or(|pin| significant(pin) == significant(version)))
+        let version = installed.get(&normalised(package.name));
+        version.is_some_and(|version| package.version.is_none_or(|pin| significant(pin) == significant(version)))
     };
     Ok(highest_version(wanted).filter(|package| !is_installed(package)).collect())
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::{Package, StepContext, announce, every_version, rpm_database, tool};
 use crate::host::programs;
 use crate::journal::StepResult;
-use cfn_boot_runtime::{OrFail, Result, log};
+use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Download, Location, Packages};
 
 /// The package at a URL is not known until it is downloaded, so it counts as missing here.
@@ -23,17 +23,14 @@ pub fn install(candidates: &[Package], context: &mut StepContext) -> Result<Step
     // A package from a private bucket may hold secrets.
     let mut private = tempfile::Builder::new();
     private.permissions(Permissions::from_mode(0o700));
-    let downloads = private
-        .tempdir_in("/var/tmp")
-        .or_else(|_| private.tempdir())
-        .or_fail(|| "cannot make a directory for downloads")?;
+    let downloads = private.tempdir_in("/var/tmp").or_else(|_| private.tempdir());
+    let downloads = downloads.or_fail(|| "cannot make a directory for downloads")?;
     let (mut missing, mut files) = (Vec::new(), Vec::new());
     for (index, package) in candidates.iter().enumerate() {
         let place = package.version.unwrap_or_default();
         let file = local_copy(place, downloads.path().join(format!("{index}.rpm")), context)?;
-        if !rpm_database::query_file(&rpm, &[], &file)
-            .map_err(|failure| failure.during(format!("cannot read the package {}", log::masked(place))))?
-        {
+        let unreadable = |failure: Failure| failure.during(format!("cannot read the package {}", log::masked(place)));
+        if !rpm_database::query_file(&rpm, &[], &file).map_err(unreadable)? {
             missing.push(*package);
             files.push(file);
         }
@@ -42,12 +39,9 @@ pub fn install(candidates: &[Package], context: &mut StepContext) -> Result<Step
         return Ok(StepResult::Unchanged);
     }
     announce(&missing, context);
-    let attempt = tool::run_when_unlocked(context, || {
-        let mut command =
-            programs::command(&rpm, ["-U", "--quiet", "--nosignature", "--replacepkgs", "--oldpackage", "--"]);
-        command.args(&files);
-        command
-    })?;
+    let options = ["-U", "--quiet", "--nosignature", "--replacepkgs", "--oldpackage", "--"];
+    let arguments = [options.map(PathBuf::from).into(), files].concat();
+    let attempt = tool::run_when_unlocked(context, || programs::command(&rpm, &arguments))?;
     attempt.into_result(&rpm).map(|_| StepResult::Changed)
 }
 

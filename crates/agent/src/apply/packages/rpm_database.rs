@@ -30,11 +30,8 @@ fn installed_among(rpm: &Path, mut specs: Vec<String>) -> Result<Vec<String>> {
         return Ok(specs);
     }
     let answer = programs::ask(rpm, ["-q"].into_iter().chain(specs.iter().map(String::as_str)))?;
-    let absent: Vec<_> = answer
-        .text
-        .lines()
-        .filter_map(|line| line.strip_prefix("package ")?.strip_suffix(" is not installed"))
-        .collect();
+    let named = answer.text.lines().filter_map(|line| line.strip_prefix("package "));
+    let absent: Vec<_> = named.filter_map(|rest| rest.strip_suffix(" is not installed")).collect();
     // rpm exits with the number of queries that failed. If it does not name them all, nothing is known to be there.
     let is_explained =
         answer.succeeded() || answer.code.is_some_and(|code| (1..=absent.len()).contains(&(code as usize)));
@@ -62,11 +59,8 @@ fn ids_in_file(rpm: &Path, options: &[&str], file: &Path) -> Result<Vec<String>>
     let format = format!("{ID}\n");
     let query = [&["-qp", "--nosignature"], options, &["--queryformat", &format, "--"]].concat();
     let answer = programs::ask(rpm, query.into_iter().map(Path::new).chain([file]))?;
-    if answer.succeeded() {
-        Ok(answer.text.lines().map(str::to_owned).collect())
-    } else {
-        Err(Failure::new(answer.stderr))
-    }
+    let ids = answer.text.lines().map(str::to_owned).collect();
+    if answer.succeeded() { Ok(ids) } else { Err(Failure::new(answer.stderr)) }
 }
 
 pub struct RpmDatabase {

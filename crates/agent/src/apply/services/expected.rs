@@ -97,8 +97,8 @@ fn note_stops<'a>(command: &Command, services: impl Iterator<Item = &'a mut Expe
     let stops_something = invocations().any(may_stop_any);
     for service in services {
         let may_stop_it = |script: &ScriptFile| script.text.contains(&service.name) && script.mentions(&REMOVING_WORDS);
-        service.later_stop = match invocations().rev().find_map(|invocation| leaves_running(invocation, &service.name))
-        {
+        let last_word = invocations().rev().find_map(|invocation| leaves_running(invocation, &service.name));
+        service.later_stop = match last_word {
             Some(true) => LaterStop::None,
             Some(false) => LaterStop::Named,
             None if stops_something || scripts.iter().any(may_stop_it) => service.later_stop.max(LaterStop::Possible),

@@ -7,6 +7,7 @@ use super::expected::{Expected, LaterStop};
 use super::kind::ServiceKind;
 use super::script_watch::ScriptWatch;
 use super::unit_watch::{Liveness, UnitWatch};
+use crate::apply::StepFailure;
 use crate::host::process::Runner;
 use crate::host::systemd;
 use crate::host::tree::Mark;
@@ -31,12 +32,6 @@ pub struct Health {
     applied: BTreeSet<String>,
     /// The states that the supervisor has been told of.
     reported: BTreeSet<String>,
-}
-
-pub struct ServiceFailure {
-    /// The service's entry in the plan.
-    pub step: usize,
-    pub failure: Failure,
 }
 
 impl Health {
@@ -67,14 +62,13 @@ impl Health {
 
     /// Waits until each service has been up for a moment, or one is known to be dead. It needs no plan.
     /// A service that an earlier process started, and that a reboot has left stopped, is started again.
-    pub fn verify(&mut self, expected: &[Expected], runner: &mut Runner) -> Result<(), ServiceFailure> {
+    pub fn verify(&mut self, expected: &[Expected], runner: &mut Runner) -> Result<(), StepFailure> {
         let _heartbeat = Heartbeat::start("the check of the services");
         let mut open: Vec<_> = expected.iter().collect();
         loop {
             for service in std::mem::take(&mut open) {
-                let is_decided =
-                    self.decide(service, runner).map_err(|failure| ServiceFailure { step: service.step, failure })?;
-                open.extend((!is_decided).then_some(service));
+                let blame = |failure| StepFailure { step: service.step, failure };
+                open.extend((!self.decide(service, runner).map_err(blame)?).then_some(service));
             }
             if open.is_empty() {
                 return Ok(());

@@ -16,7 +16,7 @@ pub enum ServiceKind {
 
 impl ServiceKind {
     /// How the service is run here. `sysvinit` is CDK's default even on systemd hosts, so it must drive units too.
-    pub(super) fn of(name: &str, manager: ServiceManager) -> Self {
+    pub fn of(name: &str, manager: ServiceManager) -> Self {
         let (has_script, has_unit) = (sysvinit::exists(name), host::systemd::unit_file(name).is_some());
         let is_native = if host::systemd::is_running() {
             has_unit || !has_script
@@ -26,34 +26,28 @@ impl ServiceKind {
         if manager == ServiceManager::Sysvinit && !is_native { Self::Script } else { Self::Unit }
     }
 
-    pub(super) fn is_enabled(self, name: &str) -> Option<bool> {
+    pub fn is_enabled(self, name: &str) -> Option<bool> {
         match self {
             Self::Unit => systemd::is_enabled(name),
             Self::Script => sysvinit::is_enabled(name),
         }
     }
 
-    pub(super) fn is_running(self, name: &str) -> Option<bool> {
+    pub fn is_running(self, name: &str) -> Option<bool> {
         match self {
             Self::Unit => systemd::is_running(name),
             Self::Script => sysvinit::is_running(name),
         }
     }
 
-    pub(super) fn exists(self, name: &str) -> bool {
+    pub fn exists(self, name: &str) -> bool {
         match self {
             Self::Unit => systemd::exists(name),
             Self::Script => sysvinit::exists(name),
         }
     }
 
-    pub(super) fn perform(
-        self,
-        operation: ServiceOperation,
-        name: &str,
-        how: Method,
-        runner: &mut Runner,
-    ) -> Result<()> {
+    pub fn perform(self, operation: ServiceOperation, name: &str, how: Method, runner: &mut Runner) -> Result<()> {
         match self {
             Self::Unit => systemd::perform(operation, name, how, runner),
             Self::Script => sysvinit::perform(operation, name, runner),

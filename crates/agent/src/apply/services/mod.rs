@@ -76,31 +76,21 @@ pub(super) fn perform(service: &Service, context: &mut StepContext) -> Result<St
         context.restarts.clear(service);
     }
     if context.caller == Caller::Run {
-        begin_watching(service, kind, operations.last(), mark, context);
+        // For the look at the service before the signal.
+        match (service.running, operations.last()) {
+            (Some(true), Some(ServiceOperation::Start | ServiceOperation::Restart)) => {
+                context.health.note_start(key(service), kind, mark)
+            }
+            (Some(true), _) => context.health.note_running(key(service), kind),
+            // Without `ensureRunning` it may be meant to end, and only systemd can tell that from a crash.
+            (None, Some(ServiceOperation::Restart)) if kind == ServiceKind::Unit && host::systemd::is_running() => {
+                context.history.restarted.insert(context.step);
+                context.health.note_start(key(service), kind, mark);
+            }
+            _ => {}
+        }
     }
     Ok(if operations.is_empty() { StepResult::Unchanged } else { StepResult::Changed })
-}
-
-/// Prepares the look at the service before the signal. `last` is the last operation on it, which came after `mark`.
-fn begin_watching(
-    service: &Service,
-    kind: ServiceKind,
-    last: Option<&ServiceOperation>,
-    mark: Mark,
-    context: &mut StepContext,
-) {
-    match (service.running, last) {
-        (Some(true), Some(ServiceOperation::Start | ServiceOperation::Restart)) => {
-            context.health.note_start(key(service), kind, mark)
-        }
-        (Some(true), _) => context.health.note_running(key(service), kind),
-        // Without `ensureRunning` it may be meant to end, and only systemd can tell that from a crash.
-        (None, Some(ServiceOperation::Restart)) if kind == ServiceKind::Unit && host::systemd::is_running() => {
-            context.history.restarted.insert(context.step);
-            context.health.note_start(key(service), kind, mark);
-        }
-        _ => {}
-    }
 }
 
 /// Whether this process is part of the service: a hook runs inside cfn-hup, and a remote command inside its agent.

@@ -36,9 +36,8 @@ pub fn is_enabled(name: &str) -> Option<bool> {
 }
 
 pub fn is_running(name: &str) -> Option<bool> {
-    let Ok(status) = invoke(name, "status").stdout(Stdio::null()).stderr(Stdio::null()).status() else {
-        return Some(false);
-    };
+    let status = invoke(name, "status").stdout(Stdio::null()).stderr(Stdio::null()).status();
+    let Ok(status) = status else { return Some(false) };
     // A script that was killed has given no answer.
     status.code().filter(|code| !(129..=159).contains(code)).map(|code| code == 0)
 }

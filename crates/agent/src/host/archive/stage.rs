@@ -87,9 +87,8 @@ impl StagedArchive {
         let (from, original) = self.tree.locate(&original);
         let from = from.clone();
         if from.find(original)?.is_none_or(|found| found.is_dir()) {
-            return Err(refusal(format!(
-                "the member {name:?} is a hard link to {to:?}, which is no file in the archive"
-            )));
+            let why = format!("the member {name:?} is a hard link to {to:?}, which is no file in the archive");
+            return Err(refusal(why));
         } else if is_link_to_itself {
             return Ok(());
         }
@@ -137,9 +136,8 @@ impl StagedArchive {
             match directory.find(inner)? {
                 Some(found) if found.is_dir() => {}
                 Some(_) => {
-                    return Err(refusal(format!(
-                        "the member {member:?} would be written through a link or file from the same archive"
-                    )));
+                    let how = "through a link or file from the same archive";
+                    return Err(refusal(format!("the member {member:?} would be written {how}")));
                 }
                 None => self.tree.create_directory(each, &self.target.join(each))?,
             }

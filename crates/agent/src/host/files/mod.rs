@@ -101,11 +101,8 @@ pub fn set_access(file: &File, uid: Option<u32>, gid: Option<u32>, mode: u32) ->
     let found = file.metadata()?;
     let mut current = found.mode() & 0o7777;
     let mut set_mode = |mode| {
-        if std::mem::replace(&mut current, mode) == mode {
-            Ok(())
-        } else {
-            file.set_permissions(Permissions::from_mode(mode))
-        }
+        let is_set = std::mem::replace(&mut current, mode) == mode;
+        if is_set { Ok(()) } else { file.set_permissions(Permissions::from_mode(mode)) }
     };
     if !has_owner(&found, uid, gid) {
         // In between, neither the old owner nor the new one gets more than they should. A chown clears set-id bits.
@@ -130,10 +127,8 @@ pub fn replace_with_special(
 
 /// Has `make` create something beside `path`, and renames that over it. For cfn-boot's own files.
 pub fn replace_with(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-    let directory = own_directory(path)?;
-    temp_name::replace(&directory, path.file_name().unwrap_or_default(), |temporary| {
-        make(&path.with_file_name(temporary))
-    })
+    let name = path.file_name().unwrap_or_default();
+    temp_name::replace(&own_directory(path)?, name, |temporary| make(&path.with_file_name(temporary)))
 }
 
 /// Creates the directory `path` in one move, with what `fill` has put into it. For cfn-boot's own files.

@@ -135,11 +135,8 @@ impl PathWalk {
                 let target = self.name(directory, name)?;
                 let entered = target.directory.child(&target.name)?;
                 // The rule was checked against this owner.
-                if entered.own_metadata()?.uid() == target.metadata.uid() {
-                    Ok(entered)
-                } else {
-                    Err(replaced_meanwhile())
-                }
+                let has_same_owner = entered.own_metadata()?.uid() == target.metadata.uid();
+                if has_same_owner { Ok(entered) } else { Err(replaced_meanwhile()) }
             }
             entered => entered,
         }

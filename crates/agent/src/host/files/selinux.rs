@@ -65,11 +65,7 @@ impl SelinuxLabel {
 fn warn(name: &OsStr, error: &io::Error) {
     static WARNED: Once = Once::new();
     if error.kind() != io::ErrorKind::Unsupported {
-        WARNED.call_once(|| {
-            log::warn(format!(
-                "cannot set the SELinux label of {name:?}, and perhaps of other files: {error}; \
-                 run restorecon on them in a command"
-            ));
-        });
+        let problem = format!("cannot set the SELinux label of {name:?}, and perhaps of other files: {error}");
+        WARNED.call_once(|| log::warn(format!("{problem}; run restorecon on them in a command")));
     }
 }

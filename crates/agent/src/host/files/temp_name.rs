@@ -155,14 +155,10 @@ impl Creator {
     }
 
     fn of_name(name: &str) -> Option<Self> {
-        let [boot, pid_namespace, pid, _] = name.strip_prefix(PREFIX)?.split('-').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Self {
-            boot: u32::from_str_radix(boot, 16).ok()?,
-            pid_namespace: u64::from_str_radix(pid_namespace, 16).ok()?,
-            pid: pid.parse().ok()?,
-        })
+        let parts: Vec<_> = name.strip_prefix(PREFIX)?.split('-').collect();
+        let [boot, namespace, pid, _] = parts[..] else { return None };
+        let (boot, pid_namespace) = (u32::from_str_radix(boot, 16).ok()?, u64::from_str_radix(namespace, 16).ok()?);
+        Some(Self { boot, pid_namespace, pid: pid.parse().ok()? })
     }
 
     /// False if it cannot be known.
@@ -191,9 +187,8 @@ impl std::fmt::Display for Creator {
 fn is_local(directory: &Directory) -> bool {
     use statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC};
     let kind = directory.open(".", OFlag::O_PATH).and_then(|handle| Ok(statfs::fstatfs(&handle)?.filesystem_type()));
-    kind.is_ok_and(|kind| {
-        [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC].contains(&kind)
-    })
+    let local = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC];
+    kind.is_ok_and(|kind| local.contains(&kind))
 }
 
 #[cfg(test)]

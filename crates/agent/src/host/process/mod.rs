@@ -157,14 +157,8 @@ impl Runner {
         };
         // The command holds our copies of the pipe's writing end.
         drop(command);
-        let mut watch = Watch {
-            runner: self,
-            pipe: Some(pipe),
-            output: StepOutput::default(),
-            echo: options.echo,
-            on_lines,
-            unreported_since: None,
-        };
+        let (output, echo) = (StepOutput::default(), options.echo);
+        let mut watch = Watch { runner: self, pipe: Some(pipe), output, echo, on_lines, unreported_since: None };
         let exit = watch.until_exit(child, options.timeout, terminal.as_ref(), options.observer);
         let was_stopped = stop::has_reached_step();
         // A Ctrl-C that reached only the step was meant for the whole run.

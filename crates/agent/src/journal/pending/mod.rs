@@ -1,6 +1,5 @@
 //! The store of pending work: what this machine must still do, whichever run comes next. `docs/formats.md` describes it.
 
-mod entry;
 mod file;
 mod keeper;
 mod next_launch;
@@ -9,10 +8,9 @@ mod released;
 mod updates;
 mod work;
 
-pub use entry::UpdateEntry;
 pub use file::{parse, read, read_or_warn, update};
 pub use keeper::Keeper;
 pub use next_launch::{Checks, NextLaunch, RunningService};
 pub use presence::{Presence, ProcessId};
-pub use updates::{PendingUpdate, UpdateScope, UpdateSource};
+pub use updates::{PendingUpdate, UpdateEntry, UpdateScope, UpdateSource};
 pub use work::{PendingWork, RestartsOf, RunSite};

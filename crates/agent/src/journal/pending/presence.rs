@@ -45,12 +45,7 @@ impl ProcessId {
     }
 
     fn byte(self, kind: libc::c_int) -> libc::flock {
-        libc::flock {
-            l_type: kind as libc::c_short,
-            l_whence: libc::SEEK_SET as libc::c_short,
-            l_start: self.0.into(),
-            l_len: 1,
-            l_pid: 0,
-        }
+        let (l_type, l_whence) = (kind as libc::c_short, libc::SEEK_SET as libc::c_short);
+        libc::flock { l_type, l_whence, l_start: self.0.into(), l_len: 1, l_pid: 0 }
     }
 }

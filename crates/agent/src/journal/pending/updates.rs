@@ -6,10 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::super::{Planned, Request, Run, now};
+use super::super::{Lock, Planned, Request, Run, now};
+use super::file;
+use super::next_launch::Checks;
 use super::presence::{Presence, ProcessId};
+use super::work::{PendingWork, RunSite};
 use cfn_boot_runtime::origin::Origin;
-use cfn_boot_runtime::{Failure, Layout};
+use cfn_boot_runtime::{Failure, Layout, log};
 use cfn_boot_template::plan::{DEFAULT_SET, Label};
 
 /// What an update applies.
@@ -96,10 +99,6 @@ pub struct PendingUpdate {
 }
 
 impl PendingUpdate {
-    pub fn under_way(by: &Presence, scope: UpdateScope) -> Self {
-        Self { by: by.id, pid: std::process::id(), scope, at: now(), stands_alone: false, failure: None }
-    }
-
     pub fn failed(scope: UpdateScope, at: f64, failure: Failure) -> Self {
         Self { by: ProcessId::NOBODY, pid: 0, scope, at, stands_alone: false, failure: Some(failure) }
     }
@@ -111,13 +110,66 @@ impl PendingUpdate {
         updates.push(self);
     }
 
-    pub fn fail(&mut self, failure: Failure) {
-        (self.by, self.at, self.failure) = (ProcessId::NOBODY, now(), Some(failure));
-    }
-
     /// `None` while it is under way.
     pub fn failure(&self, layout: &Layout) -> Option<Failure> {
         let interrupted = || Failure::new("it was interrupted, and has not been run again");
         self.failure.clone().or_else(|| (!self.by.is_alive(layout)).then(interrupted))
+    }
+}
+
+/// The entry of the update that this process is applying. Failing to store it never fails the update.
+/// If it is dropped, the update counts as interrupted.
+pub struct UpdateEntry {
+    presence: Presence,
+    update: PendingUpdate,
+}
+
+impl UpdateEntry {
+    /// `planned` is `None` after a failure that came before the plan. `init` is where a cfn-init is running.
+    pub fn begin(scope: UpdateScope, planned: Option<&Planned>, init: Option<RunSite>, layout: &Layout) -> Self {
+        let presence = Presence::new(layout);
+        let stands_alone = init.is_some() && !Lock::is_held(layout);
+        let update =
+            PendingUpdate { by: presence.id, pid: std::process::id(), scope, at: now(), stands_alone, failure: None };
+        store(layout, |work| {
+            if let Some(here) = init {
+                if work.last_init.as_ref().is_some_and(|earlier| earlier.machine.surely_differs_from(&here.machine)) {
+                    work.updates.clear();
+                }
+                work.last_init = Some(here);
+            }
+            update.clone().add_to(&mut work.updates, planned, layout);
+        });
+        Self { presence, update }
+    }
+
+    /// An instance that leaves a warm pool repeats this update's checks from now on.
+    pub fn succeed(self, checks: Checks, layout: &Layout) {
+        store(layout, |work| {
+            work.updates.retain(|each| each.by != self.presence.id);
+            if let Some(next) = &mut work.next_launch
+                && let Err(failure) = next.take_checks(&self.update.scope, checks)
+            {
+                log::warn(failure.during("the checks for leaving a warm pool stay as they were"));
+            }
+        });
+    }
+
+    pub fn fail(self, failure: Failure, layout: &Layout) {
+        store(layout, |work| {
+            work.updates.retain(|each| each.by != self.presence.id);
+            work.updates.push(PendingUpdate {
+                by: ProcessId::NOBODY,
+                at: now(),
+                failure: Some(failure),
+                ..self.update
+            });
+        });
+    }
+}
+
+fn store(layout: &Layout, change: impl FnOnce(&mut PendingWork)) {
+    if let Err(failure) = file::update(layout, change) {
+        log::warn(failure.during("cannot record how this update goes"));
     }
 }

@@ -200,9 +200,8 @@ impl Run {
             let (steps, config_sets) = (steps.clone(), config_sets.clone());
             records.push(Record::Planned(Planned { steps, config_sets, ..Planned::default() }));
         }
-        for (&step, &(result, seconds)) in &self.finished {
-            records.push(Record::StepFinished { step, result, seconds });
-        }
+        let finished = self.finished.iter();
+        records.extend(finished.map(|(&step, &(result, seconds))| Record::StepFinished { step, result, seconds }));
         records.extend(self.outcome.clone().map(Record::Decided));
         records.extend(self.deliveries.values().cloned().map(Record::Delivery));
         records

@@ -95,16 +95,13 @@ impl Streamer {
         let mut sender =
             LogUploader { aws: Aws::new(self.access.clone()), group: &self.group, stream: None, last_time: 0 };
         let mut warned = BTreeSet::new();
-        let mut warn = |error: &Error| {
-            if warned.insert(error.code.clone()) {
-                log::warn(format!("cannot send the log to the log group {}: {error}", self.group));
-            }
-        };
         loop {
             let batch = self.next_batch().await;
             let mut pause = INTERVAL;
             while let Err(error) = sender.send(&batch).await {
-                warn(&error);
+                if warned.insert(error.code.clone()) {
+                    log::warn(format!("cannot send the log to the log group {}: {error}", self.group));
+                }
                 // This batch will never be taken. Other refusals can end, as when a new IAM policy takes effect.
                 if error.code == logs::INVALID && sender.stream.is_some() {
                     break;

@@ -23,7 +23,7 @@ impl Supervisor<'_> {
     /// Stores the outcome before it is sent, so that it can never change.
     pub(super) fn decide(&mut self, failure: Option<Failure>) {
         let step = self.run.current.filter(|_| failure.is_some());
-        let seconds = self.step.started.elapsed().as_micros() as f64 / 1e6;
+        let seconds = self.step_started.elapsed().as_micros() as f64 / 1e6;
         if let Some(step) = step {
             self.run.take(Record::StepFinished { step, result: StepResult::Failed, seconds });
         }

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::Supervisor;
-use crate::journal::{Delivery, Receipt, Record};
+use crate::journal::{Delivery, Receipt, Record, Request};
 use crate::run::attempt::{Sent, SignalAttempt, message_of};
 use crate::run::report;
 use crate::signal::{HookFacts, SignalTarget, TargetKind};
@@ -29,7 +29,7 @@ impl Supervisor<'_> {
     /// The heartbeats of a lifecycle hook continue until it has had its answer.
     pub(super) fn send_signals(&mut self, hook: &HookFacts) {
         let mut hook_heartbeats = self.hook_heartbeats.take();
-        let Some(request) = self.run.request().cloned() else { return };
+        let Some(timeout) = self.run.request().map(Request::signal_timeout) else { return };
         if self.run.deliveries.is_empty() {
             report::upload(&self.aws, &self.run, &self.remote_log, REPORT_TIMEOUT);
         }
@@ -43,14 +43,14 @@ impl Supervisor<'_> {
             &RefCell::new(unsent.iter().map(|kind| (*kind, Error::permanent("no answer came"))).collect());
         let _heartbeat = (!unsent.is_empty()).then(|| Heartbeat::start("the delivery of the signal"));
         let (mut under_way, started) = (UnderWay::new(), Instant::now());
-        let mut until = started + request.signal_timeout();
+        let mut until = started + timeout;
         let hook_at = started + HEAD_START.min((until - started) / 2);
         while !last_errors.borrow().is_empty() && Instant::now() < until {
             let is_hook_due = last_errors.borrow().len() == 1 || Instant::now() >= hook_at;
             for kind in unsent.extract_if(.., |kind| *kind != TargetKind::LifecycleHook || is_hook_due) {
-                let attempt = SignalAttempt::new(kind, &aws, &self.run, &request, takes_no_signal.as_ref());
+                let attempt = SignalAttempt::new(kind, &aws, &self.run, takes_no_signal.as_ref());
                 let on_retry = move |error| _ = last_errors.borrow_mut().insert(kind, error);
-                under_way.insert(kind, Box::pin(attempt.repeat(hook, on_retry)));
+                under_way.extend(attempt.map(|attempt| (kind, Box::pin(attempt.repeat(hook, on_retry)) as _)));
             }
             if let Some((kind, result)) = next_to_end(&mut under_way) {
                 drop((under_way.remove(&kind), last_errors.borrow_mut().remove(&kind)));
@@ -94,13 +94,10 @@ impl Supervisor<'_> {
 /// Advances all of them for up to `POLL`.
 fn next_to_end(under_way: &mut UnderWay) -> Option<(TargetKind, http::Result<Sent>)> {
     let first = std::future::poll_fn(|context| {
-        let ended = under_way.iter_mut().find_map(|(kind, attempt)| match attempt.as_mut().poll(context) {
-            Poll::Ready(result) => Some((*kind, result)),
-            Poll::Pending => None,
-        });
-        ended.map_or(Poll::Pending, Poll::Ready)
+        let mut polled =
+            under_way.iter_mut().map(|(kind, attempt)| attempt.as_mut().poll(context).map(|end| (*kind, end)));
+        polled.find(Poll::is_ready).unwrap_or(Poll::Pending)
     });
-    http::block_on(async { Ok(tokio::time::timeout(POLL, first).await.ok()) })
-        .inspect_err(|_| std::thread::sleep(POLL))
-        .ok()?
+    let ended = http::block_on(async { Ok(tokio::time::timeout(POLL, first).await.ok()) });
+    ended.inspect_err(|_| std::thread::sleep(POLL)).ok()?
 }

@@ -55,6 +55,7 @@ pub struct Supervisor<'a> {
     wakes: EventReceiver,
     deadline: Option<Instant>,
     step: StepWatch,
+    step_started: Instant,
     /// Why the worker could not find the stack's resource, if asking again now would not help.
     unresolvable: Option<String>,
     takes_no_signal: Option<Resource>,
@@ -63,17 +64,11 @@ pub struct Supervisor<'a> {
 }
 
 /// What is known about the running step.
+#[derive(Default)]
 struct StepWatch {
-    started: Instant,
     mark: Option<Mark>,
     output: Vec<String>,
     waiting_for: Option<String>,
-}
-
-impl StepWatch {
-    fn new() -> Self {
-        Self { started: Instant::now(), mark: None, output: Vec::new(), waiting_for: None }
-    }
 }
 
 impl<'a> Supervisor<'a> {
@@ -81,17 +76,16 @@ impl<'a> Supervisor<'a> {
     pub fn new(run: Run, journal: Journal, wiring: &'a Wiring) -> Self {
         let access = run.request().map(|request| request.access.clone()).unwrap_or_default();
         let aws = Aws::through(wiring.signal_sink.clone(), access);
-        let deadline = run.time_left().and_then(|left| Instant::now().checked_add(left));
-        let remote_log = RemoteLog::collect(run.request());
         Self {
+            deadline: run.time_left().and_then(|left| Instant::now().checked_add(left)),
+            remote_log: RemoteLog::collect(run.request()),
             run,
             journal,
-            remote_log,
             wiring,
             aws,
             wakes: EventReceiver::default(),
-            deadline,
-            step: StepWatch::new(),
+            step: StepWatch::default(),
+            step_started: Instant::now(),
             unresolvable: None,
             takes_no_signal: None,
             hook_heartbeats: None,
@@ -222,7 +216,7 @@ impl<'a> Supervisor<'a> {
                     self.remote_log.mark_step(self.run.label(step));
                 }
                 if matches!(record, Record::StepStarted { .. } | Record::StepFinished { .. }) {
-                    self.step = StepWatch::new();
+                    (self.step, self.step_started) = (StepWatch::default(), Instant::now());
                 }
                 self.run.take(record);
             }

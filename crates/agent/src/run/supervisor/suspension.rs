@@ -129,9 +129,8 @@ impl Supervisor<'_> {
         let notice = console::SUSPENDED;
         let text = interruption.as_ref().map_or(notice.to_owned(), |failure| format!("{notice}\n{failure}"));
         // The run has not ended, so it has no exit code.
-        let cause = interruption
-            .as_ref()
-            .map(|failure| FailureCause { exit_code: None, ..self.cause(failure, self.run.current) });
+        let cause_of = |failure| FailureCause { exit_code: None, ..self.cause(failure, self.run.current) };
+        let cause = interruption.as_ref().map(cause_of);
         self.to_console(&format!("{text}{}", cause.as_ref().map(console::trailer).unwrap_or_default()));
         log::notice(text);
         self.remote_log.mark(&cause.map_or_else(|| Marker::planned_reboot(self.rebooting_step()), Marker::Suspended));

@@ -6,6 +6,8 @@ pub mod watch;
 
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::resume_unit;
 use crate::host::{machine, units};
 use crate::journal::pending::{self, NextLaunch};
@@ -13,7 +15,7 @@ use crate::journal::{Lock, Receipt, Request, Run};
 use crate::signal::{HookFacts, TargetKind};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::aws::autoscaling::{self, Membership};
-use cfn_boot_runtime::http::{self, Cause};
+use cfn_boot_runtime::http::{self, Cause, Error};
 use cfn_boot_runtime::{Layout, log};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,9 +27,7 @@ pub fn settle(aws: &Aws, run: &Run, request: &Request, hook: &HookFacts, layout:
         run.deliveries.get(&TargetKind::LifecycleHook).is_some_and(|hook| hook.receipt == Receipt::Delivered);
     let Ok(stored) = pending::read(layout).map(|work| work.next_launch) else { return };
     let has_left_pool = run.left_pool_at.is_some() || stored.as_ref().is_some_and(|next| next.has_left_pool);
-    let outlook = async {
-        tokio::time::timeout(TIMEOUT, outlook(aws, hook, has_left_pool)).await.map_err(http::Error::permanent)?
-    };
+    let outlook = async { timeout(TIMEOUT, outlook(aws, hook, has_left_pool)).await.map_err(Error::permanent)? };
     let outlook = if has_failed && has_arrived { Ok(Outlook::Never) } else { http::block_on(outlook) };
     match &outlook {
         Ok(Outlook::InPool) => log::notice(

@@ -3,6 +3,7 @@
 use crate::apply::services;
 use crate::journal::pending::{self, Checks, NextLaunch, PendingUpdate, UpdateEntry, UpdateScope};
 use crate::journal::{Planned, Request, Run};
+use crate::signal::TargetKind;
 use cfn_boot_runtime::aws::{Aws, autoscaling};
 use cfn_boot_runtime::{Layout, Result, http, log};
 use cfn_boot_template::plan::Plan;
@@ -38,7 +39,8 @@ pub fn succeeded(aws: &Aws, run: &Run, request: &Request, plan: &Plan, update: O
 /// Stores the cause of a failure, for the run that will abandon the instance.
 pub fn failed(run: &Run, request: &Request, layout: &Layout) {
     if let Some(outcome) = run.outcome.as_ref().filter(|_| run.left_pool_at.is_none())
-        && let Some(failure) = outcome.failure.clone().filter(|_| is_armed(layout))
+        && let Some(failure) = outcome.failure.clone()
+        && pending::read(layout).is_ok_and(|work| work.next_launch.is_some())
     {
         let update = PendingUpdate::failed(UpdateScope::of(run, request), outcome.at, failure);
         _ = pending::update(layout, |work| update.add_to(&mut work.updates, run.planned.as_ref(), layout));
@@ -47,15 +49,13 @@ pub fn failed(run: &Run, request: &Request, layout: &Layout) {
 
 /// Stores the next launch. This run answers for all that came before it, so earlier failures no longer count.
 pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering_pool: bool, layout: &Layout) {
-    let mut request_to_store = Request { command_has_input: false, ..request.for_delivery() };
-    request_to_store.other_targets.wait_handle = None;
     let store = || {
         let mut next = NextLaunch {
             instance_id: run.instance_id.clone(),
             in_service_in: None,
             has_left_pool: false,
             is_entering_pool,
-            request: request_to_store,
+            request: Request { command_has_input: false, ..request.for_delivery().without(&[TargetKind::WaitHandle]) },
             located: run.stack_target.to_record(),
             scope: UpdateScope::of(run, request),
             checks: Planned::default().checks_only()?,
@@ -78,10 +78,6 @@ pub(super) fn arm(run: &Run, request: &Request, plan: Option<&Plan>, is_entering
 
 fn checks_of<'a>(run: &'a Run, request: &'a Request, planned: &'a Planned, plan: &Plan) -> Checks<'a> {
     Checks { planned, services: services::left_running(plan), masks: &run.masks, environment: &request.environment }
-}
-
-fn is_armed(layout: &Layout) -> bool {
-    pending::read(layout).is_ok_and(|work| work.next_launch.is_some())
 }
 
 fn is_entering_pool(aws: &Aws) -> bool {

@@ -5,7 +5,6 @@ mod policy;
 mod store;
 mod sweep;
 
-use std::fs::Metadata;
 use std::io;
 use std::path::Path;
 
@@ -156,20 +155,14 @@ impl Backups<'_> {
                 let why = BackupReason::Exposed.describe(self.path);
                 return if self.need == BackupNeed::None { self.put_away(backup, &why) } else { Ok(()) };
             }
-            let path = path_for(self.path);
-            log::warn(format!(
-                "the directory {} could be loaded or served; if it is a backup, move it",
-                path.display()
-            ));
+            let advice = "if it is a backup, move it";
+            log::warn(format!("the directory {} could be loaded or served; {advice}", path_for(self.path).display()));
         }
-        match self.live_access().filter(|live| is_replaced && !is_world_readable(live.mode)) {
-            Some(live) => {
-                let old = access_of(backup.found);
-                let user = if old.user == live.user { old.user } else { Account::Id(0) };
-                backup.restrict(&FileAccess { mode: old.mode & !0o077, user, group: old.group })
-            }
-            None => Ok(()),
-        }
+        let private = self.live_access().filter(|live| is_replaced && !is_world_readable(live.mode));
+        let Some(live) = private else { return Ok(()) };
+        let old = access_of(backup.found);
+        let user = if old.user == live.user { old.user } else { Account::Id(0) };
+        backup.restrict(&FileAccess { mode: old.mode & !0o077, user, group: old.group })
     }
 
     fn put_away(&self, backup: BackupEntry, why: &str) -> io::Result<()> {
@@ -185,9 +178,8 @@ impl Backups<'_> {
 
     /// The access of what is at the path now; for a link, of its target.
     fn live_access(&self) -> Option<FileAccess> {
-        let has_access = |found: &Metadata| found.is_file() || found.is_dir();
         let live = resolve::follow(&self.place.directory, self.place.name.as_ref()).ok()?.metadata;
-        has_access(&live).then(|| access_of(&live))
+        (live.is_file() || live.is_dir()).then(|| access_of(&live))
     }
 
     fn has_waited(&self) -> bool {
@@ -197,9 +189,8 @@ impl Backups<'_> {
 
 /// Secures the backup of a path that is not the current step's own.
 pub fn secure_at(path: &Path, policy: &BackupPolicy, need: BackupNeed) {
-    let directory = resolve::open(&policy.file_system, files::directory_of(path));
-    if let Ok(place) = directory.and_then(|directory| LocalPlace::new(directory, path.file_name().unwrap_or_default()))
-    {
+    let Ok(directory) = resolve::open(&policy.file_system, files::directory_of(path)) else { return };
+    if let Ok(place) = LocalPlace::new(directory, path.file_name().unwrap_or_default()) {
         Backups { path, place: &place, policy, need }.secure();
     }
 }

@@ -61,10 +61,9 @@ pub fn remove_latest(directory: &Directory, name: &Path, layout: &Layout) {
 /// The closest directory above that is not loaded or served, if it is on the same file system; then the directory itself.
 fn nearby(directory: &Directory) -> impl Iterator<Item = Directory> {
     let device = |directory: &Directory| directory.own_metadata().ok().map(|found| found.dev());
-    let above = directory.path().ancestors().find(|path| !is_exposed_directory(path));
-    let above = above
-        .filter(|path| *path != directory.path())
-        .and_then(|path| resolve::open(directory.file_system(), path).ok());
+    let unexposed = directory.path().ancestors().find(|path| !is_exposed_directory(path));
+    let above = unexposed.filter(|path| *path != directory.path());
+    let above = above.and_then(|path| resolve::open(directory.file_system(), path).ok());
     above.filter(|above| device(above) == device(directory)).into_iter().chain([directory.clone()])
 }
 

@@ -31,10 +31,8 @@ pub fn sweep_in_time(context: &StepContext, next: Option<usize>) {
 
 fn paths_so_far(context: &StepContext) -> Vec<PathBuf> {
     let steps = context.plan.steps.iter().enumerate().take(context.step + 1);
-    steps
-        .filter(|(index, _)| !context.history.skipped.contains(index))
-        .filter_map(|(_, step)| if let Action::File(file) = &*step.action { Some(file.path.clone()) } else { None })
-        .collect()
+    let applied = steps.filter(|(index, _)| !context.history.skipped.contains(index)).map(|(_, step)| &*step.action);
+    applied.filter_map(|action| if let Action::File(file) = action { Some(file.path.clone()) } else { None }).collect()
 }
 
 fn secure_all(paths: &[PathBuf], policy: &BackupPolicy, need: BackupNeed) {
