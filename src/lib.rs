@@ -3,8 +3,10 @@
 //! The command line is the interface; `docs/architecture.md` maps the crates.
 
 mod cli;
-#[cfg(all(any(test, fuzzing), feature = "agent", target_os = "linux"))]
-pub mod fuzz;
+
+/// For `tests/fuzz`.
+#[doc(hidden)]
+pub use cli::project::ProjectSettings;
 
 /// Runs the command line of this process. Call it before any thread starts.
 pub fn main() -> std::process::ExitCode {

@@ -1,8 +1,7 @@
-//! What `cargo fuzz` calls. The only other build that has it is the tests', which replay the seeds. See `docs/testing.md`.
+//! What `cargo fuzz` calls. The `project` test includes it too, to replay the seeds. See `docs/testing.md`.
 
 use std::path::Path;
 
-use crate::cli;
 use cfn_boot_agent::host::archive::{self, TopDirectory};
 use cfn_boot_agent::host::durability::Unsynced;
 use cfn_boot_agent::install;
@@ -189,7 +188,7 @@ fn cloud_init(bytes: &[u8]) {
 fn project(text: &str) {
     // Text in place of the parameters names a file, which could be any on this machine.
     if !template::parse_text(text).is_ok_and(|root| root.get_text("parameters").is_some()) {
-        _ = cli::project::ProjectSettings::read(text, Path::new(""));
+        _ = cfn_boot::ProjectSettings::read(text, Path::new(""));
     }
 }
 
