@@ -6,8 +6,32 @@ use super::keys::{KeyKind, classify, is_password_name};
 use super::values::{is_known_host, is_ordinary, is_password, is_switch};
 
 /// What a message says about a secret, besides words such as `expired`.
-const STATES: &str = "absent active bad bearer empty error found hidden incorrect invalid missing nil not ok pending \
-    present sensitive set string token unknown unset valid wrong";
+const STATES: [&str; 24] = [
+    "absent",
+    "active",
+    "bad",
+    "bearer",
+    "empty",
+    "error",
+    "found",
+    "hidden",
+    "incorrect",
+    "invalid",
+    "missing",
+    "nil",
+    "not",
+    "ok",
+    "pending",
+    "present",
+    "sensitive",
+    "set",
+    "string",
+    "token",
+    "unknown",
+    "unset",
+    "valid",
+    "wrong",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Notation {
@@ -90,7 +114,7 @@ fn has_letters_and_digits(text: &str) -> bool {
 }
 
 fn is_state(word: &str) -> bool {
-    STATES.split_ascii_whitespace().any(|state| word.eq_ignore_ascii_case(state))
+    STATES.iter().any(|state| word.eq_ignore_ascii_case(state))
         || (word.bytes().all(|byte| byte.is_ascii_alphabetic())
             && ["ed", "ED", "Error", "Exception"].iter().any(|end| word.ends_with(end)))
 }
