@@ -2,6 +2,8 @@
 //!
 //! The command line is the interface; `docs/architecture.md` maps the crates.
 
+#![forbid(unsafe_code)]
+
 mod cli;
 
 /// For `tests/fuzz`.

@@ -57,6 +57,7 @@ pub fn main(flags: &PlanFlags) -> Result<u8> {
 }
 
 /// For `run --dry-run`. `command` is what follows `--`.
+#[cfg(all(feature = "agent", target_os = "linux"))]
 pub fn show(source: &SourceFlags, command: &[String], output: &OutputFlags) -> Result<u8> {
     let aws = Aws::new(source.aws.access());
     compare(&default_machine(), source.find(&aws)?, aws, Some(command), &[], output, false)
