@@ -5,6 +5,7 @@
 mod conditions;
 mod document;
 mod enums;
+mod fact;
 mod finding;
 pub mod format;
 mod functions;
@@ -33,6 +34,7 @@ mod yaml;
 mod tests;
 
 pub use document::{Document, Resolved, UserData, construct_path};
+pub use fact::Fact;
 pub use finding::{Basis, Finding, KeyPath, Refusal, nearest};
 pub use includes::with_includes;
 pub use limits::{Extent, MAX_BYTES, MAX_DEPTH, MAX_STEPS};
