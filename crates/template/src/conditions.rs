@@ -6,7 +6,7 @@ use super::{Basis, Finding, Node, Rule};
 const USAGE: &str = "a condition is Fn::Equals of two values, Fn::And, Fn::Or, Fn::Not or Condition";
 
 impl FunctionResolver<'_> {
-    /// Decides the condition of an `Fn::If`. An undecided one counts as true, and is reported.
+    /// Decides the condition of an `Fn::If`. An undecided one is reported, and is true unless the variant says otherwise.
     pub fn takes_first_branch(&mut self, condition: &Node) -> Result<bool, Finding> {
         // What the condition looked up is not part of the value, so it must not be reported as such.
         let (findings, missing) = (self.findings.len(), self.missing.len());
@@ -25,9 +25,11 @@ impl FunctionResolver<'_> {
                     format!("pass {}", flags.join(" "))
                 };
                 let name = condition.text().unwrap_or_default();
-                let message = format!("condition {name} cannot be decided, and its first branch is used; {advice}");
+                let truth = self.scope.truths.by_name.get(name).copied().unwrap_or(true);
+                let branch = if truth { "first" } else { "second" };
+                let message = format!("condition {name} cannot be decided, and its {branch} branch is used; {advice}");
                 self.report(Finding::new(Rule::UndecidedCondition, condition.position, message).based_on(Basis::Name));
-                Ok(!takes_other)
+                Ok(truth != takes_other)
             }
         }
     }
@@ -46,6 +48,9 @@ impl FunctionResolver<'_> {
             return Ok(Truth::Undecided(Vec::new()));
         }
         let definition = definition.ok_or_else(|| broken("is not defined; add it under Conditions"))?;
+        if let Some(truth) = self.scope.truths.by_name.get(&*definition.key).filter(|_| self.scope.truths.are_forced) {
+            return Ok(Truth::Known(*truth));
+        }
         if let Some(decided) = self.decided.get(&*definition.key) {
             return decided.clone().ok_or_else(|| broken("is broken or depends on itself"));
         }
@@ -55,7 +60,7 @@ impl FunctionResolver<'_> {
         Ok(truth)
     }
 
-    fn decide(&mut self, node: &Node) -> Result<Truth, Finding> {
+    pub fn decide(&mut self, node: &Node) -> Result<Truth, Finding> {
         let call = node.entries().first().map(|call| (&*call.key, call.node.one_or_many()));
         self.nested(node.position, |resolver| match call {
             Some(("Condition", [name])) => resolver.named(name),

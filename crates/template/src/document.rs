@@ -98,6 +98,14 @@ impl Document {
         Self { root: self.root.clone(), scope: self.scope.clone(), reading }
     }
 
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub(crate) fn with_scope(&self, scope: Scope) -> Self {
+        Self { root: self.root.clone(), scope: scope.into(), reading: self.reading }
+    }
+
     fn resolver(&self) -> FunctionResolver<'_> {
         FunctionResolver::new(&self.scope, self.reading)
     }
@@ -117,8 +125,16 @@ impl Document {
 
     /// Whether the resource's `Condition` is false.
     pub fn is_left_out(&self, resource: &Entry) -> bool {
-        let truth = resource.node.get("Condition").map(|name| self.resolver().named(name));
-        matches!(truth, Some(Ok(Truth::Known(false))))
+        let Some(name) = resource.node.get("Condition") else { return false };
+        let settled = name.text().and_then(|name| self.scope.truths.by_name.get(name));
+        settled.map_or_else(|| matches!(self.resolver().named(name), Ok(Truth::Known(false))), |truth| !truth)
+    }
+
+    /// Whether a resource that is left out is the matter of another [variant](super::Variants).
+    pub fn is_checked_elsewhere(&self, resource: &Entry) -> bool {
+        let truths = &self.scope.truths;
+        truths.are_forced
+            || resource.node.get_text("Condition").is_some_and(|name| truths.true_elsewhere.contains(name))
     }
 
     pub fn is_template(&self) -> bool {
@@ -199,6 +215,13 @@ impl Document {
     /// Any other part of the template, as far as it can be resolved.
     pub fn value(&self, node: &Node) -> Option<Node> {
         self.resolver().resolve(node).ok().flatten()
+    }
+
+    /// The functions in a part of the template that cannot be resolved.
+    pub fn broken_functions(&self, node: &Node) -> Vec<Finding> {
+        let mut resolver = self.resolver();
+        _ = resolver.resolve(node);
+        resolver.findings.into_iter().filter(|finding| finding.rule == Rule::Function).collect()
     }
 
     pub fn user_data(&self) -> Vec<UserData<'_>> {

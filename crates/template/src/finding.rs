@@ -111,8 +111,12 @@ impl Finding {
 
     /// Whether it is no error, or only the linter's analysis of a script or a policy. An error that stops a boot stays.
     pub fn can_be_silenced(&self) -> bool {
-        use Rule::{BadTimeout, MissingBase64, ShellSyntax, ToolFlags, WrongResource};
-        !self.is_error() || matches!(self.rule, WrongResource | ShellSyntax | ToolFlags | MissingBase64 | BadTimeout)
+        use Rule::{ConfigSet, DuplicateKey, Function, Invalid, Limit, Parameter, Syntax};
+        use Rule::{UndecidedCondition, UnknownKey, UnknownValue, UnusedConfig, Windows};
+        let is_unusable =
+            matches!(self.rule, Syntax | Limit | DuplicateKey | Parameter | Function | ConfigSet | Invalid);
+        let is_refused = matches!(self.rule, UnknownKey | UnusedConfig | Windows | UnknownValue | UndecidedCondition);
+        !(self.is_error() && (is_unusable || is_refused))
     }
 
     /// The line that editors and CI systems parse.

@@ -27,6 +27,7 @@ mod scope;
 pub mod shell;
 mod source;
 mod text;
+mod variants;
 mod write;
 mod yaml;
 
@@ -38,13 +39,14 @@ pub use fact::Fact;
 pub use finding::{Basis, Finding, KeyPath, Refusal, nearest};
 pub use includes::with_includes;
 pub use limits::{Extent, MAX_BYTES, MAX_DEPTH, MAX_STEPS};
-pub use node::{Entry, Kind, Node, Position, UNKNOWN_MARK, Value};
+pub use node::{Entry, Insertion, Kind, Node, Position, UNKNOWN_MARK, Value};
 pub use parameters::{PARTITIONS, PSEUDO_PARAMETERS, parameters_from_file, partition_of, takes_input};
 pub use resolver::Reading;
 pub use rule::{Rule, Severity};
 pub use scope::{Inputs, TRANSFORM_KEY};
 pub use source::SourceText;
 pub use text::{decode, readable_text};
+pub use variants::{Variant, Variants};
 pub use write::JsonStyle;
 pub use yaml::problem as yaml_problem;
 

@@ -41,12 +41,18 @@ pub fn is_no_echo(declaration: &Node) -> bool {
 }
 
 /// Whether it is a Systems Manager parameter, whose default and allowed values are names to look up.
-fn is_looked_up(declaration: &Node) -> bool {
+pub fn is_looked_up(declaration: &Node) -> bool {
     declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"))
 }
 
 pub fn default_of(declaration: &Node) -> Option<String> {
     declaration.get("Default").filter(|_| !is_looked_up(declaration)).and_then(comma_joined)
+}
+
+/// The `AllowedValues` of a parameter that has one plain value.
+pub fn choices_of(declaration: &Node) -> Option<Vec<String>> {
+    let allowed = declaration.get("AllowedValues").filter(|_| !is_looked_up(declaration) && !is_list(declaration))?;
+    allowed.items()?.iter().map(|choice| choice.delivered_text().map(str::to_owned)).collect()
 }
 
 fn comma_joined(value: &Node) -> Option<String> {

@@ -23,7 +23,7 @@ impl fmt::Display for Severity {
 }
 
 macro_rules! rules {
-    ($($rule:ident $name:literal $severity:ident $summary:literal,)*) => {
+    ($($rule:ident $name:literal $severity:ident $(to $highest:ident)? $summary:literal,)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Rule { $($rule,)* }
 
@@ -34,8 +34,14 @@ macro_rules! rules {
                 match self { $(Self::$rule => $name,)* }
             }
 
+            /// The usual one. A case that is less sure gets a lower one.
             pub fn severity(self) -> Severity {
                 match self { $(Self::$rule => Severity::$severity,)* }
+            }
+
+            /// That of a case that is sure to fail.
+            pub fn highest_severity(self) -> Severity {
+                match self { $(Self::$rule => Severity::$severity $(.max(Severity::$highest))?,)* }
             }
 
             pub fn summary(self) -> &'static str {
@@ -66,19 +72,19 @@ rules! {
     StringifiedContent "stringified-content" Warning "Numbers and booleans in object content arrive as strings",
     EnvDropsPath "env-drops-path" Warning "A command cannot find its program with this env",
     DynamicReference "dynamic-reference" Warning "Dynamic references are not resolved in metadata",
-    NeverSignals "never-signals" Warning "Nothing tells CloudFormation how the boot went",
+    NeverSignals "never-signals" Warning to Error "Nothing tells CloudFormation how the boot went",
     FailureNeverSignalled "failure-never-signalled" Warning "A failed boot does not send FAILURE",
-    NobodyWaits "nobody-waits" Warning "A signal is sent to a resource that waits for none",
+    NobodyWaits "nobody-waits" Warning to Error "A signal is sent to a resource that waits for none",
     NoDeadline "no-deadline" Warning "A hung boot outlasts the time that the stack waits",
-    UserDataSize "user-data-size" Warning "User data is over EC2's 16 KB limit",
+    UserDataSize "user-data-size" Warning to Error "User data is over EC2's 16 KB limit",
     SecretInMetadata "secret-in-metadata" Warning "A secret is readable by whoever can describe the stack",
     ShellSyntax "shell-syntax" Error "A script or command is not valid shell",
     BashSyntax "bash-syntax" Warning "Syntax that only bash has is run by dash",
-    Shebang "shebang" Warning "A script has no valid #! line at its very start",
+    Shebang "shebang" Warning to Error "A script has no valid #! line at its very start",
     Crlf "crlf" Warning "A script has Windows line ends",
-    LostBackslash "lost-backslash" Warning "A long command is split where it should continue",
-    JoinedLines "joined-lines" Warning "Two commands end up on one line",
-    PastedCharacter "pasted-character" Warning "A command has a typographic quote, dash or space",
+    LostBackslash "lost-backslash" Warning to Error "A long command is split where it should continue",
+    JoinedLines "joined-lines" Warning to Error "Two commands end up on one line",
+    PastedCharacter "pasted-character" Warning to Error "A command has a typographic quote, dash or space",
     NotACommand "not-a-command" Warning "A command is misspelled, or is not a command at all",
     WrongArguments "wrong-arguments" Warning "A common program refuses its arguments",
     AwsCli "aws-cli" Warning "The AWS CLI refuses a command line",
@@ -86,19 +92,23 @@ rules! {
     NeverReturns "never-returns" Warning "A command keeps running, so the boot never ends",
     EndlessWait "endless-wait" Warning "A loop waits for something that does not come",
     InvertedTest "inverted-test" Warning "A command's test skips it when it is needed",
-    EcsDeadlock "ecs-deadlock" Warning "The boot waits for the ECS agent, which waits for the boot",
+    EcsDeadlock "ecs-deadlock" Warning to Error "The boot waits for the ECS agent, which waits for the boot",
     EndsBeforeSignal "ends-before-signal" Warning "User data can end before it signals",
     LostTrap "lost-trap" Warning "The trap that signals does not run, or not with the result",
     UnsetVariable "unset-variable" Warning "A script reads a variable that nothing sets",
-    MissingSub "missing-sub" Warning "A reference is written in text that nothing substitutes",
+    MissingSub "missing-sub" Warning to Error "A reference is written in text that nothing substitutes",
+    ChangedValue "changed-value" Warning "The shell, sed or Mustache changes the value of a parameter",
+    EmptyDefault "empty-default" Warning "A parameter is empty by default where a value is needed",
+    DoubledSlash "doubled-slash" Warning "A parameter and the text after it put two slashes into an S3 key",
+    ShellCheck "shellcheck" Warning "ShellCheck finds a mistake that can break a boot",
     MissingBase64 "missing-base64" Error "User data is not encoded with Fn::Base64",
-    CloudConfig "cloud-config" Warning "cloud-init cannot use this cloud-config",
-    WindowsScript "windows-script" Warning "User data for Windows does not run, or loses its result",
+    CloudConfig "cloud-config" Warning to Error "cloud-init cannot use this cloud-config",
+    WindowsScript "windows-script" Warning to Error "User data for Windows does not run, or loses its result",
     ToolFlags "tool-flags" Error "A tool would refuse its command line",
     MissingRegion "missing-region" Warning "One of AWS's tools is called without a region",
     NeverApplied "never-applied" Warning "Nothing applies a resource's Init metadata",
     EarlySignal "early-signal" Warning "A boot signals twice, or before its work is done",
-    WrongSignalTarget "wrong-signal-target" Warning "An instance signals for another resource",
+    WrongSignalTarget "wrong-signal-target" Warning to Error "An instance signals for another resource",
     MissingTool "missing-tool" Warning "cfn-init or cfn-signal is not where the script looks",
     InvalidContent "invalid-content" Warning "A JSON, YAML or configuration file does not parse",
     WrongSetting "wrong-setting" Warning "A well-known program does not accept a setting",
@@ -113,26 +123,32 @@ rules! {
     MadeLater "made-later" Warning "Something is used before the step that creates it",
     NeverMade "never-made" Warning "Something is used that nothing creates",
     WrongPath "wrong-path" Warning "A path is nearly a well-known one",
-    NotExecutable "not-executable" Warning "A script is run that is not executable",
+    NotExecutable "not-executable" Warning to Error "A script is run that is not executable",
     NotStarted "not-started" Warning "A client is used before its server is started",
     WrongImage "wrong-image" Warning "The image has no such package manager, package, service or user",
     WrongArchitecture "wrong-architecture" Warning "The image or a download is for another processor",
     AlreadyExists "already-exists" Warning "A command creates something that exists",
     FailingCommand "failing-command" Warning "A command ends the boot with an exit code that is no failure",
-    EmptyFile "empty-file" Warning "AWS's cfn-init refuses a file with no content",
+    EmptyFile "empty-file" Warning to Error "AWS's cfn-init refuses a file with no content",
     AptUpdate "apt-update" Warning "apt installs before it has read the package lists",
-    NoAccess "no-access" Warning "The instance is not allowed to make a call to AWS",
+    NoAccess "no-access" Warning to Error "The instance is not allowed to make a call to AWS",
     NoNetwork "no-network" Warning "The instance cannot reach CloudFormation",
     HealthCheck "health-check" Warning "The load balancer never finds the instance healthy",
     Imdsv1 "imdsv1" Warning "The metadata service is asked without a token",
-    SignalCount "signal-count" Warning "More signals are awaited than there are instances",
+    SignalCount "signal-count" Warning to Error "More signals are awaited than there are instances",
     BadTimeout "bad-timeout" Error "A timeout is malformed, or shorter than the boot",
     RollingUpdate "rolling-update" Warning "A rolling update cannot work as it is set",
-    MisplacedAttribute "misplaced-attribute" Warning "Metadata, user data or a policy is at the wrong level",
+    MisplacedAttribute "misplaced-attribute" Warning to Error "Metadata, user data or a policy is at the wrong level",
     NotExamined "not-examined" Note "A part of the template was not checked",
 }
 
 impl Rule {
+    /// As the manual gives it.
+    pub fn severities(self) -> String {
+        let (usual, highest) = (self.severity(), self.highest_severity());
+        if usual == highest { usual.to_string() } else { format!("{usual} or {highest}") }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|rule| rule.name() == name)
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Entry, Node};
+use super::variants::Truths;
+use super::{Entry, Node, parameters};
 
 pub const LOOP_PREFIX: &str = "Fn::ForEach::";
 pub const TRANSFORM_KEY: &str = "Fn::Transform";
@@ -13,14 +14,16 @@ pub type Inputs = BTreeMap<String, String>;
 
 type Declarations = BTreeMap<Arc<str>, Entry>;
 
+#[derive(Clone)]
 pub struct Scope {
     pub inputs: Inputs,
     pub parameters: Declarations,
     pub resources: Declarations,
     pub conditions: Declarations,
     pub mappings: Option<Node>,
+    pub truths: Truths,
     /// How the names start that a macro, a module or a loop adds at deploy time. An empty one allows any name.
-    added_prefixes: Vec<String>,
+    pub added_prefixes: Vec<String>,
 }
 
 impl Scope {
@@ -45,7 +48,26 @@ impl Scope {
             resources: section("Resources"),
             conditions: section("Conditions"),
             mappings: root.get("Mappings").cloned(),
+            truths: Truths::default(),
             added_prefixes,
+        }
+    }
+
+    /// What was passed for a parameter, or else its default.
+    pub fn value_of(&self, name: &str) -> Option<String> {
+        self.inputs.get(name).cloned().or_else(|| parameters::default_of(&self.parameters.get(name)?.node))
+    }
+
+    /// Takes away the value of a name, and its default.
+    pub fn forget(&mut self, name: &str) {
+        self.inputs.remove(name);
+        if let Some(Entry { node, .. }) = self.parameters.get_mut(name)
+            && !parameters::is_looked_up(node)
+        {
+            *node = Node::map(
+                node.entries().iter().filter(|each| &*each.key != "Default").cloned().collect(),
+                node.position,
+            );
         }
     }
 

@@ -52,6 +52,7 @@ fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
         Ok(document) if rule == Rule::UnknownValue => {
             plan::build(&document.metadata(document.resource("Server")).unwrap(), &[]).findings
         }
+        Ok(document) if rule == Rule::ShellCheck => super::ShellCheck::find().findings(&document, &source, &[]),
         Ok(document) => check::document(&document, &source, &mut Examined::default()),
         Err(finding) => vec![finding],
     }
@@ -82,7 +83,7 @@ fn the_manual_is_made_from_the_rules() {
     rules.sort_by_key(|rule| rule.name());
     let rows: String = rules
         .iter()
-        .map(|rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.name(), rule.severity(), rule.summary()))
+        .map(|rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.name(), rule.severities(), rule.summary()))
         .collect();
     let sections: Vec<_> = rules.into_iter().map(explain).collect();
     let expected = format!(

@@ -6,29 +6,35 @@ mod commands;
 mod downloads;
 mod effects;
 mod event;
+mod fatal;
 mod machine;
+mod output;
 mod paths;
 mod ports;
 mod signals;
+mod tally;
 mod tool_paths;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use commands::{installed_by, unpacks};
+pub use commands::installed_by;
 pub use downloads::saved_by;
+pub use effects::Use;
 pub use event::{BootEvent, What};
 pub use machine::{Gap, GapCause};
+pub use output::{WrittenText, written_text};
 pub use paths::absolute;
 pub use ports::{HostAndPort, PortListener};
 pub use signals::{Recipient, SentSignal, final_signal, handle_for_curl};
+pub use tally::{SignalTally, instances_of};
 pub use tool_paths::{AMAZON_DIRECTORY, ToolPaths};
 
 use super::read::{Call, CommandRun, Contents, Image, Metadata, Place, ReadUserData, ShellScript, Stack, WrittenStep};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::plan::{self, DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::shell::{When, is_known};
-use cfn_boot_template::{Entry, Finding, Node};
+use cfn_boot_template::{Entry, Fact, Finding, Node};
 
 /// For all boots of a template together, since many instances can apply the same large metadata. A long command or
 /// file counts as several.
@@ -159,8 +165,15 @@ impl<'a> Boot<'a> {
     }
 }
 
-const START: BootEvent =
-    BootEvent { what: What::Unseen, when: When::Always, is_reached: true, is_detached: false, step: None };
+const START: BootEvent = BootEvent {
+    what: What::Unseen,
+    when: When::Always,
+    runs: Fact::Yes,
+    depends_on_system: false,
+    is_reached: true,
+    is_detached: false,
+    step: None,
+};
 
 struct Walk<'a, 'w> {
     stack: &'a Stack<'a>,
@@ -189,9 +202,12 @@ impl<'a, 'w> Walk<'a, 'w> {
         if !user_data.is_complete() {
             self.push(What::Unseen, START);
         }
-        user_data.cloud_configs().for_each(|(_, config)| self.push(What::CloudConfig(config), START));
+        // The order of cloud-init's modules: bootcmd, write_files, users and packages, and then the scripts.
+        let (early, late) = user_data.scripts.split_at(user_data.early_scripts);
+        early.iter().for_each(|script| self.script(script, START));
         user_data.files.iter().for_each(|file| self.push(What::File(file), START));
-        user_data.scripts.iter().for_each(|script| self.script(script, START));
+        user_data.cloud_configs().for_each(|(_, config)| self.push(What::CloudConfig(config), START));
+        late.iter().for_each(|script| self.script(script, START));
         self.finish()
     }
 
@@ -228,7 +244,8 @@ impl<'a, 'w> Walk<'a, 'w> {
             let when = within.when.max(run.when);
             let is_detached =
                 within.is_detached || run.is_background || run.call().is_some_and(|call| call.has(Flag::Detach));
-            let event = BootEvent { when, is_detached, ..within };
+            let (runs, depends_on_system) = (within.runs.min(run.runs), within.depends_on_system || run.depends_on_system());
+            let event = BootEvent { when, runs, depends_on_system, is_detached, ..within };
             self.push(What::Run(run), event);
             self.depth += 1;
             self.follow(run, BootEvent { is_reached: event.is_reached && event::is_reached(run), ..event });
@@ -299,7 +316,9 @@ impl<'a, 'w> Walk<'a, 'w> {
                 self.push(What::Step(step), event);
                 if step.get("test").is_some() {
                     event.when = event.when.max(When::Sometimes);
-                    event.is_reached &= !event::may_test_the_system(step);
+                    event.runs = event.runs.min(Fact::Unknown);
+                    event.depends_on_system |= event::may_test_the_system(step);
+                    event.is_reached &= !event.depends_on_system;
                 }
                 step.scripts.iter().for_each(|script| self.script(script, event));
             }

@@ -1,7 +1,11 @@
 //! A template as the things that rules look at.
 
+mod arguments;
 mod budget;
 mod contents;
+mod dependencies;
+mod failure;
+mod guards;
 mod image;
 mod managed_policies;
 mod metadata;
@@ -9,20 +13,25 @@ mod network;
 mod permissions;
 mod place;
 mod script;
+mod services;
 mod shell;
 mod stack;
 mod system;
 mod user_data;
+mod words;
 
 pub use budget::{Budget, Tools};
 pub use cfn_boot_runtime::flags::Call;
 pub use contents::Contents;
-pub use image::{Architecture, Image};
+pub(crate) use failure::says_success;
+pub use failure::{Aftermath, LostStatus};
+pub use image::{Architecture, Edition, Image};
 pub use metadata::{Metadata, WrittenStep};
 pub use network::InstanceNetwork;
 pub use permissions::{IamRequest, Profile};
 pub use place::Place;
 pub use script::{CommandRun, Role, ShellScript, WrittenFile, hook_settings};
+pub use services::{ServiceControl, ServiceVerb};
 pub use shell::{Shell, interpreter_of};
 pub use stack::{
     GROUP, HANDLE, INSTANCE, LAUNCH_CONFIGURATION, LAUNCH_TEMPLATE, Stack, WAIT_CONDITION, is_for_launches, is_of_type,

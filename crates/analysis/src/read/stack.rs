@@ -36,7 +36,7 @@ impl<'a> Stack<'a> {
         for resource in document.resources() {
             let properties = resource.node.get("Properties").map(Node::entries).unwrap_or_default();
             let mut names = Vec::new();
-            properties.iter().for_each(|property| references(property, &mut names));
+            properties.iter().for_each(|property| references(property, document, &mut names));
             names.sort_unstable();
             names.dedup();
             names.into_iter().for_each(|name| users.entry(name).or_default().push(resource));
@@ -153,20 +153,25 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Adds the names that a property refers to. User data is left out: to mention a resource there is not to use it.
-fn references<'a>(entry: &'a Entry, names: &mut Vec<&'a str>) {
+fn references<'a>(entry: &'a Entry, document: &'a Document, names: &mut Vec<&'a str>) {
     let first = entry.node.one_or_many().first().and_then(Node::text);
     match (&*entry.key, first) {
         ("UserData", _) => return,
         ("Ref" | "Fn::GetAtt", Some(name)) => names.extend(name.split('.').next()),
+        // Inside a loop, a function may compute the name.
+        ("Ref" | "Fn::GetAtt", None) => {
+            let name = entry.node.one_or_many().first().and_then(|name| document.value(name));
+            names.extend(name.and_then(|name| Some(&*document.resource(name.text()?.split('.').next()?)?.key)))
+        }
         ("Fn::Sub", Some(text)) => {
             names.extend(text.split("${").skip(1).filter_map(|rest| rest.split(['}', '.']).next()))
         }
         _ => {}
     }
-    within(&entry.node, names);
+    within(&entry.node, document, names);
 }
 
-fn within<'a>(node: &'a Node, names: &mut Vec<&'a str>) {
-    node.items().unwrap_or_default().iter().for_each(|item| within(item, names));
-    node.entries().iter().for_each(|entry| references(entry, names));
+fn within<'a>(node: &'a Node, document: &'a Document, names: &mut Vec<&'a str>) {
+    node.items().unwrap_or_default().iter().for_each(|item| within(item, document, names));
+    node.entries().iter().for_each(|entry| references(entry, document, names));
 }

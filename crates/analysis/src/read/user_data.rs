@@ -19,6 +19,8 @@ pub struct ReadUserData<'a> {
     pub parts: Vec<ReadPart>,
     /// In the order in which they run.
     pub scripts: Vec<ShellScript>,
+    /// How many of them are boothooks and `bootcmd`, which run before the other modules of cloud-init.
+    pub early_scripts: usize,
     /// From `write_files`.
     pub files: Vec<WrittenFile>,
 }
@@ -26,6 +28,7 @@ pub struct ReadUserData<'a> {
 pub struct ReadPart {
     pub place: Place,
     pub format: PartFormat,
+    is_boothook: bool,
 }
 
 pub enum PartFormat {
@@ -51,8 +54,10 @@ impl<'a> ReadUserData<'a> {
         let whole = Place::new(&found.text, KeyPath::of(&[&found.owner.key, "UserData"]));
         let place = whole.with(&Node::scalar("", template::Kind::Text, found.position));
         let parts = parts_of(&whole, &tools.budget);
-        let mut read = Self { owner: found.owner, found, place, parts, scripts: Vec::new(), files: Vec::new() };
-        for ReadPart { place, format } in &read.parts {
+        let mut read =
+            Self { owner: found.owner, found, place, parts, scripts: Vec::new(), early_scripts: 0, files: Vec::new() };
+        let (mut boothooks, mut bootcmd) = (Vec::new(), Vec::new());
+        for ReadPart { place, format, is_boothook } in &read.parts {
             let shell = match format {
                 PartFormat::Shell | PartFormat::Unmarked => {
                     interpreter_of(place.text()).and_then(Shell::named).unwrap_or(Shell::Bash)
@@ -60,7 +65,7 @@ impl<'a> ReadUserData<'a> {
                 PartFormat::Windows => Shell::Windows,
                 PartFormat::CloudConfig(Ok(config)) => {
                     let reader = CloudConfig::new(place);
-                    read.scripts.splice(0..0, reader.commands(config, "bootcmd", tools));
+                    bootcmd.extend(reader.commands(config, "bootcmd", tools));
                     read.scripts.extend(reader.commands(config, "runcmd", tools));
                     let files = config.get("write_files").into_iter().flat_map(Node::children);
                     read.files.extend(files.filter_map(|file| reader.file(file, tools)));
@@ -68,8 +73,11 @@ impl<'a> ReadUserData<'a> {
                 }
                 _ => continue,
             };
-            read.scripts.push(ShellScript::new(place.clone(), Role::UserData, shell, tools));
+            let stage = if *is_boothook { &mut boothooks } else { &mut read.scripts };
+            stage.push(ShellScript::new(place.clone(), Role::UserData, shell, tools));
         }
+        read.early_scripts = boothooks.len() + bootcmd.len();
+        read.scripts.splice(0..0, boothooks.into_iter().chain(bootcmd));
         read
     }
 
@@ -112,7 +120,7 @@ const SCRIPT_SIGNS: [&str; 12] =
 const TOO_LARGE: &str = "more than check reads of one template";
 
 fn parts_of(whole: &Place, budget: &Budget) -> Vec<ReadPart> {
-    let only = |format| vec![ReadPart { place: whole.clone(), format }];
+    let only = |format| vec![ReadPart { place: whole.clone(), format, is_boothook: false }];
     let Some(Ok(parts)) = budget.allows_text(whole.text()).then(|| split(whole.text().as_bytes())) else {
         return only(PartFormat::Unread(TOO_LARGE.to_owned()));
     };
@@ -125,12 +133,17 @@ fn parts_of(whole: &Place, budget: &Budget) -> Vec<ReadPart> {
             0 => whole.clone(),
             offset if part.is_verbatim => whole.inner(offset, &text),
             _ if !budget.allows_text(&text) => {
-                return ReadPart { place: whole.clone(), format: PartFormat::Unread(TOO_LARGE.to_owned()) };
+                let format = PartFormat::Unread(TOO_LARGE.to_owned());
+                return ReadPart { place: whole.clone(), format, is_boothook: false };
             }
             // Its lines are not in the file, so all of it stands at the first byte of its encoding.
             offset => whole.inner(offset, "=").inner(0, &text),
         };
-        ReadPart { format: format_of(&place, part.kind(), budget), place }
+        ReadPart {
+            format: format_of(&place, part.kind(), budget),
+            place,
+            is_boothook: part.kind() == PartKind::Boothook,
+        }
     };
     parts.iter().filter(|part| part.offset == 0 || !part.content.trim_ascii().is_empty()).map(read).collect()
 }

@@ -1,18 +1,29 @@
 //! Runs the rules, and collects what they report.
 
+use std::collections::BTreeSet;
+
+use super::causes::keep_only_causes;
 use super::rules::{ForEach, definition};
-use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::boot::{Boot, SignalTally};
 use cfn_boot_analysis::read::{CommandRun, Contents, Metadata, Place, ReadUserData, Stack};
-use cfn_boot_template::{Basis, Entry, Finding, Rule, Severity, construct_path, nearest};
+use cfn_boot_template::{Basis, Entry, Fact, Finding, Position, Rule, Severity, construct_path, nearest};
 
 pub struct Lint<'a> {
     pub stack: &'a Stack<'a>,
     pub findings: Vec<Finding>,
+    /// Of the boots up to the one that is being checked.
+    pub signals: SignalTally,
+    /// What is sure to fail if it runs, and the commands and steps whose failure is sure to end a boot.
+    failures: BTreeSet<(Rule, Spot)>,
+    fatal: BTreeSet<Spot>,
     /// The rule that is running.
     rule: Rule,
     /// Each suggestion compares a name with many others, so a file with thousands of mistakes gets only some.
     suggestions_left: usize,
 }
+
+/// A node, and an offset in its text.
+type Spot = (Position, Option<usize>);
 
 /// What the rules are shown.
 #[derive(Clone, Copy)]
@@ -23,11 +34,13 @@ enum Subject<'a> {
     UserData(&'a ReadUserData<'a>),
     Contents(&'a Contents<'a>),
     Boot(&'a Boot<'a>),
+    Waiter(&'a Entry),
 }
 
 /// Runs every rule.
 pub fn lint(stack: &Stack, user_data: &[ReadUserData], resources: &[&Entry]) -> Vec<Finding> {
-    let mut lint = Lint { stack, findings: Vec::new(), rule: Rule::Invalid, suggestions_left: 50_000 };
+    let (findings, signals, failures, fatal) = Default::default();
+    let mut lint = Lint { stack, findings, signals, failures, fatal, rule: Rule::Invalid, suggestions_left: 50_000 };
     lint.check(Subject::Template);
     for resource in resources {
         lint.about(Some(resource), |lint| lint.check(Subject::Resource(resource)));
@@ -48,8 +61,29 @@ pub fn lint(stack: &Stack, user_data: &[ReadUserData], resources: &[&Entry]) -> 
             lint.check(Subject::UserData(each));
         });
     }
-    Boot::each(stack, user_data, |boot| lint.about(boot.owner, |lint| lint.check(Subject::Boot(boot))));
+    Boot::each(stack, user_data, |boot| {
+        lint.signals.add(boot, stack);
+        lint.about(boot.owner, |lint| lint.check(Subject::Boot(boot)));
+        if !lint.failures.is_empty() && !boot.owner.is_some_and(|owner| stack.document.is_left_out(owner)) {
+            lint.fatal.extend(
+                boot.fatal_places(stack).iter().map(|place| spot_of(&place.finding(Rule::Invalid, String::new()))),
+            );
+        }
+    });
+    for resource in resources.iter().filter(|resource| stack.takes_signals(resource)) {
+        lint.about(Some(resource), |lint| lint.check(Subject::Waiter(resource)));
+    }
+    for finding in &mut lint.findings {
+        if lint.fatal.contains(&spot_of(finding)) && lint.failures.contains(&(finding.rule, spot_of(finding))) {
+            finding.severity = finding.rule.highest_severity();
+        }
+    }
+    keep_only_causes(&mut lint.findings);
     lint.findings
+}
+
+fn spot_of(finding: &Finding) -> Spot {
+    (finding.position, finding.inside.as_ref().map(|inside| inside.1))
 }
 
 impl Lint<'_> {
@@ -64,10 +98,24 @@ impl Lint<'_> {
         self.findings.push(place.finding(self.rule, message.into()));
     }
 
-    /// Below the rule's own severity, for a case that is less sure.
+    /// For a command or a step that is sure to fail if it runs. That is an error where the boot ends on it.
+    pub fn report_failure(&mut self, place: &Place, message: impl Into<String>) {
+        let finding = place.finding(self.rule, message.into());
+        self.failures.insert((self.rule, spot_of(&finding)));
+        self.findings.push(finding);
+    }
+
+    /// An error if the deployment or the boot is sure to fail, and otherwise a warning.
+    pub fn report_sure_if(&mut self, is_sure: bool, place: &Place, message: impl Into<String>) {
+        self.report_as(if is_sure { Severity::Error } else { Severity::Warning }, place, message);
+    }
+
+    /// For a case that is more sure or less sure than the rule's usual one.
     pub fn report_as(&mut self, severity: Severity, place: &Place, message: impl Into<String>) {
-        self.findings
-            .push(Finding { severity: severity.min(self.rule.severity()), ..place.finding(self.rule, message.into()) });
+        self.findings.push(Finding {
+            severity: severity.min(self.rule.highest_severity()),
+            ..place.finding(self.rule, message.into())
+        });
     }
 
     /// Turns the errors from this index on into warnings.
@@ -97,11 +145,21 @@ impl Lint<'_> {
             (ForEach::File(check), Subject::Contents(all)) => all.files.iter().for_each(|file| check(file, self)),
             (ForEach::Script(check), Subject::Contents(all)) => all.shell_scripts().for_each(|each| check(each, self)),
             (ForEach::Command(check), Subject::Contents(all)) => {
-                all.shell_scripts().flat_map(|script| script.runs()).for_each(|run| check(run, self))
+                all.shell_scripts().flat_map(|script| script.runs()).for_each(|run| self.command(check, run))
             }
-            (ForEach::Call(check), Subject::Contents(all)) => all.calls().for_each(|run| check(run, self)),
+            (ForEach::Call(check), Subject::Contents(all)) => all.calls().for_each(|run| self.command(check, run)),
             (ForEach::Boot(check), Subject::Boot(boot)) => check(boot, self),
+            (ForEach::Waiter(check), Subject::Waiter(resource)) => check(resource, self),
             _ => {}
+        }
+    }
+
+    /// A mistake in a command that does not run is no error. It matters with other values of the parameters.
+    fn command(&mut self, check: fn(CommandRun, &mut Lint), run: CommandRun) {
+        let first = self.findings.len();
+        check(run, self);
+        if run.runs == Fact::No {
+            self.downgrade_errors(first);
         }
     }
 
@@ -113,6 +171,9 @@ impl Lint<'_> {
         let Some(resource) = resource.filter(|_| self.findings.len() > first) else { return };
         let mut found = self.findings.split_off(first);
         if self.stack.document.is_left_out(resource) {
+            if self.stack.document.is_checked_elsewhere(resource) {
+                return;
+            }
             found = found.iter().filter(|finding| finding.basis != Basis::Values).map(Finding::as_warning).collect();
         }
         if let Some(path) = construct_path(resource) {

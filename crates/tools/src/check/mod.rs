@@ -2,9 +2,11 @@
 //!
 //! Each file in `rules` looks at one level of what `cfn_boot_analysis` reads.
 
+mod causes;
 mod lint;
 mod refusals;
 mod rules;
+mod shellcheck;
 mod silence;
 
 use std::cell::LazyCell;
@@ -12,6 +14,7 @@ use std::collections::BTreeSet;
 
 use self::lint::lint;
 pub use self::rules::{Example, Frame, definition, explain};
+pub use self::shellcheck::{HandedScripts, ShellCheckComment};
 use cfn_boot_analysis::calls::Callers;
 use cfn_boot_analysis::read::{Metadata, ReadUserData, Stack, Tools};
 use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
@@ -19,6 +22,7 @@ use cfn_boot_runtime::origin::{UserDataFile, embedded_document};
 use cfn_boot_template::plan::{self, Built};
 use cfn_boot_template::{
     Basis, Document, Entry, Extent, Finding, INIT_KEY, Inputs, Node, Reading, Resolved, Rule, Severity, SourceText,
+    Variants,
 };
 
 /// How much was read.
@@ -33,17 +37,11 @@ pub struct Examined {
 /// Checks every resource with Init metadata, and all user data. `source` is the document's text.
 pub fn document(document: &Document, source: &str, examined: &mut Examined) -> Vec<Finding> {
     let indexed = SourceText::new(source);
-    let mut findings = within_limits(&document.read_as(Reading::Traced), source, examined);
+    let variants = Variants::of(&document.read_as(Reading::Traced));
+    let mut findings = within_limits(&variants.given, source, examined);
     findings.iter_mut().for_each(|finding| indexed.place(finding));
-    let other_branches = document.read_as(Reading::OtherBranches);
-    let is_over_limit = findings.iter().any(|finding| finding.rule == Rule::Limit);
-    if !is_over_limit && document.root.find("Fn::If").is_some() && other_branches.extent().is_ok() {
-        let found: BTreeSet<_> = findings.iter().map(|finding| (finding.rule, finding.position)).collect();
-        let mut others = within_limits(&other_branches, source, &mut Examined::default());
-        others.retain(holds_in_any_branch);
-        others.iter_mut().for_each(|finding| indexed.place(finding));
-        let others = others.iter().filter(|other| !found.contains(&(other.rule, other.position)));
-        findings.extend(others.map(Finding::as_warning));
+    if !findings.iter().any(|finding| finding.rule == Rule::Limit) {
+        add_other_variants(&variants, &indexed, &mut findings);
     }
     // Nearly every template has values that are resolved at deploy time. They are not mistakes.
     findings.retain(|finding| finding.rule != Rule::UnknownValue);
@@ -210,18 +208,34 @@ fn whole(
     Ok(findings)
 }
 
-/// Whether one value shows the mistake by itself. The other branches may never be taken together, so only that counts there.
-fn holds_in_any_branch(finding: &Finding) -> bool {
-    use Rule::{
-        BadBoolean, Crlf, DuplicateKey, Function, InvalidContent, LostBackslash, MissingSub, MustacheName, NotACommand,
-        PastedCharacter, Prompt, ShellSyntax, UnitFile, UnknownKey, UnquotedMode,
-    };
-    let about_values = [BadBoolean, DuplicateKey, Function, MissingSub, MustacheName, UnknownKey, UnquotedMode];
-    let about_text = [Crlf, InvalidContent, LostBackslash, NotACommand, PastedCharacter, Prompt, ShellSyntax, UnitFile];
-    // A step that makes a file is nearly always under the same condition as the one that uses it.
-    let about_files = [Rule::EmptyFile, Rule::NeverMade, Rule::NotExecutable, Rule::WrongDownload];
-    finding.basis == Basis::Text
-        && [&about_values[..], &about_text, &about_files].iter().any(|rules| rules.contains(&finding.rule))
+/// Adds what only other values of the parameters show. Those may never be used, so nothing there is an error.
+fn add_other_variants(variants: &Variants, source: &SourceText, findings: &mut Vec<Finding>) {
+    let mut known: BTreeSet<_> = findings.iter().map(|finding| (finding.rule, finding.position)).collect();
+    let mut left_over = variants.left_over;
+    for variant in &variants.others {
+        if let Err(limit) = variant.document.extent() {
+            left_over = Some(limit.position);
+            break;
+        }
+        let mut found = within_limits(&variant.document, source.text, &mut Examined::default());
+        found.retain(|finding| finding.basis != Basis::Values && finding.rule != Rule::UnknownValue);
+        let first = findings.len();
+        for written in &found {
+            let mut finding = written.as_warning();
+            source.place(&mut finding);
+            if finding.rule == Rule::Limit {
+                left_over = Some(finding.position);
+            } else if !known.contains(&(finding.rule, finding.position)) {
+                if finding.basis == Basis::Text {
+                    finding.message += &format!(" (when {})", variant.conditions_of(written));
+                }
+                findings.push(finding);
+            }
+        }
+        known.extend(findings[first..].iter().map(|finding| (finding.rule, finding.position)));
+    }
+    let message = "there are too many or too large branches, so this one was not checked; pass -p to choose it";
+    findings.extend(left_over.map(|position| Finding::new(Rule::NotExamined, position, message)));
 }
 
 /// In the order of the file, each once, and without those that the file itself silences.

@@ -37,7 +37,13 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
                         continue;
                     };
                     let meant = lint.nearest(name, known.iter().copied());
-                    let advice = suggestion(meant, "move the entry here, or remove the trigger");
+                    let managers =
+                        config.node.get("packages").filter(|_| manager.is_some()).into_iter().flat_map(Node::entries);
+                    let advice = match managers.into_iter().find(|other| other.node.get(name).is_some()) {
+                        Some(other) => format!("it is installed by {0}, so list it under {0} here too", other.key),
+                        None => suggestion(meant, "move the entry here, or remove the trigger"),
+                    };
+                    let section = manager.map_or(section.to_owned(), |manager| format!("{manager} {section}"));
                     let message = format!(
                         "{name} will never restart {}, because it is not in this config's {section}; {advice}",
                         service.key

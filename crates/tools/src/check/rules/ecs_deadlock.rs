@@ -2,6 +2,7 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, What};
 use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_template::model::Service;
+use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
     reason: "ecs.service is ordered after cloud-final.service, which runs user data. A blocking start from there \
@@ -25,7 +26,12 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         // The usual fix is to take the ordering out of the unit.
         if !boot.mentions(&["cloud-final"]) {
-            lint.report(&place, format!("{WHY}; use systemctl with --no-block, or cfn-boot run --detach"));
+            let is_sure = boot.image.is_stock && event.is_unconditional() && event.when == When::Always;
+            lint.report_sure_if(
+                is_sure,
+                &place,
+                format!("{WHY}; use systemctl with --no-block, or cfn-boot run --detach"),
+            );
         }
     }
 }

@@ -28,7 +28,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         if is_empty("content") && is_empty("source") {
             let message =
                 "AWS's cfn-init fails on a file with empty content; give it a line break, or create it with touch";
-            lint.report(&step.place_of("content"), message);
+            lint.report_failure(&step.place_of("content"), message);
         }
     }
 }

@@ -56,7 +56,7 @@ impl Definition {
 /// In Markdown.
 pub fn explain(rule: Rule) -> String {
     let found = definition(rule);
-    let text = wrapped(&format!("{} ({}). {}", rule.summary(), rule.severity(), found.reason));
+    let text = wrapped(&format!("{} ({}). {}", rule.summary(), rule.severities(), found.reason));
     let [bad, good] = found.examples();
     let (bad, good) = (shown("Bad", bad.frame, &bad.text), shown("Good", good.frame, &good.text));
     format!("### {}\n\n{text}\n\n{bad}\n{good}", rule.name())

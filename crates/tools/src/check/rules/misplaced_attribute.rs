@@ -43,7 +43,16 @@ fn check(resource: &Entry, lint: &mut Lint) {
         return;
     }
     let mut report = |entry: &Entry, advice: &str| {
-        lint.report(&Place::in_resource(resource, entry), format!("{} has no effect here; {advice}", entry.key))
+        // CloudFormation refuses a resource with an attribute that it does not know, unless a macro takes it away.
+        let is_refused = resource.node.entry(&entry.key).is_some_and(|own| own.position == entry.position)
+            && !ATTRIBUTES.contains(&&*entry.key)
+            && !lint.stack.document.may_add("");
+        let effect = if is_refused { "is refused" } else { "has no effect" };
+        lint.report_sure_if(
+            is_refused,
+            &Place::in_resource(resource, entry),
+            format!("{} {effect} here; {advice}", entry.key),
+        )
     };
     let misspelled = |entry: &Entry, known: &[&str]| {
         let meant = nearest(&entry.key, known.iter().copied()).filter(|meant| *meant != &*entry.key)?;

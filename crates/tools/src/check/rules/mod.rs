@@ -8,14 +8,17 @@ mod backup_loaded;
 mod bad_boolean;
 mod bad_timeout;
 mod bash_syntax;
+mod changed_value;
 mod cloud_config;
 mod command_order;
 mod crlf;
 mod cron_file;
 mod dead_trigger;
+mod doubled_slash;
 mod dynamic_reference;
 mod early_signal;
 mod ecs_deadlock;
+mod empty_default;
 mod empty_file;
 mod endless_wait;
 mod ends_before_signal;
@@ -58,6 +61,7 @@ mod rolling_update;
 mod secret_in_metadata;
 mod shebang;
 mod shell_syntax;
+mod shellcheck;
 mod signal_count;
 mod stringified_content;
 mod symlink_mode;
@@ -115,6 +119,8 @@ pub enum ForEach {
     Call(fn(CommandRun, &mut Lint)),
     /// Each instance's user data and steps, in the order in which they run.
     Boot(fn(&Boot, &mut Lint)),
+    /// Each resource, after all boots are in the tally of signals.
+    Waiter(fn(&Entry, &mut Lint)),
 }
 
 /// The advice for a name that does not exist.
@@ -175,6 +181,10 @@ pub fn definition(rule: Rule) -> &'static Definition {
         Rule::LostTrap => &lost_trap::RULE,
         Rule::UnsetVariable => &unset_variable::RULE,
         Rule::MissingSub => &missing_sub::RULE,
+        Rule::ChangedValue => &changed_value::RULE,
+        Rule::EmptyDefault => &empty_default::RULE,
+        Rule::DoubledSlash => &doubled_slash::RULE,
+        Rule::ShellCheck => &shellcheck::RULE,
         Rule::MissingBase64 => &missing_base64::RULE,
         Rule::CloudConfig => &cloud_config::RULE,
         Rule::WindowsScript => &windows_script::RULE,

@@ -5,11 +5,11 @@ use cfn_boot_analysis::read::{
 };
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, When};
-use cfn_boot_template::{Entry, Node, TRANSFORM_KEY};
+use cfn_boot_template::{Entry, Node, Severity, TRANSFORM_KEY};
 
 pub const RULE: Definition = Definition {
     reason: "A resource that waits for a signal and gets none fails when its timeout ends. With no signal and no \
-        wait, the stack succeeds whatever the boot did.",
+        wait, the stack succeeds whatever the boot did, which is a note.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
@@ -17,7 +17,7 @@ pub const RULE: Definition = Definition {
         "${AWS::Region}",
         "${AWS::Region}\n/opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
     ),
-    checks: &[ForEach::Boot(check), ForEach::Resource(without_user_data), ForEach::Template(unused_handles)],
+    checks: &[ForEach::Boot(check), ForEach::Waiter(without_user_data), ForEach::Template(unused_handles)],
 };
 
 const OTHER_WAYS: [&str; 4] = ["signal-resource", "complete-lifecycle-action", "signal_resource", "SignalResource"];
@@ -38,33 +38,35 @@ fn check(boot: &Boot, lint: &mut Lint) {
     {
         let message =
             "only FAILURE is ever sent, so a boot that works does not complete the stack; signal SUCCESS at the end";
-        return lint.report(&last.run.place(), message);
+        let is_sure = !boot.has_unseen() && signals.iter().all(SentSignal::is_always_failure);
+        return lint.report_sure_if(is_sure, &last.run.place(), message);
     }
     if !signals.is_empty() || may_signal_otherwise(boot, stack) {
         return;
     }
     let launched = stack.launched_from(owner);
-    let mut candidates = launched.iter().copied().chain([owner]);
+    let mut candidates = launched.iter().copied().filter(|each| !stack.document.is_left_out(each)).chain([owner]);
     let applying = boot.calls().find(|(_, call)| call.tool.applies());
     let place = applying.map_or_else(|| user_data.place.clone(), |(run, _)| run.place());
     if let Some(waiter) = candidates.clone().find(|resource| stack.waits(resource)) {
-        // A script that is downloaded, or an image, may send it.
-        if stack.metadata_of(&owner.key).is_some()
-            || !boot.applied.is_empty()
-            || (boot.image.is_stock && !boot.has_unseen())
-        {
+        // A script that is downloaded, an image or another resource may send it.
+        let is_own_work = !boot.applied.is_empty() || boot.image.is_stock && !boot.has_unseen();
+        let has_steps = stack.metadata_of(&owner.key).is_some() && boot.runs().next().is_some();
+        if (is_own_work || has_steps) && !lint.signals.has_other_senders(waiter, Some(owner), stack) {
+            let at_creation = stack.value(waiter, &["CreationPolicy", "ResourceSignal"]).is_some();
             let message = format!(
-                "{} waits for a signal that nothing sends, so the stack will time out; use cfn-boot run, or add cfn-signal",
-                waiter.key
+                "{} waits for a signal that nothing sends, so {} will time out; use cfn-boot run, or add cfn-signal",
+                waiter.key,
+                if at_creation { "the stack" } else { "a rolling update" }
             );
-            lint.report(&place, message);
+            lint.report_sure_if(is_own_work && at_creation && !boot.has_unseen(), &place, message);
         }
     } else if applying.is_some_and(|(_, call)| call.tool == Tool::Init)
         && !candidates.any(|resource| stack.takes_signals(resource))
     {
         let message =
             "nothing signals, so the stack succeeds even if the boot fails; use cfn-boot run, and add a CreationPolicy";
-        lint.report(&place, message);
+        lint.report_as(Severity::Note, &place, message);
     }
 }
 
@@ -90,10 +92,14 @@ fn without_user_data(resource: &Entry, lint: &mut Lint) {
     let is_bare =
         data.get("UserData").is_none() && data.get("LaunchTemplate").is_none() && data.find(TRANSFORM_KEY).is_none();
     let Some(policy) = resource.node.entry("CreationPolicy") else { return };
-    if is_bare && lint.stack.waits(resource) && Image::of(resource, lint.stack).is_stock {
+    if is_bare
+        && lint.stack.waits(resource)
+        && Image::of(resource, lint.stack).is_stock
+        && !lint.signals.has_other_senders(resource, None, lint.stack)
+    {
         let message =
             "this instance waits for a signal, but has no user data to send one, so the stack will time out; add it";
-        lint.report(&Place::in_resource(resource, policy), message);
+        lint.report_as(Severity::Error, &Place::in_resource(resource, policy), message);
     }
 }
 
@@ -108,10 +114,14 @@ fn unused_handles(lint: &mut Lint) {
         let Some(handle) = entry.node.get_text("Ref") else { continue };
         let texts = root.scalars().into_iter().filter_map(Node::text);
         let mentions = texts.filter(|text| *text == handle || text.contains(&format!("${{{handle}}}")));
-        if mentions.count() == 1 && stack.document.resource(handle).is_some() && !stack.metadata.is_empty() {
+        if mentions.count() == 1
+            && stack.document.resource(handle).is_some()
+            && !stack.metadata.is_empty()
+            && !stack.document.may_add("")
+        {
             let message =
                 format!("nothing is given the handle {handle}, so the stack will time out; pass it to cfn-signal");
-            lint.report(&Place::in_resource(condition, entry), message);
+            lint.report_as(Severity::Error, &Place::in_resource(condition, entry), message);
         }
     }
 }

@@ -168,7 +168,10 @@ fn profile(resource: &Entry, lint: &mut Lint) {
         }
         _ => return,
     };
-    lint.report(&Place::in_resource(resource, entry), message);
+    let fails_launch = named.is_some_and(|named| {
+        is_of_type(named, "AWS::IAM::Role") && named.node.at(&["Properties", "RoleName"]).is_none()
+    });
+    lint.report_sure_if(fails_launch, &Place::in_resource(resource, entry), message);
 }
 
 fn needs(access: &IamRequest, profile: Profile, place: &Place, lint: &mut Lint) {

@@ -2,13 +2,15 @@ use std::collections::BTreeMap;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent};
-use cfn_boot_analysis::read::{InstanceNetwork, Place, is_among, launch_data};
+use cfn_boot_analysis::read::{InstanceNetwork, Place, is_among, is_of_type, launch_data};
 use cfn_boot_runtime::flags::{Flag, Tool};
+use cfn_boot_template::Entry;
 
 pub const RULE: Definition = Definition {
     reason: "cfn-init and cfn-signal need HTTPS to CloudFormation, and a plain image needs its repositories. \
         This is reported when the template's own security groups allow none, when its subnet has no route out, and when an instance in a public subnet has \
-        no public address. A file system or a database has to let the instance in. An imported subnet counts as public if its name says so.",
+        no public address. A file system or a database has to let the instance in, and a file \
+        system needs its mount target first. An imported subnet counts as public if its name says so.",
     frame: Frame::Template,
     bad: "Resources:
   Firewall:
@@ -24,7 +26,7 @@ pub const RULE: Definition = Definition {
           #!/bin/sh
           /opt/aws/bin/cfn-signal -e $? --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",
     good: Good::Replace("80, ToPort: 80,", "443, ToPort: 443,"),
-    checks: &[ForEach::Boot(check)],
+    checks: &[ForEach::Boot(check), ForEach::Boot(mount_target), ForEach::Boot(proxy)],
 };
 
 /// CloudFormation takes no more. Each instance looks at all users of its subnet, so more would be slow.
@@ -74,5 +76,56 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let message =
             format!("these security groups do not let {} in on port {port}, which its boot needs; allow it", owner.key);
         lint.report(&Place::in_resource(target, entry), message);
+    }
+}
+
+/// A reference to a file system waits only for the file system, which is complete long before it can be mounted.
+fn mount_target(boot: &Boot, lint: &mut Lint) {
+    let stack = lint.stack;
+    let Some(owner) = boot.user_data.map(|user_data| user_data.owner) else { return };
+    let mut mounts = boot.runs().filter(|run| run.is_one_of("mount mount.efs mount.nfs4"));
+    let Some(mount) = mounts.next().filter(|_| stack.document.resources().len() <= MOST_RESOURCES) else { return };
+    let mut words = boot
+        .runs()
+        .filter(|run| run.is_one_of("mount mount.efs mount.nfs4 echo printf"))
+        .flat_map(|run| run.invocation().arguments());
+    let is_source = |text: &str| text.contains(":/");
+    let system = words
+        .find_map(|word| stack.resource_of_type(&word.text, "AWS::EFS::FileSystem").filter(|_| is_source(&word.text)));
+    let Some(system) = system.filter(|_| !boot.mentions(&["until ", "while ", "retry", "sleep "])) else { return };
+    let targets: Vec<_> = stack.users_of(system).filter(|user| is_of_type(user, "AWS::EFS::MountTarget")).collect();
+    let may_be_first = |launched: &&Entry| {
+        stack.created_before(launched).is_some_and(|before| !targets.iter().any(|target| before.contains(&*target.key)))
+    };
+    if let Some(target) = targets.first()
+        && let Some(launched) = stack.launched_from(owner).into_iter().take(10).find(may_be_first)
+    {
+        let message = format!(
+            "{} can start before {} has a mount target, and this then fails; add DependsOn: {}",
+            launched.key, system.key, target.key
+        );
+        lint.report(&mount.place(), message);
+    }
+}
+
+/// The tools do not read the settings of other programs, so a boot that sets a proxy for those has to tell the tools too.
+fn proxy(boot: &Boot, lint: &mut Lint) {
+    let sets_proxy = |text: &str| text.starts_with("proxy=") || text.starts_with("Acquire::http::Proxy");
+    let texts = boot.runs().filter_map(|run| run.invocation().printed_text());
+    let has_proxy =
+        boot.mentions(&["proxy=", "::Proxy"]) && texts.into_iter().any(|printed| printed.text.lines().any(sets_proxy));
+    if !has_proxy
+        || lint.stack.has_endpoint
+        || boot.has_unseen()
+        || boot.mentions(&["-proxy ", "-proxy=", "https_proxy", "HTTPS_PROXY"])
+    {
+        return;
+    }
+    if let Some((run, _)) = boot.calls().find(|(_, call)| call.has(Flag::Stack)) {
+        let message = format!(
+            "the packages come through a proxy, but {} is not told of it; pass --https-proxy to each tool, or export https_proxy",
+            run.program()
+        );
+        lint.report(&run.place(), message);
     }
 }

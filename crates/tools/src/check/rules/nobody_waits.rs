@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, Recipient};
 use cfn_boot_analysis::read::{CommandRun, Role, is_for_launches};
@@ -18,7 +20,11 @@ pub const RULE: Definition = Definition {
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
-    for signal in boot.signals(stack) {
+    let (signals, mut reported) = (boot.signals(stack), BTreeSet::new());
+    let launched = boot.owner.map(|owner| stack.launched_from(owner)).unwrap_or_default();
+    let is_alone = !boot.has_unseen() && !signals.iter().any(|signal| signal.may_be_awaited(stack));
+    for signal in &signals {
+        let mut is_sure = false;
         let message = match signal.target {
             Recipient::Handle(handle) if signal.waiter(stack).is_none() => {
                 format!("no wait condition uses {}, so a failed boot will not fail the stack; add one", handle.key)
@@ -27,16 +33,30 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 continue;
             }
             Recipient::Resource(resource) if !stack.takes_signals(resource) => {
-                let launched = boot.owner.map(|owner| stack.launched_from(owner)).unwrap_or_default();
-                let advice = match launched.into_iter().chain(stack.users_of(resource)).find(|user| stack.waits(user)) {
-                    Some(group) => format!("signal {}, which does", group.key),
-                    None => "give it a CreationPolicy with a ResourceSignal".to_owned(),
-                };
-                format!("{} waits for no signal, so a failed boot will not fail the stack; {advice}", resource.key)
+                let mut users = launched.iter().copied().chain(stack.users_of(resource));
+                match (users.find(|user| stack.waits(user)), launched.first().filter(|_| is_for_launches(resource))) {
+                    (Some(waiter), _) => {
+                        is_sure = is_alone
+                            && launched.iter().any(|own| own.key == waiter.key)
+                            && waiter.node.get("CreationPolicy").is_some()
+                            && !lint.signals.has_other_senders(waiter, boot.owner, stack);
+                        format!(
+                            "{} waits for no signal; signal {}, which does, and times out without it",
+                            resource.key, waiter.key
+                        )
+                    }
+                    (None, group) => format!(
+                        "{} waits for no signal, so a failed boot will not fail the stack; {} a CreationPolicy with a ResourceSignal",
+                        resource.key,
+                        group.map_or("give it".to_owned(), |group| format!("signal {}, and give that", group.key))
+                    ),
+                }
             }
             _ => continue,
         };
-        lint.report(&signal.run.place(), message);
+        if reported.insert(message.clone()) {
+            lint.report_sure_if(is_sure, &signal.run.place(), message);
+        }
     }
 }
 

@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
+
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, Gap, GapCause, saved_by};
 use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
+use cfn_boot_template::Severity;
 
 pub const RULE: Definition = Definition {
     reason: "A file gets mode 644 unless `mode` or `chmod` says otherwise, and not even root can run such a file.",
@@ -12,9 +15,14 @@ commands: {a: {command: /opt/setup.sh}}"##,
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    for Gap { need, .. } in boot.gaps.iter().filter(|gap| matches!(gap.cause, GapCause::NotExecutable)) {
+    let declared: BTreeSet<_> = boot.steps().filter_map(|step| Some(&step.file.as_ref()?.path)).collect();
+    for Gap { need, cause } in &boot.gaps {
+        let GapCause::NotExecutable { is_sure } = cause else { continue };
         let effect = "so this fails with \"Permission denied\"";
-        lint.report(&need.place, format!("{} is not executable, {effect}; give it mode \"000755\"", need.name));
+        let is_declared = declared.contains(&need.name);
+        let advice = if is_declared { "give it mode \"000755\"" } else { "run chmod +x on it first" };
+        let severity = if *is_sure { Severity::Error } else { Severity::Warning };
+        lint.report_as(severity, &need.place, format!("{} is not executable, {effect}; {advice}", need.name));
     }
 }
 
@@ -29,7 +37,7 @@ fn in_unknown_directory(script: &ShellScript, lint: &mut Lint) {
         let is_it = |later: &CommandRun| later.words[0].text.strip_prefix("./") == Some(name);
         if let Some(started) = run.later().take(20).take_while(|later| !may_change(later)).find(is_it) {
             let message = format!("{name} is not executable after its download; run chmod +x on it first");
-            lint.report(&started.place(), message);
+            lint.report_failure(&started.place(), message);
         }
     }
 }

@@ -6,7 +6,7 @@ use cfn_boot_analysis::read::{ENCODED_SHEBANG, PartFormat, Place, ReadUserData, 
 use cfn_boot_runtime::origin::user_data::Defect;
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
-use cfn_boot_template::{UNKNOWN_MARK, nearest};
+use cfn_boot_template::{Severity, UNKNOWN_MARK, nearest};
 
 pub const RULE: Definition = Definition {
     reason: "cloud-init runs user data only if it starts with `#!` or `#cloud-config`, and the kernel needs `#!` \
@@ -17,6 +17,7 @@ pub const RULE: Definition = Definition {
     checks: &[ForEach::UserData(user_data), ForEach::File(file), ForEach::Boot(started_directly)],
 };
 
+const TYPOS: [&str; 4] = ["!/bin/", "#/bin/", "# !/bin/", "!#/bin/"];
 const OTHER_SHELLS: [&str; 7] = ["/bin/ash", "/bin/csh", "/bin/ksh", "/bin/zsh", "/bin/fish", "/bin/tcsh", "/bin/mksh"];
 const INTERPRETERS: [&str; 7] =
     ["/bin/bash", "/bin/sh", "/usr/bin/bash", "/usr/bin/sh", "/usr/bin/env", "/bin/env", "/bin/dash"];
@@ -25,34 +26,58 @@ fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
     for part in &user_data.parts {
         match &part.format {
             PartFormat::Unmarked => {
-                let advice = match Defect::of(part.place.text().as_bytes()) {
-                    Some(defect) => &defect.to_string(),
-                    None if part.place.text().contains("#!") => "move the #! line to the very start",
-                    None => "start it with #!/bin/bash or #cloud-config",
-                };
-                let message = format!("cloud-init does not run user data that starts like this; {advice}");
-                lint.report(&part.place.at(0), message);
+                let text = part.place.text();
+                let message = format!("cloud-init does not run user data that starts like this; {}", advice_for(text));
+                // An appliance may read settings of its own.
+                let first_word = text.split_whitespace().next().unwrap_or_default();
+                let may_be_settings = first_word.contains('=') && !text.contains("#!") && !text.contains("cfn-");
+                lint.report_sure_if(!may_be_settings, &part.place.at(0), message);
             }
-            PartFormat::Unread(_) if is_shell_for_python(part.place.text()) => lint
-                .report(&part.place.at(0), "this line starts Python, but the script is for a shell; write #!/bin/bash"),
-            PartFormat::BrokenMime(why) => lint.report(&part.place, why),
-            PartFormat::Shell | PartFormat::Unread(_) => first_line(&part.place, lint),
+            PartFormat::Unread(_) if is_shell_for_python(part.place.text()) => lint.report_as(
+                Severity::Error,
+                &part.place.at(0),
+                "this line starts Python, but the script is for a shell; write #!/bin/bash",
+            ),
+            PartFormat::BrokenMime(why) => lint.report_as(Severity::Error, &part.place, why),
+            PartFormat::Shell | PartFormat::Unread(_) => first_line(&part.place, true, lint),
             _ => {}
         }
     }
+}
+
+fn advice_for(text: &str) -> String {
+    if let Some(defect) = Defect::of(text.as_bytes()) {
+        return defect.to_string();
+    }
+    let first = text.trim_start().lines().next().unwrap_or_default();
+    let before_mark = text.split_once("#!").map(|(before, _)| before);
+    let advice = if first.starts_with(['"', '\'']) && first[1..].starts_with('#') {
+        "the quotes are a part of the text here, so remove them"
+    } else if first.to_lowercase().starts_with("content-type:") {
+        "remove the blank line above this header, which ends the headers of the part"
+    } else if first.contains("cloud") && first.contains("config") || text.contains("runcmd:") {
+        "its first line has to be exactly #cloud-config"
+    } else if TYPOS.iter().any(|typo| first.starts_with(typo)) {
+        "the first two characters have to be #!"
+    } else if before_mark.is_some_and(|before| !before.contains("<<") && !before.contains("echo ")) {
+        "move the #! line to the very start"
+    } else {
+        "start it with #!/bin/bash or #cloud-config"
+    };
+    advice.to_owned()
 }
 
 fn file(file: &WrittenFile, lint: &mut Lint) {
     // A script without the permission is given to a shell by name, which ignores the line.
     if let Some(content) = file.content.as_ref().filter(|_| file.mode.is_some_and(|mode| mode & 0o111 != 0)) {
         let start = content.text().trim_start();
-        if ["!/bin/", "#/bin/", "# !/bin/", "!#/bin/"].iter().any(|typo| start.starts_with(typo)) {
+        if TYPOS.iter().any(|typo| start.starts_with(typo)) {
             lint.report(&content.at(0), "this line does not start with #!, so it chooses no interpreter; fix it");
         }
         if start.starts_with(ENCODED_SHEBANG) {
             lint.report(content, "this script is written to the file in base64; add encoding: base64");
         }
-        first_line(content, lint);
+        first_line(content, false, lint);
     }
 }
 
@@ -82,7 +107,8 @@ fn is_shell_for_python(text: &str) -> bool {
         && text.lines().any(is_command)
 }
 
-fn first_line(place: &Place, lint: &mut Lint) {
+/// A file may be given to a shell by name, which ignores the line, so only user data is sure to fail.
+fn first_line(place: &Place, is_user_data: bool, lint: &mut Lint) {
     let text = place.text().trim_start();
     let Some(line) = text.strip_prefix("#!").and_then(|rest| rest.lines().next()) else { return };
     let words: Vec<_> = line.split_whitespace().collect();
@@ -107,5 +133,7 @@ fn first_line(place: &Place, lint: &mut Lint) {
     } else {
         return;
     };
-    lint.report(&place.at(0), message);
+    // An image may have a shell of its own in another directory.
+    let may_exist = is_shell && program.starts_with("/usr/local/");
+    lint.report_sure_if(is_user_data && is_known(line) && !may_exist, &place.at(0), message);
 }

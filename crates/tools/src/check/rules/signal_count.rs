@@ -1,11 +1,11 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::boot::Boot;
+use cfn_boot_analysis::boot::instances_of;
 use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_of_type};
-use cfn_boot_runtime::flags::Flag;
 use cfn_boot_template::{Entry, KeyPath};
 
 pub const RULE: Definition = Definition {
-    reason: "Each instance counts once. A group starts `DesiredCapacity` instances, or else `MinSize`.",
+    reason: "Each instance counts once, or else each `--id`. A group starts `DesiredCapacity` instances, or else \
+        `MinSize`. It is a warning if code that the template does not show could send more.",
     frame: Frame::Template,
     bad: "Resources:
   Group:
@@ -13,51 +13,79 @@ pub const RULE: Definition = Definition {
     CreationPolicy: {ResourceSignal: {Count: 3, Timeout: PT10M}}
     Properties: {MinSize: 2, MaxSize: 4}",
     good: Good::Replace("3,", "2,"),
-    checks: &[ForEach::Resource(check), ForEach::Boot(wait_conditions)],
+    checks: &[ForEach::Resource(broken_functions), ForEach::Waiter(check)],
 };
 
-fn check(resource: &Entry, lint: &mut Lint) {
+/// Where it is written how many signals are awaited, and for how long.
+const SETTINGS: [&[&str]; 7] = [
+    &["CreationPolicy"],
+    &["UpdatePolicy"],
+    &["Properties", "Count"],
+    &["Properties", "Handle"],
+    &["Properties", "Timeout"],
+    &["Properties", "DesiredCapacity"],
+    &["Properties", "MinSize"],
+];
+
+fn broken_functions(resource: &Entry, lint: &mut Lint) {
     let stack = lint.stack;
-    let Some(policy) = resource.node.entry("CreationPolicy") else { return };
-    let Some(signal) = stack.value(resource, &["CreationPolicy", "ResourceSignal"]) else { return };
-    let size =
-        if resource.node.at(&["Properties", "DesiredCapacity"]).is_some() { "DesiredCapacity" } else { "MinSize" };
-    let instances = if is_of_type(resource, GROUP) {
-        stack.number(resource, &["Properties", size])
-    } else {
-        is_of_type(resource, INSTANCE).then_some(1)
-    };
-    let count = signal.get("Count").map_or(Some(1), |count| count.text()?.parse::<u64>().ok());
-    // A script can send several signals, each with an id of its own.
-    let names_id = |text: &str| text.contains("--id ") || text.contains("--unique-id");
-    let has_ids = || resource.node.any(&|node| node.text().is_some_and(names_id));
-    if let Some((count, instances)) = count.zip(instances).filter(|(count, instances)| count > instances && !has_ids())
-    {
-        let place = signal.get("Count").map_or_else(
-            || Place::in_resource(resource, policy),
-            |count| Place::new(count, KeyPath::of(&[&resource.key])),
-        );
-        lint.report(&place, format!("Count is {count}, but the number of instances is {instances}, so the stack will time out; make them equal"));
+    for node in SETTINGS.iter().filter_map(|path| resource.node.at(path)).filter(|_| stack.takes_signals(resource)) {
+        let broken = stack.document.broken_functions(node).into_iter();
+        lint.findings.extend(broken.map(|finding| finding.under(KeyPath::of(&[&resource.key]))));
     }
 }
 
-fn wait_conditions(boot: &Boot, lint: &mut Lint) {
+fn check(waiter: &Entry, lint: &mut Lint) {
     let stack = lint.stack;
-    let Some(instance) = boot.owner.filter(|owner| is_of_type(owner, INSTANCE)) else { return };
-    let signals = boot.signals(stack);
-    let Some(signal) = signals.first().filter(|_| signals.iter().all(|signal| !signal.call.has(Flag::Id))) else {
+    let is_condition = is_of_type(waiter, WAIT_CONDITION);
+    let has_policy = stack.value(waiter, &["CreationPolicy", "ResourceSignal"]).is_some();
+    let Some(entry) = waiter.node.entry("CreationPolicy").filter(|_| has_policy).or(is_condition.then_some(waiter))
+    else {
         return;
     };
-    let Some(condition) = signal.waiter(stack).filter(|waiter| is_of_type(waiter, WAIT_CONDITION)) else { return };
-    let count = stack
-        .number(condition, &["Properties", "Count"])
-        .or_else(|| stack.number(condition, &["CreationPolicy", "ResourceSignal", "Count"]));
-    let may_signal = |other: &Entry| other.key != instance.key && other.node.find("UserData").is_some();
-    if let Some(count) = count.filter(|count| *count > 1 && !stack.document.resources().iter().any(may_signal)) {
-        let message = format!(
-            "{} waits for {count} signals, but only this instance sends one; set its Count to 1",
-            condition.key
-        );
-        lint.report(&signal.run.place(), message);
+    let written = stack.value(waiter, &["CreationPolicy", "ResourceSignal", "Count"]);
+    let written = written.or_else(|| stack.value(waiter, &["Properties", "Count"]).filter(|_| is_condition));
+    let Some(count) = written.as_ref().map_or(Some(1), |count| count.text()?.trim().parse::<u64>().ok()) else {
+        return;
+    };
+    let senders = lint.signals.senders_to(waiter);
+    let has_others = || lint.signals.has_other_senders(waiter, None, stack);
+    let own =
+        (is_of_type(waiter, GROUP) || is_of_type(waiter, INSTANCE)).then(|| instances_of(waiter, stack)).flatten();
+    let Some(most) = senders.map_or(own, |senders| senders.most_signals()) else { return };
+    let shared_id = senders.and_then(|senders| senders.shared_id.clone());
+    let percent = ["CreationPolicy", "AutoScalingCreationPolicy", "MinSuccessfulInstancesPercent"];
+    let is_enough = |percent: u64| most.saturating_mul(100) >= count.saturating_mul(percent);
+    if most >= count
+        || stack.document.is_left_out(waiter)
+        || stack
+            .value(waiter, &percent)
+            .is_some_and(|percent| percent.text().and_then(|text| text.parse().ok()).is_none_or(is_enough))
+        || has_others()
+    {
+        return;
     }
+    let is_sure = most > 0 && senders.is_some_and(|senders| !senders.has_unseen);
+    let (place, problem) = match shared_id {
+        Some(id) => (
+            id,
+            format!(
+                "all instances send this id, which counts once, but {} waits for {count} signals, so the stack will time out; remove it",
+                waiter.key
+            ),
+        ),
+        None => {
+            let place = written.map_or_else(
+                || Place::in_resource(waiter, entry),
+                |count| Place::new(&count, KeyPath::of(&[&waiter.key])),
+            );
+            let limit = if own == Some(most) {
+                format!("the number of instances is {most}")
+            } else {
+                format!("only {most} can come")
+            };
+            (place, format!("Count is {count}, but {limit}, so the stack will time out; make them equal"))
+        }
+    };
+    lint.report_sure_if(is_sure, &place, problem);
 }

@@ -1,5 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{PartFormat, ReadUserData};
+use cfn_boot_template::Severity;
 
 pub const RULE: Definition = Definition {
     reason: "Windows runs user data only between a pair of tags. The last exit code is `%errorlevel%` in `<script>`, and \
@@ -22,7 +23,11 @@ fn check(user_data: &ReadUserData, lint: &mut Lint) {
         for (tag, wrong_codes, code) in TAGS {
             let Some(start) = text.find(&format!("<{tag}>")) else { continue };
             let Some((body, _)) = text[start..].split_once(&format!("</{tag}>")) else {
-                lint.report(&part.place.at(start), format!("nothing runs without </{tag}>; add it at the end"));
+                lint.report_as(
+                    Severity::Error,
+                    &part.place.at(start),
+                    format!("nothing runs without </{tag}>; add it at the end"),
+                );
                 continue;
             };
             let is_in_signal = |offset: &usize| {

@@ -28,8 +28,9 @@ pub const RULE: Definition = Definition {
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let stack = lint.stack;
-    let launched =
+    let mut launched =
         boot.owner.filter(|_| boot.user_data.is_some()).map(|owner| stack.launched_from(owner)).unwrap_or_default();
+    launched.sort_by_key(|resource| stack.document.is_left_out(resource));
     let signals = boot.signals(stack);
     let is_own = |resource: &Entry| launched.iter().any(|own| own.key == resource.key);
     let signals_own = signals.iter().any(|signal| match signal.target {
@@ -70,7 +71,17 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 _ => continue,
             },
         };
-        lint.report(&signal.run.place(), message);
+        let is_left_waiting = |own: &&Entry| {
+            own.node.get("CreationPolicy").is_some()
+                && stack.waits(own)
+                && !stack.document.is_left_out(own)
+                && lint.signals.senders_to(own).is_none()
+                && !lint.signals.has_other_senders(own, boot.owner, stack)
+        };
+        // Two instances that signal for each other both complete.
+        let is_swapped = matches!(signal.target, Recipient::Resource(other) if boots(other) && stack.waits(other));
+        let is_sure = !signals_own && !is_swapped && !boot.has_unseen() && launched.iter().any(is_left_waiting);
+        lint.report_sure_if(is_sure, &signal.run.place(), message);
     }
     for run in boot.runs().filter(|run| {
         run.call().is_some_and(|call| call.tool == Tool::Signal) || handle_for_curl(*run, stack).is_some()

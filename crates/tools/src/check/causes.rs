@@ -1,0 +1,80 @@
+//! One finding for one mistake. A command whose text is broken is misread by the other rules, so only its cause is kept.
+
+use std::collections::BTreeMap;
+
+use cfn_boot_template::{Finding, Position, Rule};
+
+/// Each explains those after it, and the effects.
+const CAUSES: [Rule; 6] = [
+    Rule::PastedCharacter,
+    Rule::JoinedLines,
+    Rule::LostBackslash,
+    Rule::MissingSub,
+    Rule::ShellSyntax,
+    Rule::ToolFlags,
+];
+/// What is said about a command's words.
+const EFFECTS: [Rule; 11] = [
+    Rule::AwsCli,
+    Rule::MissingRegion,
+    Rule::NeverMade,
+    Rule::NobodyWaits,
+    Rule::NotACommand,
+    Rule::Prompt,
+    Rule::UnsetVariable,
+    Rule::WrongArguments,
+    Rule::WrongPath,
+    Rule::WrongResource,
+    Rule::WrongSignalTarget,
+];
+/// The start of a command is not searched for further back.
+const LONGEST_COMMAND: usize = 1000;
+
+/// A script, and the offset at which a line starts in it, with the lines that continue it.
+type LogicalLine = (Position, usize);
+
+/// A cause becomes as severe as the worst finding that it explains.
+pub fn keep_only_causes(findings: &mut Vec<Finding>) {
+    let rank = |finding: &Finding| {
+        let as_effect = EFFECTS.contains(&finding.rule).then_some(CAUSES.len());
+        CAUSES.iter().position(|cause| *cause == finding.rule).or(as_effect)
+    };
+    let mut causes = BTreeMap::<LogicalLine, (usize, usize)>::new();
+    for (index, finding) in findings.iter().enumerate() {
+        let Some(rank) = rank(finding).filter(|rank| *rank < CAUSES.len()) else { continue };
+        for line in lines_of(finding) {
+            causes.entry(line).and_modify(|best| *best = (rank, index).min(*best)).or_insert((rank, index));
+        }
+    }
+    let cause_of = |finding: &Finding| {
+        let (own, (best, index)) = (rank(finding)?, causes.get(lines_of(finding).first()?)?);
+        (*best < own).then_some(*index)
+    };
+    let explained: Vec<_> = findings.iter().map(cause_of).collect();
+    for (effect, cause) in explained.iter().enumerate() {
+        if let Some(first) = std::iter::successors(*cause, |cause| explained[*cause]).last() {
+            findings[first].severity = findings[first].severity.max(findings[effect].severity);
+        }
+    }
+    let mut explained = explained.iter();
+    findings.retain(|_| explained.next().is_some_and(Option::is_none));
+}
+
+/// Its own line, and for a lost backslash also the other half of the command.
+fn lines_of(finding: &Finding) -> Vec<LogicalLine> {
+    let Some((node, offset)) = finding.inside.as_deref() else { return Vec::new() };
+    let text = node.text().unwrap_or_default().as_bytes();
+    let is_start = |at: &usize| *at == 0 || text[..*at].ends_with(b"\n") && !text[..*at].ends_with(b"\\\n");
+    let offset = text.len().min(*offset);
+    let mut starts = (0..=offset).rev().take(LONGEST_COMMAND).filter(is_start);
+    let mut lines = Vec::from_iter(starts.next());
+    if finding.rule == Rule::LostBackslash && !lines.is_empty() {
+        let is_at_start = text[lines[0]..offset].trim_ascii().is_empty();
+        lines.extend(if is_at_start {
+            starts.next()
+        } else {
+            (offset + 1..text.len()).take(LONGEST_COMMAND).find(is_start)
+        });
+    }
+    lines.into_iter().map(|start| (node.position, start)).collect()
+}
