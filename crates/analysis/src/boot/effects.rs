@@ -1,6 +1,7 @@
 //! What each step needs, and what it leaves behind.
 
 use super::event::{BootEvent, What};
+use super::output::written_text;
 use super::paths::{fixed_directory, normal};
 use crate::known::ResourceKind;
 use crate::read::{Place, WrittenFile, WrittenStep, is_among};
@@ -23,6 +24,8 @@ pub enum Use {
     Relative,
     /// It is only named, so it is reported only as a typo of something that exists.
     Mention,
+    /// A file is written for it, so it has to be there when the boot ends.
+    Eventually,
 }
 
 pub struct Prerequisite {
@@ -42,7 +45,7 @@ impl std::fmt::Display for Prerequisite {
             (ResourceKind::Unit, _) => "service",
             (ResourceKind::Program, _) => "program",
         };
-        write!(f, "the {noun} {}", self.name)
+        write!(f, "the {noun} {}", if self.using == Use::Relative { &self.name[1..] } else { &self.name })
     }
 }
 
@@ -70,6 +73,11 @@ impl Effects {
         }
         if let Some(file) = event.file() {
             effects.file(file, event);
+        }
+        if let Some((run, written)) = event.run().and_then(|run| Some((run, written_text(run)?))) {
+            effects.reader_of(&written.path.text, &written.text, || run.place_of(written.path));
+        } else if let Some(file) = event.file() {
+            effects.reader_of(&file.path, file.content.as_ref().map_or("", Place::text), || file.declared.clone());
         }
         let started =
             effects.needs.iter().filter(|need| need.thing == ResourceKind::Unit && need.using == Use::Execute);
@@ -104,6 +112,21 @@ impl Effects {
         } else if thing == ResourceKind::Path && name.contains("bin/") {
             self.makes.push((ResourceKind::Program, file_name(name).to_owned()));
         }
+    }
+
+    /// The program without which a file has no effect.
+    fn reader_of(&mut self, path: &str, text: &str, place: impl FnOnce() -> Place) {
+        let mounts =
+            |types| text.lines().any(|line| line.split_whitespace().nth(2).is_some_and(|kind| is_among(kind, types)));
+        let program = match path {
+            "/etc/fstab" if mounts("efs") => "mount.efs",
+            "/etc/fstab" if mounts("nfs nfs4") => "mount.nfs",
+            _ if ["/etc/cron.", "/etc/crontab", "/var/spool/cron/"].iter().any(|start| path.starts_with(start)) => {
+                "crontab"
+            }
+            _ => return,
+        };
+        self.need(ResourceKind::Program, program, Use::Eventually, place);
     }
 
     fn file(&mut self, file: &WrittenFile, event: &BootEvent) {

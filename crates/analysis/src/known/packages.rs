@@ -43,7 +43,7 @@ const NOWHERE: &[Absence] = &[
     ("awslogsd", Systems::All, "awslogs"),
     ("pip3", Systems::Apt, "python3-pip"),
     ("pip3", AL2, "python3-pip"),
-    ("epel-release amazon-linux-extras", AL2023, "the packages of the system"),
+    ("epel-release amazon-linux-extras", Systems::AmazonWithDnf, "the packages of the system"),
 ];
 
 /// A repository that the boot adds may have these.
@@ -58,6 +58,12 @@ const NOT_IN_OWN_REPOSITORIES: &[Absence] = &[
     ("awslogs", AL2023, "amazon-cloudwatch-agent"),
     ("java-1.7.0-openjdk* java-1.8.0-openjdk* java-11-openjdk* java-17-openjdk*", AL2023, "java-17-amazon-corretto"),
     ("python2 python27* python2-* python34* python36* python37* python38*", AL2023, "python3"),
+    // https://docs.aws.amazon.com/linux/al2027/ug/python.html
+    (
+        "python2* python3.9* python3.10* python3.11* python3.12* python3.13*",
+        Systems::From(System::AmazonLinux2027, 0),
+        "python3",
+    ),
     ("nginx1", AL2023, "nginx"),
     ("redis", AL2023, "redis6"),
     ("tomcat tomcat7 tomcat8", AL2023, "tomcat9"),
@@ -85,13 +91,17 @@ const NOT_IN_OWN_REPOSITORIES: &[Absence] = &[
     ("python python-dev", Systems::From(System::Ubuntu, 22), "python3"),
     ("python2 python2.7", Systems::From(System::Ubuntu, 24), "python3"),
     (PYTHON_2, Systems::From(System::Ubuntu, 24), "the name that starts with python3"),
-    ("awscli", Systems::From(System::Ubuntu, 24), "snap install aws-cli --classic"),
+    // https://github.com/aws-deepracer-community/deepracer-for-cloud/issues/194
+    ("awscli", Systems::Release(System::Ubuntu, 24), "snap install aws-cli --classic"),
     ("python-pip", Systems::From(System::Debian, 11), "python3-pip"),
     (PYTHON_2, Systems::From(System::Debian, 12), "the name that starts with python3"),
     ("mysql-server", Systems::From(System::Debian, 10), "mariadb-server"),
     ("python2 python2-* python27*", Systems::From(System::RedHat, 9), "python3"),
 ];
 
+/// Debian's own packages that end as those of the RPM systems do.
+const DEBIAN_DEVEL: &str = "mono-devel mono-tools-devel gambas3-devel gis-devel gnome-devel gnome-platform-devel gnustep-devel \
+    gnustep-core-devel multimedia-devel squeekboard-devel";
 /// Popular packages, whose misspellings are recognised.
 const POPULAR: &str = "httpd nginx apache2 docker mariadb mariadb-server mysql-server postgresql python3 python3-pip \
     python3-venv nodejs awslogs aws-cfn-bootstrap amazon-cloudwatch-agent amazon-ssm-agent amazon-efs-utils epel-release \
@@ -102,7 +112,11 @@ const LOOK_ALIKES: &str = "thttpd python3-pipx lunzip gunzip wmdocker kdocker ip
 
 /// What to use in place of a package that the image's repositories do not have.
 pub fn replacement(package: &str, image: &Image, has_more_repositories: bool) -> Option<&'static str> {
-    if package.contains('/') || package.ends_with(".rpm") || package.ends_with(".deb") {
+    if package.contains('/')
+        || package.ends_with(".rpm")
+        || package.ends_with(".deb")
+        || is_among(package, DEBIAN_DEVEL)
+    {
         return None;
     }
     let is_listed = |names: &str| {

@@ -1,4 +1,4 @@
-//! The common keys in the settings of well-known programs. No list is complete.
+//! The common keys in the settings of well-known programs. Only sshd's list is complete.
 
 use crate::read::is_among;
 
@@ -55,6 +55,41 @@ pub const CHOICES: [(&str, &str); 4] = [
     ("AllowOverride", "all none authconfig fileinfo indexes limit options nonfatal"),
     ("RewriteEngine ProxyPreserveHost", "on off"),
 ];
+
+/// Files that already have lines, each with a word of those and with what their loss means.
+pub const SHARED_FILES: [(&str, &str, &str); 4] = [
+    ("/etc/fstab", "/", "the line for the root file system is lost"),
+    ("/etc/sudoers", "root", "the other rules and /etc/sudoers.d are lost"),
+    ("/etc/ssh/sshd_config", "Include", "the image's other settings are lost"),
+    ("/etc/hosts", "localhost", "the line for localhost is lost"),
+];
+/// Every keyword of sshd_config(5), with those that sshd only warns about and those that distributions add.
+const SSHD_KEYWORDS: &str = "AcceptEnv AddressFamily AFSTokenPassing AllowAgentForwarding AllowGroups AllowStreamLocalForwarding \
+    AllowTcpForwarding AllowUsers AuthenticationMethods AuthorizedKeysCommand AuthorizedKeysCommandRunAs \
+    AuthorizedKeysCommandUser AuthorizedKeysFile AuthorizedKeysFile2 AuthorizedPrincipalsCommand \
+    AuthorizedPrincipalsCommandUser AuthorizedPrincipalsFile Banner CanonicalMatchUser CASignatureAlgorithms \
+    ChallengeResponseAuthentication ChannelTimeout CheckMail ChrootDirectory Ciphers ClientAliveCountMax ClientAliveInterval \
+    Compression DebianBanner DenyGroups DenyUsers DisableForwarding DSAAuthentication ExposeAuthenticationMethods \
+    ExposeAuthInfo FingerprintHash ForceCommand GatewayPorts HostbasedAcceptedAlgorithms HostbasedAcceptedKeyTypes \
+    HostbasedAuthentication HostbasedUsesNameFromPacketOnly HostCertificate HostDSAKey HostKey HostKeyAgent \
+    HostKeyAlgorithms IgnoreRhosts IgnoreUserKnownHosts Include IPQoS KbdInteractiveAuthentication KeepAlive KexAlgorithms \
+    KeyRegenerationInterval ListenAddress LoginGraceTime LogLevel LogVerbose MACs Match MaxAuthTries MaxSessions MaxStartups \
+    ModuliFile PAMAuthenticationViaKbdInt PAMServiceName PasswordAuthentication PermitBlacklistedKeys PermitEmptyPasswords \
+    PermitListen PermitOpen PermitRootLogin PermitTTY PermitTunnel PermitUserEnvironment PermitUserRC PerSourceMaxStartups \
+    PerSourceNetBlockSize PerSourcePenalties PerSourcePenaltyExemptList PidFile Port PrintLastLog PrintMotd Protocol \
+    PubkeyAcceptedAlgorithms PubkeyAcceptedKeyTypes PubkeyAuthentication PubkeyAuthOptions RDomain RefuseConnection \
+    RekeyLimit RequiredRSASize ReverseMappingCheck RevokedKeys RhostsAuthentication RhostsRSAAuthentication \
+    RSAAuthentication RSAMinSize SecurityKeyProvider ServerKeyBits SetEnv ShowPatchLevel SkeyAuthentication SshdAuthPath \
+    SshdSessionPath StreamLocalBindMask StreamLocalBindUnlink StrictModes Subsystem SyslogFacility TCPKeepAlive \
+    TrustedUserCAKeys UnusedConnectionTimeout UseDNS UseLogin UsePAM UsePrivilegeSeparation VerifyReverseMapping \
+    VersionAddendum X11DisplayOffset X11Forwarding X11MaxDisplays X11UseLocalhost XAuthLocation";
+
+pub fn is_unknown_to_sshd(key: &str) -> bool {
+    // Distributions patch in keywords of their own for these.
+    let is_of_kerberos = ["gss", "kerberos"].iter().any(|start| key.to_lowercase().starts_with(start));
+    let is_listed = SSHD_KEYWORDS.split(' ').any(|known| known.eq_ignore_ascii_case(key));
+    !key.is_empty() && key.chars().all(char::is_alphanumeric) && !is_of_kerberos && !is_listed
+}
 
 /// The key of the list that this one is, but for one letter or its separators.
 pub fn meant_by(key: &str, keys: &'static str, ignores_case: bool) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! What a template tells about the image that an instance starts from.
 
+use super::words::NameWords;
 use super::{Stack, System, Systems, launch_data};
 use cfn_boot_template::{Entry, Node};
 
@@ -26,6 +27,7 @@ pub struct Image {
 pub enum Edition {
     #[default]
     Standard,
+    Minimal,
     Ecs,
     Eks,
 }
@@ -46,16 +48,15 @@ const STOCK_PATHS: [&str; 7] = [
     "/aws/service/ecs/optimized-ami/",
 ];
 /// Words for an image that has more than the distribution put in it.
-const CUSTOM_SIGNS: [&str; 8] = ["custom", "golden", "baked", "packer", "marketplace", "bitnami", "learning", "dlami"];
+const CUSTOM_SIGNS: &str =
+    "custom customized golden baked prebaked packer marketplace bitnami learning deeplearning dlami byol payg";
 const MANY_REGIONS: usize = 4;
 
 impl Edition {
-    fn by_signs(names_ecs: bool, names_eks: bool) -> Self {
-        match (names_ecs, names_eks) {
-            (true, _) => Self::Ecs,
-            (_, true) => Self::Eks,
-            _ => Self::Standard,
-        }
+    fn named_in(text: &str) -> Self {
+        let words = NameWords::of(text);
+        let editions = [("ecs ecsoptimized", Self::Ecs), ("eks eksoptimized", Self::Eks), ("minimal", Self::Minimal)];
+        editions.into_iter().find(|(names, _)| words.has(names)).map_or(Self::Standard, |(_, edition)| edition)
     }
 }
 
@@ -106,20 +107,19 @@ impl Image {
         let named = names.iter().copied().chain(described).collect::<Vec<_>>().join("|");
         let root = &stack.document.root;
         let description = root.get_text("Description").filter(|_| stack.has_one_image).unwrap_or_default();
-        let text = format!("{named}|{description}").to_lowercase();
+        let text = format!("{named}|{description}");
         let is_of_regions =
             |name: &&str| root.at(&["Mappings", name]).is_some_and(|map| map.entries().len() >= MANY_REGIONS);
-        let is_mapped = names.iter().any(is_of_regions) && !CUSTOM_SIGNS.iter().any(|sign| text.contains(sign));
+        let is_mapped = names.iter().any(is_of_regions) && !NameWords::of(&text).has(CUSTOM_SIGNS);
         // The names in a branch that is not taken would mislead.
         let by_name = System::named_in(&named).filter(|_| written.find("Fn::If").is_none());
         let system = by_name.or_else(|| System::named_in(description).filter(|_| is_mapped));
-        let has_name = |sign: &str| names.iter().any(|name| name.to_lowercase().contains(sign));
         Self {
             system,
             release: system.and_then(|system| system.release_in(&text)),
             is_stock: is_mapped && system.is_some(),
             is_mapped,
-            edition: Edition::by_signs(has_name("ecs"), has_name("eks")),
+            edition: Edition::named_in(&names.join(" ")),
             ..Self::default()
         }
     }
@@ -135,8 +135,8 @@ impl Image {
             without_shell: has(&["/ami-windows-"])
                 .then_some("Windows")
                 .or(has(&["/bottlerocket/"]).then_some("Bottlerocket")),
-            edition: Edition::by_signs(has(&["/ecs/"]), has(&["/eks"])),
-            requires_tokens: has(&["al2023", "amazon-linux-2023", "/24.04/", "/noble/"]),
+            edition: Edition::named_in(path),
+            requires_tokens: has(&["al2023", "amazon-linux-2023", "al2027", "/24.04/", "/noble/"]),
             ..Self::default()
         }
     }
@@ -150,12 +150,14 @@ impl Image {
             Systems::Rpm => !own.uses_apt(),
             Systems::Amazon => own.is_amazon(),
             Systems::From(system, first) => own == system && self.release.unwrap_or(0) >= first,
+            Systems::Release(system, release) => own == system && self.release == Some(release),
+            Systems::AmazonWithDnf => matches!(own, System::AmazonLinux2023 | System::AmazonLinux2027),
         }
     }
 
     /// Whether it comes with AWS's cfn-init and cfn-signal.
     pub fn has_tools(&self) -> bool {
-        self.is_one_of(Systems::Amazon) && self.edition != Edition::Ecs
+        self.is_one_of(Systems::Amazon) && !matches!(self.edition, Edition::Ecs | Edition::Minimal)
     }
 
     pub fn is_for_containers(&self) -> bool {

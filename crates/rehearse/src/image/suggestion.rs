@@ -31,6 +31,8 @@ impl Suggestion {
     fn new(system: System, release: Option<u32>) -> Option<Self> {
         let tag = |suffix| release.map_or("latest".to_owned(), |release| format!("{release}{suffix}"));
         let reference = match system {
+            System::AmazonLinux1 => "public.ecr.aws/amazonlinux/amazonlinux:1".to_owned(),
+            System::AmazonLinux2027 => "public.ecr.aws/amazonlinux/amazonlinux:2027".to_owned(),
             System::AmazonLinux2 => "public.ecr.aws/amazonlinux/amazonlinux:2".to_owned(),
             System::AmazonLinux2023 | System::AmazonLinux => "public.ecr.aws/amazonlinux/amazonlinux:2023".to_owned(),
             System::Ubuntu => format!("public.ecr.aws/docker/library/ubuntu:{}", tag(".04")),

@@ -6,6 +6,7 @@ use crate::boot::paths::parent;
 use crate::known::ResourceKind;
 use crate::known::software::{Software, well_known};
 use crate::read::is_among;
+use cfn_boot_template::Fact;
 use cfn_boot_template::shell::file_name;
 
 impl Inventory<'_> {
@@ -17,10 +18,34 @@ impl Inventory<'_> {
         let mut downloaded =
             self.may_be_made.iter().filter(|(_, maker)| **maker < index).take(2000).map(|(name, _)| name);
         let similar = || downloaded.find(|name| is_typo(file_name(&need.name), name)).cloned().map(GapCause::Similar);
-        found.or_else(similar).filter(|_| !is_before(self.first_cd, index))
+        let unused = || self.unused_script(need, index).map(GapCause::Similar);
+        found.or_else(similar).or_else(unused).filter(|_| !is_before(self.first_cd, index))
     }
 
-    pub fn similar_to(&self, need: &Prerequisite, index: usize) -> Option<String> {
+    /// A script that the boot has just fetched or written, and never uses, where it runs one that it does not have.
+    fn unused_script(&self, need: &Prerequisite, index: usize) -> Option<String> {
+        let made = self.made.iter().map(|((_, name), maker)| (name, maker));
+        let is_it = |(name, maker): &(&String, &usize)| {
+            name.ends_with(".sh")
+                && parent(name).is_empty()
+                && **maker < index
+                && !self.used.contains(&(ResourceKind::Path, file_name(name).to_owned()))
+        };
+        let found = made.chain(&self.may_be_made).take(2000).find(is_it).map(|(name, _)| file_name(name).to_owned());
+        found.filter(|_| need.name.ends_with(".sh") && !self.has_run_unseen(index))
+    }
+
+    /// A service that is written and never started.
+    fn unused_unit(&self) -> Option<&str> {
+        let is_unused = |name: &str| !self.used.contains(&(ResourceKind::Unit, name.to_owned()));
+        self.units
+            .iter()
+            .take(2000)
+            .find(|(name, file)| file.path.ends_with(".service") && is_unused(name))
+            .map(|(name, _)| *name)
+    }
+
+    pub fn similar_to(&self, need: &Prerequisite, index: usize, exists: Fact) -> Option<String> {
         let name = need.name.as_str();
         if need.thing == ResourceKind::Program
             || Software::bringing(need.thing, name).is_some()
@@ -35,7 +60,16 @@ impl Inventory<'_> {
         let is_script = need.thing == ResourceKind::Path
             && need.using != Use::Mention
             && (matches!(need.using, Use::Execute | Use::Input) || name.ends_with(".sh"))
-            && !is_before(self.first_unseen.filter(|first| *first > 0), index);
+            && !(parent(name).ends_with("bin") && !name.ends_with(".sh") && is_before(self.first_package, index));
+        // Unseen code may have made it, unless the other one was made since, and for nothing.
+        let is_meant = |other: &&str| {
+            let key = (need.thing, (*other).to_owned());
+            let is_fresh = |maker: &usize| *maker < index && !self.has_unseen_between(*maker, index);
+            !self.has_run_unseen(index)
+                || file_name(other) == file_name(name)
+                    && !self.used.contains(&key)
+                    && self.made.get(&key).is_some_and(is_fresh)
+        };
         let adds_extension = |long: &str, short: &str| {
             long.rsplit_once('.').is_some_and(|(stem, extension)| stem == short && !extension.contains('/'))
         };
@@ -58,7 +92,12 @@ impl Inventory<'_> {
         };
         let found = candidates
             .find(|other| is_typo(name, other) || has_ending(other))
-            .or_else(|| made.take(2000).filter(|_| is_script).find(|other| is_moved(other) || is_renamed(other)));
+            .or_else(|| {
+                made.take(2000)
+                    .filter(|_| is_script)
+                    .find(|other| (is_moved(other) || is_renamed(other)) && is_meant(other))
+            })
+            .or_else(|| self.unused_unit().filter(|_| need.thing == ResourceKind::Unit && exists == Fact::No));
         found.map(str::to_owned)
     }
 }

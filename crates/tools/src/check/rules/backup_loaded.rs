@@ -3,12 +3,13 @@ use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{CommandRun, System, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::Severity;
 use cfn_boot_template::model::{Action, Backup, Content};
+use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
     reason: "When AWS's cfn-init replaces a file, it keeps the old one as NAME.bak in the same directory. nginx loads \
         every file in sites-enabled, and cronie every file in /etc/cron.d, so the old settings stay in use. \
         cfn-boot keeps such a backup elsewhere, so this is reported only where user data runs AWS's tool. \
-        It is a note unless the boot itself, or a cfn-hup hook, can replace the file.",
+        It is a note unless the boot itself, or a cfn-hup hook after a new value, replaces the file.",
     frame: Frame::Server,
     bad: r#"Metadata:
   AWS::CloudFormation::Init:
@@ -38,7 +39,10 @@ fn check(boot: &Boot, lint: &mut Lint) {
             }
             _ => continue,
         };
-        let severity = if is_applied_again || file.name() == "default" { Severity::Warning } else { Severity::Note };
+        // An update rewrites a file whose text has a value of the stack. Any other changes only with the template.
+        let has_value = file.content.as_ref().is_none_or(|content| !is_known(content.text()));
+        let severity =
+            if is_applied_again && has_value || file.name() == "default" { Severity::Warning } else { Severity::Note };
         let message = format!(
             "when AWS's cfn-init replaces this file, the old one stays as {}.bak, which {reader} loads too; remove it in a command, or use cfn-boot",
             file.name()

@@ -5,7 +5,7 @@ use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its images for ECS do not. Elsewhere \
+    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its minimal images and those for ECS do not. Elsewhere \
         user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment.",
     frame: Frame::OnImage(UBUNTU, &Frame::Script),
     bad: "#!/bin/bash
@@ -61,10 +61,15 @@ fn check(boot: &Boot, lint: &mut Lint) {
 fn wrong_archive(run: CommandRun, boot: &Boot) -> Option<String> {
     let url = run.arguments().iter().map(|word| &word.text).find(|text| text.contains("aws-cfn-bootstrap-"))?;
     let name = file_name(url);
-    let has_only_python_3 =
-        [(System::Ubuntu, 20), (System::Debian, 11), (System::RedHat, 9), (System::AmazonLinux2023, 0)]
-            .into_iter()
-            .any(|(system, release)| boot.image.is_one_of(Systems::From(system, release)));
+    let has_only_python_3 = [
+        (System::Ubuntu, 20),
+        (System::Debian, 11),
+        (System::RedHat, 9),
+        (System::AmazonLinux2023, 0),
+        (System::AmazonLinux2027, 0),
+    ]
+    .into_iter()
+    .any(|(system, release)| boot.image.is_one_of(Systems::From(system, release)));
     let is_python_3 = run.is_one_of("pip3 python3") || (run.program() == "pip" && has_only_python_3);
     if name == "aws-cfn-bootstrap-latest.tar.gz" && is_python_3 {
         return Some("this archive is for Python 2; install aws-cfn-bootstrap-py3-latest.tar.gz".to_owned());
@@ -112,8 +117,10 @@ fn problem(path: &str, boot: &Boot, paths: &ToolPaths) -> Option<String> {
     };
     let is_on_path = || {
         let usual = ["/usr/local/bin", "/usr/bin", "/usr/local/sbin", "/usr/sbin"];
-        // Amazon Linux 2 has the tools only in /opt/aws/bin.
-        let is_usual = |directory: &&str| *directory != "/usr/bin" || image.system != Some(System::AmazonLinux2);
+        // Amazon Linux 1 and 2 have the tools only in /opt/aws/bin.
+        let is_usual = |directory: &&str| {
+            *directory != "/usr/bin" || !matches!(image.system, Some(System::AmazonLinux1 | System::AmazonLinux2))
+        };
         boot.mentions(&["PATH", "profile"])
             || usual.into_iter().filter(is_usual).chain(paths.environment.as_deref()).any(is_found)
     };

@@ -3,7 +3,6 @@ use std::collections::BTreeSet;
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, Gap, GapCause, saved_by};
 use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
-use cfn_boot_template::Severity;
 
 pub const RULE: Definition = Definition {
     reason: "A file gets mode 644 unless `mode` or `chmod` says otherwise, and not even root can run such a file.",
@@ -21,8 +20,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let effect = "so this fails with \"Permission denied\"";
         let is_declared = declared.contains(&need.name);
         let advice = if is_declared { "give it mode \"000755\"" } else { "run chmod +x on it first" };
-        let severity = if *is_sure { Severity::Error } else { Severity::Warning };
-        lint.report_as(severity, &need.place, format!("{} is not executable, {effect}; {advice}", need.name));
+        let message = format!("{} is not executable, {effect}; {advice}", need.name);
+        if *is_sure { lint.report_failure(&need.place, message) } else { lint.report(&need.place, message) }
     }
 }
 

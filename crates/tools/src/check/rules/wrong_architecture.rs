@@ -2,6 +2,7 @@ use super::{AMAZON_LINUX, Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent, What};
 use cfn_boot_analysis::read::{Architecture, Place, launch_data};
 use cfn_boot_template::model::Action;
+use cfn_boot_template::{Basis, Finding, Rule, Severity};
 
 pub const RULE: Definition = Definition {
     reason: "EC2 does not launch an arm64 image on an x86_64 instance type, or the reverse. A package or program for \
@@ -23,10 +24,14 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let (name, of_type, of_image) = (name.text().unwrap_or_default(), of_type.name(), of_image.name());
         let message =
             format!("{name} is {of_type} and the image is {of_image}, so no instance launches; change one of them");
-        return lint.report(&Place::in_resource(owner, entry), message);
+        // Whoever chooses another image can choose another type as well.
+        let basis = if entry.node.text().is_some() { Basis::Text } else { Basis::Values };
+        let finding = Place::in_resource(owner, entry).finding(Rule::WrongArchitecture, message);
+        let severity = if basis == Basis::Text { Severity::Error } else { Severity::Warning };
+        return lint.findings.push(Finding { basis, severity, ..finding });
     }
     let Some(own) = boot.image.architecture.or(of_type) else { return };
-    for event in boot.events.iter().filter(|event| event.is_unconditional()) {
+    for event in boot.events.iter().filter(|event| event.runs_on_any_system()) {
         let mut named = downloads(event).into_iter().filter_map(|url| Architecture::named_in(&url));
         if let Some((other, place)) = named.find(|named| *named != own).zip(event.place()) {
             let (other, own) = (other.name(), own.name());

@@ -2,19 +2,19 @@ use std::collections::BTreeSet;
 
 use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
 use cfn_boot_analysis::boot::{Boot, BootEvent, Gap, GapCause};
-use cfn_boot_analysis::known::{ResourceKind, foreign, packages};
-use cfn_boot_analysis::read::{CommandRun, Image, System, Systems, is_among};
-use cfn_boot_template::Node;
+use cfn_boot_analysis::known::{ResourceKind, foreign, images, packages};
+use cfn_boot_analysis::read::{CommandRun, Image, System, is_among, launch_data};
 use cfn_boot_template::model::Action;
+use cfn_boot_template::{Fact, Node};
 
 pub const RULE: Definition = Definition {
-    reason: "Names of packages, services, users and directories differ between distributions and releases, and newer \
+    reason: "Names of packages, services, users, directories and network interfaces differ between distributions and releases, and newer \
         ones refuse pip outside a virtual environment. The system is inferred from the name of the image, or else from \
         what the boot uses.",
     frame: Frame::OnImage(UBUNTU, &Frame::Config),
     bad: "packages: {yum: {httpd: []}}",
     good: Good::Text("packages: {apt: {apache2: []}}"),
-    checks: &[ForEach::Boot(software), ForEach::Boot(names), ForEach::Boot(pip_of_python_2)],
+    checks: &[ForEach::Boot(software), ForEach::Boot(names), ForEach::Boot(pip_of_python_2), ForEach::Boot(interface)],
 };
 
 /// In a command or a path, these suggest that the boot adds a package repository.
@@ -39,13 +39,13 @@ fn software(boot: &Boot, lint: &mut Lint) {
                 .or_else(|| too_new_node(event, image))
         };
         if let Some((message, place)) =
-            event.is_unconditional().then(problem).flatten().zip(event.place().or_else(|| boot.place().cloned()))
+            event.runs_on_any_system().then(problem).flatten().zip(event.place().or_else(|| boot.place().cloned()))
         {
             lint.report(&place, message);
         }
         has_more_repositories |= may_add_repository(event);
         let extras = event.run().filter(|run| run.program() == "amazon-linux-extras" && topics.len() < 100);
-        for topic in extras.iter().flat_map(|run| run.invocation().operands().skip(1)) {
+        for topic in extras.iter().flat_map(|run| run.operands().skip(1)) {
             has_more_repositories |= topic.known().is_none();
             topics.insert(topic.text.as_str());
             if let Some(run) = extras.filter(|_| packages::is_no_topic(&topic.text)) {
@@ -80,7 +80,7 @@ fn wrong_manager(event: &BootEvent, image: &Image) -> Option<String> {
     let is_missing = match manager {
         "apt" | "apt-get" | "apt-key" | "dpkg" | "add-apt-repository" | "update-rc.d" => own != "apt",
         // As a key of `packages`, dnf means yum.
-        "dnf" if system == System::AmazonLinux2 => event.run().is_some(),
+        "dnf" if matches!(system, System::AmazonLinux1 | System::AmazonLinux2) => event.run().is_some(),
         "yum" | "dnf" | "yum-config-manager" => own != "yum",
         "rpm" | "chkconfig" => own == "apt",
         "zypper" => own != "zypper",
@@ -135,7 +135,7 @@ fn too_new_node(event: &BootEvent, image: &Image) -> Option<String> {
     let run = event.run().filter(|_| image.system == Some(System::AmazonLinux2))?;
     let version = match run.program() {
         "nvm" if run.operand(0) == "install" && !run.has_short('s') => &run.arguments().get(1)?.text,
-        "curl" => run.invocation().operands().find_map(|word| word.text.split_once("nodesource.com/setup_"))?.1,
+        "curl" => run.operands().find_map(|word| word.text.split_once("nodesource.com/setup_"))?.1,
         _ => return None,
     };
     let major = version.trim_start_matches('v').split('.').next()?;
@@ -148,8 +148,7 @@ fn refused_pip(event: &BootEvent, boot: &Boot, may_be_in_environment: bool) -> O
     let image = &boot.image;
     let run =
         event.run().filter(|run| is_among(run.words[0].text.trim_start_matches("/usr/bin/"), "pip pip3 python3"))?;
-    let refuses =
-        image.is_one_of(Systems::From(System::Ubuntu, 23)) || image.is_one_of(Systems::From(System::Debian, 12));
+    let refuses = images::vendor_has(images::SYSTEM_WIDE_PIP, image) == Fact::No;
     let installs = event.installation().is_some() || run.operand(0).ends_with("get-pip.py");
     let may_be_in_environment = may_be_in_environment && run.wrappers.is_empty();
     let is_allowed = || {
@@ -176,6 +175,35 @@ fn pip_of_python_2(boot: &Boot, lint: &mut Lint) {
     if let Some(run) = first.filter(|_| boot.image.is_stock && boot.image.system == Some(System::AmazonLinux2)) {
         lint.report(&run.place(), format!("{} has no pip until python2-pip is installed; use pip3", boot.image));
     }
+}
+
+fn interface(boot: &Boot, lint: &mut Lint) {
+    let instance_type =
+        boot.owner.and_then(launch_data).and_then(|data| lint.stack.document.value(data.get("InstanceType")?));
+    let is_on_nitro = instance_type.as_ref().and_then(Node::text).is_some_and(is_nitro);
+    let has_eth0 = images::vendor_has(if is_on_nitro { images::ETH0_ON_NITRO } else { images::ETH0 }, &boot.image);
+    if has_eth0 != Fact::No
+        || !boot.image.is_stock
+        || boot.mentions(&["ifnames", "/udev/", "netns", "set-name", "name eth"])
+    {
+        return;
+    }
+    let runs = boot.events.iter().filter(|event| event.runs_on_any_system()).filter_map(BootEvent::run);
+    let on_network = runs
+        .filter(|run| run.is_one_of("iptables ip6tables nft firewall-cmd ip ifconfig ifup route ethtool tc sysctl"));
+    let mut words = on_network.flat_map(|run| run.invocation().arguments().iter().map(move |word| (run, word)));
+    if let Some((run, word)) =
+        words.find(|(_, word)| word.text.split(['.', '/', '=']).any(|part| is_among(part, "eth0 eth1")))
+    {
+        let advice = "take the name from ip route show default";
+        let message = format!("{} names its network interfaces like ens5, not like eth0; {advice}", boot.image);
+        lint.report(&run.place_of(word), message);
+    }
+}
+
+/// The general families are built on Nitro from their fifth generation on, and T from its third.
+fn is_nitro(instance_type: &str) -> bool {
+    matches!(instance_type.as_bytes(), [b't', b'3'..=b'9', ..] | [b'c' | b'm' | b'r', b'5'..=b'9', ..])
 }
 
 fn names(boot: &Boot, lint: &mut Lint) {

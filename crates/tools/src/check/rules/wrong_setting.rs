@@ -1,12 +1,14 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::{WrittenText, written_text};
 use cfn_boot_analysis::known::settings;
 use cfn_boot_analysis::read::{CommandRun, Place, WrittenFile, is_among};
-use cfn_boot_template::Entry;
 use cfn_boot_template::shell::is_known;
+use cfn_boot_template::{Entry, Kind, Node};
 
 pub const RULE: Definition = Definition {
     reason: "sshd and Apache do not start with a keyword that they do not know, and the agents for ECS and CloudWatch \
-        ignore or refuse one. Only a near miss of a common key is reported. Lines for /etc/fstab and sudoers are checked too.",
+        ignore or refuse one. Except for sshd, only a near miss of a common key is reported. Lines for /etc/fstab and \
+        sudoers are checked too, and so is `>` where `>>` was meant.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 echo ECS_CLUSTR=web >>/etc/ecs/ecs.config",
@@ -16,7 +18,7 @@ echo ECS_CLUSTR=web >>/etc/ecs/ecs.config",
 
 fn file(file: &WrittenFile, lint: &mut Lint) {
     let Some(content) = &file.content else { return };
-    agent_keys(content, lint);
+    agent_keys(content, file.structure.as_ref(), lint);
     for (offset, line) in content.lines() {
         problem(&file.path, line).into_iter().for_each(|message| lint.report(&content.at(offset), message));
     }
@@ -38,30 +40,29 @@ fn file(file: &WrittenFile, lint: &mut Lint) {
     }
 }
 
-/// Lines that a command adds to a file.
+/// Lines that a command adds to a file, or puts in its place.
 fn appended(run: CommandRun, lint: &mut Lint) {
-    let by_tee = run.operands().next().filter(|_| run.program() == "tee");
-    let Some(path) = by_tee.or(run.outputs.iter().find(|output| output.is_stdout).map(|output| &output.path)) else {
-        return;
-    };
-    let text = match run.program() {
-        _ if run.file().is_some() => return,
-        "echo" => {
-            run.operands().map(|word| word.text.replace("\\n", "\n").replace("\\t", " ")).collect::<Vec<_>>().join(" ")
-        }
-        _ => run.printed_text().unwrap_or_default().text,
-    };
-    lint.report_command(run, text.lines().find_map(|line| problem(&path.text, line)));
+    let Some(WrittenText { path, text, appends }) = written_text(run) else { return };
+    let of_lines = || text.lines().find_map(|line| problem(&path.text, line)).filter(|_| run.file().is_none());
+    lint.report_command(run, lost_lines(&path.text, &text).filter(|_| !appends).or_else(of_lines));
+}
+
+/// A file of the system that is replaced by a line which was meant to be added to it.
+fn lost_lines(path: &str, text: &str) -> Option<String> {
+    let (_, kept, lost) = settings::SHARED_FILES.iter().find(|(known, ..)| *known == path)?;
+    let fields: Vec<_> = text.split_whitespace().collect();
+    let is_lost = fields.len() > 1 && text.trim().lines().count() == 1 && !fields.contains(kept);
+    is_lost.then(|| format!("this replaces all of {path}, so {lost}; append to it, with >> or tee -a"))
 }
 
 fn parameter(resource: &Entry, lint: &mut Lint) {
     if let Some(value) = lint.stack.stored_parameter(resource) {
-        agent_keys(&value, lint);
+        agent_keys(&value, None, lint);
     }
 }
 
 /// The CloudWatch agent's JSON, known by its content.
-fn agent_keys(content: &Place, lint: &mut Lint) {
+fn agent_keys(content: &Place, structure: Option<&Node>, lint: &mut Lint) {
     let text = content.text();
     if !text.trim_start().starts_with('{')
         || !["\"measurement\"", "_collected\"", "\"collect_list\""].iter().any(|sign| text.contains(sign))
@@ -77,7 +78,12 @@ fn agent_keys(content: &Place, lint: &mut Lint) {
                 format!("the CloudWatch agent needs a list for {key}; put it in [ ]")
             }
             None if key.ends_with("_interval") && value.starts_with('"') => {
-                format!("the CloudWatch agent needs a number for {key}; remove the quotes")
+                // stringified-content reports a number that is written without quotes.
+                if structure.is_some_and(|map| map.any(&|node| node.kind() == Some(Kind::Stringified))) {
+                    continue;
+                }
+                let advice = if structure.is_some() { "write the content as JSON text" } else { "remove the quotes" };
+                format!("the CloudWatch agent needs a number for {key}; {advice}")
             }
             None => continue,
         };
@@ -99,6 +105,12 @@ fn problem(path: &str, line: &str) -> Option<String> {
     let value = line.split_once(key)?.1.trim();
     if let Some(meant) = settings::meant_by(key, reader.keys, reader.ignores_case) {
         return Some(format!("{} does not know {key}; did you mean {meant}?", reader.name));
+    }
+    if (path == "/etc/ssh/sshd_config" || path.ends_with(".conf"))
+        && reader.name == "sshd"
+        && settings::is_unknown_to_sshd(key)
+    {
+        return Some(format!("sshd does not know {key}, so it does not start; see sshd_config(5)"));
     }
     let (_, choices) = settings::CHOICES.iter().find(|(keys, _)| is_among(key, keys))?;
     let word = value.trim_start_matches(['=', ' ']).split([' ', '\t', '=']).next().filter(|word| is_known(word))?;
