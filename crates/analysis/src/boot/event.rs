@@ -4,7 +4,7 @@ use super::commands::installed_by;
 use crate::read::{Call, CommandRun, Place, Role, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{Join, When};
-use cfn_boot_template::{Extent, Node};
+use cfn_boot_template::{Extent, Fact, Node};
 
 /// Words in a step's `test` that suggest that it checks which system this is, separated by `|`.
 const SYSTEM_TESTS: &str = "release|uname|which |command -v|type |hash |debian|ubuntu|/usr/bin/|<unknown:|rpm ";
@@ -13,6 +13,10 @@ const SYSTEM_TESTS: &str = "release|uname|which |command -v|type |hash |debian|u
 pub struct BootEvent<'a> {
     pub what: What<'a>,
     pub when: When,
+    /// Whether it happens, with the parameters' values, in a boot that does not fail first.
+    pub runs: Fact,
+    /// A condition on the way to it may ask which system this is.
+    pub depends_on_system: bool,
     /// Whatever leads to its script or step is unconditional.
     pub is_reached: bool,
     /// User data does not wait for it.
@@ -106,14 +110,26 @@ impl<'a> BootEvent<'a> {
 
     /// Whether a first boot runs it on any system, and expects it to succeed.
     pub fn is_unconditional(&self) -> bool {
-        let must_succeed =
-            |run: CommandRun| (!run.is_tested || run.followed_by == Some(Join::And)) && run.script.role != Role::Test;
-        self.is_reached && self.run().is_none_or(|run| is_reached(run) && must_succeed(run))
+        self.is_reached && self.run().is_none_or(is_reached) && self.must_succeed()
+    }
+
+    /// The same, or it is in a branch that tests something other than the system. It has to fit the image then, too.
+    pub fn runs_on_any_system(&self) -> bool {
+        self.is_unconditional() || (self.runs != Fact::No && !self.depends_on_system && self.must_succeed())
+    }
+
+    fn must_succeed(&self) -> bool {
+        self.run()
+            .is_none_or(|run| (!run.is_tested || run.followed_by == Some(Join::And)) && run.script.role != Role::Test)
     }
 }
 
 /// Whether the script always gets to a command, as long as the commands before it succeed.
 pub fn is_reached(run: CommandRun) -> bool {
+    if run.runs != Fact::Unknown {
+        // A parameter that chooses a system may also choose the image.
+        return run.runs == Fact::Yes && (run.when == When::Always || !run.depends_on_system());
+    }
     let chain = run.script.trace.invocations[..=run.index].iter().rev().take(16);
     for (steps_back, each) in chain.enumerate() {
         if steps_back > 0 && is_among(each.program(), "[ test which command type hash grep") {

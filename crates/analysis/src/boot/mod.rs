@@ -244,7 +244,8 @@ impl<'a, 'w> Walk<'a, 'w> {
             let when = within.when.max(run.when);
             let is_detached =
                 within.is_detached || run.is_background || run.call().is_some_and(|call| call.has(Flag::Detach));
-            let (runs, depends_on_system) = (within.runs.min(run.runs), within.depends_on_system || run.depends_on_system());
+            let (runs, depends_on_system) =
+                (within.runs.min(run.runs), within.depends_on_system || run.depends_on_system());
             let event = BootEvent { when, runs, depends_on_system, is_detached, ..within };
             self.push(What::Run(run), event);
             self.depth += 1;

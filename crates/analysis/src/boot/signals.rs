@@ -1,10 +1,10 @@
 //! The signals that a boot sends, and who receives them.
 
 use super::{Boot, BootEvent};
-use crate::read::{Call, CommandRun, HANDLE, Stack, WAIT_CONDITION, is_of_type};
+use crate::read::{Call, CommandRun, HANDLE, Stack, WAIT_CONDITION, is_of_type, says_success};
 use cfn_boot_runtime::flags::{Flag, Tool};
-use cfn_boot_template::Entry;
 use cfn_boot_template::shell::{Argument, When, is_known};
+use cfn_boot_template::{Entry, Fact};
 
 pub struct SentSignal<'a> {
     /// Its index among the boot's events.
@@ -57,15 +57,17 @@ impl<'a> Boot<'a> {
     }
 }
 
-/// The one that ends a boot which works: the last outside a trap, or else the last.
+/// The one that ends a boot which works: the last that it may send outside a trap, or else the last.
 pub fn final_signal<'s, 'a>(signals: &'s [SentSignal<'a>]) -> Option<&'s SentSignal<'a>> {
-    signals.iter().rfind(|signal| signal.event.when != When::InTrap).or(signals.last())
+    let mut own = signals.iter().filter(|signal| signal.event.when != When::InTrap);
+    let sent = own.clone().rfind(|signal| signal.event.runs != Fact::No && !signal.is_always_failure());
+    sent.or_else(|| own.next_back()).or(signals.last())
 }
 
 /// The URL, if the command signals a wait condition with curl.
 pub fn handle_for_curl<'a>(run: CommandRun<'a>, stack: &Stack) -> Option<&'a Argument> {
     let is_handle = |word: &&Argument| stack.resource_of_type(&word.text, HANDLE).is_some();
-    (run.program() == "curl").then(|| run.invocation().operands().last().filter(is_handle)).flatten()
+    (run.program() == "curl").then(|| run.operands().last().filter(is_handle)).flatten()
 }
 
 impl<'a> SentSignal<'a> {
@@ -94,9 +96,6 @@ impl<'a> SentSignal<'a> {
 
     /// Whether it says SUCCESS whatever happened.
     pub fn is_always_success(&self) -> bool {
-        self.call.tool == Tool::Signal
-            && !self.call.is_open
-            && self.call.text(Flag::ExitCode).is_none_or(|code| code == "0")
-            && self.call.text(Flag::Success).is_none_or(|success| success == "true")
+        says_success(self.call)
     }
 }

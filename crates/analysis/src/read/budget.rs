@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use cfn_boot_runtime::flags::CallReader;
-use cfn_boot_template::shell::{self, BYTES_IN_A_UNIT, MAX_WORK, Trace};
-use cfn_boot_template::{Document, Extent};
+use cfn_boot_template::shell::{self, BYTES_IN_A_UNIT, MAX_WORK, Trace, Tracing};
+use cfn_boot_template::{Document, Extent, Insertion};
 
 /// What the scripts of a document are read with.
 pub struct Tools {
@@ -31,9 +31,9 @@ impl Budget {
         self.is_exceeded.get()
     }
 
-    pub fn trace(&self, script: &str) -> Trace {
+    pub fn trace(&self, script: &str, given: &[Insertion], tracing: Tracing) -> Trace {
         let mut left = self.left.get();
-        let trace = shell::trace_within(script, &mut left);
+        let trace = shell::trace_paths(script, given, tracing, &mut left);
         self.left.set(left);
         trace
     }

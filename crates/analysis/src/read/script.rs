@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::failure::{self, Aftermath};
+use super::guards::system_guards;
 use super::shell::tool_lines;
 use super::{Call, Place, Shell, Tools, interpreter_of, is_among};
+use crate::known::programs::CommandLine;
+use cfn_boot_template::Node;
 use cfn_boot_template::hup::is_hook_file_name;
 use cfn_boot_template::ini::{Dialect, Ini};
-use cfn_boot_template::shell::{Argument, Invocation, Trace, file_name};
+use cfn_boot_template::shell::{Argument, Invocation, Trace, Tracing, file_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -25,9 +29,13 @@ pub struct ShellScript {
     pub role: Role,
     pub shell: Shell,
     pub trace: Trace,
-    /// Both by the index of the command.
+    /// All by the index of the command.
+    lines: Vec<CommandLine>,
     calls: BTreeMap<usize, Call>,
     files: BTreeMap<usize, WrittenFile>,
+    unreported: BTreeMap<usize, Aftermath>,
+    /// For each guard of the trace, whether the way past it may depend on the system.
+    pub(super) system_guards: Vec<bool>,
 }
 
 /// One command of a script.
@@ -41,7 +49,9 @@ impl ShellScript {
     pub fn new(place: Place, role: Role, shell: Shell, tools: &Tools) -> Self {
         // Carriage returns have their own rule, and would hide every other mistake.
         let text = place.text().replace("\\\r\n", " \\\n").replace('\r', " ");
-        let trace = tools.budget.trace(&if shell == Shell::Windows { tool_lines(&text) } else { text });
+        let text = if shell == Shell::Windows { tool_lines(&text) } else { text };
+        let given = place.node.known_insertions();
+        let trace = tools.budget.trace(&text, given, Tracing::WithValues);
         let commands = || trace.invocations.iter().enumerate();
         let calls = commands().filter_map(|(index, invocation)| Some((index, tools.calls.read(invocation)?))).collect();
         // A script file's own here-documents are not followed further, which bounds the nesting.
@@ -50,7 +60,12 @@ impl ShellScript {
             commands().filter_map(|(index, each)| Some((index, written_by(each, &place, reader)?))).collect();
         let appended: BTreeSet<_> = trace.invocations.iter().flat_map(appended_by).collect();
         files.retain(|_, file| !appended.contains(file.path.as_str()));
-        Self { place, role, shell, trace, calls, files }
+        let lines = trace.invocations.iter().map(CommandLine::new).collect();
+        let is_shell = shell != Shell::Windows;
+        let unreported =
+            if is_shell { failure::unreported(&text, given, &trace, &calls, tools) } else { BTreeMap::new() };
+        let system_guards = system_guards(&trace);
+        Self { place, role, shell, trace, lines, calls, files, unreported, system_guards }
     }
 
     pub fn is_shell(&self) -> bool {
@@ -59,6 +74,11 @@ impl ShellScript {
 
     pub fn runs(&self) -> impl Iterator<Item = CommandRun<'_>> {
         (0..self.trace.invocations.len()).map(|index| CommandRun { script: self, index })
+    }
+
+    /// The commands whose failure its signals are sure not to report, with what happens instead.
+    pub fn unreported_failures(&self) -> impl Iterator<Item = (CommandRun<'_>, &Aftermath)> {
+        self.unreported.iter().map(|(index, aftermath)| (CommandRun { script: self, index: *index }, aftermath))
     }
 
     /// Those that it writes whole.
@@ -75,6 +95,10 @@ impl ShellScript {
 impl<'a> CommandRun<'a> {
     pub fn invocation(self) -> &'a Invocation {
         &self.script.trace.invocations[self.index]
+    }
+
+    pub fn line(self) -> &'a CommandLine {
+        &self.script.lines[self.index]
     }
 
     /// Whether its program is in a list that is separated by spaces.
@@ -138,6 +162,8 @@ pub struct WrittenFile {
     /// For a unit file and the files of cfn-hup.
     pub settings: Option<Ini>,
     pub hooks: Vec<WrittenHook>,
+    /// The map or list that its content is the JSON of.
+    pub structure: Option<Node>,
 }
 
 pub struct WrittenHook {
@@ -148,8 +174,16 @@ pub struct WrittenHook {
 
 impl WrittenFile {
     pub fn new(path: &str, declared: Place, content: Option<Place>, mode: Option<u32>, reader: Option<&Tools>) -> Self {
-        let mut file =
-            Self { path: path.to_owned(), declared, content, mode, script: None, settings: None, hooks: Vec::new() };
+        let mut file = Self {
+            path: path.to_owned(),
+            declared,
+            content,
+            mode,
+            script: None,
+            settings: None,
+            hooks: Vec::new(),
+            structure: None,
+        };
         let (Some(content), Some(tools)) = (&file.content, reader) else { return file };
         if file.is_unit() {
             file.settings = Some(Ini::new(content.text(), Dialect::Systemd));

@@ -1,5 +1,7 @@
 //! The commands that change the state of the shell itself.
 
+use std::rc::Rc;
+
 use super::invocation::{Argument, Invocation, is_known};
 use super::parser::is_name;
 use super::trace::{TraceContext, Tracer};
@@ -21,12 +23,7 @@ impl Tracer {
                 let is_sure = target.starts_with('/') && is_known(&target) && target.len() < 256;
                 self.settings.directory = is_sure.then_some(target);
             }
-            "trap" if invocation.operands().count() > 1 => {
-                let is_end = |signal: &Argument| ["EXIT", "ERR", "0"].contains(&signal.text.to_uppercase().as_str());
-                self.settings.is_trapped |= invocation.operands().skip(1).any(is_end);
-                let index = self.trace.invocations.len() - 1;
-                self.traps.extend(invocation.operands().next().map(|action| (index, action.clone())));
-            }
+            "trap" => self.trap(invocation),
             "export" | "local" | "declare" | "readonly" | "typeset" => {
                 for operand in invocation.operands() {
                     let name = operand.text.split('=').next().unwrap_or_default();
@@ -51,6 +48,24 @@ impl Tracer {
         }
     }
 
+    fn trap(&mut self, invocation: &Invocation) {
+        let mut words = invocation.arguments().iter().filter(|word| word.text != "--");
+        let action = words.next().filter(|action| !action.text.starts_with('-'));
+        let names: Vec<_> = words.map(|word| word.text.to_uppercase()).collect();
+        let is_named = |name: &str| names.iter().any(|each| each == name);
+        let (on_exit, on_error) = (is_named("EXIT") || is_named("0"), is_named("ERR"));
+        if self.assumes_failure() && on_exit {
+            self.settings.on_exit = action.cloned().map(Rc::new);
+        }
+        if self.assumes_failure() && on_error {
+            self.settings.on_error = action.cloned().map(Rc::new);
+        }
+        if let Some(action) = action.filter(|_| !names.is_empty()) {
+            self.settings.is_trapped |= on_exit || on_error;
+            self.traps.push((self.trace.invocations.len() - 1, action.clone()));
+        }
+    }
+
     pub fn set_options(&mut self, words: &[&str]) {
         let flags =
             words.iter().enumerate().filter(|(_, word)| word.starts_with(['-', '+']) && !word.starts_with("--"));
@@ -58,6 +73,9 @@ impl Tracer {
             let named = words.get(index + 1).copied().filter(|_| flag.ends_with('o'));
             if flag.contains('e') || named == Some("errexit") {
                 self.settings.exits_on_error = flag.starts_with('-');
+            }
+            if flag.contains('E') || named == Some("errtrace") {
+                self.settings.inherits_error_trap = flag.starts_with('-');
             }
             if named == Some("pipefail") {
                 self.settings.has_pipefail = flag.starts_with('-');

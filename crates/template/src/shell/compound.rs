@@ -1,14 +1,14 @@
 //! The commands that hold other commands.
 
 use super::parser::{Parsed, ShellParser, error};
-use super::syntax::{List, ShellForm, Word};
+use super::syntax::{CaseArm, List, ShellForm, Word};
 
 impl ShellParser<'_> {
     pub fn compound(&mut self) -> Parsed<Option<ShellForm>> {
         let start = self.offset;
         let form = if self.arithmetic() {
             self.bash_only(start, "(( ))");
-            ShellForm::Test(Vec::new())
+            ShellForm::Arithmetic(self.text[start..self.offset].to_owned())
         } else if self.eat("(") {
             ShellForm::Subshell(self.body(")", start, "(")?)
         } else if self.keyword("{") {
@@ -112,13 +112,15 @@ impl ShellParser<'_> {
                 break;
             }
             self.eat("(");
-            self.required_word()?;
+            let mut patterns = vec![self.required_word()?];
             while self.eat("|") {
-                self.required_word()?;
+                patterns.push(self.required_word()?);
             }
             self.close(")", start, "case")?;
-            arms.push(self.list()?);
-            if !(self.eat(";;&") || self.eat(";;") || self.eat(";&")) {
+            let body = self.list()?;
+            let falls_through = self.eat(";;&") || self.eat(";&");
+            arms.push(CaseArm { patterns, body, falls_through });
+            if !(falls_through || self.eat(";;")) {
                 break;
             }
         }
@@ -126,7 +128,7 @@ impl ShellParser<'_> {
         Ok(ShellForm::Case { word, arms })
     }
 
-    /// Reads the words of `[[ ]]`. The operators are skipped, since a regular expression may hold any of them.
+    /// Reads the words of `[[ ]]`. The operators are not parsed, since a regular expression may hold any of them.
     fn test(&mut self, start: usize) -> Parsed<ShellForm> {
         let (mut words, mut parentheses) = (Vec::new(), 0_usize);
         loop {
@@ -139,7 +141,11 @@ impl ShellParser<'_> {
                 (None, Some(operator)) if operator != ';' || parentheses > 0 => {
                     parentheses =
                         (parentheses + usize::from(operator == '(')).saturating_sub(usize::from(operator == ')'));
-                    self.offset += 1;
+                    let at = self.offset;
+                    self.offset += if self.rest().starts_with("&&") || self.rest().starts_with("||") { 2 } else { 1 };
+                    let mut word = Word { span: at..self.offset, ..Word::default() };
+                    word.push_text(&self.text[at..self.offset]);
+                    words.push(word);
                 }
                 (None, _) => return error(start, "this `[[` has no `]]`; it needs a space before it"),
             }

@@ -1,13 +1,37 @@
 //! The values of variables, as far as the script itself gives them.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use super::invocation::{Argument, COMPUTED_MARK, Status, When, file_name};
-use super::parser::is_name;
+use super::parser::{ends_word, is_name};
 use super::syntax::{Word, WordPart};
-use super::trace::{BYTES_IN_A_UNIT, TraceContext, Tracer};
-use crate::UNKNOWN_MARK;
+use super::trace::{BYTES_IN_A_UNIT, TraceContext, Tracer, Tracing};
+use crate::{Fact, Insertion, UNKNOWN_MARK};
 
 /// The longest value that is followed. A longer one counts as unknown, so that `a=$a$a` cannot fill the memory.
 const LONGEST_VALUE: usize = 1024;
+
+/// A parameter's value in the script.
+pub(super) struct GivenValue {
+    span: Range<usize>,
+    /// The value after the plain text that leads up to it, and the same with a placeholder for the value.
+    filled: String,
+    open: String,
+    /// It stands between blanks, so it leaves no word if it is empty.
+    is_alone: bool,
+}
+
+impl GivenValue {
+    pub fn new(script: &str, insertion: &Insertion) -> Option<Self> {
+        let (before, value) = (script.get(..insertion.span.start)?, script.get(insertion.span.clone())?);
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/:._=-".contains(byte);
+        let lead = &before[before.len() - before.bytes().rev().take(4).take_while(is_plain).count()..];
+        let (filled, open) = (format!("{lead}{value}"), format!("{lead}{UNKNOWN_MARK}{}>", insertion.name));
+        let is_alone = before.ends_with(' ') && script[insertion.span.end..].chars().next().is_none_or(ends_word);
+        Some(Self { span: insertion.span.clone(), filled, open, is_alone })
+    }
+}
 
 impl Tracer {
     pub fn expand(&mut self, word: &Word, context: TraceContext) -> Argument {
@@ -26,11 +50,14 @@ impl Tracer {
                     let value = self.value_of(name, *offset, context);
                     argument.text.push_str(&value.text);
                     argument.status = value.status;
+                    argument.is_given |= value.is_given;
                 }
                 WordPart::Substitution(list) => {
-                    let (first, status) = (self.trace.invocations.len(), self.status);
+                    let (first, status, reads) =
+                        (self.trace.invocations.len(), self.exit_status(), self.deciding_reads);
                     self.subshell(|tracer| tracer.list(list, context));
-                    self.substituted = Some(std::mem::replace(&mut self.status, status));
+                    (self.substituted, self.deciding_reads) = (Some(self.exit_status()), reads);
+                    self.set_status(status);
                     argument.text.push_str(&computed("..."));
                     if let [only] = &self.trace.invocations[first..]
                         && matches!(only.program(), "which" | "command")
@@ -43,7 +70,32 @@ impl Tracer {
             self.spend(1 + (argument.text.len() - length) / BYTES_IN_A_UNIT);
         }
         self.spend(usize::from(word.parts.is_empty()));
+        argument.is_given |= self.is_given(&word.span, context);
+        // Only other values lead to a command that does not run.
+        if self.runs == Fact::No && argument.text.len() <= LONGEST_VALUE {
+            for value in self.given_in(&word.span, context).take(8) {
+                argument.text = argument.text.replacen(&value.filled, &value.open, 1);
+            }
+        }
         argument
+    }
+
+    /// The values in a part of the script. Inside `sh -c` and traps, offsets are not exact enough to tell.
+    fn given_in(&self, span: &Range<usize>, context: TraceContext) -> impl Iterator<Item = &GivenValue> {
+        let later = &self.given[self.given.partition_point(|value| value.span.end < span.start)..];
+        later.iter().take_while(move |value| value.span.start <= span.end && context.place(0) == 0)
+    }
+
+    pub fn is_given(&self, span: &Range<usize>, context: TraceContext) -> bool {
+        self.given_in(span, context).next().is_some()
+    }
+
+    /// In a command that does not run, a placeholder for an empty value that would be the next word.
+    pub fn missing_word(&self, word: &Word, context: TraceContext) -> Option<Argument> {
+        let offset = word.span.end + 1;
+        let value = self.given_in(&(offset..offset), context).find(|value| value.span.is_empty())?;
+        let is_missing = self.runs == Fact::No && value.is_alone;
+        is_missing.then(|| Argument { text: value.open.clone(), offset, ..Argument::default() })
     }
 
     /// The arguments that a word becomes. An unquoted variable may hold several, or none.
@@ -79,41 +131,78 @@ impl Tracer {
     fn value_of(&mut self, name: &str, offset: usize, context: TraceContext) -> Argument {
         let unknown = Argument { text: computed(name), ..Argument::default() };
         if name == "?" {
-            if let Status::Of(index) = self.status {
-                self.trace.invocations[index].is_status_read = true;
-            }
-            return Argument { status: Some(self.status), ..unknown };
+            self.deciding_reads += usize::from(self.assumes_failure());
+            let text = match self.condition.holds {
+                Fact::Yes if self.assumes_failure() => "0".to_owned(),
+                Fact::No if self.assumes_failure() => "1".to_owned(),
+                _ => unknown.text,
+            };
+            return Argument { text, status: Some(self.status), ..Argument::default() };
         }
         let positional = || self.arguments.as_ref()?.get(name.parse::<usize>().ok()?.checked_sub(1)?);
         let value = self.variables.get(name).or_else(positional).filter(|value| value.text.len() <= LONGEST_VALUE);
-        let value = value.cloned();
-        if is_name(name) && !self.variables.contains_key(name) {
+        let value = value.filter(|value| !value.is_given || self.runs != Fact::No).cloned();
+        if is_name(name) && !self.trace.assigned.contains(name) {
             self.trace.unset_reads.entry(name.to_owned()).or_insert((context.place(offset), context.when));
         }
+        // What the script sets itself may have been changed by another turn of a loop, or by code that it does not show.
+        let is_current = self.assumes_failure() && !context.is_repeated;
+        let decides =
+            |value: &Argument| value.is_given || is_current || self.assumes_failure() && value.status.is_some();
+        self.deciding_reads += usize::from(value.as_ref().is_some_and(decides));
         value.unwrap_or(unknown)
     }
 
-    /// Sets a variable. After an assignment that may not happen, only what both values share is known.
     pub fn assign(&mut self, name: &str, mut value: Argument, context: TraceContext) {
         // Only the trap itself reads the exit code that it sets.
         let is_trap_status = context.when == When::InTrap && value.text == "0" && !self.variables.contains_key(name);
-        if context.when != When::Always && !is_trap_status {
-            let earlier = self.variables.get(name).map(|earlier| earlier.text.as_str());
-            let program = file_name(&value.text);
-            if value.text.contains('/') && earlier.is_none_or(|earlier| file_name(earlier) == program) {
-                value.text = format!("{}/{program}", computed(name));
-            } else if earlier != Some(&value.text) {
-                value.text = computed(name);
-            }
+        if self.tracing == Tracing::AsWritten && context.when != When::Always && !is_trap_status {
+            value = either(name, self.variables.get(name), value);
         }
-        self.variables.insert(name.to_owned(), value);
+        self.set(name, value);
     }
 
     pub fn forget(&mut self, name: &str) {
-        self.variables.insert(name.to_owned(), Argument { text: computed(name), ..Argument::default() });
+        self.set(name, Argument { text: computed(name), ..Argument::default() });
+    }
+
+    pub fn set(&mut self, name: &str, value: Argument) {
+        self.trace.assigned.insert(name.to_owned());
+        let earlier = self.variables.insert(name.to_owned(), value);
+        if self.tracing != Tracing::AsWritten {
+            self.replaced.push((name.to_owned(), earlier));
+        }
+    }
+
+    /// Follows commands, puts the variables back as they were, and returns those that the commands set.
+    pub fn apart(&mut self, follow: impl FnOnce(&mut Self)) -> BTreeMap<String, Argument> {
+        let (first, mut values) = (self.replaced.len(), BTreeMap::new());
+        follow(self);
+        for (name, earlier) in self.replaced.split_off(first).into_iter().rev() {
+            let value = match earlier {
+                Some(earlier) => self.variables.insert(name.clone(), earlier),
+                None => self.variables.remove(&name),
+            };
+            values.entry(name).or_insert(value.unwrap_or_default());
+        }
+        values
     }
 }
 
-fn computed(name: &str) -> String {
+/// A variable that has one of two values. Only what both share is known.
+pub(super) fn either(name: &str, one: Option<&Argument>, mut other: Argument) -> Argument {
+    if one.is_some_and(|one| one.status != other.status) {
+        other.status = Some(Status::Unknown);
+    }
+    let (one, program) = (one.map(|one| one.text.as_str()), file_name(&other.text));
+    if other.text.contains('/') && one.is_none_or(|one| file_name(one) == program) {
+        other.text = format!("{}/{program}", computed(name));
+    } else if one != Some(&other.text) {
+        other.text = computed(name);
+    }
+    other
+}
+
+pub(super) fn computed(name: &str) -> String {
     format!("{COMPUTED_MARK}{name}>")
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::syntax::Join;
-use crate::UNKNOWN_MARK;
+use crate::{Fact, UNKNOWN_MARK};
 
 /// Starts the placeholder for what the shell computes. It is a kind of [`UNKNOWN_MARK`].
 pub(super) const COMPUTED_MARK: &str = "<unknown:$";
@@ -16,6 +16,8 @@ pub struct Argument {
     pub has_quotes: bool,
     /// Set if it is, or ends with, a value of `$?`.
     pub status: Option<Status>,
+    /// It holds the value of a parameter.
+    pub is_given: bool,
 }
 
 /// Whose exit status `$?` holds.
@@ -68,7 +70,12 @@ pub struct Invocation {
     /// After `<`.
     pub input_file: Option<Argument>,
     pub has_input: bool,
+    /// Where it is written.
     pub when: When,
+    /// Whether the script gets here, with the parameters' values, if it does not end with an error first.
+    pub runs: Fact,
+    /// The last condition on the way here, as an index into the trace's guards.
+    pub guard: Option<usize>,
     pub follows: Option<Join>,
     pub followed_by: Option<Join>,
     /// Its failure is looked at, by `if`, `!`, `&&` or `||`, so `-e` ignores it.
@@ -92,8 +99,8 @@ pub struct Invocation {
     pub exits_on_error: bool,
     /// A trap on EXIT or ERR has been set.
     pub is_trapped: bool,
-    /// The script looks at its `$?`.
-    pub is_status_read: bool,
+    /// Under `set -E`, with which a trap on ERR reaches into functions.
+    pub inherits_error_trap: bool,
     /// Where an earlier `cd` led, if that is known.
     pub directory: Option<String>,
 }
@@ -160,6 +167,15 @@ impl Invocation {
             ("cat", []) | ("tee", _) => self.input_text.clone(),
             _ => None,
         }
+    }
+
+    /// Whether it only prints, waits or sets up the shell, so that its status says nothing about the script's work.
+    pub fn hardly_fails(&self) -> bool {
+        const PROGRAMS: [&str; 14] = [
+            "echo", "printf", "true", ":", "sleep", "date", "logger", "tee", "export", "local", "set", "unset", "trap",
+            "history",
+        ];
+        !self.is_function && PROGRAMS.contains(&self.program())
     }
 
     /// Whether a variable could hold flags that cannot be seen.

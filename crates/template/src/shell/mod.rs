@@ -3,11 +3,15 @@
 //! The parser is our own because it runs as root on any user data, and because a syntax error must be certain.
 //! `docs/rules.md` says how the crates compare.
 
+mod branches;
 mod builtins;
 mod compound;
+mod endings;
 mod expansion;
+mod guards;
 mod invocation;
 mod parser;
+mod quoting;
 mod syntax;
 mod trace;
 mod unchecked;
@@ -17,7 +21,11 @@ mod wrappers;
 #[cfg(test)]
 mod tests;
 
+pub use guards::Question;
 pub use invocation::{Argument, Invocation, Status, When, file_name, is_known, readable};
+pub use parser::quoting_of;
+pub use quoting::{Quoting, QuotingMap};
 pub use syntax::{Join, Problem, Remark};
-pub use trace::{BYTES_IN_A_UNIT, MAX_WORK, Trace, trace, trace_within};
+pub use trace::{BYTES_IN_A_UNIT, MAX_WORK, Trace, Tracing, trace, trace_paths, trace_within};
 pub use unchecked::unchecked_commands;
+pub use wrappers::inline_script;

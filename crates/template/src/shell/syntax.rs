@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::quoting::QuotingMap;
+
 pub type List = Vec<Chain>;
 
 /// Pipelines joined by `&&` and `||`.
@@ -56,14 +58,24 @@ pub enum ShellForm {
     },
     Case {
         word: Word,
-        arms: Vec<List>,
+        arms: Vec<CaseArm>,
     },
     Function {
         name: String,
         body: Rc<ShellCommand>,
     },
-    /// `[[ ... ]]` or `(( ... ))`.
+    /// `[[ ... ]]`. Its operators are words too.
     Test(Vec<Word>),
+    /// `(( ... ))`, as written.
+    Arithmetic(String),
+}
+
+#[derive(Debug)]
+pub struct CaseArm {
+    pub patterns: Vec<Word>,
+    pub body: List,
+    /// It ends with `;&` or `;;&`.
+    pub falls_through: bool,
 }
 
 #[derive(Debug)]
@@ -147,4 +159,5 @@ pub enum Remark {
 pub struct Notes {
     pub problem: Option<Problem>,
     pub remarks: Vec<(usize, Remark)>,
+    pub quoting: QuotingMap,
 }

@@ -3,19 +3,39 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::invocation::{Argument, Invocation, Loop, OutputFile, Status, When};
-use super::parser::parse;
-use super::syntax::{Join, List, Notes, Problem, Redirect, Remark, ShellCommand, ShellForm, Word};
+use super::endings::{Departure, Departures, ExitStatus};
+use super::expansion::{GivenValue, computed};
+use super::guards::{Guard, Question, ShellCondition};
+use super::invocation::{Argument, Invocation, OutputFile, Status, When};
+use super::parser::{is_name, parse};
+use super::syntax::{Chain, Join, Notes, Pipeline, Problem, Redirect, Remark, ShellCommand, ShellForm, Word};
 use super::wrappers;
+use crate::{Fact, Insertion};
 
 const MAX_DEPTH: usize = 60;
 /// The most work for all scripts of a document. A unit is a command, a word, or `BYTES_IN_A_UNIT` of text.
 pub const MAX_WORK: usize = 1_000_000;
 pub const BYTES_IN_A_UNIT: usize = 64;
 
+/// How far the branches of a script are told apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Tracing {
+    /// Any branch may be taken, and what it sets is unknown. This is for a boot, which acts on the result.
+    #[default]
+    AsWritten,
+    /// Parameters choose branches, and each branch has its own variables. In a command that does not run, the
+    /// parameters are unknown.
+    WithValues,
+    /// The command at this offset fails, and those that nothing tests succeed. Only what may run then is listed.
+    WithFailure(usize),
+}
+
 #[derive(Debug, Default)]
 pub struct Trace {
     pub invocations: Vec<Invocation>,
+    pub guards: Vec<Guard>,
+    /// The index of the command that was assumed to fail, if the script gets to it.
+    pub failed: Option<usize>,
     pub notes: Notes,
     /// Each variable that is read before the script sets it, with the offset of the first such read.
     pub unset_reads: BTreeMap<String, (usize, When)>,
@@ -26,6 +46,14 @@ pub struct Trace {
     pub empty_prefixes: Vec<usize>,
     /// The index of the first command that changes the directory.
     pub first_cd: Option<usize>,
+}
+
+impl Trace {
+    /// Whether a condition asks if this variable is empty, at a point where the script has not set it.
+    pub fn is_tested_for_empty(&self, name: &str) -> bool {
+        let question = Question::IsEmpty(computed(name));
+        self.guards.iter().flat_map(|guard| &guard.answers).any(|(asked, _)| *asked == question)
+    }
 }
 
 /// How the script reaches a command.
@@ -41,6 +69,8 @@ pub(super) struct TraceContext {
     is_piped: bool,
     has_input: bool,
     is_background: bool,
+    /// In a loop.
+    pub is_repeated: bool,
 }
 
 impl TraceContext {
@@ -48,8 +78,16 @@ impl TraceContext {
         self.base + offset
     }
 
-    fn at_most(self, when: When) -> Self {
+    pub fn at_most(self, when: When) -> Self {
         Self { when: self.when.max(when), ..self }
+    }
+
+    pub fn tested(self) -> Self {
+        Self { is_tested: true, ..self }
+    }
+
+    pub fn repeated(self) -> Self {
+        Self { is_repeated: true, ..self }
     }
 }
 
@@ -59,6 +97,10 @@ pub(super) struct ShellSettings {
     pub exits_on_error: bool,
     pub has_pipefail: bool,
     pub is_trapped: bool,
+    pub inherits_error_trap: bool,
+    /// The actions of the traps, if a failure is assumed.
+    pub on_exit: Option<Rc<Argument>>,
+    pub on_error: Option<Rc<Argument>>,
     is_subshell: bool,
     pub directory: Option<String>,
 }
@@ -66,12 +108,26 @@ pub(super) struct ShellSettings {
 #[derive(Default)]
 pub(super) struct Tracer {
     pub trace: Trace,
+    pub tracing: Tracing,
+    /// In the order of the script.
+    pub given: Vec<GivenValue>,
     pub variables: BTreeMap<String, Argument>,
+    /// Each assignment, with the value that it replaced.
+    pub replaced: Vec<(String, Option<Argument>)>,
+    /// How often a value has been read that is certain enough to choose a branch.
+    pub deciding_reads: usize,
+    pub runs: Fact,
+    pub guard: Option<usize>,
+    pub departures: Departures,
+    /// For each kind of departure, the status with which the innermost shell, function or loop has been left.
+    pub departed_with: [Option<ExitStatus>; 3],
+    /// Whether the last command succeeded.
+    pub condition: ShellCondition,
     /// Those of the function being followed.
     pub arguments: Option<Vec<Argument>>,
     pub status: Status,
     /// The status of the last `$(...)` of the current command.
-    pub substituted: Option<Status>,
+    pub substituted: Option<ExitStatus>,
     pub settings: ShellSettings,
     functions: BTreeMap<String, (Rc<ShellCommand>, usize)>,
     called: BTreeSet<String>,
@@ -93,34 +149,54 @@ pub fn trace(text: &str) -> Trace {
 
 /// The same for one of several scripts, which share `work_left`.
 pub fn trace_within(text: &str, work_left: &mut usize) -> Trace {
+    trace_paths(text, &[], Tracing::AsWritten, work_left)
+}
+
+/// The same, for a script into which these parameters were filled.
+pub fn trace_paths(text: &str, given: &[Insertion], tracing: Tracing, work_left: &mut usize) -> Trace {
     let (list, notes) = parse(text, work_left);
     // Functions and variables can multiply the work, so it is also limited to a multiple of the script's length.
     let own_work = (4000 + 2 * text.len()).min(*work_left);
-    let mut tracer = Tracer { trace: Trace { notes, ..Trace::default() }, work_left: own_work, ..Tracer::default() };
+    let mut tracer = Tracer {
+        trace: Trace { notes, ..Trace::default() },
+        tracing,
+        given: given.iter().filter_map(|each| GivenValue::new(text, each)).collect(),
+        runs: Fact::Yes,
+        condition: Fact::Yes.into(),
+        work_left: own_work,
+        ..Tracer::default()
+    };
     let shebang = text.trim_start().lines().next().filter(|line| line.starts_with("#!"));
     tracer.set_options(&shebang.unwrap_or_default().split_whitespace().collect::<Vec<_>>());
     tracer.list(&list, TraceContext::default());
-    for (index, action) in std::mem::take(&mut tracer.traps) {
-        let first = tracer.trace.invocations.len();
-        tracer.status = Status::Unknown;
-        tracer.inline(&action, TraceContext::default().at_most(When::InTrap));
-        tracer.trace.invocations[index].action = first..tracer.trace.invocations.len();
-    }
-    for name in tracer.functions.keys().cloned().collect::<Vec<_>>() {
-        if !tracer.called.contains(&name) {
-            tracer.status = Status::Unknown;
-            tracer.call(&name, None, TraceContext::default().at_most(When::Never));
-        }
+    if tracer.assumes_failure() {
+        tracer.exit_trap();
+    } else {
+        tracer.leftovers();
     }
     *work_left -= own_work - tracer.work_left;
-    Trace {
-        assigned: tracer.variables.into_keys().collect(),
-        functions: tracer.functions.into_keys().collect(),
-        ..tracer.trace
-    }
+    Trace { functions: tracer.functions.into_keys().collect(), ..tracer.trace }
 }
 
 impl Tracer {
+    /// Follows the traps, and the functions that nothing calls.
+    fn leftovers(&mut self) {
+        for (index, action) in std::mem::take(&mut self.traps) {
+            let (first, trap) = (self.trace.invocations.len(), &self.trace.invocations[index]);
+            (self.runs, self.guard) = (trap.runs.min(Fact::Unknown), trap.guard);
+            self.set_status(ExitStatus::default());
+            self.inline(&action, TraceContext::default().at_most(When::InTrap));
+            self.trace.invocations[index].action = first..self.trace.invocations.len();
+        }
+        for name in self.functions.keys().cloned().collect::<Vec<_>>() {
+            if !self.called.contains(&name) {
+                (self.runs, self.guard) = (Fact::No, None);
+                self.set_status(ExitStatus::default());
+                self.call(&name, None, TraceContext::default().at_most(When::Never));
+            }
+        }
+    }
+
     pub fn spend(&mut self, work: usize) {
         self.work_left = self.work_left.saturating_sub(work);
         if self.is_exhausted() {
@@ -135,35 +211,76 @@ impl Tracer {
     pub fn subshell(&mut self, follow: impl FnOnce(&mut Self)) {
         let settings = self.settings.clone();
         self.settings.is_subshell = true;
-        follow(self);
+        self.forked(follow);
         self.settings = settings;
     }
 
-    pub fn list(&mut self, list: &List, outer: TraceContext) {
-        for chain in list {
-            let mut follows = None;
-            for pipeline in &chain.pipelines {
-                for (index, command) in pipeline.commands.iter().enumerate() {
-                    let is_last = index + 1 == pipeline.commands.len();
-                    let is_sure = follows.is_none() && !self.may_have_returned;
-                    let context = TraceContext {
-                        follows,
-                        is_negated: outer.is_negated != pipeline.is_negated,
-                        followed_by: pipeline.followed_by,
-                        is_tested: outer.is_tested || pipeline.is_negated || pipeline.followed_by.is_some(),
-                        is_piped: outer.is_piped || (!is_last && !self.settings.has_pipefail),
-                        has_input: outer.has_input || index > 0,
-                        is_background: outer.is_background || chain.is_background,
-                        ..outer.at_most(if is_sure { When::Always } else { When::Sometimes })
-                    };
-                    self.piped_text.take_if(|_| index == 0);
-                    self.command(command, context);
-                }
-                if follows.is_some() || (pipeline.commands.len() > 1 && self.settings.has_pipefail) {
-                    self.status = Status::Unknown;
-                }
-                follows = pipeline.followed_by;
+    pub fn list(&mut self, list: &[Chain], outer: TraceContext) {
+        let was_reached = self.runs != Fact::No;
+        for (index, chain) in list.iter().enumerate() {
+            if was_reached && self.runs == Fact::No {
+                return self.unreached(|tracer| tracer.list(&list[index..], outer));
+            } else if chain.is_background {
+                self.forked(|tracer| tracer.chain(chain, TraceContext { is_background: true, ..outer }));
+                self.set_status(ExitStatus { of: Status::Unknown, is_zero: Fact::Yes });
+            } else {
+                self.chain(chain, outer);
             }
+        }
+    }
+
+    fn chain(&mut self, chain: &Chain, outer: TraceContext) {
+        let mut follows = None;
+        for pipeline in &chain.pipelines {
+            let context = TraceContext { follows, ..outer };
+            match follows {
+                Some(join) => self.joined(join, |tracer| tracer.pipeline(pipeline, context)),
+                None => self.pipeline(pipeline, context),
+            }
+            follows = pipeline.followed_by;
+        }
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline, outer: TraceContext) {
+        let is_tested = outer.is_tested || pipeline.is_negated || pipeline.followed_by.is_some();
+        let (first, before, mut all_succeed) = (self.trace.invocations.len(), self.exit_status(), Fact::Yes);
+        let is_pipe = pipeline.commands.len() > 1;
+        for (index, command) in pipeline.commands.iter().enumerate() {
+            let is_last = index + 1 == pipeline.commands.len();
+            let is_sure = outer.follows.is_none() && !self.may_have_returned;
+            let context = TraceContext {
+                is_negated: outer.is_negated != pipeline.is_negated,
+                followed_by: pipeline.followed_by,
+                is_tested,
+                is_piped: outer.is_piped || (!is_last && !self.settings.has_pipefail),
+                has_input: outer.has_input || index > 0,
+                ..outer.at_most(if is_sure { When::Always } else { When::Sometimes })
+            };
+            self.piped_text.take_if(|_| index == 0);
+            self.set_status(before);
+            if is_pipe {
+                self.forked(|tracer| tracer.command(command, context));
+            } else {
+                self.command(command, context);
+            }
+            all_succeed = all_succeed.min(self.condition.holds);
+        }
+        if is_pipe && self.settings.has_pipefail {
+            self.set_status(ExitStatus { of: Status::Unknown, is_zero: all_succeed });
+        }
+        if is_tested && (is_pipe || !self.condition.has_questions()) {
+            let question = Question::Succeeds(first..self.trace.invocations.len());
+            self.condition = ShellCondition::new(question, self.condition.holds);
+        }
+        if pipeline.is_negated {
+            (self.status, self.condition) = (Status::Unknown, !std::mem::take(&mut self.condition));
+        }
+        // The commands inside a group, a branch or a loop have been looked at by themselves.
+        let is_one_command = |command: &ShellCommand| {
+            matches!(command.form, ShellForm::Simple { .. } | ShellForm::Subshell(_) | ShellForm::Test(_))
+        };
+        if !is_tested && (is_pipe || pipeline.commands.iter().all(is_one_command)) {
+            self.after_untested();
         }
     }
 
@@ -174,63 +291,51 @@ impl Tracer {
         }
         self.spend(1);
         self.depth += 1;
+        let (runs, guard) = (self.runs, self.guard);
         context.has_input |=
             command.redirects.iter().any(|redirect| matches!(redirect, Redirect::Read(_) | Redirect::Text(_)));
-        let (maybe, tested) = (context.at_most(When::Sometimes), TraceContext { is_tested: true, ..context });
         match &command.form {
             ShellForm::Simple { assignments, words } => self.simple(assignments, words, &command.redirects, context),
             ShellForm::Group(list) => self.list(list, context),
             ShellForm::Subshell(list) => self.subshell(|tracer| tracer.list(list, context)),
-            ShellForm::Function { name, body } => _ = self.functions.insert(name.clone(), (body.clone(), context.base)),
-            ShellForm::If(branches) => {
-                for (index, (condition, body)) in branches.iter().enumerate() {
-                    self.list(condition, if index == 0 { tested } else { tested.at_most(When::Sometimes) });
-                    self.list(body, maybe);
-                }
+            ShellForm::Function { name, body } => {
+                self.functions.insert(name.clone(), (body.clone(), context.base));
+                self.set_status(ExitStatus::ZERO);
             }
+            ShellForm::If(branches) => self.if_command(branches, context),
             ShellForm::Loop { is_until, condition, body } => self.conditional_loop(*is_until, condition, body, context),
             ShellForm::For { variable, words, body } => {
                 words.iter().for_each(|word| _ = self.expand(word, context));
                 self.forget(variable);
-                self.list(body, maybe);
+                self.loop_body(ShellCondition::default(), body, context);
             }
-            ShellForm::Case { word, arms } => {
-                self.expand(word, context);
-                arms.iter().for_each(|arm| self.list(arm, maybe));
+            ShellForm::Case { word, arms } => self.case_command(word, arms, context),
+            ShellForm::Test(words) => {
+                let reads = self.deciding_reads;
+                let words: Vec<_> = words.iter().map(|word| self.expand(word, context)).collect();
+                let is_decided = self.deciding_reads > reads || words.iter().any(|word| word.is_given);
+                let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
+                (self.status, self.condition) = (Status::Unknown, Self::test(&texts, is_decided));
             }
-            ShellForm::Test(words) => words.iter().for_each(|word| _ = self.expand(word, context)),
+            ShellForm::Arithmetic(text) => {
+                if self.tracing != Tracing::AsWritten {
+                    self.spend(text.len() / 8);
+                    let names = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+                    names.filter(|name| is_name(name)).for_each(|name| self.forget(name));
+                }
+                self.set_status(ExitStatus::default());
+            }
         }
         if !matches!(command.form, ShellForm::Simple { .. }) {
             let outputs = self.redirected(&command.redirects, context).outputs;
             if let Some(first) = outputs.first() {
                 // `:` stands for the whole command, so that the files that it writes are recorded.
                 let words = vec![Argument { text: ":".to_owned(), ..first.path.clone() }];
-                self.trace.invocations.push(Invocation { words, outputs, when: context.when, ..Invocation::default() });
-            }
-            if !matches!(command.form, ShellForm::Group(_) | ShellForm::Subshell(_)) {
-                self.status = Status::Unknown;
+                let when = context.when;
+                self.trace.invocations.push(Invocation { words, outputs, when, runs, guard, ..Invocation::default() });
             }
         }
         self.depth -= 1;
-    }
-
-    fn conditional_loop(&mut self, is_until: bool, condition: &List, body: &List, context: TraceContext) {
-        let first = self.trace.invocations.len();
-        self.list(condition, TraceContext { is_tested: true, ..context });
-        let start = self.trace.invocations.len();
-        self.list(body, context.at_most(When::Sometimes));
-        let invocations = &mut self.trace.invocations;
-        if let [chain] = &condition[..]
-            && let [only] = &chain.pipelines[..]
-        {
-            let own = Loop { ends_on_success: is_until != only.is_negated, body: start..invocations.len() };
-            invocations[first..start].iter_mut().for_each(|each| each.condition_of = Some(own.clone()));
-        }
-        let is_alone = start == first + 1 && !is_until;
-        let may_leave = |each: &Invocation| ["break", "exit", "return", "exec", "kill"].contains(&each.program());
-        if let Some((head, rest)) = invocations[first..].split_first_mut() {
-            head.is_endless = is_alone && matches!(head.program(), "true" | ":") && !rest.iter().any(may_leave);
-        }
     }
 
     fn redirected(&mut self, redirects: &[Redirect], context: TraceContext) -> Invocation {
@@ -258,7 +363,18 @@ impl Tracer {
     ) {
         let piped_text = self.piped_text.take();
         self.substituted = None;
-        let mut fields: Vec<_> = words.iter().flat_map(|word| self.fields(word, context)).collect();
+        let (mut fields, reads) = (Vec::new(), self.deciding_reads);
+        for word in words {
+            fields.extend(self.fields(word, context));
+            fields.extend(self.missing_word(word, context));
+        }
+        let is_decided = match words {
+            [] => false,
+            // `true` or `false`, written or given.
+            [only] if only.literal().is_some() => true,
+            [first, .., last] if self.is_given(&(first.span.start..last.span.end), context) => true,
+            _ => self.deciding_reads > reads,
+        };
         for (name, written) in assignments {
             let value = self.expand(written, context);
             self.assign(name, value, context);
@@ -273,7 +389,7 @@ impl Tracer {
             return;
         }
         if fields.is_empty() {
-            self.status = self.substituted.unwrap_or(Status::Zero);
+            self.set_status(self.substituted.unwrap_or(ExitStatus::ZERO));
             let Some(first) = redirected.outputs.first() else { return };
             fields.push(Argument { text: ":".to_owned(), ..first.path.clone() });
         }
@@ -282,6 +398,9 @@ impl Tracer {
             input_text: redirected.input_text.or(piped_text),
             has_input: context.has_input,
             when: context.when,
+            runs: self.runs,
+            guard: self.guard,
+            inherits_error_trap: self.settings.inherits_error_trap,
             follows: context.follows,
             followed_by: context.followed_by,
             is_tested: context.is_tested,
@@ -301,25 +420,29 @@ impl Tracer {
         self.trace.invocations.push(invocation.clone());
         if invocation.is_function {
             self.call(&invocation.words[0].text, Some(invocation.arguments().to_vec()), context);
-            self.status = Status::Unknown;
         } else if let Some(script) = wrappers::inline_script(&invocation) {
             self.other_shell(&invocation, script, context);
         } else {
             self.builtin(&invocation, context);
-            self.status = Status::Of(index);
+            self.finish(index, &invocation, is_decided);
         }
     }
 
     fn call(&mut self, name: &str, arguments: Option<Vec<Argument>>, context: TraceContext) {
         let Some((body, base)) = self.functions.get(name).cloned() else { return };
         if self.running.iter().any(|running| running == name) {
-            return;
+            return self.set_status(ExitStatus::default());
         }
         self.called.insert(name.to_owned());
         self.running.push(name.to_owned());
         let outer = std::mem::replace(&mut self.arguments, arguments);
         let had_returned = std::mem::take(&mut self.may_have_returned);
-        self.command(&body, TraceContext { base, ..context });
+        let inherits = self.settings.inherits_error_trap;
+        let on_error = self.settings.on_error.take_if(|_| !inherits);
+        self.bounded(Departure::Return, |tracer| tracer.command(&body, TraceContext { base, ..context }));
+        self.settings.on_error = self.settings.on_error.take().or(on_error);
+        // A caller that tests the function asks about all of it.
+        self.condition = self.condition.holds.into();
         self.may_have_returned = had_returned;
         self.arguments = outer;
         self.running.pop();
@@ -330,16 +453,21 @@ impl Tracer {
         self.subshell(|tracer| {
             tracer.settings.exits_on_error = shell.has_short('e');
             tracer.settings.directory.take_if(|_| shell.user.is_some() || matches!(shell.program(), "su" | "runuser"));
-            tracer.inline(script, context);
+            tracer.settings.on_error = None;
+            // Its -e holds even where the outer shell tests its status.
+            tracer
+                .inline(script, TraceContext { is_tested: context.is_tested && !tracer.assumes_failure(), ..context });
         });
-        self.status = Status::Unknown;
+        if !self.assumes_failure() {
+            self.set_status(ExitStatus::default());
+        }
         // That shell may be bash, whatever this one is.
         let inner = self.trace.notes.remarks.split_off(first_remark);
         self.trace.notes.remarks.extend(inner.into_iter().filter(|(_, remark)| !matches!(remark, Remark::BashOnly(_))));
     }
 
     /// Follows a script that is an argument.
-    fn inline(&mut self, script: &Argument, context: TraceContext) {
+    pub fn inline(&mut self, script: &Argument, context: TraceContext) {
         let base = script.offset + usize::from(script.has_quotes);
         let (list, notes) = parse(&script.text, &mut self.work_left);
         self.spend(script.text.len() / 8);

@@ -55,10 +55,10 @@ impl UncheckedSearch<'_> {
             ShellForm::Group(list) | ShellForm::Subshell(list) => self.list(list, is_checked),
             ShellForm::Loop { body, .. } | ShellForm::For { body, .. } => self.list(body, is_checked),
             ShellForm::If(branches) => branches.iter().for_each(|(_, body)| self.list(body, is_checked)),
-            ShellForm::Case { arms, .. } => arms.iter().for_each(|arm| self.list(arm, is_checked)),
+            ShellForm::Case { arms, .. } => arms.iter().for_each(|arm| self.list(&arm.body, is_checked)),
             // Its last status goes to the caller.
             ShellForm::Function { body, .. } => self.inside(body, true),
-            ShellForm::Simple { .. } | ShellForm::Test(_) => {}
+            ShellForm::Simple { .. } | ShellForm::Test(_) | ShellForm::Arithmetic(_) => {}
         }
     }
 

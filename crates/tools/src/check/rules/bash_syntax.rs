@@ -2,7 +2,7 @@ use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
 use cfn_boot_analysis::boot::{Boot, BootEvent, What};
 use cfn_boot_analysis::read::{CommandRun, Shell, System, is_among};
 use cfn_boot_template::model::{Action, PackageManager};
-use cfn_boot_template::shell::{Remark, When};
+use cfn_boot_template::shell::Remark;
 
 pub const RULE: Definition = Definition {
     reason: "On Debian and Ubuntu, /bin/sh is dash. It runs every `command`, `test`, hook action and `runcmd`, \
@@ -16,7 +16,7 @@ pub const RULE: Definition = Definition {
 fn check(boot: &Boot, lint: &mut Lint) {
     let installs_with_apt = |event: &BootEvent| match event.what {
         What::Step(step) => matches!(&*step.action, Action::Packages(all) if all.manager == PackageManager::Apt),
-        What::Run(run) => event.when == When::Always && run.is_one_of("apt apt-get") && !run.is_tested,
+        What::Run(run) => event.is_unconditional() && run.family() == "apt-get",
         _ => false,
     };
     if !boot.image.system.map_or_else(|| boot.events.iter().any(installs_with_apt), System::uses_apt) {

@@ -1,7 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent, Recipient, SentSignal};
 use cfn_boot_runtime::flags::{Flag, Tool};
-use cfn_boot_template::shell::When;
+use cfn_boot_template::Fact;
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation counts the first signal of an instance. If that is SUCCESS, a failure after it is \
@@ -22,7 +22,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
     let mut sure = signals
         .iter()
-        .filter(|signal| signal.event.when == When::Always && !signal.call.has(Flag::Id) && !signal.run.is_tested);
+        .filter(|signal| signal.event.runs == Fact::Yes && !signal.call.has(Flag::Id) && !signal.run.is_tested);
     let Some(first) = sure.next() else { return };
     let name = |signal: &SentSignal| match signal.target {
         Recipient::Resource(entry) | Recipient::Handle(entry) => Some(entry.key.clone()),
@@ -31,7 +31,14 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let Some(target) = name(first) else { return };
     let later_init =
         boot.events[first.index + 1..].iter().filter_map(BootEvent::call).find(|(_, call)| call.tool == Tool::Init);
-    if let Some(second) = sure.find(|second| name(second).as_ref() == Some(&target)) {
+    let is_later_result = |signal: &SentSignal| {
+        signal.index > first.index && !signal.is_always_failure() && name(signal).as_ref() == Some(&target)
+    };
+    if first.is_always_failure() && signals.iter().any(is_later_result) {
+        let message =
+            "this sends FAILURE on every boot, before the real result; send it from a trap on ERR, or after ||";
+        lint.report(&first.run.place(), message);
+    } else if let Some(second) = sure.find(|second| name(second).as_ref() == Some(&target)) {
         let message =
             format!("{target} has been signalled already, so this result is ignored; signal once, at the end");
         lint.report(&second.run.place(), message);

@@ -1,8 +1,9 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::boot::{Boot, final_signal};
+use cfn_boot_analysis::boot::{Boot, BootEvent, final_signal};
 use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_runtime::flags::Tool;
-use cfn_boot_template::shell::{Join, When, is_known};
+use cfn_boot_template::Fact;
+use cfn_boot_template::shell::{Invocation, Join, Question, When, file_name, is_known};
 
 pub const RULE: Definition = Definition {
     reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no \
@@ -26,23 +27,28 @@ fn check(boot: &Boot, lint: &mut Lint) {
     // With cfn-init and no trap, failure-never-signalled says the same.
     let is_early = handler.is_some() || !boot.calls().any(|(_, call)| call.tool == Tool::Init);
     let has_exit_trap = boot.has_exit_trap();
-    for event in boot.events[..last.index].iter().filter(|event| event.when != When::InTrap && !event.is_detached) {
+    let is_in_the_way = |event: &BootEvent| event.runs != Fact::No && event.when != When::InTrap && !event.is_detached;
+    let is_cut_off = last.run.runs == Fact::No || last.run.when == When::InTrap;
+    for event in boot.events[..last.index].iter().filter(|event| is_in_the_way(event)) {
         let Some(run) = event.run() else { continue };
         let is_resumed = event.step.is_some() && last.call.tool == Tool::Run;
-        let is_sure = event.when == When::Always || event.is_unconditional();
+        let is_likely = event.runs == Fact::Yes
+            || event.is_unconditional()
+            || run.follows == Some(Join::Or)
+            || follows_updates(run);
         let is_in_script = event.step.is_none() && std::ptr::eq(run.script, last.run.script);
         let ends_the_shell =
-            is_in_script && event.when == When::Always && run.is_in_subshell == last.run.is_in_subshell;
+            is_in_script && is_cut_off && event.when == When::Always && run.is_in_subshell == last.run.is_in_subshell;
         let is_own = is_in_script && !run.is_trapped;
         let is_fatal = run.exits_on_error && !run.is_tested && !run.is_piped;
-        let message = if reboots(run) && (is_sure || run.follows == Some(Join::Or)) && !is_resumed {
+        let message = if reboots(run) && is_likely && !is_resumed {
             "the instance restarts here, and user data does not run again, so no signal is sent; reboot from a step of cfn-boot run, which resumes".to_owned()
         } else if ends_the_shell && run.wrappers.first().is_some_and(|first| first == "exec") && is_known(run.program())
         {
             format!("exec replaces the shell with {}, so the script never signals; remove exec", run.program())
         } else if ends_the_shell && run.program() == "exit" && !(run.is_trapped && has_exit_trap) {
             "the script ends here, before it signals; remove this".to_owned()
-        } else if is_own && is_fatal && run.is_one_of(MAY_FAIL) && is_early && !installs_the_tools(run) {
+        } else if is_own && is_fatal && may_fail(run) && is_early && !installs_the_tools(run) {
             format!(
                 "with -e the script ends if {} fails, with no signal, and the stack waits; set a trap before it, or make it a step",
                 run.program()
@@ -52,6 +58,24 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         return lint.report(&run.place(), message);
     }
+}
+
+/// Whether it needs a repository or a service that may be out of reach. The instance's own metadata service is not.
+fn may_fail(run: CommandRun) -> bool {
+    let is_local = run.mentions("169.254.169.254") || run.program() == "aws" && run.operand(0) == "configure";
+    run.is_one_of(MAY_FAIL) && !is_local
+}
+
+/// Whether it runs when updates ask for a restart, which they do on some day.
+fn follows_updates(run: CommandRun) -> bool {
+    let asks = |command: &Invocation| {
+        command.words.iter().take(3).any(|word| ["needs-restarting", "needrestart"].contains(&file_name(&word.text)))
+    };
+    run.conditions().any(|(question, _)| match question {
+        Question::File(path) => path.ends_with("/reboot-required"),
+        Question::Succeeds(commands) => run.script.trace.invocations[commands.clone()].iter().take(4).any(asks),
+        _ => false,
+    })
 }
 
 fn reboots(run: CommandRun) -> bool {

@@ -3,8 +3,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, What, absolute, installed_by};
 use cfn_boot_analysis::read::{CommandRun, WrittenStep, is_among};
+use cfn_boot_template::Fact;
 use cfn_boot_template::model::Action;
-use cfn_boot_template::shell::{When, is_known, readable};
+use cfn_boot_template::shell::{is_known, readable};
 
 pub const RULE: Definition = Definition {
     reason: "A command runs if its `test` succeeds. A test that looks for the command's own result skips it on a first \
@@ -39,13 +40,15 @@ fn check(boot: &Boot, lint: &mut Lint) {
             }
         }
         let What::Step(step) = event.what else { continue };
-        if let Some(file) = step.file.as_ref().filter(|_| event.when == When::Always) {
+        if let Some(file) = step.file.as_ref().filter(|_| event.runs == Fact::Yes) {
             written.extend([file.path.as_str(), file.directory()]);
         }
         let Some(guard) = StepTest::of(step) else { continue };
         let is_there = guard.path.as_ref().is_some_and(|path| written.contains(path.as_str()));
         let is_odd = |path: &String| matches!(counts.get(path), Some([(2..), 1])) && !named.contains(path);
         let message = match (guard.needs_it, &guard.path) {
+            // It would only make what is there.
+            (false, Some(_)) if is_there && guard.only_makes_directories() => continue,
             (false, Some(path)) if is_there => {
                 format!(
                     "files has created {} by now, so this command never runs; test for something else",
@@ -89,6 +92,11 @@ impl<'a> StepTest<'a> {
         Some(Self { step, question, needs_it: on_success ^ is_negated ^ question.is_negated, path })
     }
 
+    fn only_makes_directories(&self) -> bool {
+        let makes_it = |run: CommandRun| run.program() == "mkdir" && made_by(run, None) == self.path.as_slice();
+        self.step.scripts.last().is_some_and(|script| script.runs().all(makes_it))
+    }
+
     fn is_met_by_own_command(&self) -> bool {
         let Some(script) = self.step.scripts.last() else { return false };
         let (question, directory) = (self.question, self.step.entry.node.get_text("cwd"));
@@ -130,9 +138,9 @@ impl<'a> StepTest<'a> {
 /// The paths that a command plainly creates.
 fn made_by(run: CommandRun, directory: Option<&str>) -> Vec<String> {
     let named = match run.program() {
-        "mkdir" | "touch" => run.invocation().operands().collect(),
-        "ln" | "mv" | "git" => run.invocation().operands().last().into_iter().collect(),
-        "curl" | "wget" => run.invocation().value_of(&["-o", "-O"]).into_iter().collect(),
+        "mkdir" | "touch" => run.operands().collect(),
+        "ln" | "mv" | "git" => run.operands().last().into_iter().collect(),
+        "curl" | "wget" => run.value_of(&["-o", "-O"]).into_iter().collect(),
         _ => Vec::new(),
     };
     let written = run.invocation().outputs.iter().filter(|output| !output.appends).map(|output| &output.path);

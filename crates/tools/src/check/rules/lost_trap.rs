@@ -1,6 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::read::{CommandRun, ShellScript};
+use cfn_boot_analysis::read::{CommandRun, Place, ShellScript};
 use cfn_boot_runtime::flags::Tool;
+use cfn_boot_template::Fact;
 use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
@@ -21,28 +22,33 @@ rm -rf /tmp/build",
 };
 
 fn check(script: &ShellScript, lint: &mut Lint) {
-    let traps = || script.runs().filter(|run| run.program() == "trap" && run.when <= When::Sometimes);
+    if let Some((place, message)) = problem(script) {
+        lint.report(&place, message);
+    }
+}
+
+pub fn problem(script: &ShellScript) -> Option<(Place, &'static str)> {
+    let in_order = || script.runs().filter(|run| run.runs != Fact::No && run.when != When::InTrap);
+    let traps = || in_order().filter(|run| run.program() == "trap");
     let signals = |run: &CommandRun| run.call().is_some_and(|call| call.tool == Tool::Signal);
     let signal_in =
         |trap: CommandRun<'_>| trap.action.clone().find(|index| signals(&CommandRun { script, index: *index }));
-    let Some(trap) = traps().filter(|trap| signal_in(*trap).is_some()).last() else { return };
+    let trap = traps().filter(|trap| signal_in(*trap).is_some()).last()?;
     let own = conditions(trap);
     if own.is_empty() && traps().all(|other| signal_in(other).is_none() || conditions(other).is_empty()) {
         let is_only_way = script.calls().filter(signals).all(|run| run.when == When::InTrap);
         let may_end_early = script.runs().any(|run| run.exits_on_error);
-        if is_only_way || may_end_early {
-            lint.report(&trap.place(), "this trap does not run when the script fails or ends; set it on EXIT");
-        }
-        return;
+        let message = "this trap does not run when the script fails or ends; set it on EXIT";
+        return (is_only_way || may_end_early).then(|| (trap.place(), message));
     }
     if trap.operands().next().is_some_and(|action| action.text.contains("<unknown:$?>")) {
         let message = "in double quotes, $? is filled in now and not when the trap runs; use single quotes";
-        return lint.report(&trap.place(), message);
+        return Some((trap.place(), message));
     }
-    let later = || script.runs().skip(trap.index + 1).filter(|run| run.when <= When::Sometimes);
+    let later = || in_order().filter(|run| run.index > trap.index);
     let replaces = |other: &CommandRun| {
         other.program() == "trap"
-            && other.when == When::Always
+            && other.runs == Fact::Yes
             && other.is_in_subshell == trap.is_in_subshell
             && !own.is_empty()
             && own.iter().all(|condition| conditions(*other).contains(condition))
@@ -50,28 +56,24 @@ fn check(script: &ShellScript, lint: &mut Lint) {
     if let Some(other) = later().find(replaces) {
         // It is usual to remove the trap just before the last signal, or before a reboot.
         let mut rest = later().skip_while(|run| run.index <= other.index);
-        let next = rest.find(|run| !run.is_one_of("echo printf exit set rm touch logger sync"));
+        let next = rest.find(|run| !(run.hardly_fails() || run.is_function || run.is_one_of("exit rm touch sync")));
         let is_meant = next.is_some_and(|run| signals(&run) || run.is_one_of("reboot shutdown"))
             || next.is_none() && script.calls().any(|run| signals(&run) && run.when != When::InTrap);
         if !is_meant {
             let message = "this replaces the trap that signals, so the stack is left waiting; do both in one trap";
-            lint.report(&other.place(), message);
+            return Some((other.place(), message));
         }
     }
-    let is_inherited = script.place.text().lines().take(200).any(|line| {
-        (line.trim_start().starts_with("set ") || line.starts_with("#!"))
-            && (line.contains('E') || line.contains("errtrace"))
-    });
     let may_fail = |run: &CommandRun| {
         run.is_in_function
             && run.exits_on_error
+            && !run.inherits_error_trap
             && !run.is_tested
             && (run.call().is_some_and(|call| call.tool.applies()) || run.has(&["install"]))
     };
-    if let Some(run) = later().find(may_fail).filter(|_| own == ["ERR"] && !is_inherited) {
-        let message = "if this fails inside its function, the script ends without the trap on ERR; add set -E";
-        lint.report(&run.place(), message);
-    }
+    // A trap that a function sets holds in that function.
+    let run = later().find(may_fail).filter(|_| own == ["ERR"] && !trap.is_in_function)?;
+    Some((run.place(), "if this fails inside its function, the script ends without the trap on ERR; add set -E"))
 }
 
 /// Those that have to do with the end of the script.

@@ -41,7 +41,9 @@ fn check(boot: &Boot, lint: &mut Lint) {
         }
         Some(_) => {}
         None if texts.any(|content| content.text().contains("cfn-init")) => {}
-        None if boot.has_unseen() && boot.signals(stack).is_empty()
+        // A product's image may read its settings from user data that has only comments.
+        None if !boot.image.is_stock && !user_data.scripts.is_empty() && boot.events.is_empty() => {}
+        None if boot.has_unseen()
             || user_data.parts.iter().any(|part| matches!(part.format, PartFormat::Data))
                 && !user_data.found.script().is_empty() => {}
         None => lint.report(

@@ -1,17 +1,18 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::read::{Role, ShellScript};
+use cfn_boot_analysis::boot::installed_by;
+use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
 use cfn_boot_template::shell::{Problem, Remark, When, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
     reason: "The shell stops at a syntax error, so nothing after it runs, the signal included. A here-document \
-        with no end takes in the rest of the script.",
+        with no end takes in the rest of the script. A single `&` between two commands does not wait for the first.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 if [ -d /srv ]; then
   date",
     good: Good::Replace("date", "date\nfi"),
-    checks: &[ForEach::Script(check)],
+    checks: &[ForEach::Script(check), ForEach::Script(single_ampersand)],
 };
 
 fn check(script: &ShellScript, lint: &mut Lint) {
@@ -23,7 +24,10 @@ fn check(script: &ShellScript, lint: &mut Lint) {
     if let Some(Problem::Syntax { offset, message }) = &script.trace.notes.problem
         && !has_payload(script)
     {
-        lint.report_as(severity, &script.place.at(*offset), message);
+        let empty = script.place.node.known_insertions().iter().find(|value| value.span == (*offset..*offset));
+        let by_value =
+            empty.map(|value| format!("{} is empty, which leaves invalid shell here; put it in quotes", value.name));
+        lint.report_as(severity, &script.place.at(*offset), by_value.as_ref().unwrap_or(message));
     }
     for (offset, remark) in &script.trace.notes.remarks {
         let message = match remark {
@@ -43,6 +47,24 @@ fn check(script: &ShellScript, lint: &mut Lint) {
             _ => continue,
         };
         lint.report_as(Severity::Warning, &script.place.at(*offset), message);
+    }
+}
+
+/// An installation that goes to the background in the middle of a line, and that nothing waits for.
+fn single_ampersand(script: &ShellScript, lint: &mut Lint) {
+    let is_joined = |run: &CommandRun| {
+        let Some(next) = run.later().next().filter(|next| !next.is_background && !next.hardly_fails()) else {
+            return false;
+        };
+        let between = script.place.text().get(run.offset()..next.offset());
+        let installs = !installed_by(*run).is_empty() || run.matches("install,ci,update,upgrade");
+        installs && between.is_some_and(|between| !between.contains('\n'))
+    };
+    if let Some(run) = script.runs().filter(|run| run.is_background).find(is_joined)
+        && !script.runs().any(|run| run.program() == "wait")
+    {
+        let message = "a single & puts this in the background, so the next commands do not wait for it; write &&";
+        lint.report_as(Severity::Warning, &run.place(), message);
     }
 }
 

@@ -4,7 +4,7 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{CommandRun, Role, ShellScript, is_among};
 use cfn_boot_template::Node;
-use cfn_boot_template::shell::{When, is_known};
+use cfn_boot_template::shell::{Remark, When, is_known};
 
 pub const RULE: Definition = Definition {
     reason: "The shell reads a variable that is not set as empty. `$Name` is not a template parameter, even under \
@@ -50,8 +50,20 @@ fn check(boot: &Boot, lint: &mut Lint) {
             // Whatever starts a script file may set it.
             let is_given = is_given || (script.role == Role::File && is_in_an_environment(name, boot));
             let is_secret = step.is_some_and(|step| step.entry.node.at(&["secrets", name]).is_some());
-            let is_set = is_given || is_secret || is_usual || script.trace.assigned.contains(name);
-            if is_set || *when == When::Never || is_set_indirectly(name, script) {
+            let is_set = is_given || is_secret || is_usual;
+            if is_set
+                || *when == When::Never
+                || script.trace.is_tested_for_empty(name)
+                || is_set_indirectly(name, script)
+            {
+                continue;
+            } else if script.trace.assigned.contains(name) {
+                // In a loop, the turn before may have set it.
+                if *when == When::Always && *offset < end && !inherits_all && !is_extended(name, script, *offset) {
+                    let message =
+                        format!("${name} is still empty here, since it is set only further down; set it first");
+                    lint.report(&script.place.at(*offset), message);
+                }
                 continue;
             }
             let in_env = env.into_iter().flat_map(Node::entries).map(|entry| &*entry.key);
@@ -82,12 +94,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
 fn home(boot: &Boot, lint: &mut Lint) {
     let scripts = boot.user_data.map_or(&[][..], |each| &each.scripts);
     for script in scripts.iter().filter(|script| !script.trace.assigned.contains("HOME")) {
-        let needs_it = |run: &CommandRun| run.wrappers.is_empty() && run.program() == "git" && run.has(&["--global"]);
         let end = sure_until(script, |run| imports(run) || run.user.is_some() || run.is_one_of("bash sh"));
-        let read = script.trace.unset_reads.get("HOME").map(|(offset, _)| *offset);
-        if let Some(offset) =
-            read.or_else(|| script.runs().find(needs_it).map(|run| run.offset())).filter(|offset| *offset < end)
-        {
+        if let Some(&(offset, _)) = script.trace.unset_reads.get("HOME").filter(|(offset, _)| *offset < end) {
             lint.report(&script.place.at(offset), "user data runs with no HOME; add export HOME=/root before this");
         }
     }
@@ -113,18 +121,26 @@ fn is_self_contained(script: &ShellScript) -> bool {
 /// The offset of the first command that ends what is known. With functions or traps, text before it may run after it.
 fn sure_until(script: &ShellScript, ends_it: impl Fn(CommandRun) -> bool) -> usize {
     let is_in_order = || script.trace.functions.is_empty() && script.runs().all(|run| run.program() != "trap");
+    let is_swallowed =
+        || script.trace.notes.remarks.iter().any(|(_, each)| matches!(each, Remark::UnendedHereDocument(_)));
     match script.runs().filter(|run| ends_it(*run)).map(|run| run.offset()).min() {
-        _ if !script.is_shell() || script.trace.notes.problem.is_some() => 0,
+        _ if !script.is_shell() || script.trace.notes.problem.is_some() || is_swallowed() => 0,
         Some(offset) if is_in_order() => offset,
         Some(_) => 0,
         None => usize::MAX,
     }
 }
 
-/// As by `${NAME:=x}`, `((NAME=1))` or `printf -v NAME`, or tested with `-z` or `-n`.
+/// As by `${NAME:=x}`, `((NAME=1))` or `printf -v NAME`.
 fn is_set_indirectly(name: &str, script: &ShellScript) -> bool {
-    let signs = ["NAME:=", "((NAME", "(( NAME", "-v NAME", "-z \"$NAME", "-n \"$NAME"];
+    let signs = ["NAME:=", "((NAME", "(( NAME", "-v NAME"];
     signs.iter().any(|sign| script.place.text().contains(&sign.replace("NAME", name)))
+}
+
+/// Whether it is read for its own new value, as in `NAME=$NAME:more`.
+fn is_extended(name: &str, script: &ShellScript, offset: usize) -> bool {
+    let before = script.place.text().get(..offset).unwrap_or_default();
+    before.rsplit('\n').next().is_some_and(|line| line.contains(&format!("{name}=")))
 }
 
 fn is_in_an_environment(name: &str, boot: &Boot) -> bool {
