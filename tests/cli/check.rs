@@ -2,6 +2,11 @@
 
 #[path = "check/mistakes.rs"]
 mod mistakes;
+mod respellings;
+#[path = "check/stack.rs"]
+mod stack;
+#[path = "check/values.rs"]
+mod values;
 
 use crate::machine::{Machine, fixture};
 
@@ -83,7 +88,8 @@ fn rules_about_metadata() {
 fn rules_about_user_data() {
     let m = Machine::new();
     for (script, policy, expected) in [
-        (format!("#!/bin/bash\n{INIT}"), "", "never-signals"),
+        (format!("#!/bin/bash\n{INIT}"), "", ""),
+        (format!("#!/bin/bash\n{INIT}"), POLICY, "never-signals"),
         (format!("#!/bin/bash\n{INIT}\n{SIGNAL} -e $?"), POLICY, ""),
         (format!("#!/bin/bash\n{INIT}\n{SIGNAL} -e $?"), "", "nobody-waits"),
         (format!("#!/bin/bash -xe\n{INIT}\n{SIGNAL} -e $?"), POLICY, "failure-never-signalled"),

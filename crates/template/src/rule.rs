@@ -126,7 +126,7 @@ rules! {
     NotExecutable "not-executable" Warning to Error "A script is run that is not executable",
     NotStarted "not-started" Warning "A client is used before its server is started",
     WrongImage "wrong-image" Warning "The image has no such package manager, package, service or user",
-    WrongArchitecture "wrong-architecture" Warning "The image or a download is for another processor",
+    WrongArchitecture "wrong-architecture" Warning to Error "The image or a download is for another processor",
     AlreadyExists "already-exists" Warning "A command creates something that exists",
     FailingCommand "failing-command" Warning "A command ends the boot with an exit code that is no failure",
     EmptyFile "empty-file" Warning to Error "AWS's cfn-init refuses a file with no content",

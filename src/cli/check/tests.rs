@@ -74,6 +74,19 @@ fn each_rule_reports_its_bad_example_and_not_its_good_one() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// A new rule, or a changed message, fails this until `INSTA_UPDATE=always` has recorded it and someone has read it.
+#[test]
+fn each_rule_says_this_about_its_bad_example() {
+    let mut rules = Rule::ALL.to_vec();
+    rules.sort_by_key(|rule| rule.name());
+    let said = |rule: Rule| {
+        let [bad, _] = definition(rule).examples();
+        let lines: String = findings(rule, &bad).iter().map(|finding| finding.in_file(" ") + "\n").collect();
+        format!("{}\n{}", rule.name(), lines.replace(" :", "  "))
+    };
+    insta::assert_snapshot!(rules.into_iter().map(said).collect::<String>());
+}
+
 #[test]
 fn the_manual_is_made_from_the_rules() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md");

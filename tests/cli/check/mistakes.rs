@@ -26,9 +26,12 @@ fn image_id(name: &str) -> String {
     let path = match name {
         "al2" => "ami-amazon-linux-latest/amzn2-ami-hvm-x86_64-gp2",
         "al2023" => "ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64",
+        "al2027" => "ami-amazon-linux-latest/al2027-ami-kernel-default-x86_64",
+        "minimal" => "ami-amazon-linux-latest/al2023-ami-minimal-kernel-default-x86_64",
         "ecs" => "ecs/optimized-ami/amazon-linux-2/recommended/image_id",
         "ubuntu22" => "canonical/ubuntu/server/22.04/stable/current/amd64/hvm/ebs-gp2/ami-id",
         "ubuntu24" => "canonical/ubuntu/server/noble/stable/current/amd64/hvm/ebs-gp3/ami-id",
+        "ubuntu26" => "canonical/ubuntu/server/26.04/stable/current/amd64/hvm/ebs-gp3/ami-id",
         "debian12" => "debian/release/12/latest/amd64",
         "windows" => "ami-windows-latest/Windows_Server-2022-English-Full-Base",
         key => return format!("!FindInMap [Images, !Ref AWS::Region, {key}]"),
@@ -46,7 +49,7 @@ fn version(text: &str, dropped: [&str; 2], kept: [&str; 2]) -> String {
     WORDS.iter().fold(text, |text, (word, meaning)| text.replace(word, meaning))
 }
 
-fn template(line: &str) -> String {
+pub fn template(line: &str) -> String {
     let fields: Vec<_> = line.split(" :: ").collect();
     let parts: BTreeMap<_, _> = fields[2..].chunks(2).map(|pair| (pair[0], pair[1])).collect();
     let part = |name, default: &str, indent| {
@@ -103,7 +106,10 @@ fn each_mistake_is_found_and_its_correction_is_not_reported() {
             let all = report["findings"].as_array().unwrap().iter();
             let own =
                 all.filter(|finding| finding["file"].as_str().unwrap().ends_with(&format!("{name}-{index}.yaml")));
-            let serious = own.filter(|finding| finding["rule"] == rule || finding["severity"] == "error");
+            // Most scripts are cut down to their mistake, and leave the signal out.
+            let serious = own.filter(|finding| {
+                finding["rule"] == rule || finding["severity"] == "error" && finding["rule"] != "never-signals"
+            });
             serious.map(|finding| (&finding["rule"], &finding["message"])).collect::<Vec<_>>()
         });
         if !good.is_empty() || !bad.iter().any(|(found, _)| *found == rule) {

@@ -93,7 +93,7 @@ impl Variants {
             for subject in &changed {
                 set_value(&mut scope, subject, &assumptions[subject], &solver.names[subject]);
             }
-            others.push(Variant { document: document.with_scope(without_empty_defaults(scope)), branches });
+            others.push(Variant { document: document.with_scope(without_loose_defaults(scope)), branches });
         }
         let left_over = left_over.or(arms.first().filter(|_| solver.is_exhausted()).map(|arm| arm.node.position));
         Self { given: document.with_scope(Scope { truths: given, ..scope.clone() }), others, left_over }
@@ -107,8 +107,10 @@ impl Variant {
         let around = self.branches.iter().rfind(|(first, last, _)| (*first..=*last).contains(&written));
         let all = self.branches.iter().flat_map(|(.., conditions)| conditions);
         let named: BTreeSet<_> = around.map_or_else(|| all.collect(), |(.., conditions)| conditions.iter().collect());
-        let more = (named.len() > MOST_NAMED).then_some("so on");
-        named.iter().take(MOST_NAMED).map(|text| text.as_str()).chain(more).collect::<Vec<_>>().join(" and ")
+        if named.is_empty() || named.len() > MOST_NAMED {
+            return "the conditions come out otherwise".to_owned();
+        }
+        named.into_iter().map(String::as_str).collect::<Vec<_>>().join(" and ")
     }
 }
 
@@ -173,10 +175,14 @@ fn set_value(scope: &mut Scope, subject: &str, candidates: &Candidates, names: &
     }
 }
 
-/// Whoever changes one parameter also fills in those that go with it.
-fn without_empty_defaults(mut scope: Scope) -> Scope {
-    let is_empty = |name: &&std::sync::Arc<str>| scope.value_of(name).is_some_and(|value| value.is_empty());
-    let empty: Vec<_> = scope.parameters.keys().filter(is_empty).cloned().collect();
-    empty.iter().for_each(|name| scope.forget(name));
+/// Whoever changes one parameter also fills in the empty ones that go with it, and adjusts the numbers.
+fn without_loose_defaults(mut scope: Scope) -> Scope {
+    let is_loose = |parameter: &&Entry| {
+        let is_number =
+            parameter.node.get_text("Type") == Some("Number") && !scope.inputs.contains_key(&*parameter.key);
+        is_number || scope.value_of(&parameter.key).is_some_and(|value| value.is_empty())
+    };
+    let loose: Vec<_> = scope.parameters.values().filter(is_loose).map(|parameter| parameter.key.clone()).collect();
+    loose.iter().for_each(|name| scope.forget(name));
     scope
 }

@@ -218,7 +218,9 @@ fn add_other_variants(variants: &Variants, source: &SourceText, findings: &mut V
             break;
         }
         let mut found = within_limits(&variant.document, source.text, &mut Examined::default());
-        found.retain(|finding| finding.basis != Basis::Values && finding.rule != Rule::UnknownValue);
+        // Whoever chooses another image chooses an instance type for it.
+        let is_moot = |finding: &Finding| matches!(finding.rule, Rule::UnknownValue | Rule::WrongArchitecture);
+        found.retain(|finding| finding.basis != Basis::Values && !is_moot(finding));
         let first = findings.len();
         for written in &found {
             let mut finding = written.as_warning();

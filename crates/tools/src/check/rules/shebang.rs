@@ -135,5 +135,9 @@ fn first_line(place: &Place, is_user_data: bool, lint: &mut Lint) {
     };
     // An image may have a shell of its own in another directory.
     let may_exist = is_shell && program.starts_with("/usr/local/");
-    lint.report_sure_if(is_user_data && is_known(line) && !may_exist, &place.at(0), message);
+    lint.report_sure_if(
+        is_user_data && words.iter().take(2).all(|word| is_known(word)) && !may_exist,
+        &place.at(0),
+        message,
+    );
 }

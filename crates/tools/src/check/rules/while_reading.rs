@@ -70,7 +70,7 @@ pub const SYNTAX: Definition = Definition {
 };
 
 pub const UNDECIDED_CONDITION: Definition = Definition {
-    reason: "The first branch is used. It is a note in `check` and a warning in `plan`; `run` and `rehearse` \
+    reason: "The first branch is used, unless that contradicts another condition. It is a note in `check` and a warning in `plan`; `run` and `rehearse` \
         refuse it.",
     frame: Frame::Template,
     bad: r#"Parameters:

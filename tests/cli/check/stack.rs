@@ -1,0 +1,200 @@
+//! `cfn-boot check` on whole stacks: conditions, signals, the order of cloud-init, and severities.
+
+use crate::machine::Machine;
+
+const TO: &str = "--stack ${AWS::StackName} --region ${AWS::Region} --resource";
+const UBUNTU: &str =
+    "'{{resolve:ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id}}'";
+
+/// The errors and warnings, as `severity[rule]: message`.
+fn findings(template: &str) -> Vec<String> {
+    let report = Machine::new().write("t.yaml", template).sh("cfn-boot check t.yaml --format json").json();
+    let serious = report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
+    let texts = serious.map(|finding| ["severity", "rule", "message"].map(|key| finding[key].as_str().unwrap()));
+    texts.map(|[severity, rule, message]| format!("{severity}[{rule}]: {message}")).collect()
+}
+
+#[track_caller]
+fn assert_finds(template: &str, expected: &[&str]) {
+    let found = findings(template);
+    let fits = |(found, expected): (&String, &&str)| expected.split(" ... ").all(|part| found.contains(part));
+    assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{found:#?} in\n{template}");
+}
+
+fn user_data(text: &str) -> String {
+    format!("{{'Fn::Base64': !Sub {text:?}}}")
+}
+
+fn signalling(target: &str) -> String {
+    user_data(&format!("#!/bin/sh\nsync\ncfn-signal -e $? {target}\n"))
+}
+
+fn instance(name: &str, attributes: &str, user_data: &str) -> String {
+    format!("  {name}: {{Type: AWS::EC2::Instance, {attributes} Properties: {{UserData: {user_data}}}}}\n")
+}
+
+fn fleet(policy: &str, sizes: &str, user_data: &str) -> String {
+    format!(
+        "Resources:
+  Fleet:
+    Type: AWS::AutoScaling::AutoScalingGroup
+    CreationPolicy: {{{policy}}}
+    Properties: {{{sizes}, LaunchConfigurationName: !Ref Launch}}
+  Launch: {{Type: AWS::AutoScaling::LaunchConfiguration, Properties: {{UserData: {user_data}}}}}\n"
+    )
+}
+
+#[test]
+fn each_branch_is_checked_with_values_that_lead_to_it() {
+    let head = "Parameters: {Tier: {Type: String, Default: small, AllowedValues: [small, medium, large]}}
+Conditions: {Small: !Equals [!Ref Tier, small], Large: !Equals [!Ref Tier, large], Paid: !Not [!Condition Small]}\n";
+    let with = |count: &str, size: &str| {
+        let policy = format!("ResourceSignal: {{Count: {count}}}");
+        head.to_owned() + &fleet(&policy, &format!("MinSize: {size}"), &signalling(&format!("{TO} Fleet")))
+    };
+    assert_finds(&with("!If [Small, 1, 3]", "!If [Paid, 3, 1]"), &[]);
+    assert_finds(&with("!If [Large, 3, 1]", "!If [Small, 1, 3]"), &[]);
+    assert_finds(&with("!If [Large, !If [Small, 9, 1], 1]", "1"), &[]);
+    assert_finds(&with("!If [Large, 4, 1]", "!If [Small, 1, 3]"), &["warning[signal-count] ... (when Large is true)"]);
+    assert_finds(&with("!If [Small, 1, !If [Large, 1, 2]]", "1"), &["warning[signal-count] ... Count is 2"]);
+}
+
+#[test]
+fn conditions_without_a_value_do_not_contradict_each_other() {
+    let head = "Parameters: {Name: {Type: String}}
+Conditions: {Unnamed: !Equals [!Ref Name, ''], Named: !Not [!Condition Unnamed]}\n";
+    let group = fleet(
+        "ResourceSignal: {Count: !If [Named, 2, 1]}",
+        "MinSize: !If [Unnamed, 1, 2]",
+        &signalling(&format!("{TO} Fleet")),
+    );
+    assert_finds(&(head.to_owned() + &group), &[]);
+}
+
+#[test]
+fn many_conditions_do_not_multiply_the_work() {
+    let each = |line: &dyn Fn(usize) -> String| (0..60).map(line).collect::<String>();
+    let lines = each(&|n| format!("!If [C{n}, \"date\\n\", \"{}\\n\"], ", if n == 41 { "fi" } else { "id" }));
+    let template = format!(
+        "Parameters:\n{}Conditions:\n{}Resources:\n{}",
+        each(&|n| format!("  P{n}: {{Type: String, Default: a}}\n")),
+        each(&|n| format!("  C{n}: !Equals [!Ref P{n}, a]\n")),
+        instance("Server", "", &format!("{{'Fn::Base64': !Join ['', [\"#!/bin/sh\\n\", {lines}]]}}"))
+    );
+    assert_finds(&template, &["warning[shell-syntax] ... (when C41 is false)"]);
+}
+
+#[test]
+fn the_signals_of_a_group_are_counted() {
+    let (three, own) = ("ResourceSignal: {Count: 3}", signalling(&format!("{TO} Fleet")));
+    assert_finds(&fleet(three, "MinSize: 1, DesiredCapacity: 3", &own), &[]);
+    assert_finds(&fleet(three, "MinSize: 2, DesiredCapacity: !Ref AWS::NoValue", &own), &["error[signal-count]"]);
+    let half = format!("{three}, AutoScalingCreationPolicy: {{MinSuccessfulInstancesPercent: 50}}");
+    assert_finds(&fleet(&half, "MinSize: 2", &own), &[]);
+    let same_id = signalling(&format!("{TO} Fleet --id web"));
+    assert_finds(&fleet(three, "MinSize: 3", &same_id), &["error[signal-count] ... counts once"]);
+    assert_finds(&fleet("ResourceSignal: {Count: !Ref Size}", "MinSize: 3", &own), &["error[function] ... Size"]);
+    assert_finds(
+        &fleet(three, "MinSize: 3", &signalling(&format!("{TO} Launch"))),
+        &["error[nobody-waits] ... signal Fleet"],
+    );
+}
+
+#[test]
+fn the_signals_of_all_instances_to_a_wait_condition_are_added_up() {
+    let with = |count: u8, more: &str| {
+        let senders = ["A", "B"].map(|name| instance(name, "", &signalling("'${Handle}'"))).concat();
+        format!(
+            "Resources:\n{senders}  Handle: {{Type: AWS::CloudFormation::WaitConditionHandle}}
+  Ready: {{Type: AWS::CloudFormation::WaitCondition, Properties: {{Handle: !Ref Handle, Count: {count}, Timeout: 600}}}}\n{more}"
+        )
+    };
+    assert_finds(&with(2, ""), &[]);
+    assert_finds(&with(3, ""), &["error[signal-count] ... only 2 can come"]);
+    assert_finds(&with(3, "Outputs: {Approval: {Value: !Ref Handle}}"), &[]);
+}
+
+#[test]
+fn cloud_init_runs_its_modules_in_a_fixed_order() {
+    let with = |text: &str| {
+        let data = user_data(&format!("#cloud-config\n{text}"));
+        format!(
+            "Resources: {{Server: {{Type: AWS::EC2::Instance, Properties: {{ImageId: {UBUNTU}, UserData: {data}}}}}}}"
+        )
+    };
+    let file = "write_files: [{path: /etc/app.conf, owner: app}]";
+    assert_finds(&with(&format!("users: [{{name: app}}]\n{file}")), &["error[cloud-config] ... add defer: true"]);
+    assert_finds(&with(&format!("runcmd: [useradd app]\n{file}")), &["error[cloud-config] ... run chown"]);
+    assert_finds(&with(&format!("{file}\nbootcmd: [useradd app]")), &[]);
+    assert_finds(&with("users: [{name: app}]\nwrite_files: [{path: /a, owner: app, defer: true}]"), &[]);
+    assert_finds(&with("write_files: [{path: /a, permissions: 644}]"), &["warning[cloud-config] ... '0644'"]);
+    let script = "write_files: [{path: /opt/go.sh, permissions: '0755', content: '#!/bin/sh'}]";
+    assert_finds(&with(&format!("{script}\nruncmd: [/opt/go.sh]")), &[]);
+    assert_finds(&with(&format!("{script}\nbootcmd: [/opt/go.sh]")), &["[made-later]"]);
+}
+
+#[test]
+fn a_later_part_of_cloud_config_replaces_a_list() {
+    let part = |text| format!("--B\nContent-Type: text/cloud-config\n\n{text}\n");
+    let with = |second| {
+        let message =
+            format!("Content-Type: multipart/mixed; boundary=B\n\n{}{}--B--\n", part("runcmd: [date]"), part(second));
+        format!("Resources:\n{}", instance("Server", "", &user_data(&message)))
+    };
+    assert_finds(&with("runcmd: [id]"), &["warning[cloud-config] ... replaces the runcmd"]);
+    assert_finds(&with("runcmd: [id]\nmerge_how: list(append)+dict(recurse_array)"), &[]);
+}
+
+#[test]
+fn a_file_system_needs_its_mount_target_first() {
+    let with = |attributes| {
+        let script = user_data("#!/bin/sh\nmount -t nfs4 ${Share}.efs.${AWS::Region}.amazonaws.com:/ /mnt");
+        format!(
+            "Resources:\n  Share: {{Type: AWS::EFS::FileSystem}}
+  Target: {{Type: AWS::EFS::MountTarget, Properties: {{FileSystemId: !Ref Share}}}}\n{}",
+            instance("Server", attributes, &script)
+        )
+    };
+    assert_finds(&with(""), &["warning[no-network] ... DependsOn: Target"]);
+    assert_finds(&with("DependsOn: [Target],"), &[]);
+}
+
+#[test]
+fn the_tools_need_the_proxy_that_packages_use() {
+    let with = |flag: &str| {
+        let script =
+            format!("#!/bin/sh\necho proxy=http://gate:3128 >>/etc/yum.conf\nsync\ncfn-signal -e $? {TO} Fleet {flag}");
+        fleet("ResourceSignal: {Count: 1}", "MinSize: 1", &user_data(&script))
+    };
+    assert_finds(&with(""), &["warning[no-network] ... --https-proxy"]);
+    assert_finds(&with("--https-proxy http://gate:3128"), &[]);
+}
+
+#[test]
+fn one_mistake_gives_one_finding_with_advice_that_fits() {
+    let with = |script: &str| format!("Resources:\n{}", instance("Server", "", &user_data(script)));
+    for (script, advice) in [
+        ("\"#!/bin/sh\"\ndate", "remove them"),
+        ("#/bin/sh\ndate", "first two characters"),
+        ("# cloud-config\nruncmd: [date]", "exactly #cloud-config"),
+        ("cat >/a <<END\n#!/bin/sh\nEND", "start it with"),
+    ] {
+        assert_finds(&with(script), &[&format!("error[shebang] ... {advice}")]);
+    }
+    let split = signalling(&format!("\n  {TO} Fleet"));
+    assert_finds(&fleet("ResourceSignal: {Count: 1}", "MinSize: 1", &split), &["error[lost-backslash]"]);
+}
+
+#[test]
+fn a_new_error_can_be_silenced_and_fails_no_plan() {
+    let attributes = "CreationPolicy: {ResourceSignal: {Count: 2}}, \
+        Metadata: {'AWS::CloudFormation::Init': {config: {commands: {a: {command: date}}}}},";
+    let m = Machine::new();
+    m.write(
+        "t.yaml",
+        &format!("Resources:\n{}", instance("Server", attributes, &user_data(&format!("cfn-boot run {TO} Server")))),
+    );
+    m.sh("cfn-boot check t.yaml").exits(1).says("error[shebang]").says("error[signal-count]");
+    m.sh("cfn-boot check t.yaml --ignore shebang,signal-count").exits(0);
+    m.sh("cfn-boot plan t.yaml").exits(0).says("warning[shebang]");
+}
