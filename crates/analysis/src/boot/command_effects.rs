@@ -1,21 +1,14 @@
 //! What a shell command needs, and what it leaves behind.
 
-use super::commands::{INTERPRETERS, installed_by, installed_by_pipe, installs_pip, script_run_by, unpacks};
+use super::commands::{installed_by, installed_by_pipe, installs_pip, is_interpreter, script_run_by};
 use super::downloads::saved_by;
-use super::effects::{Effects, Use};
+use super::effects::{Effects, Prerequisite, Use};
 use super::event::BootEvent;
 use super::paths::{absolute, fixed_directory, normal, parent};
 use crate::known::ResourceKind;
-use crate::read::{CommandRun, Role, WrittenStep, is_among};
+use crate::known::programs::ProgramJob;
+use crate::read::{CommandRun, Role, ServiceVerb, WrittenStep, is_among};
 use cfn_boot_template::shell::{Argument, Join, When, file_name, is_known};
-
-/// Programs that create nothing that is named in their arguments.
-const READERS: &str = "echo printf cat ls test [ grep sleep set export exit true false : logger date rm trap id which command \
-    stat head tail local return";
-
-/// The flags of useradd and its relatives that take a value.
-const WITH_VALUE: &str =
-    "-G -aG -g -d -s -u -c -k -p -e --groups --gid --uid --home --home-dir --shell --comment --gecos --ingroup";
 
 impl Effects {
     pub fn command(&mut self, run: CommandRun, event: &BootEvent) {
@@ -56,7 +49,7 @@ impl Effects {
             need(self, ResourceKind::Path, &format!("/{program}"), Use::Relative, &run.words[0]);
         }
         if directory.is_none() && is_in_first_directory(run, event) {
-            let script = run.invocation().operands().next().filter(|_| is_among(program, INTERPRETERS));
+            let script = run.operands().next().filter(|_| is_interpreter(run));
             let own = Some(&run.words[0]).filter(|word| word.text.starts_with("./"));
             for word in inputs_of(run).into_iter().map(|(_, word)| word).chain(script).chain(own) {
                 let name = word.text.trim_start_matches("./");
@@ -73,11 +66,19 @@ impl Effects {
         self.removes.extend(removed.iter().filter(|_| event.is_unconditional()).map(|word| normal(&path(&word.text))));
         // A second `mkdir` or `useradd` does no harm unless its failure ends the boot.
         let is_fatal = event.when == When::Always && (run.exits_on_error || is_whole_command(run));
+        if let Some(control) = run.service_control()
+            && matches!(control.verb, ServiceVerb::Start | ServiceVerb::Reload | ServiceVerb::Enable)
+        {
+            let using = if control.verb == ServiceVerb::Enable { Use::Plain } else { Use::Execute };
+            // An init script has been asked for as a file.
+            let units = control.units.iter().filter(|(_, word)| !word.text.contains(['/', '@']));
+            units.for_each(|(name, word)| need(self, ResourceKind::Unit, name, using, word));
+        }
         match (program, &operands[..]) {
             ("cd" | "pushd", [target]) => need(self, ResourceKind::Path, &path(&target.text), Use::Directory, target),
             ("mkdir", _) => {
-                for target in operands.iter().filter(|word| word.text.parse::<u32>().is_err()) {
-                    if !run.has_short('p') && !run.has(&["--parents"]) && operands.len() == 1 {
+                for target in &operands {
+                    if !run.has(&["-p"]) && operands.len() == 1 {
                         need(self, ResourceKind::Path, parent(&normal(&path(&target.text))), Use::Directory, target);
                         if is_fatal {
                             need(self, ResourceKind::Path, &path(&target.text), Use::Create, target);
@@ -86,12 +87,10 @@ impl Effects {
                     self.make(ResourceKind::Path, &path(&target.text));
                 }
             }
-            ("chmod", _) => {
-                let mode = run.arguments().iter().find(|word| !is_among(&word.text, "-R -v -f"));
-                let mode = mode.map_or("", |word| &word.text);
-                let is_executable = u32::from_str_radix(mode, 8).ok().map(|bits| bits & 0o111 != 0);
+            ("chmod", [mode, targets @ ..]) => {
+                let is_executable = u32::from_str_radix(&mode.text, 8).ok().map(|bits| bits & 0o111 != 0);
                 let is_executable = is_executable.filter(|_| !run.has_short('R') && event.when == When::Always);
-                for target in operands.iter().filter(|word| word.text != mode) {
+                for target in targets {
                     need(self, ResourceKind::Path, &path(&target.text), Use::Plain, target);
                     self.modes.push((path(&target.text), is_executable));
                 }
@@ -107,66 +106,53 @@ impl Effects {
                     .iter()
                     .for_each(|target| need(self, ResourceKind::Path, &path(&target.text), Use::Plain, target));
             }
-            ("useradd" | "adduser" | "usermod", [first, ..]) => {
-                if let Some(groups) = run.value_of(&["-G", "-aG", "-g", "--groups"]) {
+            ("useradd" | "adduser" | "usermod", [user, ..]) => {
+                for groups in ["-g", "-G"].into_iter().filter_map(|flag| run.value_of(&[flag])) {
                     groups.text.split(',').for_each(|group| need(self, ResourceKind::Group, group, Use::Plain, groups));
                 }
-                let pairs = run.words.windows(2);
-                let values: Vec<_> =
-                    pairs.filter(|pair| is_among(&pair[0].text, WITH_VALUE)).map(|pair| pair[1].offset).collect();
-                let names: Vec<_> = operands.iter().filter(|word| !values.contains(&word.offset)).collect();
-                let user = names.first().copied().unwrap_or(first);
                 if program == "usermod" {
                     need(self, ResourceKind::User, &user.text, Use::Plain, user);
                 } else {
-                    if is_fatal && names.len() == 1 {
+                    if is_fatal && operands.len() == 1 {
                         need(self, ResourceKind::User, &user.text, Use::Create, user);
                     }
                     self.make(ResourceKind::User, &user.text);
                     self.may_make
-                        .extend(operands.iter().map(|word| word.text.clone()).chain([format!("/home/{}", user.text)]));
+                        .extend(run.values().map(|word| word.text.clone()).chain([format!("/home/{}", user.text)]));
                 }
             }
             ("groupadd" | "addgroup", _) => operands.iter().for_each(|name| self.make(ResourceKind::Group, &name.text)),
-            ("su", [user, ..]) if run.value_of(&["-c", "-s"]).is_none_or(|value| value.offset != user.offset) => {
-                need(self, ResourceKind::User, &user.text, Use::Plain, user)
-            }
-            ("systemctl", [verb, units @ ..]) if is_among(&verb.text, "start restart enable reload") => {
-                let using = if verb.text != "enable" || run.has(&["--now"]) { Use::Execute } else { Use::Plain };
-                for unit in units.iter().filter(|unit| !unit.text.contains(['/', '@'])) {
-                    need(self, ResourceKind::Unit, &unit.text, using, unit);
+            ("su", [user, ..]) => need(self, ResourceKind::User, &user.text, Use::Plain, user),
+            ("sed", _) if run.has(&["-i"]) => {
+                for file in run.line().files(run.facts().writes) {
+                    need(self, ResourceKind::Path, &path(&file.text), Use::Plain, file);
                 }
             }
-            ("service" | "chkconfig", [unit, verb]) if is_among(&verb.text, "start restart reload on") => {
-                let using = if verb.text == "on" { Use::Plain } else { Use::Execute };
-                need(self, ResourceKind::Unit, &unit.text, using, unit);
-            }
-            ("sed", [_, .., file]) if run.has_short('i') => {
-                need(self, ResourceKind::Path, &path(&file.text), Use::Plain, file)
-            }
-            (_, [script, ..])
-                if run.is_one_of("source .") || run.is_one_of(INTERPRETERS) && script_run_by(run).is_some() =>
-            {
+            (_, [script, ..]) if run.family() == "source" || is_interpreter(run) && script_run_by(run).is_some() => {
                 need(self, ResourceKind::Path, &path(&script.text), Use::Input, script);
             }
             ("cat" | "grep", _) => self.mentions(run),
-            _ if run.is_one_of(READERS) || run.call().is_some() || run.is_one_of("systemctl service chkconfig") => {}
+            _ if run.facts().job == ProgramJob::Looks || run.call().is_some() => {}
+            _ if run.is_one_of("rm systemctl service chkconfig") => {}
             _ => self.other_command(run, &operands, directory),
         }
         let is_allowed_to_fail = (run.is_tested && run.followed_by != Some(Join::And)) || run.script.role == Role::Test;
         // A condition around the command may be there to check for the very thing that it needs.
-        let is_guarded = run.when != When::Always && run.follows != Some(Join::And);
+        let is_guarded = run.when != When::Always && run.follows != Some(Join::And) && !event.is_unconditional();
+        // One that does not ask about the system cannot know whether a program is there.
+        let is_checked =
+            |need: &Prerequisite| is_guarded && !(need.thing == ResourceKind::Program && event.runs_on_any_system());
         let test = event.step.and_then(|step| step.entry.node.get_text("test")).unwrap_or_default();
         self.needs.retain(|need| {
             let is_name =
                 !matches!(need.thing, ResourceKind::Path | ResourceKind::Program) && need.using != Use::Create;
-            !is_allowed_to_fail && (!is_guarded || is_name) && !test.contains(&need.name)
+            !is_allowed_to_fail && (!is_checked(need) || is_name) && !test.contains(&need.name)
         });
-        self.needs.iter_mut().filter(|_| is_guarded).for_each(|need| need.using = Use::Mention);
+        self.needs.iter_mut().filter(|need| is_checked(need)).for_each(|need| need.using = Use::Mention);
     }
 
     fn mentions(&mut self, run: CommandRun) {
-        for word in run.arguments() {
+        for word in run.values() {
             let path = word.text.rsplit(['=', ':', '@']).next().unwrap_or_default().trim_start_matches("//");
             if file_name(path).contains('.') && !word.text.starts_with("http") {
                 self.need(ResourceKind::Path, path, Use::Mention, || run.place_of(word));
@@ -210,7 +196,7 @@ impl Effects {
         // A program may install a service of its own name.
         self.may_make.extend(run.has(&["install"]).then(|| program.to_owned()));
         let inputs = inputs_of(run);
-        for word in run.arguments().iter().filter(|word| inputs.iter().all(|(_, input)| input.offset != word.offset)) {
+        for word in run.values().filter(|word| inputs.iter().all(|(_, input)| !std::ptr::eq(*input, *word))) {
             let text = word.text.rsplit('=').next().unwrap_or_default();
             let name = file_name(text.split('?').next().unwrap_or_default());
             self.may_make.extend([name.to_owned(), name.trim_end_matches(".service").to_owned()]);
@@ -227,11 +213,11 @@ impl Effects {
 
 /// A program that this command runs in turn, and that comes in a package of its own.
 fn helper_of(run: CommandRun) -> Option<&'static str> {
-    let value_of = |flag| run.value_of(&[flag]).map(|word| word.text.as_str());
     match run.program() {
-        "mount" if value_of("-t") == Some("efs") => Some("mount.efs"),
-        "python3" if value_of("-m") == Some("pip") => Some("pip"),
-        "python3" if value_of("-m") == Some("venv") && !run.has(&["--without-pip"]) => Some("ensurepip"),
+        "mount" if run.matches("-t=efs") => Some("mount.efs"),
+        "mount" if run.matches("-t=nfs,nfs4") => Some("mount.nfs"),
+        "python3" if run.matches("-m=pip") => Some("pip"),
+        "python3" if run.matches("-m=venv") && !run.mentions("--without-pip") => Some("ensurepip"),
         _ => None,
     }
 }
@@ -239,19 +225,12 @@ fn helper_of(run: CommandRun) -> Option<&'static str> {
 /// The local files that a command reads, each with the word that names it.
 fn inputs_of(run: CommandRun<'_>) -> Vec<(&str, &Argument)> {
     const PACKED: [&str; 7] = [".rpm", ".deb", ".whl", ".tar.gz", ".tgz", ".tar", ".zip"];
-    let invocation = run.invocation();
-    let words = match run.program() {
-        "unzip" => invocation.operands().take(1).collect(),
-        "tar" if unpacks(run) => invocation.operands().take(2).collect(),
-        "java" => return invocation.value_of(&["-jar"]).map(|jar| (jar.text.as_str(), jar)).into_iter().collect(),
-        "amazon-cloudwatch-agent-ctl" => {
-            let config = invocation.value_of(&["-c"]);
-            return config.and_then(|word| Some((word.text.strip_prefix("file:")?, word))).into_iter().collect();
-        }
-        _ => installed_by(run),
-    };
-    let is_local = |word: &&Argument| !word.text.contains("://") && PACKED.iter().any(|end| word.text.ends_with(end));
-    words.into_iter().filter(is_local).take(20).map(|word| (word.text.as_str(), word)).collect()
+    let is_file = |word: &&Argument| PACKED.iter().any(|end| word.text.ends_with(end));
+    let words = run.read_files().into_iter().chain(installed_by(run).into_iter().filter(is_file));
+    let local = words.filter(|word| !word.text.contains("://")).take(20);
+    // The CloudWatch agent can also read its configuration from elsewhere.
+    let scheme = if run.family() == "amazon-cloudwatch-agent-ctl" { "file:" } else { "" };
+    local.filter_map(|word| Some((word.text.strip_prefix(scheme)?, word))).collect()
 }
 
 /// Whether nothing has chosen a working directory for it.
@@ -264,7 +243,8 @@ fn is_in_first_directory(run: CommandRun, event: &BootEvent) -> bool {
 }
 
 fn is_whole_command(run: CommandRun) -> bool {
-    run.script.role == Role::Command && (run.followed_by == Some(Join::And) || run.script.trace.invocations.len() == 1)
+    run.script.role == Role::Command
+        && (run.followed_by == Some(Join::And) || run.script.runs().filter(|each| !each.is_function).nth(1).is_none())
 }
 
 fn directory_of(step: &WrittenStep) -> Option<&str> {

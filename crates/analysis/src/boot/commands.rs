@@ -1,15 +1,13 @@
 //! Commands that install software or run other code.
 
 use super::paths::{absolute, parent};
+use crate::known::programs::ProgramJob;
 use crate::read::{CommandRun, Role, is_among};
 use cfn_boot_template::shell::{Argument, is_known};
-
-pub const INTERPRETERS: &str = "sh bash dash source . python python2 python3 perl ruby node php";
 
 /// The ends of the paths of files that only set variables and functions.
 const SETTINGS: &str =
     "/bin/activate /.bashrc /.bash_profile /.profile /nvm.sh /.cargo/env /etc/profile /etc/os-release";
-const CODE_RUNNERS: &str = "eval make ansible-playbook ansible-pull chef-client chef-solo cinc-client puppet salt-call";
 /// Scripts that only put one tool in place: a part of the address, and the tool.
 const INSTALLERS: [(&str, &str); 4] =
     [("/nvm-sh/nvm/", "nvm"), ("sh.rustup.rs", "rustup"), ("astral.sh/uv/", "uv"), ("/get-helm-3", "helm")];
@@ -24,30 +22,26 @@ pub fn installed_by_pipe(run: CommandRun) -> Option<&'static str> {
 
 /// The packages that a command installs.
 pub fn installed_by(run: CommandRun<'_>) -> Vec<&Argument> {
-    let mut operands = run.invocation().operands();
-    let installs = match run.program() {
-        "rpm" | "dpkg" => run.has_short('i') || run.has_short('U') || run.has(&["--install"]),
-        program if program.starts_with("easy_install") => true,
-        program
-            if is_among(program, "yum dnf apt apt-get zypper snap amazon-linux-extras gem npm")
-                || program.starts_with("pip")
-                || run.has(&["pip"]) =>
-        {
-            operands.any(|verb| is_among(&verb.text, "install in groupinstall localinstall reinstall"))
-        }
-        _ => false,
-    };
-    if installs { operands.collect() } else { Vec::new() }
+    let packages = run.facts().installs.iter().find_map(|pattern| run.line().operands_after(pattern));
+    packages.unwrap_or_default().iter().collect()
+}
+
+pub fn is_interpreter(run: CommandRun) -> bool {
+    run.facts().job == ProgramJob::Interprets
 }
 
 /// The file that a command runs as a script, as opposed to a program of the system.
 pub fn script_run_by(run: CommandRun) -> Option<String> {
-    let runs_no_file = run.has_short('c') || run.has_short('m') || run.has_short('s');
+    let runs_no_file = match run.family() {
+        "sh" => run.has(&["-c", "-s"]),
+        "perl" | "node" => run.has(&["-e"]),
+        _ => run.has(&["-c", "-m", "-r"]),
+    };
     let word = match run.words[0].text.as_str() {
-        _ if run.is_one_of(INTERPRETERS) && runs_no_file => return None,
+        _ if is_interpreter(run) && runs_no_file => return None,
         "source" | "." if SETTINGS.split(' ').any(|end| run.operand(0).ends_with(end)) => return None,
-        _ if run.is_one_of(INTERPRETERS) => run.operand(0),
-        _ if run.call().is_some() || run.program().ends_with("-ctl") || run.is_one_of("pip pip3") => {
+        _ if is_interpreter(run) => run.operand(0),
+        _ if run.call().is_some() || run.program().ends_with("-ctl") || run.family() == "pip" => {
             return None;
         }
         path if path.contains('/') && !is_among(parent(path), "/bin /sbin /usr/bin /usr/sbin") => path,
@@ -63,19 +57,13 @@ pub fn runs_unseen_code(run: CommandRun) -> bool {
     let is_condition = run.is_tested && run.followed_by.is_none()
         || run.script.role == Role::Test
             && run.script.place.text().get(run.offset()..).is_some_and(|rest| rest.starts_with("$("));
-    let reads_code = run.is_one_of(INTERPRETERS) && run.has_input && run.input_text.is_none();
+    let reads_code = is_interpreter(run) && run.has_input && run.input_text.is_none();
     (!is_known(program) && !is_condition)
         || (reads_code && installed_by_pipe(run).is_none())
-        || run.is_one_of(CODE_RUNNERS)
+        || run.facts().job == ProgramJob::RunsCode
         || program.ends_with(".sh")
 }
 
 pub fn installs_pip(run: CommandRun) -> bool {
-    run.program().starts_with("python") && (run.operand(0).ends_with("get-pip.py") || run.has(&["ensurepip"]))
-}
-
-/// Whether this call of tar extracts. Its first argument needs no dash.
-pub fn unpacks(run: CommandRun) -> bool {
-    let first = run.arguments().first().map_or("", |word| &word.text);
-    run.has_short('x') || run.has(&["--extract"]) || first.contains('x') && first.chars().all(char::is_alphabetic)
+    run.family() == "python" && run.matches_any(&["*get-pip.py", "-m=ensurepip"])
 }

@@ -2,8 +2,9 @@
 
 use super::{Boot, BootEvent, What};
 use crate::known::ResourceKind;
+use crate::known::programs::ProgramJob;
 use crate::known::software::is_usual;
-use crate::read::{CommandRun, Systems, is_among};
+use crate::read::{CommandRun, ServiceVerb, Systems, is_among};
 use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::is_known;
 
@@ -22,9 +23,6 @@ const SERVERS: [(&str, &[u16]); 9] = [
 /// Of sshd, the mail server, rpcbind and the ECS agent.
 const OF_THE_IMAGE: [u16; 5] = [22, 25, 111, 51678, 51679];
 const WITHOUT_PORT: &str = "awslogs awslogsd amazon-cloudwatch-agent codedeploy-agent docker";
-/// Programs that can start a server that the template does not show.
-const STARTERS: &str =
-    "docker podman docker-compose npm node pm2 screen systemd-run supervisorctl apachectl nginx httpd";
 
 pub struct HostAndPort<'a> {
     pub host: &'a str,
@@ -43,16 +41,16 @@ impl<'a> HostAndPort<'a> {
     pub fn of(run: CommandRun<'a>) -> Option<Self> {
         let invocation = run.invocation();
         let by_device = invocation.outputs.iter().find_map(|output| output.path.text.strip_prefix("/dev/tcp/"));
-        let (host, port) = match run.program() {
+        let (host, port) = match run.family() {
             _ if by_device.is_some() => by_device?.rsplit_once('/')?,
-            "nc" | "ncat" if run.has_short('z') => {
-                let operands: Vec<_> = invocation.operands().collect();
+            "nc" if run.has_short('z') => {
+                let operands: Vec<_> = run.operands().collect();
                 let [.., host, port] = operands[..] else { return None };
                 (host.text.as_str(), port.text.as_str())
             }
             "curl" | "wget" => {
                 let is_url = |text: &&str| text.starts_with("http") || text.starts_with("localhost");
-                let url = invocation.operands().map(|word| word.text.as_str()).find(is_url)?;
+                let url = run.operands().map(|word| word.text.as_str()).find(is_url)?;
                 let host = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next()?;
                 host.rsplit_once(':').unwrap_or((host, if url.starts_with("https") { "443" } else { "80" }))
             }
@@ -73,14 +71,9 @@ impl<'a> BootEvent<'a> {
             What::Step(step) => {
                 Vec::from_iter(step.service().filter(|unit| unit.running == Some(true)).map(|unit| &*unit.name))
             }
-            What::Run(run) if run.has(&["start", "restart", "--now", "reload-or-restart"]) => {
-                let operands = run.invocation().operands().map(|word| word.text.as_str());
-                match run.program() {
-                    "systemctl" => operands.skip(1).collect(),
-                    "service" => operands.take(1).collect(),
-                    _ if run.words[0].text.contains("/init.d/") => vec![run.invocation().program()],
-                    _ => Vec::new(),
-                }
+            What::Run(run) => {
+                let control = run.service_control().filter(|control| control.verb == ServiceVerb::Start);
+                control.into_iter().flat_map(|control| control.units).map(|(name, _)| name).collect()
             }
             _ => Vec::new(),
         };
@@ -98,7 +91,7 @@ impl<'a> Boot<'a> {
         let ports_of = |name| SERVERS.iter().find(|(names, _)| is_among(name, names)).map(|(_, ports)| *ports);
         let is_understood =
             |name| ports_of(name).is_some() || is_usual(ResourceKind::Unit, name) || is_among(name, WITHOUT_PORT);
-        let may_start_one = |run: CommandRun| run.is_background || run.is_one_of(STARTERS);
+        let may_start_one = |run: CommandRun| run.is_background || run.facts().job == ProgramJob::StartsServers;
         if !self.image.is_stock || self.has_unseen() || OF_THE_IMAGE.contains(&port) || self.runs().any(may_start_one) {
             return PortListener::Unknown;
         }

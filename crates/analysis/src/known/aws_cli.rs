@@ -1,7 +1,7 @@
 //! The IAM permissions that commands of the AWS CLI need.
 
-use crate::read::is_among;
-use cfn_boot_template::shell::{Invocation, is_known};
+use crate::read::{CommandRun, is_among};
+use cfn_boot_template::shell::is_known;
 
 /// In these services, `associate-address` needs the action AssociateAddress.
 const SAME_NAME: &str = "ec2 autoscaling route53 cloudformation ssm secretsmanager ecr ecs eks rds sns sqs logs \
@@ -18,8 +18,6 @@ const COMPOSED: [(&str, &str, &str); 5] = [
 ];
 const WITHOUT_ACTION: &str = "wait help deploy package tail get-token generate-db-auth-token transact-write-items \
     transact-get-items execute-statement send-message-batch delete-message-batch publish-batch";
-const GLOBAL_FLAGS_WITH_VALUE: &str =
-    "--region --profile --output --query --endpoint-url --color --cli-read-timeout --cli-connect-timeout --ca-bundle";
 /// Without their dashes. The CLI adds the last ones to calls that have pages.
 pub const GLOBAL_FLAGS: &str = "region profile output query endpoint-url color debug no-verify-ssl no-paginate no-sign-request \
     no-cli-pager cli-input-json cli-input-yaml cli-read-timeout cli-connect-timeout cli-binary-format ca-bundle max-items \
@@ -28,10 +26,8 @@ pub const GLOBAL_FLAGS: &str = "region profile output query endpoint-url color d
 pub const GLOBAL_SERVICES: &str = "s3 s3api iam sts route53 cloudfront configure help";
 
 /// The service, the command and the other operands.
-pub fn operands(invocation: &Invocation) -> Vec<&str> {
-    let pairs = invocation.words.windows(2);
-    let own = pairs.filter(|pair| !pair[1].text.starts_with('-') && !is_among(&pair[0].text, GLOBAL_FLAGS_WITH_VALUE));
-    own.map(|pair| pair[1].text.as_str()).collect()
+pub fn operands<'a>(run: &CommandRun<'a>) -> Vec<&'a str> {
+    run.operands().map(|word| word.text.as_str()).collect()
 }
 
 /// `None` if it is not known. The commands of `aws s3` depend on their operands, and are not covered.

@@ -3,7 +3,9 @@
 pub mod aws_cli;
 pub mod aws_commands;
 pub mod foreign;
+pub mod images;
 pub mod packages;
+pub mod programs;
 pub mod settings;
 pub mod software;
 

@@ -19,10 +19,12 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
     for event in &boot.events {
         match event.what {
-            What::Run(run) if run.is_one_of("apt apt-get add-apt-repository") => {
-                if installed_by(run).iter().any(|package| !package.text.ends_with(".deb"))
-                    && !run.has(&["-U", "--update"])
-                {
+            What::Run(run) if matches!(run.family(), "apt-get" | "add-apt-repository") => {
+                // A removal or a cleaning neither needs the lists nor renews them.
+                if run.matches("remove,purge,autoremove,clean") {
+                    continue;
+                }
+                if installed_by(run).iter().any(|package| !package.text.ends_with(".deb")) && !run.has(&["--update"]) {
                     lint.report(&run.place(), "the package lists of a fresh image are old or empty, so this may find no package; run apt-get update first");
                 }
                 return;
@@ -38,14 +40,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
 fn new_repository(boot: &Boot, lint: &mut Lint) {
     let is_list = |path: &str| path.starts_with("/etc/apt/sources.list.d/");
     let adds_it = |event: &BootEvent| {
-        let writes = |run: CommandRun| {
-            run.outputs.iter().any(|output| is_list(&output.path.text))
-                || run.program() == "tee" && is_list(run.operand(0))
-        };
+        let writes = |run: CommandRun| run.written_files().iter().any(|file| is_list(&file.text));
         event.run().is_some_and(writes) || event.step.is_some() && event.file().is_some_and(|file| is_list(&file.path))
     };
     let may_update = |event: &BootEvent| match event.what {
-        What::Run(run) => run.program() == "add-apt-repository" || run.has(&["update", "-U", "--update"]),
+        What::Run(run) => run.family() == "add-apt-repository" || run.matches_any(&["update", "--update"]),
         What::Step(step) => matches!(*step.action, Action::Packages(_)),
         What::Unseen => true,
         What::CloudConfig(_) | What::File(_) => false,
@@ -53,7 +52,7 @@ fn new_repository(boot: &Boot, lint: &mut Lint) {
     let Some(added) = boot.events.iter().rposition(adds_it) else { return };
     let later = &boot.events[added..];
     let installs = |run: &CommandRun| {
-        run.is_one_of("apt apt-get") && installed_by(*run).iter().any(|name| !name.text.ends_with(".deb"))
+        run.family() == "apt-get" && installed_by(*run).iter().any(|name| !name.text.ends_with(".deb"))
     };
     if let Some(run) = later.iter().filter_map(BootEvent::run).find(installs).filter(|_| !later.iter().any(may_update))
     {

@@ -5,7 +5,7 @@ use cfn_boot_analysis::known::aws_cli::{GLOBAL_FLAGS, operands};
 use cfn_boot_analysis::known::aws_commands::COMMANDS;
 use cfn_boot_analysis::read::{CommandRun, Stack, is_among};
 use cfn_boot_template::nearest;
-use cfn_boot_template::shell::{is_known, readable};
+use cfn_boot_template::shell::{Argument, is_known, readable};
 
 pub const RULE: Definition = Definition {
     reason: "The commands that boots often use are known with their flags. `Ref` gives the address of an elastic IP and the \
@@ -29,8 +29,12 @@ const WITHOUT_ATTRIBUTE: &str = "--auto-scaling-group-name --auto-scaling-group-
     --instance-id --table-name --log-group-name";
 
 fn check(run: CommandRun, lint: &mut Lint) {
-    if run.program() == "aws" && !run.is_function {
-        lint.report_command(run, command(run).or_else(|| values(run)));
+    if run.family() == "aws" {
+        match command(run).or_else(|| values(run)) {
+            // For the other services, a newer CLI may know more than the table.
+            Some(message) if operands(&run).first() == Some(&"s3") => lint.report_failure(&run.place(), message),
+            problem => lint.report_command(run, problem),
+        }
     }
 }
 
@@ -41,15 +45,14 @@ fn command(run: CommandRun) -> Option<String> {
         return misspelled(service, name);
     };
     let known = || required.split_whitespace().chain(optional.split_whitespace()).chain(GLOBAL_FLAGS.split(' '));
-    let given: Vec<_> =
-        run.arguments().iter().filter_map(|word| word.text.strip_prefix("--")?.split('=').next()).collect();
+    let given: Vec<_> = run.line().flags().iter().filter_map(|flag| flag.name.strip_prefix("--")).collect();
     // The CLI takes the start of a flag for the whole.
     let is_valid = |flag: &str| known().any(|own| own.starts_with(flag) || flag.strip_prefix("no-") == Some(own));
     let mut unknown = given.iter().filter(|flag| is_known(flag) && !is_valid(flag));
     if let Some((flag, meant)) = unknown.find_map(|flag| Some((flag, nearest(flag, known())?))) {
         return Some(format!("aws {service} {name} has no --{flag}; did you mean --{meant}?"));
     }
-    let may_hide_it = run.words.windows(2).any(|pair| pair[1].is_computed() && !pair[0].text.starts_with('-'))
+    let may_hide_it = run.operands().any(Argument::is_computed)
         || given.iter().any(|flag| flag.starts_with("cli-input") || flag.starts_with("generate-cli"))
         || run.has(&["help"]);
     let missing = required.split_whitespace().find(|own| !given.iter().any(|flag| own.starts_with(flag)))?;
@@ -90,8 +93,8 @@ fn values(run: CommandRun) -> Option<String> {
             return Some("aws s3 cp copies a directory only with --recursive; add it".to_owned());
         }
     }
-    run.words.windows(2).find_map(|pair| {
-        let (flag, value) = (pair[0].text.as_str(), pair[1].text.as_str());
+    run.flag_values().find_map(|(flag, value)| {
+        let value = value.text.as_str();
         let is_no_region = ["AWS::Stack", "AWS::AccountId", "AvailabilityZone"].iter().any(|sign| value.contains(sign));
         let is_object = value.starts_with('{') && value.contains(':') && is_known(value);
         let why = match flag {
@@ -115,10 +118,8 @@ fn values(run: CommandRun) -> Option<String> {
 }
 
 fn references(run: CommandRun, lint: &mut Lint) {
-    let joined = run.arguments().iter().filter_map(|word| word.text.split_once('='));
-    let separate = run.words.windows(2).map(|pair| (pair[0].text.as_str(), pair[1].text.as_str()));
-    let mut given = joined.chain(separate).filter(|(flag, value)| flag.starts_with('-') && value.starts_with('<'));
-    lint.report_command(run, given.find_map(|(flag, value)| wrong_reference(flag, value, lint.stack)));
+    let mut given = run.flag_values().filter(|(_, value)| value.text.starts_with('<'));
+    lint.report_command(run, given.find_map(|(flag, value)| wrong_reference(flag, &value.text, lint.stack)));
 }
 
 fn wrong_reference(flag: &str, value: &str, stack: &Stack) -> Option<String> {

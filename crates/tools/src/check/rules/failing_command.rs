@@ -2,16 +2,17 @@ use std::collections::BTreeSet;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{CommandRun, Role, System, Systems, is_among};
+use cfn_boot_analysis::read::{CommandRun, Role, ServiceVerb, System, Systems, is_among};
 use cfn_boot_template::shell::{Join, When};
 
 pub const RULE: Definition = Definition {
     reason: "A step fails if its last command exits with anything but 0, and so does a script under `-e`. Some commands \
-        do that as an answer: `yum check-update` when there are updates, `status` for a service that is stopped.",
+        do that as an answer: `yum check-update` when there are updates, `status` for a service that is stopped. \
+        User data has no `HOME`, without which `git config --global`, go, dotnet and composer fail.",
     frame: Frame::Config,
     bad: "commands: {a: {command: yum check-update}}",
     good: Good::Text("commands: {a: {command: yum check-update || true}}"),
-    checks: &[ForEach::Boot(check)],
+    checks: &[ForEach::Boot(check), ForEach::Boot(without_home)],
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
@@ -23,7 +24,9 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let Some(run) = event.run().filter(|run| event.is_unconditional() && is_fatal(*run)) else { continue };
         let image = &boot.image;
         let is_plain = image.is_stock && !has_unseen;
-        let unit = run.operand(usize::from(run.program() == "systemctl")).trim_end_matches(".service");
+        let control = run.service_control();
+        let verb = control.as_ref().map(|control| control.verb);
+        let unit = control.and_then(|control| control.units.first().map(|(name, _)| *name)).unwrap_or_default();
         let is_plain_amazon = is_plain && image.is_one_of(Systems::Amazon);
         let is_stopped = is_plain
             && image.is_one_of(Systems::Yum)
@@ -31,24 +34,16 @@ fn check(boot: &Boot, lint: &mut Lint) {
             && !started.contains(unit)
             && is_among(unit, "httpd nginx docker mariadb jenkins tomcat");
         let why = match run.program() {
-            "yum" | "dnf" if run.has(&["check-update"]) => "this exits with 100 if there are updates".to_owned(),
-            "systemctl" | "service" if is_stopped && run.has(&["status", "is-active", "reload"]) => {
+            _ if run.family() == "yum" && run.matches("check-update") => {
+                "this exits with 100 if there are updates".to_owned()
+            }
+            _ if is_stopped && matches!(verb, Some(ServiceVerb::Status | ServiceVerb::Reload)) => {
                 format!("{unit} has not been started yet, so this fails")
             }
-            "docker"
-                if !started.contains("docker")
-                    && is_plain_amazon
-                    && !image.is_for_containers()
-                    && installed.contains("docker")
-                    && is_among(run.operand(0), "run pull build ps info network volume load") =>
-            {
-                "docker has not been started yet, so this fails".to_owned()
-            }
-            "systemctl" | "service"
-                if is_plain_amazon
-                    && run.has(&["stop", "disable"])
-                    && is_among(unit, "firewalld ufw")
-                    && !installed.contains(unit) =>
+            _ if is_plain_amazon
+                && matches!(verb, Some(ServiceVerb::Stop | ServiceVerb::Disable))
+                && is_among(unit, "firewalld ufw")
+                && !installed.contains(unit) =>
             {
                 format!("{image} has no service {unit}, so this fails")
             }
@@ -63,6 +58,21 @@ fn check(boot: &Boot, lint: &mut Lint) {
             _ => continue,
         };
         lint.report(&run.place(), format!("{why}, which ends the boot; move or remove it, or add || true"));
+    }
+}
+
+fn without_home(boot: &Boot, lint: &mut Lint) {
+    const SETTINGS: [&str; 8] =
+        [" HOME=", "\nHOME=", ";HOME=", "\tHOME=", "DOTNET_CLI_HOME", "COMPOSER_HOME", "GOCACHE", "GIT_CONFIG_GLOBAL"];
+    // sudo and su set it.
+    let lacks_it = |run: &CommandRun| {
+        let is_own_shell = !run.is_in_subshell && !run.wrappers.iter().any(|each| each == "sudo");
+        let is_set = run.script.trace.assigned.contains("HOME");
+        run.script.role == Role::UserData && is_own_shell && !is_set && run.matches_any(run.facts().needs_home)
+    };
+    if let Some(run) = boot.runs().find(lacks_it).filter(|_| !boot.mentions(&SETTINGS)) {
+        let message = format!("{} needs HOME, which user data does not have; export HOME=/root first", run.program());
+        lint.report(&run.place(), message);
     }
 }
 

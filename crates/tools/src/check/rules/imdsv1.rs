@@ -1,7 +1,8 @@
 use super::{AMAZON_LINUX, Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{CommandRun, Place, launch_data};
-use cfn_boot_template::shell::Join;
+use cfn_boot_template::Severity;
+use cfn_boot_template::shell::{Join, When};
 
 pub const RULE: Definition = Definition {
     reason: "With `HttpTokens: required`, which is the default of Amazon Linux 2023 and Ubuntu 24.04, such a \
@@ -31,7 +32,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let is_off = options.as_ref().is_some_and(|options| options.get_text("HttpEndpoint") == Some("disabled"));
     if let Some(entry) = written.filter(|_| is_off && boot.user_data.is_some()) {
         let message = "user data comes from the metadata service, so it never runs; set HttpEndpoint to enabled";
-        return lint.report(&Place::in_resource(owner, entry), message);
+        return lint.report_as(Severity::Error, &Place::in_resource(owner, entry), message);
     }
     let has_template = launch_data(owner).is_some_and(|data| data.get("LaunchTemplate").is_some());
     let why = match options.as_ref().and_then(|options| options.get_text("HttpTokens")) {
@@ -57,6 +58,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
             format!("the metadata service has no such path; did you mean {key}?")
         } else if ["/latest/metadata", "/latest/meta_data", "/latest/userdata", "254/meta-data"].into_iter().any(has) {
             "the metadata service has no such path; write /latest/meta-data/ or /latest/user-data".to_owned()
+        } else if let Some((name, meant)) = path.and_then(|(_, path)| other_address(run, path)) {
+            format!("{name} gets the other kind of address; did you mean {meant}?")
         } else if has("api/token") && !(has("put") && has("ttl-seconds")) && is_whole {
             "a token is given only for PUT with the header X-aws-ec2-metadata-token-ttl-seconds; add what is missing"
                 .to_owned()
@@ -67,4 +70,20 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         lint.report(&run.place(), message);
     }
+}
+
+/// The variable that is set to the answer, if its name says private and the path public, or the reverse. With the
+/// path that fits the name.
+fn other_address<'a>(run: CommandRun<'a>, path: &str) -> Option<(&'a str, String)> {
+    let before = run.script.place.text().get(..run.offset())?.trim_end_matches(['$', '(', '`', '"', ' ']);
+    let name = before.strip_suffix('=')?.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
+    let lower = name.to_lowercase();
+    let says = (lower.contains("local") || lower.contains("private"), lower.contains("public"));
+    // Without a public address, a script often falls back on the private one, in a branch.
+    let meant = match (says, path.split_once('-')?) {
+        ((true, false), ("public", rest)) => format!("local-{rest}"),
+        ((false, true), ("local", rest)) if run.when == When::Always => format!("public-{rest}"),
+        _ => return None,
+    };
+    Some((name, meant))
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::known::programs::{ProgramFacts, ProgramJob};
 use cfn_boot_analysis::read::{CommandRun, ShellScript, is_among};
 use cfn_boot_template::shell::{Argument, Remark, file_name, readable};
 
@@ -17,11 +18,10 @@ pub const RULE: Definition = Definition {
     checks: &[ForEach::Script(check), ForEach::Command(second_command)],
 };
 
-const COMMANDS: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown echo cd curl wget export sudo ln \
-    cp mv rm tar sed cat touch useradd aws rpm dpkg set trap sleep source function";
-/// Programs whose arguments are never another command.
-const SIMPLE: &str = "yum dnf apt apt-get pip pip3 systemctl service chkconfig mkdir chmod chown cd curl wget cp mv rm tar touch \
-    useradd rpm dpkg set sleep ln export unzip";
+/// Whether its arguments are never another command.
+fn is_plain(run: CommandRun) -> bool {
+    run.facts().job == ProgramJob::Plain || run.is_one_of("cd set sleep export")
+}
 
 fn check(script: &ShellScript, lint: &mut Lint) {
     let text = script.place.text();
@@ -33,12 +33,12 @@ fn check(script: &ShellScript, lint: &mut Lint) {
     }
     let plain_words = script
         .runs()
-        .filter(|run| run.call().is_some() || run.is_one_of(SIMPLE) || run.program() == "echo")
+        .filter(|run| run.call().is_some() || is_plain(*run) || run.program() == "echo")
         .flat_map(|run| &run.invocation().words[1..]);
     let arguments: BTreeMap<_, _> = plain_words.map(|word| (word.offset, word)).collect();
     for offset in script.place.node.join_offsets() {
         let Some((before, after)) = text.split_at_checked(offset) else { continue };
-        if before.ends_with([' ', '\n', '\t', ';', '(', '`', '=', '/']) {
+        if before.ends_with([' ', '\n', '\t', ';', '(', '`', '=', '/', '-', '_']) {
             continue;
         }
         let is_in_comment = comments.range(..offset).next_back().is_some_and(|(_, end)| *end > offset);
@@ -63,16 +63,17 @@ fn check(script: &ShellScript, lint: &mut Lint) {
 }
 
 fn second_command(run: CommandRun, lint: &mut Lint) {
-    let is_simple = run.is_one_of(SIMPLE) || (run.call().is_some() && !run.has(&["--"]));
+    let is_simple = is_plain(run) || (run.call().is_some() && !run.has(&["--"]));
+    let module = run.value_of(&["-m"]).filter(|_| run.family() == "pip").map(|word| word.offset);
     let starts_another = |pair: &&[Argument]| {
         let (word, next) = (pair[0].text.as_str(), pair[1].text.as_str());
         let is_call = match file_name(word) {
             name if name.starts_with("cfn-") => name != "cfn-hup" && next.starts_with('-'),
             "yum" | "dnf" | "apt-get" | "apt" | "pip" | "pip3" => is_among(next, "install update upgrade"),
             "systemctl" => is_among(next, "start enable restart daemon-reload"),
-            name => is_among(name, "mkdir chmod chown chkconfig echo cd") && !word.contains('/'),
+            name => is_among(name, "mkdir chmod chown chgrp chkconfig echo cd") && !word.contains('/'),
         };
-        is_call && !pair[0].has_quotes
+        is_call && !pair[0].has_quotes && Some(pair[0].offset) != module
     };
     if let Some(pair) = run.arguments().windows(2).find(starts_another).filter(|_| is_simple) {
         let message = format!(
@@ -94,7 +95,9 @@ fn is_open_word(text: &str) -> bool {
 fn starts_command(text: &str) -> bool {
     let mut words = text.split([' ', '\n']);
     let first = words.next().unwrap_or_default();
-    (is_among(first, COMMANDS)
+    let is_program = first.starts_with(char::is_alphabetic) && ProgramFacts::of(first).is_some();
+    (is_program
+        || is_among(first, "cd sudo function")
         || (first.starts_with('/') && first.contains("bin/") && words.next().is_some_and(|next| next.starts_with('-'))))
         && text[first.len()..].starts_with(' ')
 }

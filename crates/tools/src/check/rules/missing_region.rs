@@ -1,6 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent};
-use cfn_boot_analysis::known::aws_cli::{self, GLOBAL_SERVICES};
+use cfn_boot_analysis::known::aws_cli::GLOBAL_SERVICES;
 use cfn_boot_analysis::read::{Call, System, is_among};
 use cfn_boot_runtime::flags::Flag;
 
@@ -59,17 +59,17 @@ fn aws_cli(boot: &Boot, lint: &mut Lint) {
             .is_some_and(|each| is_among(each.manager, "apt apt-get pip pip3") && each.packages.contains(&"awscli"))
     };
     let is_in_image =
-        matches!(boot.image.system, Some(System::AmazonLinux2 | System::AmazonLinux)) && boot.image.is_stock;
+        matches!(boot.image.system, Some(System::AmazonLinux1 | System::AmazonLinux2 | System::AmazonLinux))
+            && boot.image.is_stock;
     let is_configured = ["AWS_DEFAULT_REGION", "AWS_REGION", "aws configure", ".aws/config", "awscli-exe", "awscliv2"];
     if boot.user_data.is_none() || !(is_in_image || boot.events.iter().any(from_apt)) || boot.mentions(&is_configured) {
         return;
     }
     for run in
-        boot.seen_events().filter_map(BootEvent::run).filter(|run| run.program() == "aws" && !run.has(&["--region"]))
+        boot.seen_events().filter_map(BootEvent::run).filter(|run| run.family() == "aws" && !run.has(&["--region"]))
     {
-        let is_regional = aws_cli::operands(&run).first().is_some_and(|service| !is_among(service, GLOBAL_SERVICES));
-        // A variable after a flag is that flag's value.
-        let may_hide_it = run.words.windows(2).any(|pair| pair[1].is_computed() && !pair[0].text.starts_with('-'));
+        let is_regional = run.operands().next().is_some_and(|service| !is_among(&service.text, GLOBAL_SERVICES));
+        let may_hide_it = run.operands().any(|word| word.is_computed());
         if is_regional && !may_hide_it {
             let message = "version 1 of the AWS CLI refuses to run without a region; add --region ${AWS::Region}";
             lint.report(&run.place(), message);

@@ -1,5 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::read::{CommandRun, ShellScript, WrittenStep, is_among};
+use cfn_boot_analysis::boot::{Boot, BootEvent};
+use cfn_boot_analysis::read::{CommandRun, Role, ShellScript, WrittenStep, is_among};
 use cfn_boot_template::model::{Action, Program};
 use cfn_boot_template::shell::{is_known, readable};
 
@@ -10,7 +11,12 @@ pub const RULE: Definition = Definition {
     bad: "#!/bin/bash
 systemctl nginx start",
     good: Good::Replace("nginx start", "start nginx"),
-    checks: &[ForEach::Command(check), ForEach::Script(space_after_equals), ForEach::Step(step)],
+    checks: &[
+        ForEach::Command(check),
+        ForEach::Script(space_after_equals),
+        ForEach::Step(step),
+        ForEach::Boot(missing_function),
+    ],
 };
 
 const PROGRAMS: &str = "systemctl service chkconfig apt-get chmod chown mkdir useradd usermod groupadd python3 docker export source \
@@ -18,12 +24,6 @@ const PROGRAMS: &str = "systemctl service chkconfig apt-get chmod chown mkdir us
 const SHORT_PROGRAMS: &str = "sudo echo curl wget yum dnf pip3 grep";
 const LOOK_ALIKES: &str = "python python2 pythonw dockerd gunzip lunzip funzip bunzip umount fmount count couch usleep mkdirs import \
     cfn-lint cfn-nag chroot ipython3 rdocker udocker";
-const YUM: &str = "install update upgrade remove erase groupinstall localinstall reinstall clean makecache list info search group \
-    module config-manager check-update autoremove swap downgrade repolist groups";
-const APT: &str =
-    "install update upgrade remove purge autoremove dist-upgrade full-upgrade clean autoclean list search reinstall";
-const SYSTEMCTL: &str = "start stop restart reload enable disable status daemon-reload daemon-reexec is-active is-enabled mask unmask \
-    reenable try-restart reboot preset reload-or-restart";
 const SERVICE: &str = "start stop restart reload status on off enable";
 
 fn check(run: CommandRun, lint: &mut Lint) {
@@ -90,6 +90,12 @@ fn shape(run: CommandRun) -> Option<String> {
         "an assignment has no $ before the name; remove it"
     } else if is_among(&first.text, "cd source export") && run.wrappers.iter().any(|wrapper| wrapper == "sudo") {
         "sudo runs programs, and this is a command of the shell; remove sudo"
+    } else if first.has_quotes
+        && first.text.contains(" -")
+        && !first.is_computed()
+        && !first.text.starts_with(['<', ' '])
+    {
+        "the quotes make the program and its flags one name; remove them"
     } else if first.text.ends_with("/bin/activate") {
         "this file only sets variables, so it has no effect when it is run; put source before it"
     } else if first.text.starts_with('/') && first.text.ends_with(".exe") {
@@ -111,8 +117,8 @@ fn lost_space(run: CommandRun) -> Option<String> {
         program.strip_prefix(known).is_some_and(is_flag)
             || first.strip_prefix(known).is_some_and(|rest| rest.starts_with('/'))
     });
-    let verbs = match program {
-        "yum" | "dnf" | "apt" | "apt-get" | "pip" | "pip3" => "install",
+    let verbs = match run.family() {
+        "yum" | "apt-get" | "pip" => "install",
         "systemctl" => "start enable restart",
         _ => "",
     };
@@ -120,12 +126,15 @@ fn lost_space(run: CommandRun) -> Option<String> {
     let in_verb = verbs.split_whitespace().find(|known| {
         verb.strip_prefix(known).is_some_and(|rest| rest.len() > 1 && !rest.starts_with("-n") && is_known(rest))
     });
+    // `-yxkernel` is `-y -x kernel`.
+    let is_cluster =
+        run.line().flags().iter().all(|flag| flag.is_listed()) && run.has(&["-x", "-o", "--target-release"]);
     let in_flag = run.arguments().iter().find_map(|word| {
         let flag = word.text.split(['<', ':']).next().filter(|flag| flag.starts_with('-') && !flag.contains('='))?;
         match program {
             "aws" if flag.starts_with("--") && flag.len() > 2 && word.text[flag.len()..].starts_with('<') => Some(flag),
             "rpm" | "dpkg" | "yum" | "dnf" if word.text.contains("://") => flag.split("http").next(),
-            "yum" | "dnf" | "apt" | "apt-get" if flag.starts_with("-y") && flag.len() > 5 => Some("-y"),
+            "yum" | "dnf" | "apt" | "apt-get" if flag.starts_with("-y") && flag.len() > 5 && !is_cluster => Some("-y"),
             _ => None,
         }
     });
@@ -134,6 +143,31 @@ fn lost_space(run: CommandRun) -> Option<String> {
     });
     let word = in_name.or(in_verb).or(in_flag).or(after_region.map(|_| "the region"))?;
     Some(format!("a space is missing after {word}"))
+}
+
+/// A name in the style of the script's own functions, which is not defined where it is called.
+fn missing_function(boot: &Boot, lint: &mut Lint) {
+    const VERBS: &str =
+        "install configure setup set get create start add extract download build check wait init prepare";
+    // Each search for a name reads the whole template.
+    const MOST_NAMES: usize = 10;
+    let is_like_one = |run: &CommandRun| {
+        let (name, functions) = (&run.words[0].text, &run.script.trace.functions);
+        let has_verb = name.split_once('_').is_some_and(|(verb, _)| is_among(verb, VERBS));
+        has_verb && !name.contains(['.', '/', '<']) && !run.is_function && !functions.is_empty()
+    };
+    let runs = boot.seen_events().filter_map(BootEvent::run).take_while(|run| run.family() != "source");
+    for run in runs.filter(|run| run.script.role == Role::UserData).filter(is_like_one).take(MOST_NAMES) {
+        let name = run.program();
+        if run.script.trace.functions.iter().any(|own| own == name) {
+            lint.report(
+                &run.place(),
+                format!("the shell does not know the function {name} here; define it first, and call it without sudo"),
+            );
+        } else if function_name(run).is_none() && !boot.mentions(&[&format!("/{name}")]) {
+            lint.report(&run.place(), format!("this script defines no function {name}; define it, or remove the call"));
+        }
+    }
 }
 
 fn function_name(run: CommandRun) -> Option<String> {
@@ -161,10 +195,9 @@ fn trap(run: CommandRun) -> Option<String> {
 
 /// The bare name of one of the script's variables, as the value of a flag or a header.
 fn lost_dollar(run: CommandRun) -> Option<String> {
-    let values = run.words.windows(2).filter(|pair| {
-        pair[0].text.starts_with('-') && !is_among(&pair[0].text, "--name --names --query --key --secret-id")
-    });
-    let mut names = values.filter(|_| run.is_one_of("aws curl")).filter_map(|pair| pair[1].text.rsplit(": ").next());
+    let values = run.flag_values().filter(|(flag, _)| !is_among(flag, "--name --names --query --key --secret-id"));
+    let mut names =
+        values.filter(|_| run.is_one_of("aws curl")).filter_map(|(_, value)| value.text.rsplit(": ").next());
     let is_variable = |name: &&str| {
         let name = name.trim_start_matches('$');
         name.len() > 3 && !name.contains(char::is_lowercase) && run.script.trace.assigned.contains(name)
@@ -199,7 +232,11 @@ fn agent_control(run: CommandRun) -> Option<String> {
 
 /// An `s` command has three delimiters.
 fn open_sed_script(run: CommandRun) -> Option<String> {
-    let script = run.operands().next().filter(|_| run.program() == "sed" && !run.has_short('f'))?.known()?;
+    let script = run
+        .value_of(&["-e"])
+        .or(run.operands().next())
+        .filter(|_| run.family() == "sed" && !run.has(&["-f"]))?
+        .known()?;
     let delimiter = script.strip_prefix('s')?.chars().next().filter(|first| "/|#@,:".contains(*first))?;
     let count = script.replace("\\\\", "").replace(&format!("\\{delimiter}"), "").matches(delimiter).count();
     let is_single = !script.contains([';', '\n', '[']) && !script.contains(&format!("{delimiter}w "));
@@ -230,20 +267,16 @@ fn spelling(run: CommandRun) -> Option<String> {
 fn subcommand(run: CommandRun) -> Option<String> {
     let (program, first, second) = (run.program(), run.operand(0), run.operand(1));
     let verbs = match program {
-        "yum" | "dnf" => YUM,
-        "apt" | "apt-get" => APT,
-        "systemctl" => SYSTEMCTL,
-        "pip" | "pip3" => "install uninstall download",
         "cfn-boot" => "run init signal install status doctor resume",
         "service" | "chkconfig" if is_among(first, SERVICE) => {
             return Some(format!("{program} takes the service first; write {program} {} {first}", readable(second)));
         }
         "service" if second == "enable" => return Some("service cannot enable; use systemctl enable".to_owned()),
-        _ => return None,
+        _ => run.facts().verbs,
     };
     if is_among(first, verbs) || !is_known(first) {
         None
-    } else if program == "systemctl" && is_among(second, verbs) && run.arguments()[0].text == first {
+    } else if program == "systemctl" && is_among(second, verbs) {
         Some(format!("systemctl takes the verb first; write systemctl {second} {first}"))
     } else if program == "systemctl" && first == "reload-daemon" {
         Some("systemctl has no command reload-daemon; did you mean daemon-reload?".to_owned())

@@ -1,6 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent};
-use cfn_boot_analysis::read::{CommandRun, is_among};
+use cfn_boot_analysis::read::{CommandRun, ServiceVerb, is_among};
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
@@ -21,24 +21,15 @@ docker pull nginx",
 
 struct LocalServer {
     packages: &'static str,
-    /// Parts of the names of its units and programs.
+    /// Parts of the names of its units and programs. The table of programs uses the first.
     signs: &'static [&'static str],
-    is_needed_by: fn(CommandRun) -> bool,
 }
 
 const SERVERS: [LocalServer; 2] = [
-    LocalServer {
-        packages: "docker docker-ce",
-        signs: &["docker", "ecs"],
-        is_needed_by: |run| run.program() == "docker" && is_among(run.operand(0), "run pull build load swarm network"),
-    },
+    LocalServer { packages: "docker docker-ce", signs: &["docker", "ecs"] },
     LocalServer {
         packages: "mariadb-server mariadb105-server mysql-server mysql-community-server",
         signs: &["mysql", "mariadb"],
-        is_needed_by: |run| {
-            let is_local = !run.has_short('h') && !run.may_hide_flags() && !run.has(&["--host", "--version", "-V"]);
-            run.is_one_of("mysql mysqladmin mysql_secure_installation") && is_local
-        },
     },
 ];
 
@@ -50,7 +41,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         let since = boot.events.iter().skip_while(|event| !installs(event));
         let mut stopped = since.take_while(|event| !may_start(event, server)).filter(|event| event.is_unconditional());
-        let client = stopped.find_map(|event| event.run().filter(|run| (server.is_needed_by)(*run)));
+        let client = stopped.find_map(|event| event.run().filter(|run| needs(*run, server)));
         if let Some(run) = client.filter(|_| !boot.mentions(&["DOCKER_HOST", "MYSQL_HOST", "host=", "reboot"])) {
             let message =
                 format!("{} needs its server, which is installed but not running; start it first", run.program());
@@ -59,13 +50,21 @@ fn check(boot: &Boot, lint: &mut Lint) {
     }
 }
 
+fn needs(run: CommandRun, server: &LocalServer) -> bool {
+    let may_name_a_host = run.family() == "mysql" && run.operands().any(|word| word.is_computed());
+    let is_it = |(pattern, name): &(&str, &str)| *name == server.signs[0] && run.matches(pattern);
+    run.facts().needs_service.iter().any(is_it) && !may_name_a_host && !run.has(&["--version", "--help"])
+}
+
 fn may_start(event: &BootEvent, server: &LocalServer) -> bool {
     let is_it = |name: &str| server.signs.iter().any(|sign| name.contains(sign)) || name.contains('<');
     match (event.run(), event.step.map(|step| &*step.action)) {
         _ if event.is_unseen() => true,
         (Some(run), _) => {
+            let started = run.service_control().filter(|control| control.verb == ServiceVerb::Start);
             run.is_one_of("dockerd mysqld mysqld_safe mariadbd mariadbd-safe")
-                || run.has(&["start", "restart", "--now"]) && run.words.iter().any(|word| is_it(&word.text))
+                || started.is_some_and(|control| control.units.iter().any(|(name, _)| is_it(name)))
+                || run.is_one_of("start initctl") && run.operands().any(|word| is_it(&word.text))
         }
         (None, Some(Action::Service(service))) => is_it(&service.name),
         _ => false,

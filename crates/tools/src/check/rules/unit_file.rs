@@ -77,7 +77,7 @@ fn check(file: &WrittenFile, lint: &mut Lint) {
 fn enabled_without_install(boot: &Boot, lint: &mut Lint) {
     let by_steps = boot.steps().filter_map(WrittenStep::service).filter(|service| service.enabled == Some(true));
     let commands = boot.runs().filter(|run| run.program() == "systemctl" && run.operand(0) == "enable");
-    let by_commands = commands.flat_map(|run| run.invocation().operands()).map(|word| word.text.as_str());
+    let by_commands = commands.flat_map(|run| run.operands()).map(|word| word.text.as_str());
     let names = by_steps.map(|service| service.name.as_str()).chain(by_commands);
     let enabled: BTreeSet<_> = names.map(|name| name.trim_end_matches(".service")).collect();
     let is_enabled = |file: &&WrittenFile| file.is_unit() && enabled.contains(file.name().trim_end_matches(".service"));

@@ -1,6 +1,8 @@
+use serde::de::IgnoredAny;
+
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{CommandRun, Role, is_among};
-use cfn_boot_template::shell::is_known;
+use cfn_boot_template::shell::{Argument, is_known};
 
 pub const RULE: Definition = Definition {
     reason: "The program exists, but it has no such flag, lacks its verb, or gets its operands in the wrong order. Only \
@@ -12,28 +14,8 @@ pip3 install -y boto3",
     checks: &[ForEach::Command(check)],
 };
 
-/// Programs with all their short flags that take no value, and then all that take one.
-const SHORT_FLAGS: [(&str, &str, &str); 10] = [
-    ("mkdir", "pvZ", "m"),
-    ("ln", "bdFfiLnPrsTv", "St"),
-    ("rm", "fiIrRdv", ""),
-    ("mv", "bfinTuvZ", "St"),
-    ("cp", "abdfiHlLnPpRrsTuvxZ", "St"),
-    ("chown chgrp", "cfvhRHLP", ""),
-    ("groupadd", "fhor", "gKpRPU"),
-    ("useradd", "DhlmMNorUF", "bcdefgGkKpRPsuZ"),
-    ("usermod", "ahLmoUr", "bcdefgGlpRPsuvVwWZ"),
-    ("yum dnf", "htCqvyb46", "cdeRx"),
-];
-/// The common long flags.
-const LONG_FLAGS: [(&str, &str); 6] = [
-    ("curl", "silent show-error fail location output header request max-time connect-timeout retry insecure user data"),
-    ("wget", "quiet timeout output-document output-file directory-prefix tries no-check-certificate header"),
-    ("yum dnf", "assumeyes enablerepo disablerepo nogpgcheck security exclude allowerasing skip-broken"),
-    ("apt apt-get", "assume-yes no-install-recommends fix-broken fix-missing"),
-    ("pip pip3", "upgrade index-url extra-index-url no-cache-dir requirement break-system-packages ignore-installed"),
-    ("systemctl", "no-block no-pager quiet"),
-];
+/// The families whose long flags are known well enough to tell a typo from a flag that is not listed.
+const WITH_LONG_FLAGS: &str = "curl wget yum apt-get pip systemctl useradd usermod mkdir";
 
 fn check(run: CommandRun, lint: &mut Lint) {
     if run.is_function || run.has(&["--help", "--version"]) {
@@ -41,41 +23,55 @@ fn check(run: CommandRun, lint: &mut Lint) {
     }
     let found = short_flag(run)
         .or_else(|| long_flag(run))
-        .or_else(|| of_installer(run).or_else(|| of_file_tool(run)).map(str::to_owned));
+        .or_else(|| repeated_name(run))
+        .or_else(|| of_installer(run).or_else(|| of_file_tool(run)).or_else(|| json_body(run)).map(str::to_owned));
     lint.report_command(run, found);
 }
 
-fn flags(run: CommandRun<'_>) -> impl Iterator<Item = &str> {
-    let words = run.invocation().arguments().iter().take_while(|word| word.text != "--");
-    words.filter_map(|word| word.known()?.strip_prefix('-'))
-}
-
 fn short_flag(run: CommandRun) -> Option<String> {
-    let (_, plain, with_value) = SHORT_FLAGS.iter().find(|(names, ..)| run.is_one_of(names))?;
     // A plugin has flags of its own.
-    let is_plugin = run.is_one_of("yum dnf") && !run.has(&["install", "update", "upgrade"]);
-    let mut letters = flags(run)
-        .filter(|flag| !flag.starts_with('-') && !is_plugin)
-        .flat_map(|cluster| cluster.chars().take_while(|letter| !with_value.contains(*letter)));
-    let letter = letters.find(|letter| letter.is_ascii_alphabetic() && !plain.contains(*letter))?;
-    Some(format!("{} has no flag -{letter}; see its --help", run.program()))
+    let is_plugin = run.family() == "yum" && !run.matches("install,update,upgrade");
+    let mut unlisted = run.line().flags().iter().filter(|flag| run.facts().has_all_short_flags && !flag.is_listed());
+    let flag = unlisted.find(|flag| matches!(flag.name.as_bytes(), [b'-', letter] if letter.is_ascii_alphabetic()))?;
+    (!is_plugin).then(|| format!("{} has no flag {}; see its --help", run.program(), flag.name))
 }
 
 fn long_flag(run: CommandRun) -> Option<String> {
-    let (_, known) = LONG_FLAGS.iter().find(|(names, _)| run.is_one_of(names))?;
-    flags(run).find_map(|flag| {
-        let name = flag.strip_prefix('-').unwrap_or(flag).split('=').next()?;
-        let is_long = flag.starts_with('-');
-        // Most programs take the start of a flag for the whole.
-        let is_typo = |other: &str| {
+    let known = || run.facts().long_flags();
+    run.line().flags().iter().filter(|_| is_among(run.family(), WITH_LONG_FLAGS)).find_map(|flag| {
+        let written = run.words[flag.word].known()?.split('=').next()?;
+        let name = Some(written.trim_start_matches('-')).filter(|name| name.len() > 4)?;
+        let is_typo = |other: &&str| {
             strsim::osa_distance(name, other) == 1 || name.replace(['-', '_'], "") == other.replace('-', "")
         };
-        let is_meant = |other: &&str| {
-            name.len() > 4 && if is_long { !other.starts_with(name) && is_typo(other) } else { name == *other }
-        };
-        let meant = known.split(' ').find(is_meant)?;
-        Some(format!("{} has no flag -{flag}; did you mean --{meant}?", run.program()))
+        let meant = match written.starts_with("--") {
+            // Most programs take the start of a flag for the whole.
+            true if flag.is_listed() || known().any(|other| other.starts_with(name)) => None,
+            true => known().find(is_typo),
+            false => known().find(|other| name == *other),
+        }?;
+        Some(format!("{} has no flag {written}; did you mean --{meant}?", run.program()))
     })
+}
+
+fn repeated_name(run: CommandRun) -> Option<String> {
+    let takes_no_such_name = !run.facts().verbs.is_empty() || matches!(run.family(), "curl" | "wget" | "aws" | "chmod");
+    (takes_no_such_name && run.operand(0) == run.program())
+        .then(|| format!("{} is written twice, so the second is an operand; remove it", run.program()))
+}
+
+fn json_body(run: CommandRun) -> Option<&'static str> {
+    let body = run.value_of(&["--data"]).filter(|_| run.family() == "curl")?.text.trim();
+    if !body.starts_with('{') || !body.ends_with('}') || serde_json::from_str::<IgnoredAny>(body).is_ok() {
+        return None;
+    }
+    let is_last = |rest: &str| rest.trim_start_matches([' ', '\n', '\t', '\\']).starts_with(['}', ']']);
+    let mut outside_strings = body.split('"').step_by(2);
+    if !body.contains("\\\"") && outside_strings.any(|text| text.split(',').skip(1).any(is_last)) {
+        return Some("this JSON has a comma before a closing bracket; remove it");
+    }
+    let is_json = run.mentions("--json") || run.mentions("application/json");
+    (is_json && is_known(body)).then_some("curl does not get valid JSON here; check the quotes that the shell removes")
 }
 
 fn of_installer(run: CommandRun) -> Option<&'static str> {
@@ -84,37 +80,31 @@ fn of_installer(run: CommandRun) -> Option<&'static str> {
     let pins = |text: &str| !text.contains(['/', '<', '>', '~', '!']) && text.matches('=').count() == 1;
     let has_one_equals = || run.operands().skip(1).any(|word| pins(&word.text));
     let debs = || run.operands().map(|word| &word.text).filter(|text| verb == "install" && text.ends_with(".deb"));
-    let repairs = run.has_short('f') || run.has(&["--fix-broken"]);
-    Some(match run.program() {
-        "pip" | "pip3" if verb == "install" && run.has(&["-y", "--yes"]) => "pip install has no -y; remove it",
-        "pip" | "pip3" if verb == "install" && has_one_equals() && count == run.arguments().len() => {
-            "pip takes a version after =="
-        }
-        "pip" | "pip3" if is_among(verb, "update upgrade") => "pip has no such command; write install --upgrade",
-        "yum" | "dnf" if run.has(&["--yes", "--assume-yes"]) => "this flag is apt's; write -y",
-        "apt" | "apt-get" if run.has(&["--assumeyes"]) => "this flag is yum's; write -y",
-        "yum" | "dnf" if verb == "install" && has_one_equals() && !run.has(&["--setopt"]) => {
-            "yum takes a version as NAME-VERSION"
-        }
-        "yum" | "dnf" | "apt" | "apt-get" | "pip" | "pip3" if is_file(verb) && !run.has(&["install"]) => {
-            "the command is missing; put install before the package"
-        }
-        "yum" | "dnf" | "apt" | "apt-get" if verb == "install" && count == 1 && !repairs && !run.has_input => {
+    // The value of a flag that is not listed counts as an operand.
+    let flags = run.line().flags();
+    let is_fully_read = flags.iter().all(|flag| flag.is_listed());
+    Some(match run.family() {
+        "pip" if verb == "install" && run.has(&["-y"]) => "pip install has no -y; remove it",
+        "pip" if verb == "install" && has_one_equals() && is_fully_read => "pip takes a version after ==",
+        "pip" if is_among(verb, "update upgrade") => "pip has no such command; write install --upgrade",
+        "yum" if run.has(&["--yes", "--assume-yes"]) => "this flag is apt's; write -y",
+        "apt-get" if run.has(&["--assumeyes"]) => "this flag is yum's; write -y",
+        "yum" if verb == "install" && has_one_equals() && is_fully_read => "yum takes a version as NAME-VERSION",
+        "yum" | "apt-get" | "pip" if is_file(verb) => "the command is missing; put install before the package",
+        "yum" | "apt-get" if run.matches("install $ !--fix-broken") && !run.has_input => {
             "no package is named; put it on this line"
         }
-        "apt" | "apt-get" if verb == "update" && count > 1 && !run.has_short('o') && !is_open => {
+        "apt-get" if verb == "update" && count > 1 && is_fully_read && !is_open => {
             "update takes no packages; write install"
         }
-        "apt" | "apt-get" if debs().any(|name| !name.contains(['/', '<'])) => {
+        "apt-get" if debs().any(|name| !name.contains(['/', '<'])) => {
             "apt takes this for the name of a package; put ./ before it"
         }
-        "apt" | "apt-get" if debs().any(|name| name.contains("://")) => {
+        "apt-get" if debs().any(|name| name.contains("://")) => {
             "apt cannot install from an address; download the file first"
         }
         "rpm" | "dpkg" if verb == "install" => "this program has no command install; write -i",
-        "rpm" | "dpkg"
-            if is_file(verb) && !is_open && flags(run).all(|flag| flag.chars().all(|letter| "vh".contains(letter))) =>
-        {
+        "rpm" | "dpkg" if is_file(verb) && !is_open && flags.iter().all(|flag| flag.is("-v") || flag.is("-h")) => {
             "nothing says what to do with the package; add -i"
         }
         "rpm" if is_file(verb) && run.has_short('F') => "-F only upgrades a package that is installed; write -U",
@@ -127,7 +117,7 @@ fn of_installer(run: CommandRun) -> Option<&'static str> {
         {
             "amazon-linux-extras takes install or enable, and then the topic"
         }
-        "python" | "python3" if is_among(verb, "pip venv") && !run.has_short('m') => {
+        "python" if is_among(verb, "pip venv") && !run.has_short('m') => {
             "Python takes this for a file; put -m before it"
         }
         _ => return None,
@@ -136,7 +126,7 @@ fn of_installer(run: CommandRun) -> Option<&'static str> {
 
 fn of_file_tool(run: CommandRun) -> Option<&'static str> {
     let (first, second, count) = (run.operand(0), run.operand(1), run.operands().count());
-    let is_complete = !run.may_hide_flags() && count == run.arguments().len();
+    let is_complete = !run.may_hide_flags() && !run.has(&["-t", "--reference"]);
     let only_prints =
         run.outputs.is_empty() && !run.is_piped && !run.is_in_subshell && run.script.role == Role::Command;
     let is_time = first.trim_end_matches(['s', 'm', 'h', 'd']).parse::<f64>().is_ok();
@@ -152,7 +142,13 @@ fn of_file_tool(run: CommandRun) -> Option<&'static str> {
             "an operand is missing"
         }
         "tar" => of_tar(run)?,
-        "sed" if is_complete && count == 2 && second.starts_with("/etc/") && first.starts_with('s') && only_prints => {
+        "sed"
+            if is_complete
+                && run.matches("* * $ !-i !-n !-e !-f")
+                && second.starts_with("/etc/")
+                && first.starts_with('s')
+                && only_prints =>
+        {
             "sed only prints the changed text; add -i"
         }
         "sed" | "grep" | "cat" | "awk" | "sort" | "jq" | "envsubst" if overwrites_input(run) => {
@@ -161,11 +157,11 @@ fn of_file_tool(run: CommandRun) -> Option<&'static str> {
         "bootstrap.sh" if run.words[0].text.starts_with("/etc/eks/") && run.arguments().is_empty() => {
             "bootstrap.sh needs the name of the cluster"
         }
-        "usermod" if run.has(&["-a"]) && !run.has_short('G') && !run.has(&["--groups"]) => "-a needs -G",
+        "usermod" if run.matches("-a !-G") => "-a needs -G",
         "useradd" if run.has(&["--disabled-password", "--gecos", "--disabled-login"]) => {
             "this flag is for Debian's adduser; remove it"
         }
-        "systemctl" if is_among(first, "start stop restart enable") && count == 1 && !run.has_input => {
+        "systemctl" if run.matches("start,stop,restart,enable $") && !run.has_input => {
             "no service is named; put it on this line"
         }
         "sleep" if count == 1 && is_known(first) && !is_time => {
@@ -179,7 +175,7 @@ fn of_file_tool(run: CommandRun) -> Option<&'static str> {
         "amazon-cloudwatch-agent-ctl" if count > 0 && !run.has_short('a') && !run.may_hide_flags() => {
             "the CloudWatch agent needs -a before its action"
         }
-        "amazon-cloudwatch-agent-ctl" if flags(run).any(|flag| flag.starts_with('-')) => {
+        "amazon-cloudwatch-agent-ctl" if run.line().flags().iter().any(|flag| flag.name.starts_with("--")) => {
             "the CloudWatch agent has only the flags -a, -m, -c, -s and -l"
         }
         _ => return None,
@@ -187,21 +183,20 @@ fn of_file_tool(run: CommandRun) -> Option<&'static str> {
 }
 
 fn of_tar(run: CommandRun) -> Option<&'static str> {
-    let options = &run.arguments().first()?.text;
-    if options.starts_with("--") || !options.contains('x') {
-        return None;
-    } else if options.starts_with('-') && options.split_once('f').is_some_and(|(_, rest)| is_among(rest, "z v zv vz j"))
-    {
-        return Some("tar takes what follows f for the archive; put f last");
-    }
-    let archive = run.operands().map(|word| &word.text).find(|text| text.contains(".tar") || text.ends_with(".tgz"))?;
-    if !(run.has_input || options.contains('f') || run.has_short('f') || run.has(&["--file"])) {
-        Some("without -f, tar does not read this archive; add it")
-    } else if options.contains('z') && (archive.ends_with(".xz") || archive.ends_with(".bz2")) {
-        Some("z is for gzip, and this archive is not; remove it")
-    } else {
-        (options.contains(['j', 'J']) && archive.ends_with("gz")).then_some("this archive is in gzip; write z")
-    }
+    let is_archive = |word: &Argument| word.text.contains(".tar") || word.text.ends_with(".tgz");
+    let why = match run.value_of(&["-f"]).map(|file| file.text.as_str()) {
+        _ if !run.has(&["-x"]) => return None,
+        Some(file) if is_among(file, "z v zv vz j") => "tar takes what follows f for the archive; put f last",
+        Some(file) if run.has(&["-z"]) && (file.ends_with(".xz") || file.ends_with(".bz2")) => {
+            "z is for gzip, and this archive is not; remove it"
+        }
+        Some(file) if run.has(&["-j", "-J"]) && file.ends_with("gz") => "this archive is in gzip; write z",
+        None if !run.has_input && run.operands().any(is_archive) => {
+            "without -f, tar does not read this archive; add it"
+        }
+        _ => return None,
+    };
+    Some(why)
 }
 
 /// Whether its output replaces one of its operands.

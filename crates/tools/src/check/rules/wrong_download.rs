@@ -1,9 +1,9 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
-use cfn_boot_analysis::boot::{Boot, unpacks};
+use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{CommandRun, ShellScript, WrittenStep, is_among};
 use cfn_boot_template::UNKNOWN_MARK;
 use cfn_boot_template::model::{Action, Content, PackageManager};
-use cfn_boot_template::shell::{file_name, is_known};
+use cfn_boot_template::shell::{Argument, file_name, is_known};
 
 pub const RULE: Definition = Definition {
     reason: "`sources` unpacks tar and zip archives only, and `rpm` needs the address of a package. The page that \
@@ -92,7 +92,7 @@ fn closed_repository(run: CommandRun) -> Option<String> {
 
 fn wrong_address(run: CommandRun) -> Option<String> {
     let program = run.program();
-    let needs_scheme = is_among(program, "rpm yum dnf pip pip3");
+    let needs_scheme = is_among(run.family(), "rpm yum pip");
     run.operands().filter(|_| needs_scheme || is_among(program, "curl wget")).find_map(|word| {
         let (start, rest) = word.text.split_once('/')?;
         let is_misspelled =
@@ -116,15 +116,20 @@ fn wrong_address(run: CommandRun) -> Option<String> {
 }
 
 fn wrong_format(run: CommandRun) -> Option<String> {
-    let others: &[&str] = match run.program() {
-        "rpm" | "yum" | "dnf" | "zypper" => &[".deb", ".msi", ".tar.gz"],
-        "dpkg" | "apt" | "apt-get" => &[".rpm", ".msi", ".tar.gz"],
+    let others: &[&str] = match run.family() {
+        "rpm" | "yum" | "zypper" => &[".deb", ".msi", ".tar.gz"],
+        "dpkg" | "apt-get" => &[".rpm", ".msi", ".tar.gz"],
         "unzip" => &[".tar.gz", ".tgz", ".tar"],
-        "tar" if unpacks(run) => &[".zip"],
+        "tar" if run.has(&["-x"]) => &[".zip"],
         _ => return None,
     };
     let is_query = run.has_short('q') && run.program() == "rpm" || run.has(&["provides", "-S"]);
-    let file = run.operands().take(2).find(|word| word.text.contains('.')).filter(|_| !is_query)?;
+    let file = run
+        .value_of(&["--file"])
+        .into_iter()
+        .chain(run.operands().take(2))
+        .find(|word| word.text.contains('.'))
+        .filter(|_| !is_query)?;
     if run.program() == "dpkg" && file.text.contains("://") {
         return Some("dpkg cannot download; save the file with curl or wget first".to_owned());
     }
@@ -136,31 +141,36 @@ fn not_saved(run: CommandRun) -> Option<String> {
     const SAVED: &str = "rpm deb gz tgz zip jar phar py sh whl";
     let extension =
         |path: &str| file_name(path).rsplit_once('.').is_some_and(|(_, extension)| is_among(extension, SAVED));
-    let url = run.operands().find(|word| word.text.contains("://")).filter(|_| run.is_one_of("curl wget"))?;
-    let is_curl = run.program() == "curl";
-    let saves =
-        run.has_short('o') || run.has_short('O') || run.has(&["--output", "--remote-name"]) || !run.outputs.is_empty();
+    let is_curl = run.family() == "curl";
+    let Some(url) = run.operands().find(|word| word.text.contains("://")).filter(|_| run.is_one_of("curl wget")) else {
+        let is_taken = is_curl && run.matches("$") && run.value_of(&["-o"])?.text.contains("://");
+        return is_taken.then(|| "curl's -o takes a file name, so no address is left; write -O".to_owned());
+    };
+    let saves = run.has(&["-o", "-O", "--remote-name-all"]) || !run.outputs.is_empty();
     let names_it = |text: &str| !text.contains("://") && file_name(text) == file_name(&url.text);
-    let is_used_later = || run.later().take(10).any(|later| later.words.iter().any(|word| names_it(&word.text)));
+    let is_used_later =
+        || run.later().take(10).any(|later| later.words.iter().chain(later.values()).any(|word| names_it(&word.text)));
+    // A function's output goes where its call sends it.
+    let is_redirected = || {
+        let mut earlier = run.script.trace.invocations[..run.index].iter().rev().take(100);
+        run.is_in_function && earlier.any(|call| call.is_function && !call.outputs.is_empty())
+    };
     let is_lost = || {
-        let is_read = run.is_piped || run.is_in_function || run.later().next().is_some_and(|next| next.has_input);
-        let is_upload = run.has_short('T') || run.has(&["--upload-file", "-X", "--head"]) || run.has_short('I');
+        let is_read = run.is_piped || is_redirected() || run.later().next().is_some_and(|next| next.has_input);
+        let is_upload = run.has(&["-T", "-X", "-I"]);
         !is_read && !is_upload && !run.may_hide_flags() && !url.text.ends_with(".sh") && !url.text.ends_with(".py")
     };
-    let names_a_path =
-        |flag| run.value_of(&[flag]).is_some_and(|value| !value.text.contains("://") && extension(&value.text));
-    let why = if !is_curl && names_a_path("-o") {
+    let is_a_path = |word: &Argument| !word.text.contains("://") && extension(&word.text);
+    let why = if !is_curl && run.value_of(&["-o"]).is_some_and(is_a_path) {
         "-o names wget's log, so this file does not get the download; write -O"
-    } else if is_curl && names_a_path("-O") {
+    } else if is_curl && run.has(&["-O"]) && run.operands().any(is_a_path) {
         "curl's -O takes no file name, so this file does not get the download; write -o"
-    } else if is_curl && run.value_of(&["-o"]).is_some_and(|value| value.offset == url.offset) {
-        "curl's -o takes a file name, so no address is left; write -O"
     } else if is_curl && !saves && extension(&url.text) && !run.is_in_subshell && (is_used_later() || is_lost()) {
         "curl prints this file and does not save it; add -O"
     } else if is_curl
         && url.text.contains("://github.com/")
         && ["/releases/", "/archive/", "/raw/"].iter().any(|part| url.text.contains(part))
-        && !(run.has_short('L') || run.has_short('I') || run.has(&["--location", "--head", "-w"]))
+        && !run.has(&["-L", "-I", "-w"])
     {
         "GitHub answers with a redirect, which curl does not follow; add -L"
     } else {

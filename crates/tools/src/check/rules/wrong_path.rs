@@ -37,7 +37,9 @@ static BY_DEPTH: LazyLock<[Vec<&str>; 6]> = LazyLock::new(|| {
 });
 
 fn command(run: CommandRun, lint: &mut Lint) {
-    for word in run.words_and_outputs().take(20) {
+    for word in
+        run.words.iter().take(1).chain(run.values()).chain(run.outputs.iter().map(|output| &output.path)).take(20)
+    {
         problem(&word.text).into_iter().for_each(|message| lint.report(&run.place_of(word), message));
     }
 }
