@@ -2,7 +2,7 @@
 //!
 //! `read` turns a template into scripts, files and steps. `boot` puts them in the order in which they run.
 //! `calls` says what user data applies, and `versions` matches two versions of a template.
-//! `known` holds facts about distributions and AWS.
+//! `values` says what a parameter may hold and where it lands. `known` holds facts about distributions and AWS.
 
 #![forbid(unsafe_code)]
 
@@ -10,4 +10,5 @@ pub mod boot;
 pub mod calls;
 pub mod known;
 pub mod read;
+pub mod values;
 pub mod versions;

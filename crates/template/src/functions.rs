@@ -93,8 +93,8 @@ impl FunctionResolver<'_> {
         }
         parts.push(literal(done, whole.len()));
         let nodes: Vec<_> = parts.iter().map(|(node, ..)| node.clone()).collect();
-        let origins = parts.iter().map(|(node, offset, copied)| (text_of(node).len(), &template, *offset, *copied));
-        self.traced(concatenate(&nodes, "", at), origins)
+        let origins = parts.iter().map(|(node, offset, copied)| (node, &template, *offset, *copied));
+        self.traced(concatenate(&nodes, "", at), 0, origins)
     }
 
     fn variable(&mut self, name: &str, given: Option<&Entry>, at: Position) -> Resolution {
@@ -108,11 +108,13 @@ impl FunctionResolver<'_> {
         Ok(value)
     }
 
-    /// Records where the pieces of `text` come from. Each origin is a length in it, then the fields of its [`Piece`].
+    /// Records where the pieces of `text` come from. Each origin is a part of it, then the fields of its [`Piece`].
+    /// There are `gap` bytes between the parts.
     fn traced<'n>(
         &mut self,
         text: Node,
-        origins: impl Iterator<Item = (usize, &'n Node, usize, usize)>,
+        gap: usize,
+        origins: impl Iterator<Item = (&'n Node, &'n Node, usize, usize)>,
     ) -> Result<Node, Finding> {
         // Each level is a copy of the same text. The first few are usual, and are not counted again.
         const USUAL_LEVELS: usize = 4;
@@ -122,12 +124,13 @@ impl FunctionResolver<'_> {
         if self.reading == Reading::Plain {
             return Ok(text);
         }
-        let mut end = 0;
-        let pieces = origins.map(|(length, from, offset, copied)| {
-            end += length;
-            Piece { start: end - length, from: from.clone(), offset, copied }
-        });
-        Ok(text.made_of(pieces.collect()))
+        let (mut pieces, mut insertions, mut start) = (Vec::new(), Vec::new(), 0);
+        for (part, from, offset, copied) in origins {
+            pieces.push(Piece { start, from: from.clone(), offset, copied });
+            insertions.extend(part.insertions_moved(0..text_of(part).len(), start));
+            start += text_of(part).len() + gap;
+        }
+        Ok(text.made_of(pieces, insertions))
     }
 
     fn join(&mut self, separator: &Node, list: &Node, at: Position) -> Result<Node, Finding> {
@@ -139,7 +142,7 @@ impl FunctionResolver<'_> {
         self.spend(gap.saturating_mul(items.len()), at)?;
         let joined = concatenate(items, text_of(&separator), at);
         let joined = if separator.is_unknown() { Node::scalar(text_of(&joined), Kind::Unknown, at) } else { joined };
-        self.traced(joined, items.iter().map(|item| (text_of(item).len() + gap, item, 0, text_of(item).len())))
+        self.traced(joined, gap, items.iter().map(|item| (item, item, 0, text_of(item).len())))
     }
 
     fn split(&mut self, separator: &Node, text: &Node, at: Position) -> Result<Node, Finding> {
@@ -205,7 +208,9 @@ impl FunctionResolver<'_> {
     fn base64(&mut self, text: &Node, at: Position) -> Result<Node, Finding> {
         let text = self.string(text)?;
         if text.is_unknown() {
-            return Ok(text);
+            // For the linter, an encoded value is no longer the parameter. A whole file is still read as its text.
+            let is_value = self.reading != Reading::Plain && (self.open_calls > 1 || !text_of(&text).contains('\n'));
+            return Ok(if is_value { placeholder("Fn::Base64", at) } else { text });
         }
         let encoded = BASE64_STANDARD.encode(text_of(&text));
         self.spend(encoded.len(), at)?;

@@ -1,6 +1,7 @@
 //! A tree that remembers where each part was written, and how.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use annotate_snippets::renderer::DEFAULT_TERM_WIDTH;
@@ -43,7 +44,7 @@ pub struct Node {
     pub value: Value,
     pub position: Position,
     /// The parts of a text that was put together. They are kept only for the linter.
-    pub(super) pieces: Option<Arc<Vec<Piece>>>,
+    pub(super) pieces: Option<Arc<Composition>>,
 }
 
 /// What a node holds. It is cheap to clone, so an alias costs no memory.
@@ -107,6 +108,21 @@ pub fn boolean_of(text: &str) -> Option<bool> {
         "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
         _ => None,
     }
+}
+
+/// How a text was put together.
+#[derive(Debug)]
+pub struct Composition {
+    pub pieces: Vec<Piece>,
+    /// In order.
+    pub insertions: Vec<Insertion>,
+}
+
+/// The part of a text that is the value of a parameter, or a placeholder.
+#[derive(Debug, Clone)]
+pub struct Insertion {
+    pub span: Range<usize>,
+    pub name: Arc<str>,
 }
 
 /// One part of a computed text.

@@ -156,7 +156,11 @@ impl<'a> FunctionResolver<'a> {
         if is_secret {
             self.secrets.extend(parts.iter().map(|&part| part.to_owned()));
         }
-        let text = |text: &str| Node::scalar(text, Kind::Text, position);
+        let is_traced = declaration.is_some() && self.reading != Reading::Plain;
+        let text = |text: &str| match Node::scalar(text, Kind::Text, position) {
+            node if is_traced => node.inserted_for(name),
+            node => node,
+        };
         Ok(Some(if is_list { Node::list(parts.into_iter().map(text).collect(), position) } else { text(&value) }))
     }
 

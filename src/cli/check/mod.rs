@@ -3,6 +3,7 @@
 mod files;
 mod github;
 mod sarif;
+mod shellcheck;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use self::files::{OtherFiles, ReadFile, inputs_of};
+use self::shellcheck::ShellCheck;
 use super::flags::{ProjectFlag, ValueFlags, given};
 use super::project::{self, Project, rule_named};
 use super::style::{self, finding_as_json};
@@ -122,11 +124,13 @@ pub fn main(flags: &CheckFlags) -> Result<u8> {
     };
     let optional: BTreeSet<_> = values.keys().filter(is_optional).collect();
     let mut examined = Examined::default();
-    let mut files: Vec<_> = inputs.iter().map(|input| examine(input, &values, &optional, &mut examined)).collect();
+    let ignored: Vec<_> = settings.iter().flat_map(|settings| &settings.ignore).chain(&flags.ignore).collect();
+    let mut shellcheck = if ignored.contains(&&Rule::ShellCheck) { ShellCheck::Off } else { ShellCheck::find() };
+    let mut files: Vec<_> =
+        inputs.iter().map(|input| examine(input, &values, &optional, &mut examined, &mut shellcheck)).collect();
     files.extend(
         whole_project.filter(|_| !in_project.is_empty()).map(|project| Checked::other_file(&project.text, in_project)),
     );
-    let ignored: Vec<_> = settings.iter().flat_map(|settings| &settings.ignore).chain(&flags.ignore).collect();
     for Checked { findings, .. } in &mut files {
         findings.retain(|finding| !(finding.can_be_silenced() && ignored.contains(&&finding.rule)));
     }
@@ -161,6 +165,7 @@ fn examine<'a>(
     values: &Inputs,
     optional: &BTreeSet<&String>,
     examined: &mut Examined,
+    shellcheck: &mut ShellCheck,
 ) -> Checked<'a> {
     let with_values = |root| {
         let mut values = values.clone();
@@ -175,11 +180,22 @@ fn examine<'a>(
         Ok(documents) => documents,
         Err(finding) => return Checked::other_file(input.text(), vec![finding]),
     };
+    let earlier_scripts = examined.scripts;
     let mut findings = match &input.input {
         Input::Document(text) => check::document(&document, &text.source, examined),
         Input::UserData(file) => check::user_data(file, &document, examined),
     };
     findings.extend(embedded.iter().flat_map(|embedded| check::document(embedded, &input.text().source, examined)));
+    if examined.scripts > earlier_scripts && findings.iter().all(|finding| finding.rule != Rule::Limit) {
+        for each in [&document].into_iter().chain(&embedded) {
+            let mut found = shellcheck.findings(each, &input.text().source, &findings);
+            if matches!(input.input, Input::UserData(_)) {
+                found.iter_mut().for_each(|finding| finding.path.0.clear());
+            }
+            findings.append(&mut found);
+        }
+        findings.sort_by_key(|finding| finding.position);
+    }
     // A document that is over a limit is not expanded again to search it for secrets.
     let has_others = findings.iter().any(|finding| finding.rule != Rule::Limit);
     if !has_others || !(document.is_template() || document.root.find(INIT_KEY).is_some()) {

@@ -149,7 +149,11 @@ fn file_of(step: &WrittenStep, reader: Option<&Tools>) -> Option<WrittenFile> {
     let text = text.filter(|text| reader.is_none_or(|tools| tools.budget.allows_text(text)));
     let written = step.place_of("content");
     let content = text.map(|text| if written.text() == text { written.clone() } else { written.inner(0, text) });
-    Some(WrittenFile::new(&file.path.to_string_lossy(), step.place.clone(), content, file.mode, reader))
+    let structure = step.get("content").filter(|content| content.kind().is_none()).cloned();
+    Some(WrittenFile {
+        structure,
+        ..WrittenFile::new(&file.path.to_string_lossy(), step.place.clone(), content, file.mode, reader)
+    })
 }
 
 fn scripts_of(step: &WrittenStep, tools: &Tools) -> Vec<ShellScript> {

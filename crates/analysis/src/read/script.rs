@@ -162,6 +162,8 @@ pub struct WrittenFile {
     /// For a unit file and the files of cfn-hup.
     pub settings: Option<Ini>,
     pub hooks: Vec<WrittenHook>,
+    /// The commands of a table of cron.
+    pub jobs: Vec<ShellScript>,
     /// The map or list that its content is the JSON of.
     pub structure: Option<Node>,
 }
@@ -182,6 +184,7 @@ impl WrittenFile {
             script: None,
             settings: None,
             hooks: Vec::new(),
+            jobs: Vec::new(),
             structure: None,
         };
         let (Some(content), Some(tools)) = (&file.content, reader) else { return file };
@@ -198,6 +201,12 @@ impl WrittenFile {
             });
             file.hooks = hooks.collect();
             file.settings = Some(settings);
+        } else if file.directory() == "/etc/cron.d" || path == "/etc/crontab" {
+            let commands = content.lines().filter_map(|(offset, line)| {
+                let command = cron_command(line)?;
+                Some(content.inner(offset + line.len() - command.len(), command))
+            });
+            file.jobs = commands.map(|place| ShellScript::new(place, Role::File, Shell::Bash, tools)).collect();
         } else {
             let by_name =
                 || (path.ends_with(".sh") && !content.text().trim_start().starts_with("#!")).then_some(Shell::Bash);
@@ -249,6 +258,17 @@ pub fn hook_settings(files: &[&WrittenFile]) -> Ini {
     let mut settings = Ini::default();
     by_path.into_values().flatten().for_each(|content| settings.read(content.text(), Dialect::Python));
     settings
+}
+
+/// What follows the times and the user in a line of /etc/crontab. `None` if it has a `%`, which cron rewrites.
+fn cron_command(line: &str) -> Option<&str> {
+    let fields = match line.trim_start().chars().next()? {
+        '@' => 2,
+        '*' | '0'..='9' => 6,
+        _ => return None,
+    };
+    let command = (0..fields).try_fold(line, |rest, _| Some(rest.trim_start().split_once([' ', '\t'])?.1))?;
+    (!command.contains('%')).then_some(command)
 }
 
 fn written_by(invocation: &Invocation, script: &Place, reader: Option<&Tools>) -> Option<WrittenFile> {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::quoting::{Quoting, QuotingMap};
 use super::syntax::{
     Chain, Join, List, Notes, Pipeline, Problem, Redirect, Remark, ShellCommand, ShellForm, Word, WordPart,
 };
@@ -23,6 +24,7 @@ pub struct ShellParser<'a> {
     pub text: &'a str,
     pub offset: usize,
     pub remarks: Vec<(usize, Remark)>,
+    pub quoting: QuotingMap,
     pub allows_extglob: bool,
     pub here_documents: Vec<HereDocument>,
     depth: usize,
@@ -48,7 +50,12 @@ pub fn parse(text: &str, work_left: &mut usize) -> (List, Notes) {
     let mut list = List::new();
     let problem = parser.list_into(&mut list).and_then(|()| parser.end()).err();
     *work_left -= most - parser.tokens_left;
-    (list, Notes { problem: problem.or(parser.has_skipped.then_some(Problem::Limit)), remarks: parser.remarks })
+    let problem = problem.or(parser.has_skipped.then_some(Problem::Limit));
+    (list, Notes { problem, remarks: parser.remarks, quoting: parser.quoting })
+}
+
+pub fn quoting_of(script: &str) -> QuotingMap {
+    parse(script, &mut { MAX_TOKENS }).1.quoting
 }
 
 pub fn is_name(text: &str) -> bool {
@@ -106,6 +113,15 @@ impl<'a> ShellParser<'a> {
         result
     }
 
+    /// Reads a part that can have other quotes inside it.
+    pub fn quoted<T>(&mut self, quoting: Quoting, read: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.quoting.at(self.offset);
+        self.quoting.change(self.offset, quoting);
+        let result = read(self);
+        self.quoting.change(self.offset, outer);
+        result
+    }
+
     /// Reads up to `end` as if the script stopped there. The shell finds a mistake in such a part only when it runs it.
     pub fn within<T>(&mut self, end: usize, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Option<T> {
         let (whole, pending) = (self.text, std::mem::take(&mut self.here_documents));
@@ -123,6 +139,7 @@ impl<'a> ShellParser<'a> {
             if self.count_token().is_ok() {
                 self.remarks.push((self.offset, Remark::Comment(comment.to_owned())));
             }
+            self.quoting.mark(self.offset, self.offset + comment.len() + 1, Quoting::Comment);
             self.offset += comment.len();
         }
     }
@@ -374,9 +391,13 @@ impl<'a> ShellParser<'a> {
             }
             let mut body = Word { span: start..end, ..Word::default() };
             if document.is_literal {
+                self.quoting.mark(start, end, Quoting::LiteralHereDocument);
                 body.push_text(&self.text[start..end]);
-            } else if self.within(end, |parser| parser.expanding_text(&mut body, None)).is_none() {
-                body.parts.push(WordPart::Computed);
+            } else {
+                let read = |parser: &mut Self| parser.within(end, |parser| parser.expanding_text(&mut body, None));
+                if self.quoted(Quoting::HereDocument, read).is_none() {
+                    body.parts.push(WordPart::Computed);
+                }
             }
             _ = document.body.set(body);
             self.offset = after.unwrap_or(end);

@@ -1,6 +1,7 @@
 //! Words: quotes, variables and substitutions.
 
 use super::parser::{Parsed, ShellParser, ends_word, error, name_length};
+use super::quoting::Quoting;
 use super::syntax::{Remark, Word, WordPart};
 use crate::UNKNOWN_MARK;
 
@@ -43,8 +44,10 @@ impl ShellParser<'_> {
                 _ if ends_word(next) => break,
                 '\\' => self.escape(&mut word),
                 '\'' => self.single_quoted(&mut word)?,
-                '"' => self.double_quoted(&mut word)?,
-                '$' if rest[1..].starts_with('\'') => self.ansi_quoted(&mut word)?,
+                '"' => self.quoted(Quoting::Double, |parser| parser.double_quoted(&mut word))?,
+                '$' if rest[1..].starts_with('\'') => {
+                    self.quoted(Quoting::Single, |parser| parser.ansi_quoted(&mut word))?
+                }
                 '$' => self.dollar(&mut word)?,
                 '`' => self.backticks(&mut word)?,
                 _ => {
@@ -87,6 +90,7 @@ impl ShellParser<'_> {
         let Some((inside, _)) = self.rest()[1..].split_once('\'') else { return never_closed(self.offset, "'") };
         word.has_quotes = true;
         word.push_text(inside);
+        self.quoting.mark(self.offset, self.offset + inside.len() + 2, Quoting::Single);
         self.offset += inside.len() + 2;
         Ok(())
     }
@@ -159,7 +163,7 @@ impl ShellParser<'_> {
     fn substitution(&mut self, word: &mut Word, start: usize) -> Parsed<()> {
         self.offset += 1;
         let outer = std::mem::take(&mut self.here_documents);
-        let list = self.list()?;
+        let list = self.quoted(Quoting::Unquoted, Self::list)?;
         self.here_documents.splice(0..0, outer);
         self.close(")", start, "(")?;
         word.parts.push(WordPart::Substitution(list));
@@ -190,7 +194,7 @@ impl ShellParser<'_> {
             match self.rest().chars().next() {
                 Some('\\') => self.escape(&mut inside),
                 Some('\'') => self.single_quoted(&mut inside)?,
-                Some('"') => self.double_quoted(&mut inside)?,
+                Some('"') => self.quoted(Quoting::Double, |parser| parser.double_quoted(&mut inside))?,
                 Some('$') => self.dollar(&mut inside)?,
                 Some('`') => self.backticks(&mut inside)?,
                 Some(_) => self.copy_text(&mut inside),
@@ -212,8 +216,8 @@ impl ShellParser<'_> {
             is_end
         });
         let Some(length) = length else { return never_closed(start, "`") };
-        let list =
-            self.within(self.offset + length, |parser| parser.list().and_then(|list| parser.end().map(|()| list)));
+        let read = |parser: &mut Self| parser.list().and_then(|list| parser.end().map(|()| list));
+        let list = self.quoted(Quoting::Unquoted, |parser| parser.within(parser.offset + length, read));
         self.offset += 1;
         word.parts.push(list.map_or(WordPart::Computed, WordPart::Substitution));
         Ok(())

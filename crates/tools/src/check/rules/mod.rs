@@ -113,7 +113,7 @@ pub enum ForEach {
     File(fn(&WrittenFile, &mut Lint)),
     /// Each shell script: user data, commands, tests, hook actions and files.
     Script(fn(&ShellScript, &mut Lint)),
-    /// Each command of those.
+    /// Each command of those, and of cron's jobs.
     Command(fn(CommandRun, &mut Lint)),
     /// Each command that calls one of the tools, on Windows too.
     Call(fn(CommandRun, &mut Lint)),

@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::values::{self, Landed, Landing};
+use cfn_boot_template::shell::Quoting;
+use cfn_boot_template::{Basis, Document, Finding, Rule, Severity};
+
+pub const RULE: Definition = Definition {
+    reason: "CloudFormation pastes a value into the text, and the shell, sed or Mustache then reads it as its own \
+        syntax. A password with `$` or `&` silently becomes another one. A password is a `NoEcho` parameter that is \
+        not named as a key or a token, or any parameter that is named as a password. Its `AllowedPattern` and \
+        `AllowedValues` count. If only a quote, a backslash or a space would do harm, this is a note.",
+    frame: Frame::Template,
+    bad: r#"Parameters:
+  Password: {Type: String, NoEcho: true}
+Resources:
+  Server:
+    Type: AWS::EC2::Instance
+    Properties:
+      UserData:
+        Fn::Base64: !Sub |
+          #!/bin/bash
+          echo "admin:${Password}" | chpasswd"#,
+    good: Good::Replace("NoEcho: true", r#"NoEcho: true, AllowedPattern: "[A-Za-z0-9_.-]+""#),
+    checks: &[
+        ForEach::Script(|script, lint| report(values::landings_in_script(script), lint)),
+        ForEach::File(|file, lint| report(values::landings_in_file(file), lint)),
+        ForEach::Step(|step, lint| report(values::landings_in_mustache(step), lint)),
+    ],
+};
+
+/// Few people choose a password with one of these.
+const RARE: &str = "`\\\"' ";
+
+/// Reports the first of the worst places of each value.
+fn report(landings: Vec<Landed>, lint: &mut Lint) {
+    let mut worst = BTreeMap::<_, Finding>::new();
+    for landed in &landings {
+        let Some((severity, message)) = harm(landed, lint.stack.document) else { continue };
+        if worst.get(&landed.name).is_none_or(|earlier| earlier.severity < severity) {
+            let finding = landed.place.finding(Rule::ChangedValue, message).based_on(Basis::Name);
+            worst.insert(&landed.name, Finding { severity, ..finding });
+        }
+    }
+    lint.findings.extend(worst.into_values());
+}
+
+fn harm(Landed { name, landing, .. }: &Landed, document: &Document) -> Option<(Severity, String)> {
+    let (place, advice) = match landing {
+        Landing::VariableName => {
+            let message = format!(
+                "the value of {name} lands after a $, so the shell reads it as the name of a variable; remove that $ \
+                 and its braces, if it has any"
+            );
+            return document.parameter(name).map(|_| (Severity::Warning, message));
+        }
+        Landing::Sed('/') if values::has_slash(name) => {
+            let message = format!("the value of {name} has a /, which ends this sed expression; write s|old|new|");
+            return Some((Severity::Warning, message));
+        }
+        Landing::Shell(Quoting::Unquoted) => ("the shell reads it without quotes", "put it in single quotes, or "),
+        Landing::Shell(Quoting::Double) => ("the shell expands it in double quotes", "put it in single quotes, or "),
+        Landing::Shell(Quoting::HereDocument) => {
+            ("the shell expands it in a here-document", "quote the delimiter, as in <<'EOF', or ")
+        }
+        Landing::Shell(_) => ("that ends the single quotes around it", ""),
+        Landing::Sed(_) => ("sed reads it as part of its expression", "write the whole line without sed, or "),
+        Landing::Mustache => ("Mustache escapes it for HTML", "put three braces around the name, or "),
+        Landing::JsonString => ("it is not escaped for this JSON string", ""),
+    };
+    let alphabet = values::password(name, document)?;
+    let harmful: Vec<_> = landing.special().into_iter().filter(|special| alphabet.allows(*special)).collect();
+    let (severity, example) = match harmful.iter().find(|special| !RARE.contains(**special)) {
+        Some(common) => (Severity::Warning, common),
+        None => (Severity::Note, harmful.first()?),
+    };
+    let example = if *example == ' ' { "a space".to_owned() } else { example.to_string() };
+    let pattern = "forbid such characters with an AllowedPattern";
+    Some((severity, format!("{name} may contain {example}, and {place}; {advice}{pattern}")))
+}
