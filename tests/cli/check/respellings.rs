@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::mistakes::template;
 use crate::machine::{Machine, fixture};
 
-const SEED: u64 = 0x5be11;
+const SEED: u64 = 7;
 const SPELLINGS: usize = 10;
 const WRAPPERS: [&str; 8] =
     ["sudo", "sudo -E", "/usr/bin/sudo --", "env LC_ALL=C", "command", "nohup", "nice -n 5", "timeout -k 5 600"];

@@ -14,6 +14,12 @@ impl<'a> Contents<'a> {
         self.scripts.iter().copied().filter(|script| script.is_shell())
     }
 
+    /// The commands of all shell scripts, and of cron's jobs.
+    pub fn commands(&self) -> impl Iterator<Item = CommandRun<'a>> {
+        let jobs = self.files.iter().copied().flat_map(|file| &file.jobs);
+        self.shell_scripts().chain(jobs).flat_map(ShellScript::runs)
+    }
+
     /// The commands that call one of the tools.
     pub fn calls(&self) -> impl Iterator<Item = CommandRun<'a>> + Clone {
         self.scripts.iter().copied().flat_map(ShellScript::calls)

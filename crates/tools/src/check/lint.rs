@@ -105,6 +105,11 @@ impl Lint<'_> {
         self.findings.push(finding);
     }
 
+    /// The same, if what the rule assumes is known. Otherwise it is a warning.
+    pub fn report_failure_if(&mut self, is_known: bool, place: &Place, message: impl Into<String>) {
+        if is_known { self.report_failure(place, message) } else { self.report(place, message) }
+    }
+
     /// An error if the deployment or the boot is sure to fail, and otherwise a warning.
     pub fn report_sure_if(&mut self, is_sure: bool, place: &Place, message: impl Into<String>) {
         self.report_as(if is_sure { Severity::Error } else { Severity::Warning }, place, message);
@@ -145,7 +150,7 @@ impl Lint<'_> {
             (ForEach::File(check), Subject::Contents(all)) => all.files.iter().for_each(|file| check(file, self)),
             (ForEach::Script(check), Subject::Contents(all)) => all.shell_scripts().for_each(|each| check(each, self)),
             (ForEach::Command(check), Subject::Contents(all)) => {
-                all.shell_scripts().flat_map(|script| script.runs()).for_each(|run| self.command(check, run))
+                all.commands().for_each(|run| self.command(check, run))
             }
             (ForEach::Call(check), Subject::Contents(all)) => all.calls().for_each(|run| self.command(check, run)),
             (ForEach::Boot(check), Subject::Boot(boot)) => check(boot, self),

@@ -1,9 +1,10 @@
 use serde::de::IgnoredAny;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
+use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::known::aws_cli::{GLOBAL_FLAGS, operands};
 use cfn_boot_analysis::known::aws_commands::COMMANDS;
-use cfn_boot_analysis::read::{CommandRun, Stack, is_among};
+use cfn_boot_analysis::read::{CommandRun, Stack, Systems, is_among};
 use cfn_boot_template::nearest;
 use cfn_boot_template::shell::{Argument, is_known, readable};
 
@@ -14,7 +15,7 @@ pub const RULE: Definition = Definition {
     bad: "#!/bin/bash
 aws ssm get-parameter --nmae /app/key --region ${AWS::Region}",
     good: Good::Replace("--nmae", "--name"),
-    checks: &[ForEach::Command(check), ForEach::Command(references)],
+    checks: &[ForEach::Command(check), ForEach::Command(references), ForEach::Boot(only_in_version_1)],
 };
 
 /// Flags of any program, the types whose `Ref` they cannot use, and the attribute that they need.
@@ -35,6 +36,18 @@ fn check(run: CommandRun, lint: &mut Lint) {
             Some(message) if operands(&run).first() == Some(&"s3") => lint.report_failure(&run.place(), message),
             problem => lint.report_command(run, problem),
         }
+    }
+}
+
+/// Amazon Linux comes with version 2 since 2023.
+fn only_in_version_1(boot: &Boot, lint: &mut Lint) {
+    let has_version_2 = boot.image.is_stock && boot.image.is_one_of(Systems::AmazonWithDnf);
+    let is_removed = |run: &CommandRun| run.family() == "aws" && run.matches("ecr get-login");
+    for run in boot.runs().filter(|run| has_version_2 && is_removed(run) && !boot.mentions(&["awscli"])) {
+        lint.report(
+            &run.place(),
+            "version 2 of the AWS CLI has no get-login; pipe get-login-password into docker login",
+        );
     }
 }
 
@@ -87,6 +100,10 @@ fn values(run: CommandRun) -> Option<String> {
             return Some(format!("aws s3 has no command {verb}; use cp, sync or ls"));
         } else if copies && rest.len() == 2 && rest.iter().all(is_local) {
             return Some(format!("aws s3 {verb} needs an address that starts with s3://"));
+        } else if copies && rest.first().is_some_and(|source| source.starts_with("s3://") && source.contains('*')) {
+            return Some(format!(
+                "aws s3 {verb} takes * as part of the key; choose files with --exclude and --include"
+            ));
         } else if copies && rest.len() == 1 && is_whole && !run.has(&["-"]) && *rest != ["help"] {
             return Some(format!("aws s3 {verb} needs a source and a target"));
         } else if *verb == "cp" && is_directory && !run.has(&["--recursive"]) && is_whole {

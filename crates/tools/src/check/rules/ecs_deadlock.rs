@@ -1,8 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, What};
-use cfn_boot_analysis::read::{CommandRun, is_among};
+use cfn_boot_analysis::read::{CommandRun, ServiceVerb, is_among};
 use cfn_boot_template::model::Service;
-use cfn_boot_template::shell::When;
 
 pub const RULE: Definition = Definition {
     reason: "ecs.service is ordered after cloud-final.service, which runs user data. A blocking start from there \
@@ -26,7 +25,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         // The usual fix is to take the ordering out of the unit.
         if !boot.mentions(&["cloud-final"]) {
-            let is_sure = boot.image.is_stock && event.is_unconditional() && event.when == When::Always;
+            let is_sure = boot.image.is_stock && event.is_certain();
             lint.report_sure_if(
                 is_sure,
                 &place,
@@ -41,9 +40,6 @@ fn is_ecs(unit: &str) -> bool {
 }
 
 fn starts_ecs(run: CommandRun) -> bool {
-    let starts = run.has(&["start", "restart"]) || (run.has(&["enable"]) && run.has(&["--now"]));
-    run.is_one_of("systemctl service")
-        && starts
-        && run.operands().any(|unit| is_ecs(&unit.text))
-        && !run.has(&["--no-block"])
+    let started = run.service_control().filter(|control| control.verb == ServiceVerb::Start);
+    started.is_some_and(|control| control.units.iter().any(|(name, _)| is_ecs(name))) && !run.has(&["--no-block"])
 }

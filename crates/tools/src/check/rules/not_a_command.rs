@@ -94,6 +94,7 @@ fn shape(run: CommandRun) -> Option<String> {
         && first.text.contains(" -")
         && !first.is_computed()
         && !first.text.starts_with(['<', ' '])
+        && !first.text.ends_with(',')
     {
         "the quotes make the program and its flags one name; remove them"
     } else if first.text.ends_with("/bin/activate") {

@@ -1,6 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent};
-use cfn_boot_analysis::read::{CommandRun, ShellScript};
+use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
 
 pub const RULE: Definition = Definition {
     reason: "A boot has no terminal. A program that asks for confirmation reads the end of its input as no, and \
@@ -9,12 +9,21 @@ pub const RULE: Definition = Definition {
     bad: "#!/bin/bash
 dnf install nginx",
     good: Good::Replace("install ", "install -y "),
-    checks: &[ForEach::Script(check), ForEach::Boot(unknown_host)],
+    checks: &[ForEach::Script(check), ForEach::Boot(script_files), ForEach::Boot(unknown_host)],
 };
 
+const ASSUMES_YES: [&str; 3] = ["assumeyes=", "assumeyes =", "Assume-Yes"];
+
 fn check(script: &ShellScript, lint: &mut Lint) {
-    let is_configured = ["assumeyes", "Assume-Yes"].iter().any(|setting| script.place.text().contains(setting));
-    script.runs().for_each(|run| command(run, is_configured, lint));
+    let is_configured = ASSUMES_YES.iter().any(|setting| script.place.text().contains(setting));
+    script.runs().filter(|_| script.role != Role::File).for_each(|run| command(run, is_configured, lint));
+}
+
+/// A script that the boot only writes may be for a person to run.
+fn script_files(boot: &Boot, lint: &mut Lint) {
+    for run in boot.runs().filter(|run| run.script.role == Role::File) {
+        command(run, boot.mentions(&ASSUMES_YES), lint);
+    }
 }
 
 fn command(run: CommandRun, is_configured: bool, lint: &mut Lint) {

@@ -26,6 +26,9 @@ fn check(step: &WrittenStep, lint: &mut Lint) {
         Action::Source(_) if is_among(extension, "sh py rpm deb json yaml yml conf txt html php git") => {
             format!("a .{extension} file is not an archive; download it with files")
         }
+        Action::Source(_) if location.contains(".amazonaws.com/") && location.ends_with('/') => {
+            "this address is a prefix in S3, and not an archive; name the archive, or use aws s3 sync".to_owned()
+        }
         Action::File(file) if matches!(file.content, Content::Inline(_)) && has_source => {
             "the file has content, so its source is ignored; remove one".to_owned()
         }
