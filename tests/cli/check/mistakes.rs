@@ -98,7 +98,8 @@ fn each_mistake_is_found_and_its_correction_is_not_reported() {
         m.write(&format!("cases/good-{index}.yaml"), &template(&version(case, ["{+", "+}"], ["[-", "-]"])));
         m.write(&format!("cases/bad-{index}.yaml"), &template(&version(case, ["[-", "-]"], ["{+", "+}"])));
     }
-    let report = m.sh("cfn-boot check cases --format json").json();
+    // Only cfn-boot is on PATH, so that ShellCheck is not run.
+    let report = m.sh(r#"PATH=$(dirname "$(command -v cfn-boot)") cfn-boot check cases --format json"#).json();
     let mut failures = Vec::new();
     for (index, case) in cases.iter().enumerate() {
         let rule = case.split(' ').next().unwrap();
