@@ -85,7 +85,7 @@ rules! {
     LostBackslash "lost-backslash" Warning to Error "A long command is split where it should continue",
     JoinedLines "joined-lines" Warning to Error "Two commands end up on one line",
     PastedCharacter "pasted-character" Warning to Error "A command has a typographic quote, dash or space",
-    NotACommand "not-a-command" Warning "A command is misspelled, or is not a command at all",
+    NotACommand "not-a-command" Warning to Error "A command is misspelled, or is not a command at all",
     WrongArguments "wrong-arguments" Warning "A common program refuses its arguments",
     AwsCli "aws-cli" Warning to Error "The AWS CLI refuses a command line",
     Prompt "prompt" Warning "A command asks a question that nobody can answer",

@@ -31,7 +31,8 @@ fn template(frame: Frame, text: &str, inputs: &mut Inputs) -> String {
         Frame::Script if text.contains("cfn-init") || text.contains("cfn-boot run") => {
             server("config: {commands: {a: {command: date}}}", text)
         }
-        Frame::Script => server("", text),
+        Frame::Script if text.contains("cfn-") => server("", text),
+        Frame::Script => server("", text).replace("CreationPolicy", "# CreationPolicy"),
         Frame::Server => format!("Resources:\n  Server:\n    Type: AWS::EC2::Instance\n{}", indented(text, 4)),
         Frame::Template => text.to_owned(),
         Frame::OnImage(path, inner) => {

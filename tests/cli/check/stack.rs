@@ -181,6 +181,10 @@ fn one_mistake_gives_one_finding_with_advice_that_fits() {
     ] {
         assert_finds(&with(script), &[&format!("error[shebang] ... {advice}")]);
     }
+    let misspelled = user_data(&format!("#!/bin/sh\ncfn-singal -e 0 {TO} Fleet"));
+    let image = format!("ImageId: {UBUNTU}, UserData");
+    let group = fleet("ResourceSignal: {Count: 1}", "MinSize: 1", &misspelled).replace("UserData", &image);
+    assert_finds(&group, &["error[not-a-command]"]);
     let split = signalling(&format!("\n  {TO} Fleet"));
     assert_finds(&fleet("ResourceSignal: {Count: 1}", "MinSize: 1", &split), &["error[lost-backslash]"]);
 }

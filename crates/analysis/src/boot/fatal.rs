@@ -7,11 +7,18 @@ use cfn_boot_template::Node;
 use cfn_boot_template::shell::{Join, Status, When};
 
 impl<'a> Boot<'a> {
+    /// Whether it starts from a vendor's plain image, and the template shows all that it runs.
+    pub fn is_fully_known(&self) -> bool {
+        self.image.is_stock && !self.has_unseen()
+    }
+
     /// Their keys, values and words, which is where a finding about them stands.
     pub fn fatal_places(&self, stack: &Stack<'a>) -> Vec<Place> {
-        let is_awaited = self.signals(stack).iter().any(|signal| signal.waiter(stack).is_some());
+        let signals = self.signals(stack);
+        let is_only_signal = |run: CommandRun| matches!(&signals[..], [only] if run.call().is_some_and(|call| std::ptr::eq(call, only.call)));
+        let is_awaited = signals.iter().any(|signal| signal.waiter(stack).is_some());
         let mut places = Vec::new();
-        for event in self.events.iter().filter(|event| is_always_reached(event)) {
+        for event in self.events.iter().filter(|event| event.is_certain()) {
             match event.what {
                 What::Step(step)
                     if step.get("test").is_none() && !step.get("ignoreErrors").is_some_and(Node::is_true) =>
@@ -19,7 +26,7 @@ impl<'a> Boot<'a> {
                     let values = step.entry.node.entries().iter().map(|entry| step.place.with(&entry.node));
                     places.extend(values.chain([step.place.clone()]));
                 }
-                What::Run(run) if ends_script(run) || is_awaited && decides_signal(run) => {
+                What::Run(run) if ends_script(run) || is_awaited && (decides_signal(run) || is_only_signal(run)) => {
                     places.extend(run.words_and_outputs().map(|word| run.place_of(word)).chain([run.place()]));
                 }
                 _ => {}
@@ -29,8 +36,11 @@ impl<'a> Boot<'a> {
     }
 }
 
-fn is_always_reached(event: &BootEvent) -> bool {
-    event.is_unconditional() && event.when == When::Always && !event.is_detached
+impl BootEvent<'_> {
+    /// Whether every boot gets to it, and waits for it.
+    pub fn is_certain(&self) -> bool {
+        self.is_unconditional() && self.when == When::Always && !self.is_detached
+    }
 }
 
 /// Whether the script fails with it. The caller of a script file may go on all the same.

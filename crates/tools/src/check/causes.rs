@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use cfn_boot_template::{Finding, Position, Rule};
+use cfn_boot_template::shell::file_name;
+use cfn_boot_template::{Finding, Position, Rule, nearest};
 
 /// Each explains those after it, and the effects.
-const CAUSES: [Rule; 6] = [
+const CAUSES: [Rule; 7] = [
+    Rule::Shebang,
     Rule::PastedCharacter,
     Rule::JoinedLines,
     Rule::LostBackslash,
@@ -14,8 +16,9 @@ const CAUSES: [Rule; 6] = [
     Rule::ToolFlags,
 ];
 /// What is said about a command's words.
-const EFFECTS: [Rule; 11] = [
+const EFFECTS: [Rule; 12] = [
     Rule::AwsCli,
+    Rule::FailureNeverSignalled,
     Rule::MissingRegion,
     Rule::NeverMade,
     Rule::NobodyWaits,
@@ -27,6 +30,8 @@ const EFFECTS: [Rule; 11] = [
     Rule::WrongResource,
     Rule::WrongSignalTarget,
 ];
+/// What is said about a whole boot in which a tool's name is misspelled.
+const WITHOUT_TOOL: [(&str, Rule); 2] = [("cfn-init", Rule::NeverApplied), ("cfn-signal", Rule::NeverSignals)];
 /// The start of a command is not searched for further back.
 const LONGEST_COMMAND: usize = 1000;
 
@@ -46,7 +51,13 @@ pub fn keep_only_causes(findings: &mut Vec<Finding>) {
             causes.entry(line).and_modify(|best| *best = (rank, index).min(*best)).or_insert((rank, index));
         }
     }
+    let typos =
+        findings.iter().enumerate().filter_map(|(index, each)| Some(((effect_of_typo(each)?, &each.path.0), index)));
+    let typos: BTreeMap<_, _> = typos.collect();
     let cause_of = |finding: &Finding| {
+        if let Some(typo) = typos.get(&(finding.rule, &finding.path.0)) {
+            return Some(*typo);
+        }
         let (own, (best, index)) = (rank(finding)?, causes.get(lines_of(finding).first()?)?);
         (*best < own).then_some(*index)
     };
@@ -60,10 +71,20 @@ pub fn keep_only_causes(findings: &mut Vec<Finding>) {
     findings.retain(|_| explained.next().is_some_and(Option::is_none));
 }
 
+fn effect_of_typo(finding: &Finding) -> Option<Rule> {
+    let (node, offset) = finding.inside.as_deref().filter(|_| finding.rule == Rule::NotACommand)?;
+    let program = file_name(node.text()?.get(*offset..)?.split_whitespace().next()?);
+    WITHOUT_TOOL.into_iter().find(|(tool, _)| nearest(program, [*tool]).is_some()).map(|(_, effect)| effect)
+}
+
 /// Its own line, and for a lost backslash also the other half of the command.
 fn lines_of(finding: &Finding) -> Vec<LogicalLine> {
     let Some((node, offset)) = finding.inside.as_deref() else { return Vec::new() };
     let text = node.text().unwrap_or_default().as_bytes();
+    // Where there is no #! line at all, the first command has mistakes of its own.
+    if finding.rule == Rule::Shebang && !text.iter().take(4).any(|byte| *byte == b'!') {
+        return Vec::new();
+    }
     let is_start = |at: &usize| *at == 0 || text[..*at].ends_with(b"\n") && !text[..*at].ends_with(b"\\\n");
     let offset = text.len().min(*offset);
     let mut starts = (0..=offset).rev().take(LONGEST_COMMAND).filter(is_start);

@@ -33,7 +33,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
         {
             let message =
                 format!("{what} needs bash, and /bin/sh is dash on this image; write it for sh, or run it with bash");
-            lint.report(&script.place.at(offset), message);
+            let is_missing = is_among(what, "source pushd popd declare shopt");
+            lint.report_failure_if(boot.image.is_stock && is_missing, &script.place.at(offset), message);
         }
     }
 }

@@ -1,5 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, Gap, GapCause};
+use cfn_boot_analysis::known::ResourceKind;
 
 pub const RULE: Definition = Definition {
     reason: "Within a config the order is always packages, groups, users, sources, files, commands, services. \
@@ -15,11 +16,12 @@ files: {/srv/app.conf: {content: x, owner: app}}",
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
+    let is_known = boot.is_fully_known();
     for Gap { need, cause } in &boot.gaps {
         if let GapCause::MadeLater(maker) = cause {
             let message =
                 format!("{need} does not exist yet: it comes from {maker}, which runs later; change the order");
-            lint.report(&need.place, message);
+            lint.report_failure_if(is_known && need.thing != ResourceKind::Path, &need.place, message);
         }
     }
 }

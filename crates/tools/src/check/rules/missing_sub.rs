@@ -5,6 +5,7 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Metadata, Place, ReadUserData, is_among};
 use cfn_boot_template::shell::Quoting;
+use cfn_boot_template::shell::file_name;
 use cfn_boot_template::{Entry, INIT_KEY, KeyPath, Node, PSEUDO_PARAMETERS, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
@@ -121,7 +122,8 @@ impl<'s, 'a> ReferenceSearch<'s, 'a> {
                     None => self.name_in(text),
                 });
             if let Some((offset, message)) = found {
-                self.lint.report(&Place::new(node, self.path.clone()).at(offset), message);
+                let is_sure = self.path.key(1) == Some("UserData") && names_stack_for_tool(text, offset);
+                self.lint.report_sure_if(is_sure, &Place::new(node, self.path.clone()).at(offset), message);
             }
         }
         node.items().unwrap_or_default().iter().for_each(|item| self.node(item, variables));
@@ -225,4 +227,13 @@ fn pseudo_in(text: &str, is_substituted: bool) -> Option<(usize, String)> {
         };
         Some((offset, message))
     })
+}
+
+/// Whether the reference at `offset` is all that a call of cfn-init or cfn-signal has for its stack.
+fn names_stack_for_tool(text: &str, offset: usize) -> bool {
+    let before = text[..offset].rsplit('\n').next().unwrap_or_default();
+    let program = file_name(before.split_whitespace().next().unwrap_or_default());
+    matches!(program, "cfn-init" | "cfn-signal")
+        && before.ends_with("--stack ")
+        && text[offset..].starts_with("${AWS::")
 }

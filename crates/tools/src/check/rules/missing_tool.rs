@@ -5,8 +5,8 @@ use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its minimal images and those for ECS do not. Elsewhere \
-        user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment.",
+    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its minimal images and those for ECS do not. \
+        Elsewhere user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment.",
     frame: Frame::OnImage(UBUNTU, &Frame::Script),
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}
@@ -26,6 +26,7 @@ const ARCHIVES: &str = "aws-cfn-bootstrap-py3-latest.tar.gz aws-cfn-bootstrap-py
     aws-cfn-bootstrap-latest.zip";
 
 fn check(boot: &Boot, lint: &mut Lint) {
+    let is_known = boot.is_fully_known();
     if boot.user_data.is_none() || boot.is_windows() {
         return;
     }
@@ -37,7 +38,10 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 Some(_) => problem(&run.words[0].text, boot, &paths).or_else(|| under_sudo(run, boot, &paths)),
                 None => wrong_archive(run, boot).or_else(|| dead_link(run, &paths)),
             };
-            lint.report_command(run, message);
+            if let Some(message) = message {
+                // The tools come together, so the next call would only repeat it.
+                return lint.report_failure_if(run.call().is_some() && is_known, &run.place(), message);
+            }
         }
         paths.record(event);
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::plan::{ADVICE_WITHOUT_SETS, DEFAULT_CONFIG, SETS_KEY, runs_no_config, stray_in_init};
-use cfn_boot_template::{KeyPath, Node};
+use cfn_boot_template::{KeyPath, Node, Rule};
 
 pub const RULE: Definition = Definition {
     reason: "A config runs only if a config set lists it. Without `configSets`, only the one named `config` runs. \
@@ -32,6 +32,13 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
     }
     let mut used: BTreeSet<_> = sets.iter().flat_map(|sets| sets.scalars()).filter_map(Node::text).collect();
     used.extend([SETS_KEY].into_iter().chain(sets.is_empty().then_some(DEFAULT_CONFIG)));
+    // A misspelled name in a set has its own finding, which suggests the config.
+    let configs = init.by_key();
+    let missing = used.iter().filter(|name| !configs.contains_key(**name));
+    let meant: Vec<_> = missing.filter_map(|name| lint.nearest(name, configs.keys().copied())).collect();
+    if metadata.findings().any(|finding| finding.rule == Rule::ConfigSet) {
+        used.extend(meant);
+    }
     let advice = if sets.is_empty() { ADVICE_WITHOUT_SETS } else { "add it to one, or remove it" };
     let unused = init.entries().iter().filter(|config| !used.contains(&*config.key) && config.node.is_map());
     for config in unused.filter(|config| stray_in_init(init, config).is_none()) {

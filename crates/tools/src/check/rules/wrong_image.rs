@@ -210,7 +210,8 @@ fn names(boot: &Boot, lint: &mut Lint) {
     let image = &boot.image;
     for Gap { need, cause } in &boot.gaps {
         if let GapCause::Foreign(meant) = cause {
-            lint.report(&need.place, format!("{image} does not have {need}; use {meant}"));
+            let is_known = need.thing == ResourceKind::Program && boot.is_fully_known();
+            lint.report_failure_if(is_known, &need.place, format!("{image} does not have {need}; use {meant}"));
         }
     }
     let is_for_linux =
@@ -223,7 +224,7 @@ fn names(boot: &Boot, lint: &mut Lint) {
     let is_for_windows = boot.user_data.is_some_and(|each| each.is_windows());
     if let Some(place) = boot.place().filter(|_| is_for_windows && image.is_stock && image.architecture.is_some()) {
         let message = format!("this user data is for Windows, so {image} does not run it; start it with #!/bin/bash");
-        lint.report(place, message);
+        lint.report_sure_if(image.clue.is_none(), place, message);
     }
     // `files` creates the directory, but no program reads it.
     let files = boot.steps().filter_map(|step| step.file.as_ref()).filter(|file| file.path.starts_with("/etc/"));

@@ -78,9 +78,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
                 && lint.signals.senders_to(own).is_none()
                 && !lint.signals.has_other_senders(own, boot.owner, stack)
         };
-        // Two instances that signal for each other both complete.
-        let is_swapped = matches!(signal.target, Recipient::Resource(other) if boots(other) && stack.waits(other));
-        let is_sure = !signals_own && !is_swapped && !boot.has_unseen() && launched.iter().any(is_left_waiting);
+        let is_sure = !signals_own && !boot.has_unseen() && launched.iter().any(is_left_waiting);
         lint.report_sure_if(is_sure, &signal.run.place(), message);
     }
     for run in boot.runs().filter(|run| {
