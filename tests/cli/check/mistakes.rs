@@ -99,7 +99,7 @@ fn each_mistake_is_found_and_its_correction_is_not_reported() {
         m.write(&format!("cases/bad-{index}.yaml"), &template(&version(case, ["[-", "-]"], ["{+", "+}"])));
     }
     // Only cfn-boot is on PATH, so that ShellCheck is not run.
-    let report = m.sh(r#"PATH=$(dirname "$(command -v cfn-boot)") cfn-boot check cases --format json"#).json();
+    let report = m.sh(r#"PATH=$(dirname "$(command -v cfn-boot)") cfn-boot check cases --format json --ignore shellcheck"#).json();
     let mut failures = Vec::new();
     for (index, case) in cases.iter().enumerate() {
         let rule = case.split(' ').next().unwrap();
