@@ -52,6 +52,10 @@ const ROWS: &[Row] = &[
     (None, Systems::From(System::Debian, 12), No, SYSTEM_WIDE_PIP),
     // https://github.com/RT-Thread/env/issues/277
     (None, Systems::From(System::Ubuntu, 23), No, SYSTEM_WIDE_PIP),
+    // https://github.com/Qubinode/qubinode-installer/issues/140, about a minimal installation of RHEL 7
+    (None, RED_HAT, No, "wget unzip"),
+    // https://docs.aws.amazon.com/efs/latest/ug/efs-mount-helper.html
+    (None, Systems::All, No, "efs-utils"),
     // The rest is common knowledge, and was not checked against a list of the image's packages.
     (None, Systems::Amazon, No, "git"),
     (None, AL2, No, "java ruby jq"),
@@ -59,13 +63,13 @@ const ROWS: &[Row] = &[
     (None, Systems::From(System::Ubuntu, 16), No, "python"),
     (None, DEBIAN, No, "java ruby venv unzip pip"),
     (None, Systems::From(System::Debian, 11), No, "python"),
-    (None, RED_HAT, No, "java ruby wget unzip awscli pip"),
+    (None, RED_HAT, No, "java ruby awscli pip"),
     (
         None,
         Systems::All,
         No,
         "httpd apache2 www nginx docker mariadb postgresql tomcat redis jenkins haproxy squid memcached gcc maven \
-         docker-compose efs-utils php nodejs awslogs amazon-cloudwatch-agent",
+         docker-compose php nodejs awslogs amazon-cloudwatch-agent",
     ),
 ];
 

@@ -3,12 +3,15 @@
 /// What a name in one case may have glued to its end, as in `AMZNLINUXHVM`.
 const ENDINGS: [&str; 6] = ["", "ami", "amiid", "hvm", "image", "server"];
 
+/// CloudFormation allows no longer description.
+const LONGEST: usize = 4000;
+
 /// In lower case. A word ends at punctuation, between letters and digits, and where camel case starts another.
 pub struct NameWords(Vec<String>);
 
 impl NameWords {
     pub fn of(text: &str) -> Self {
-        let letters: Vec<_> = text.chars().collect();
+        let letters: Vec<_> = text.chars().take(LONGEST).collect();
         let mut words = Vec::<String>::new();
         for (index, letter) in letters.iter().enumerate().filter(|(_, letter)| letter.is_ascii_alphanumeric()) {
             let continues = letters[..index].last().is_some_and(|before| {

@@ -115,7 +115,7 @@ pub fn gaps(events: &[BootEvent], image: Image) -> Vec<Gap> {
                 });
             } else if is_tracked(&need)
                 && inventory.template_made(&need, events) == Fact::No
-                && seen.insert((need.thing, need.name.clone(), need.using == Use::Mention))
+                && seen.insert((account_as_user(need.thing), need.name.clone(), need.using == Use::Mention))
             {
                 let is_left_out = inventory.is_left_out(&need, index, events);
                 let exists = if is_left_out { Fact::No } else { inventory.has(&need, index, events) };
@@ -144,6 +144,11 @@ pub fn gaps(events: &[BootEvent], image: Image) -> Vec<Gap> {
         gaps.extend(cause.map(|cause| Gap { need, cause }));
     }
     gaps
+}
+
+/// A user and the group of its name are made together, so they are one mistake.
+fn account_as_user(thing: ResourceKind) -> ResourceKind {
+    if thing == ResourceKind::Group { ResourceKind::User } else { thing }
 }
 
 /// Nothing is said about the programs and names that any image may have.
