@@ -1,7 +1,7 @@
 //! The signals that a boot sends, and who receives them.
 
 use super::{Boot, BootEvent};
-use crate::read::{Call, CommandRun, HANDLE, Stack, WAIT_CONDITION, is_of_type, says_success};
+use crate::read::{Call, CommandRun, HANDLE, Stack, WAIT_CONDITION, is_of_type};
 use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Argument, When, is_known};
 use cfn_boot_template::{Entry, Fact};
@@ -92,10 +92,5 @@ impl<'a> SentSignal<'a> {
     pub fn is_always_failure(&self) -> bool {
         self.call.text(Flag::Success) == Some("false")
             || self.call.text(Flag::ExitCode).and_then(|code| code.parse::<i64>().ok()).is_some_and(|code| code != 0)
-    }
-
-    /// Whether it says SUCCESS whatever happened.
-    pub fn is_always_success(&self) -> bool {
-        says_success(self.call)
     }
 }

@@ -1,6 +1,6 @@
 //! What a script signals if one of its commands fails. The script is followed once more, with that failure assumed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Call, Tools};
 use cfn_boot_runtime::flags::{Flag, Tool};
@@ -37,7 +37,7 @@ pub enum LostStatus {
 }
 
 /// Whether a call says SUCCESS as it stands.
-pub fn says_success(call: &Call) -> bool {
+fn says_success(call: &Call) -> bool {
     call.tool == Tool::Signal
         && !call.is_open
         && call.text(Flag::ExitCode).is_none_or(|code| code == "0")
@@ -65,9 +65,10 @@ pub fn unreported(
         let is_work = |index: &usize| !is_bookkeeping(&trace.invocations[*index]) && !calls.contains_key(index);
         failing.extend((0..signal).rev().filter(is_live).filter(is_outside_traps).find(is_work));
     }
+    let usual = trace.invocations.iter().filter(|each| each.runs == Fact::Yes).map(Invocation::offset).collect();
     let follow = |index: usize| {
         let path = tools.budget.trace(text, given, Tracing::WithFailure(trace.invocations[index].offset()));
-        Some((index, aftermath(&path, tools)?))
+        Some((index, aftermath(&path, &usual, tools)?))
     };
     failing.into_iter().filter_map(follow).collect()
 }
@@ -78,8 +79,8 @@ fn is_bookkeeping(command: &Invocation) -> bool {
     command.is_function || command.hardly_fails() || PROGRAMS.contains(&command.program())
 }
 
-/// `None` if the failure is signalled, or may be.
-fn aftermath(path: &Trace, tools: &Tools) -> Option<Aftermath> {
+/// `None` if the failure is signalled, or may be. `usual` has the offsets of the commands that every boot runs.
+fn aftermath(path: &Trace, usual: &BTreeSet<usize>, tools: &Tools) -> Option<Aftermath> {
     let (failed, later) = path.invocations[path.failed.filter(|_| path.notes.problem.is_none())?..].split_first()?;
     for command in later {
         match tools.calls.read(command) {
@@ -92,9 +93,9 @@ fn aftermath(path: &Trace, tools: &Tools) -> Option<Aftermath> {
                 });
             }
             Some(_) => {}
+            None if is_bookkeeping(command) || command.when == When::Always || usual.contains(&command.offset()) => {}
             // A handler that the script does not show, as in `|| fail`, may signal.
-            None if command.when > failed.when && command.runs == Fact::Yes && !is_bookkeeping(command) => return None,
-            None if failed.is_tested && !is_bookkeeping(command) && command.when != When::Always => return None,
+            None if failed.is_tested || (command.when > failed.when && command.runs == Fact::Yes) => return None,
             None => {}
         }
     }

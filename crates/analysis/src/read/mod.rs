@@ -23,7 +23,6 @@ mod words;
 pub use budget::{Budget, Tools};
 pub use cfn_boot_runtime::flags::Call;
 pub use contents::Contents;
-pub(crate) use failure::says_success;
 pub use failure::{Aftermath, LostStatus};
 pub use image::{Architecture, Edition, Image};
 pub use metadata::{Metadata, WrittenStep};

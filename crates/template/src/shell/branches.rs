@@ -15,10 +15,10 @@ struct Fork {
     runs: Fact,
     guard: Option<usize>,
     departures: Departures,
-    ends: Vec<PathEnd>,
+    ends: Vec<BranchEnd>,
 }
 
-struct PathEnd {
+struct BranchEnd {
     runs: Fact,
     guard: Option<usize>,
     status: ExitStatus,
@@ -163,8 +163,8 @@ impl Tracer {
         }
     }
 
-    fn path_end(&self, values: BTreeMap<String, Argument>) -> PathEnd {
-        PathEnd { runs: self.runs, guard: self.guard, status: self.exit_status(), values }
+    fn path_end(&self, values: BTreeMap<String, Argument>) -> BranchEnd {
+        BranchEnd { runs: self.runs, guard: self.guard, status: self.exit_status(), values }
     }
 
     /// Joins the ways of a fork, and the one on which no condition held.

@@ -143,7 +143,8 @@ impl Tracer {
         let value = self.variables.get(name).or_else(positional).filter(|value| value.text.len() <= LONGEST_VALUE);
         let value = value.filter(|value| !value.is_given || self.runs != Fact::No).cloned();
         if is_name(name) && !self.trace.assigned.contains(name) {
-            self.trace.unset_reads.entry(name.to_owned()).or_insert((context.place(offset), context.when));
+            let when = if context.is_repeated { context.when.max(When::Sometimes) } else { context.when };
+            self.trace.unset_reads.entry(name.to_owned()).or_insert((context.place(offset), when));
         }
         // What the script sets itself may have been changed by another turn of a loop, or by code that it does not show.
         let is_current = self.assumes_failure() && !context.is_repeated;

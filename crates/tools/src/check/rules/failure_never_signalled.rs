@@ -1,6 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint, lost_trap};
 use cfn_boot_analysis::boot::{Boot, SentSignal};
-use cfn_boot_analysis::read::{Aftermath, CommandRun, LostStatus, Place, ShellScript};
+use cfn_boot_analysis::read::{Aftermath, CommandRun, LostStatus, Place, Role, ShellScript};
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, readable};
 
@@ -25,8 +25,10 @@ fn check(boot: &Boot, lint: &mut Lint) {
     scripts.dedup_by(|one, other| std::ptr::eq(*one, *other));
     for script in scripts.iter().filter(|script| lost_trap::problem(script).is_none()) {
         // The script or the run that started this one may report its failure.
-        let is_other =
-            |signal: &&SentSignal| !std::ptr::eq(signal.run.script, *script) || signal.call.tool == Tool::Run;
+        let is_other = |signal: &&SentSignal| {
+            let is_beside = script.role != Role::UserData || signal.event.step.is_none();
+            signal.call.tool == Tool::Run || (is_beside && !std::ptr::eq(signal.run.script, *script))
+        };
         if let Some((place, message)) = problem(script, awaited.iter().any(is_other)) {
             return lint.report(&place, message);
         }
@@ -86,6 +88,10 @@ fn about_signal(cause: &LostStatus, is_from_trap: bool, failed: CommandRun) -> O
         LostStatus::Trivial(program) if !is_init => format!(
             "this sends the exit code of {}, so it says SUCCESS even if {} fails; save $? right after that, and send it",
             program.as_deref().unwrap_or("an assignment"),
+            readable(failed.program())
+        ),
+        LostStatus::Pipe if !is_init && failed.later().next().is_some_and(|next| next.hardly_fails()) => format!(
+            "this sends the exit code of the end of a pipe, so it says SUCCESS even if {} fails; add set -o pipefail",
             readable(failed.program())
         ),
         _ => return None,
