@@ -31,7 +31,8 @@ fn template(frame: Frame, text: &str, inputs: &mut Inputs) -> String {
         Frame::Script if text.contains("cfn-init") || text.contains("cfn-boot run") => {
             server("config: {commands: {a: {command: date}}}", text)
         }
-        Frame::Script => server("", text),
+        Frame::Script if text.contains("cfn-") => server("", text),
+        Frame::Script => server("", text).replace("CreationPolicy", "# CreationPolicy"),
         Frame::Server => format!("Resources:\n  Server:\n    Type: AWS::EC2::Instance\n{}", indented(text, 4)),
         Frame::Template => text.to_owned(),
         Frame::OnImage(path, inner) => {
@@ -52,6 +53,7 @@ fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
         Ok(document) if rule == Rule::UnknownValue => {
             plan::build(&document.metadata(document.resource("Server")).unwrap(), &[]).findings
         }
+        Ok(document) if rule == Rule::ShellCheck => super::ShellCheck::find().findings(&document, &source, &[]),
         Ok(document) => check::document(&document, &source, &mut Examined::default()),
         Err(finding) => vec![finding],
     }
@@ -73,6 +75,19 @@ fn each_rule_reports_its_bad_example_and_not_its_good_one() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// A new rule, or a changed message, fails this until `INSTA_UPDATE=always` has recorded it and someone has read it.
+#[test]
+fn each_rule_says_this_about_its_bad_example() {
+    let mut rules = Rule::ALL.to_vec();
+    rules.sort_by_key(|rule| rule.name());
+    let said = |rule: Rule| {
+        let [bad, _] = definition(rule).examples();
+        let lines: String = findings(rule, &bad).iter().map(|finding| finding.in_file(" ") + "\n").collect();
+        format!("{}\n{}", rule.name(), lines.replace(" :", "  "))
+    };
+    insta::assert_snapshot!(rules.into_iter().map(said).collect::<String>());
+}
+
 #[test]
 fn the_manual_is_made_from_the_rules() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md");
@@ -82,7 +97,7 @@ fn the_manual_is_made_from_the_rules() {
     rules.sort_by_key(|rule| rule.name());
     let rows: String = rules
         .iter()
-        .map(|rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.name(), rule.severity(), rule.summary()))
+        .map(|rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.name(), rule.severities(), rule.summary()))
         .collect();
     let sections: Vec<_> = rules.into_iter().map(explain).collect();
     let expected = format!(

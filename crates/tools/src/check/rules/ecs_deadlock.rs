@@ -1,6 +1,6 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, What};
-use cfn_boot_analysis::read::{CommandRun, is_among};
+use cfn_boot_analysis::read::{CommandRun, ServiceVerb, is_among};
 use cfn_boot_template::model::Service;
 
 pub const RULE: Definition = Definition {
@@ -25,7 +25,12 @@ fn check(boot: &Boot, lint: &mut Lint) {
         };
         // The usual fix is to take the ordering out of the unit.
         if !boot.mentions(&["cloud-final"]) {
-            lint.report(&place, format!("{WHY}; use systemctl with --no-block, or cfn-boot run --detach"));
+            let is_sure = boot.image.is_stock && event.is_certain();
+            lint.report_sure_if(
+                is_sure,
+                &place,
+                format!("{WHY}; use systemctl with --no-block, or cfn-boot run --detach"),
+            );
         }
     }
 }
@@ -35,9 +40,6 @@ fn is_ecs(unit: &str) -> bool {
 }
 
 fn starts_ecs(run: CommandRun) -> bool {
-    let starts = run.has(&["start", "restart"]) || (run.has(&["enable"]) && run.has(&["--now"]));
-    run.is_one_of("systemctl service")
-        && starts
-        && run.operands().any(|unit| is_ecs(&unit.text))
-        && !run.has(&["--no-block"])
+    let started = run.service_control().filter(|control| control.verb == ServiceVerb::Start);
+    started.is_some_and(|control| control.units.iter().any(|(name, _)| is_ecs(name))) && !run.has(&["--no-block"])
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, Gap, GapCause, saved_by};
 use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
@@ -12,9 +14,14 @@ commands: {a: {command: /opt/setup.sh}}"##,
 };
 
 fn check(boot: &Boot, lint: &mut Lint) {
-    for Gap { need, .. } in boot.gaps.iter().filter(|gap| matches!(gap.cause, GapCause::NotExecutable)) {
+    let declared: BTreeSet<_> = boot.steps().filter_map(|step| Some(&step.file.as_ref()?.path)).collect();
+    for Gap { need, cause } in &boot.gaps {
+        let GapCause::NotExecutable { is_sure } = cause else { continue };
         let effect = "so this fails with \"Permission denied\"";
-        lint.report(&need.place, format!("{} is not executable, {effect}; give it mode \"000755\"", need.name));
+        let is_declared = declared.contains(&need.name);
+        let advice = if is_declared { "give it mode \"000755\"" } else { "run chmod +x on it first" };
+        let message = format!("{} is not executable, {effect}; {advice}", need.name);
+        if *is_sure { lint.report_failure(&need.place, message) } else { lint.report(&need.place, message) }
     }
 }
 
@@ -29,7 +36,7 @@ fn in_unknown_directory(script: &ShellScript, lint: &mut Lint) {
         let is_it = |later: &CommandRun| later.words[0].text.strip_prefix("./") == Some(name);
         if let Some(started) = run.later().take(20).take_while(|later| !may_change(later)).find(is_it) {
             let message = format!("{name} is not executable after its download; run chmod +x on it first");
-            lint.report(&started.place(), message);
+            lint.report_failure(&started.place(), message);
         }
     }
 }
