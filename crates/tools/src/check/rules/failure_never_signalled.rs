@@ -1,5 +1,5 @@
 use super::{Definition, ForEach, Frame, Good, Lint, lost_trap};
-use cfn_boot_analysis::boot::{Boot, SentSignal};
+use cfn_boot_analysis::boot::{Boot, Recipient, SentSignal};
 use cfn_boot_analysis::read::{Aftermath, CommandRun, LostStatus, Place, Role, ShellScript};
 use cfn_boot_runtime::flags::Tool;
 use cfn_boot_template::shell::{Join, readable};
@@ -20,7 +20,13 @@ const ADVICE: &str = "use cfn-boot run in place of both, or signal from a trap o
 
 fn check(boot: &Boot, lint: &mut Lint) {
     let signals = boot.signals(lint.stack);
-    let awaited: Vec<_> = signals.iter().take(50).filter(|signal| signal.may_be_awaited(lint.stack)).collect();
+    // A misspelled resource is a mistake of its own, and this one stays once it is fixed.
+    let launched = boot.owner.map(|owner| lint.stack.launched_from(owner)).unwrap_or_default();
+    let is_meant_for_own = |signal: &SentSignal| {
+        matches!(signal.target, Recipient::Unknown) && launched.iter().any(|own| lint.stack.waits(own))
+    };
+    let is_awaited = |signal: &&SentSignal| signal.may_be_awaited(lint.stack) || is_meant_for_own(signal);
+    let awaited: Vec<_> = signals.iter().take(50).filter(is_awaited).collect();
     let mut scripts: Vec<_> = awaited.iter().map(|signal| signal.run.script).collect();
     scripts.dedup_by(|one, other| std::ptr::eq(*one, *other));
     for script in scripts.iter().filter(|script| lost_trap::problem(script).is_none()) {
