@@ -46,7 +46,7 @@ pub use rule::{Rule, Severity};
 pub use scope::{Inputs, TRANSFORM_KEY};
 pub use source::SourceText;
 pub use text::{decode, readable_text};
-pub use variants::{Variant, Variants};
+pub use variants::{OtherVariant, Variants};
 pub use write::JsonStyle;
 pub use yaml::problem as yaml_problem;
 

@@ -30,12 +30,12 @@ pub struct Truths {
 pub struct Variants {
     /// With the values that were passed, and the defaults.
     pub given: Document,
-    pub others: Vec<Variant>,
+    pub others: Vec<OtherVariant>,
     /// A branch that some values take, and that no variant reaches.
     pub left_over: Option<Position>,
 }
 
-pub struct Variant {
+pub struct OtherVariant {
     pub document: Document,
     /// Where each branch starts that it was made for, with its last node and its conditions.
     branches: Vec<(Position, Position, Vec<String>)>,
@@ -93,14 +93,14 @@ impl Variants {
             for subject in &changed {
                 set_value(&mut scope, subject, &assumptions[subject], &solver.names[subject]);
             }
-            others.push(Variant { document: document.with_scope(without_loose_defaults(scope)), branches });
+            others.push(OtherVariant { document: document.with_scope(without_loose_defaults(scope)), branches });
         }
         let left_over = left_over.or(arms.first().filter(|_| solver.is_exhausted()).map(|arm| arm.node.position));
         Self { given: document.with_scope(Scope { truths: given, ..scope.clone() }), others, left_over }
     }
 }
 
-impl Variant {
+impl OtherVariant {
     /// The conditions that lead to a finding that is not placed yet, such as `Tls is true`.
     pub fn conditions_of(&self, finding: &Finding) -> String {
         let written = finding.inside.as_ref().map_or(finding.position, |inside| inside.0.origin(inside.1).0.position);
