@@ -63,7 +63,7 @@ fn a_file_of_user_data_is_not_blamed_for_having_no_stack() {
     m.write("a.sh", &format!("#!/bin/sh -e\ncfn-init {flags}\ncfn-signal -e $? {flags}\n"));
     m.write("b.sh", "#!/bin/sh\ncfn-boot run\n").sh("cfn-boot check --strict a.sh b.sh").exits(0).says("2 scripts");
     m.write("large", &format!("#!/bin/sh\n{}", "date\n".repeat(4000))).sh("gzip <large >packed").exits(0);
-    assert_eq!(findings(&m, "large packed"), ["1 user-data-size"]);
+    assert_eq!(findings(&m, "large packed --ignore shellcheck"), ["1 user-data-size"]);
     assert_eq!(findings(m.write("c.sh", "dnf install -y nginx\n"), "c.sh"), ["1 shebang"]);
 }
 
