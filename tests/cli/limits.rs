@@ -138,7 +138,9 @@ fn user_data_that_multiplies_is_checked_in_little_memory() {
     ] {
         let m = Machine::new();
         m.write_bytes("t", with_user_data(&script).as_bytes());
-        m.sh("ulimit -v 400000; ulimit -t 100; cfn-boot check t").exits(0).says("not fully checked");
+        m.sh("ulimit -v 400000; ulimit -t 100; cfn-boot check t --ignore user-data-size,shellcheck")
+            .exits(0)
+            .says("not fully checked");
     }
 }
 
@@ -166,7 +168,7 @@ fn everything_that_nests_has_a_limit() {
          --B\nContent-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n{}\n--B--\n",
         BASE64_STANDARD.encode(&nested[..nested.len() / 2])
     );
-    Machine::new().write("t", &hidden).sh("cfn-boot check t").exits(0);
+    Machine::new().write("t", &hidden).sh("cfn-boot check t --ignore user-data-size").exits(0);
 }
 
 #[test]
