@@ -127,7 +127,7 @@ measure_check() {
   mapfile -t files < <(grep -rlE --include '*.yaml' --include '*.yml' --include '*.json' --include '*.template' \
     --exclude-dir node_modules '^\s*"?Resources"? *:' "$TEMPLATES")
   table 'CPU time' "\`cfn-boot check\`" "$(cfn-lint --version)" 'Times as fast'
-  ours=$(cpu_time 7 cfn-boot check "${files[@]}")
+  ours=$(cpu_time 7 cfn-boot check --ignore shellcheck "${files[@]}")
   theirs=$(cpu_time 1 cfn-lint -- "${files[@]}")
   row "${#files[@]} templates, of $(($(cat "${files[@]}" | wc -c) / 1000)) kB together" "$ours" "$theirs" \
     "$(ratio "$theirs" "$ours")"
