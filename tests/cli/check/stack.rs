@@ -202,3 +202,132 @@ fn a_new_error_can_be_silenced_and_fails_no_plan() {
     m.sh("cfn-boot check t.yaml --ignore shebang,signal-count").exits(0);
     m.sh("cfn-boot plan t.yaml").exits(0).says("warning[shebang]");
 }
+
+const WAITS: &str = "CreationPolicy: {ResourceSignal: {Timeout: PT9M}},";
+
+fn on_ubuntu(attributes: &str, script: &str) -> String {
+    let properties = format!("ImageId: {UBUNTU}, UserData: {}", user_data(script));
+    format!("Resources:\n  Web: {{Type: AWS::EC2::Instance, {attributes} Properties: {{{properties}}}}}\n")
+}
+
+#[test]
+fn software_that_the_template_does_not_show_may_signal() {
+    let with = |command: &str| on_ubuntu(WAITS, &format!("#!/bin/sh\nsnap install docker\n{command}\n"));
+    assert_finds(&with("sync"), &["error[never-signals]"]);
+    assert_finds(&with("docker run -d shop"), &["warning[never-signals]"]);
+    assert_finds(
+        &with("curl -fo /tmp/a.deb https://example.com/a.deb\ndpkg -i /tmp/a.deb"),
+        &["warning[never-signals]"],
+    );
+}
+
+#[test]
+fn a_nested_stack_that_knows_its_parent_may_signal_a_wait_condition() {
+    let with = |value: &str| {
+        format!(
+            "Resources:
+  Ready: {{Type: AWS::CloudFormation::WaitCondition, CreationPolicy: {{ResourceSignal: {{Count: 3, Timeout: PT9M}}}}}}
+  Workers: {{Type: AWS::CloudFormation::Stack, Properties: {{Parameters: {{Owner: {value}}}}}}}\n{}",
+            instance("Web", "", &signalling(&format!("{TO} Ready")))
+        )
+    };
+    assert_finds(&with("!Ref AWS::StackId"), &[]);
+    assert_finds(&with("shop"), &["error[signal-count]"]);
+}
+
+#[test]
+fn a_signal_in_a_config_set_that_nothing_applies_does_not_count() {
+    let with = |sets: &str| {
+        let last = format!("{{commands: {{a: {{command: !Sub 'cfn-signal -e 0 {TO} Web'}}}}}}");
+        let init =
+            format!("configSets: {{main: [a], last: [b]}}, a: {{commands: {{a: {{command: sync}}}}}}, b: {last}");
+        let attributes = format!("{WAITS} Metadata: {{'AWS::CloudFormation::Init': {{{init}}}}},");
+        let script = format!("#!/bin/sh\ncfn-init -c {sets} {TO} Web\n");
+        findings(&format!("Resources:\n{}", instance("Web", &attributes, &user_data(&script)))).join("\n")
+    };
+    assert!(with("main").contains("warning[never-signals]"));
+    assert!(!with("main,last").contains("never-signals"));
+}
+
+#[test]
+fn a_missing_package_manager_is_one_finding_and_an_error_if_it_ends_the_boot() {
+    let with = |first: &str| on_ubuntu("", &format!("{first}\nyum makecache\nyum install -y git\n"));
+    assert_finds(&with("#!/bin/sh -e"), &["error[wrong-image] ... has no yum"]);
+    assert_finds(&with("#!/bin/sh"), &["warning[wrong-image] ... has no yum"]);
+}
+
+fn with_script(attributes: &str, script: &str) -> String {
+    let script = script.replace("SIGNAL", &format!("cfn-signal -e $? {TO} Web"));
+    format!("Resources:\n{}", instance("Web", attributes, &user_data(&script)))
+}
+
+#[test]
+fn what_keeps_the_only_signal_from_being_sent_is_an_error() {
+    for (script, expected) in [
+        ("exit 0\nSIGNAL", &["error[ends-before-signal]"][..]),
+        ("/opt/setup\nexit 0\nSIGNAL", &["warning[ends-before-signal]"]),
+        ("python3 -m http.server\nSIGNAL", &["error[never-returns]"]),
+        ("npm start\nSIGNAL", &["warning[never-returns]"]),
+        ("(set -e; git fetch; sync)\nSIGNAL", &[]),
+        ("sh -ec 'git fetch'\nSIGNAL", &[]),
+        ("set -e\n(git fetch)\nSIGNAL", &["warning[ends-before-signal]"]),
+        ("(set -e; git fetch; SIGNAL)", &["warning[ends-before-signal]"]),
+    ] {
+        assert_finds(&with_script(WAITS, &format!("#!/bin/bash\n{script}\n")), expected);
+    }
+}
+
+#[test]
+fn what_never_runs_is_not_reported() {
+    let mime = "Content-Type: multipart/mixed; boundary=b\n\n--b\n\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n";
+    for (script, expected) in [
+        ("#!/bin/sh\ntail -n 1 $0 >/etc/issue\nexit\nHello (again\n", &[][..]),
+        ("#!/bin/sh\nexit\nHello (again\n", &["warning[shell-syntax]"]),
+        ("echo a\ncat <<END\nb\n", &["error[shebang]"]),
+        (&format!("{mime}# sync\n--b--\n"), &[]),
+        (&format!("{mime}sync\n--b--\n"), &["error[shebang]"]),
+    ] {
+        assert_finds(&with_script("", script), expected);
+    }
+    let by_subnet = with_script("", "#!/bin/sh\ncase $1 in ${Net}) sync;; esac\n");
+    assert_finds(&format!("Parameters: {{Net: {{Type: AWS::EC2::Subnet::Id, Default: ''}}}}\n{by_subnet}"), &[]);
+}
+
+#[test]
+fn a_habit_is_reported_once_and_a_harmless_slip_is_a_note() {
+    let parameters = "Parameters:
+  Phrase: {Type: String, NoEcho: true}
+  AccessKeyId: {Type: String, NoEcho: true}
+  DbPassword: {Type: 'AWS::SSM::Parameter::Value<String>'}\n";
+    let helper = r##"files: {/opt/a: {content: "#/bin/sh\nsync", mode: '000755'}}"##;
+    for (config, expected) in [
+        ("files: {/a: {content: x, mode: 0644}}", &[][..]),
+        ("files: {/a: {content: x, mode: 0644, owner: daemon}}", &["takes a permission from the owner"]),
+        ("files: {/a: {content: x, mode: 0644}, /b: {content: x, mode: 0400}}", &["unquoted 0400 ... all 2 such"]),
+        ("services: {systemd: {a: {files: [/a, /b]}}}", &["dead-trigger ... 2 of its triggers"]),
+        ("files: {/a: {content: x, user: root}}", &[]),
+        ("files: {/a: {content: x, user: daemon}}", &["unknown-key"]),
+        ("files: {/a: {content: !Ref AccessKeyId}}", &[]),
+        ("commands: {a: {command: !Sub 'app ${DbPassword}'}}", &[]),
+        (
+            r#"commands: {a: {command: !Sub 'app ${Phrase}'}, b: {command: !Sub 'app "${Phrase}"'}}"#,
+            &["changed-value", "secret-in-metadata"],
+        ),
+        ("commands: {a: {command: sleep infinity, test: 'false'}}", &[]),
+        (helper, &[]),
+        (&format!("{helper}, commands: {{a: {{command: /opt/a}}}}"), &["warning[shebang]"]),
+    ] {
+        let metadata = format!("Metadata: {{AWS::CloudFormation::Init: {{config: {{{config}}}}}}},");
+        let template = parameters.to_owned() + &with_script(&metadata, &format!("#!/bin/sh\ncfn-init {TO} Web\n"));
+        let found = findings(&template);
+        let is_found =
+            |expected: &&str| found.iter().any(|each| expected.split(" ... ").all(|part| each.contains(part)));
+        assert!(found.len() == expected.len() && expected.iter().all(is_found), "{found:#?} in\n{template}");
+    }
+}
+
+#[test]
+fn a_signal_after_an_exit_is_one_finding() {
+    let script = user_data(&format!("#!/bin/sh\nexit\ncfn-signal -e $? {TO} Web\n"));
+    assert_finds(&format!("Resources:\n{}", instance("Web", WAITS, &script)), &["[ends-before-signal]"]);
+}

@@ -169,7 +169,7 @@ impl Effects {
                 self.need(ResourceKind::Path, parent(&name), Use::Directory, || run.place_of(download.word));
             }
             self.make(ResourceKind::Path, &name);
-            self.modes.extend((!name.starts_with("/usr/bin/")).then_some((name, Some(false))));
+            self.writes.extend((!name.starts_with("/usr/bin/")).then_some(name));
             return;
         }
         if let ("cp" | "mv", [source, target]) = (program, operands)
@@ -202,8 +202,12 @@ impl Effects {
             self.may_make.extend([name.to_owned(), name.trim_end_matches(".service").to_owned()]);
             if text.starts_with(['/', '.']) {
                 self.may_make.push(fixed_directory(&path(text)));
-                self.modes.push((path(text), None));
+                self.modes.extend((!is_among(program, "touch tee")).then(|| (path(text), None)));
             }
+        }
+        if is_among(program, "cp mv ln install") {
+            let targets = run.line().files(run.facts().writes).into_iter().map(|word| path(&word.text));
+            self.modes.extend(targets.filter(|target| target.starts_with('/')).map(|target| (target, None)));
         }
         if is_among(program, "tar unzip git wget curl aws make npm gunzip") {
             self.may_make.extend(directory.map(str::to_owned));

@@ -60,6 +60,8 @@ pub struct Effects {
     pub removes: Vec<String>,
     /// Whether a path is executable from now on. `None` if that is no longer known.
     pub modes: Vec<(String, Option<bool>)>,
+    /// Files that are written with no mode.
+    pub writes: Vec<String>,
 }
 
 impl Effects {
@@ -141,14 +143,16 @@ impl Effects {
                 !matches!(&*step.action, Action::File(file) if matches!(file.content, Content::Link(_)))
                     && !step.get("mode").is_some_and(Node::is_unknown)
             }
+            What::File(_) => file.mode.is_some(),
             _ => true,
         };
-        // Without a mode, a file that was there keeps its own.
-        let may_exist = file.mode.is_none()
-            && ["/etc/rc", "/usr/bin/", "/bin/", "/usr/sbin/"].iter().any(|start| file.path.starts_with(start));
-        if file.mode.is_some() || !matches!(event.what, What::Run(_)) || !may_exist {
-            let is_executable = file.mode.is_some_and(|mode| mode & 0o111 != 0);
-            self.modes.push((normal(&file.path), (is_decided && !may_exist).then_some(is_executable)));
+        let may_be_of_image =
+            ["/etc/rc", "/usr/bin/", "/bin/", "/usr/sbin/"].iter().any(|start| file.path.starts_with(start));
+        match file.mode {
+            _ if !is_decided => self.modes.push((normal(&file.path), None)),
+            Some(mode) => self.modes.push((normal(&file.path), Some(mode & 0o111 != 0))),
+            None if may_be_of_image => {}
+            None => self.writes.push(file.path.clone()),
         }
     }
 

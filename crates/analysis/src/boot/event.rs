@@ -3,7 +3,7 @@
 use super::commands::installed_by;
 use crate::read::{Call, CloudSettings, CommandRun, Place, Role, WrittenFile, WrittenStep, is_among};
 use cfn_boot_template::model::Action;
-use cfn_boot_template::shell::{Join, When};
+use cfn_boot_template::shell::{Join, Question, When, is_known, readable};
 use cfn_boot_template::{Extent, Fact, Node};
 
 /// Words in a step's `test` that suggest that it checks which system this is, separated by `|`.
@@ -80,6 +80,15 @@ impl<'a> BootEvent<'a> {
         matches!(self.what, What::Unseen)
     }
 
+    /// Whether it may start a program of the template's author: a container, a package file, or a service of its own.
+    pub fn may_start_own_software(&self) -> bool {
+        let is_file = |name: &&str| name.ends_with(".rpm") || name.ends_with(".deb") || !is_known(name);
+        let is_own = |each: Installation| each.manager == "rpm" || each.packages.iter().any(is_file);
+        self.installation().is_some_and(is_own)
+            || self.run().is_some_and(|run| is_among(run.family(), "docker docker-compose java npm yarn pm2"))
+            || self.file().is_some_and(|file| file.is_unit() && !file.name().starts_with("cfn-"))
+    }
+
     pub fn place(&self) -> Option<Place> {
         match self.what {
             What::Step(step) => Some(step.place.clone()),
@@ -116,6 +125,17 @@ impl<'a> BootEvent<'a> {
     /// The same, or it is in a branch that tests something other than the system. It has to fit the image then, too.
     pub fn runs_on_any_system(&self) -> bool {
         self.is_unconditional() || (self.runs != Fact::No && !self.depends_on_system && self.must_succeed())
+    }
+
+    /// Whether its step is skipped, or it is in a branch that the step's `env` chooses.
+    pub fn may_be_turned_off(&self) -> bool {
+        let Some(step) = self.step else { return false };
+        let is_from_env = |word: &str| {
+            let name = readable(word);
+            name.strip_prefix("${").and_then(|name| step.get("env")?.get(name.strip_suffix('}')?)).is_some()
+        };
+        let asks_env = |(question, _): &(Question, Fact)| matches!(question, Question::IsEmpty(word) | Question::Equals(word, _) if is_from_env(word));
+        step.is_skipped() || self.run().is_some_and(|run| run.conditions().any(asks_env))
     }
 
     fn must_succeed(&self) -> bool {

@@ -137,6 +137,11 @@ impl<'a> Boot<'a> {
         self.events.iter().any(BootEvent::is_unseen)
     }
 
+    /// The same, or it starts software whose code the template does not show. Either could send a signal.
+    pub fn may_signal_unseen(&self) -> bool {
+        self.events.iter().any(|event| event.is_unseen() || event.may_start_own_software())
+    }
+
     /// The events up to the first code that is not in the template.
     pub fn seen_events(&self) -> impl Iterator<Item = &BootEvent<'a>> {
         self.events.iter().take_while(|event| !event.is_unseen())
@@ -213,6 +218,9 @@ impl<'a, 'w> Walk<'a, 'w> {
         early.iter().for_each(|script| self.script(script, START));
         user_data.files.iter().for_each(|file| self.push(What::File(file), START));
         user_data.settings.iter().for_each(|config| self.push(What::CloudConfig(config), START));
+        if user_data.settings.iter().any(|config| config.has_other_installer) {
+            self.push(What::Unseen, START);
+        }
         late.iter().for_each(|script| self.script(script, START));
         self.finish()
     }
@@ -315,9 +323,9 @@ impl<'a, 'w> Walk<'a, 'w> {
                 self.push(What::Step(step), event);
                 if step.get("test").is_some() {
                     event.when = event.when.max(When::Sometimes);
-                    event.runs = event.runs.min(Fact::Unknown);
+                    event.runs = event.runs.min(if step.is_skipped() { Fact::No } else { Fact::Unknown });
                     event.depends_on_system |= event::may_test_the_system(step);
-                    event.is_reached &= !event.depends_on_system;
+                    event.is_reached &= !event.depends_on_system && !step.is_skipped();
                 }
                 step.scripts.iter().for_each(|script| self.script(script, event));
             }

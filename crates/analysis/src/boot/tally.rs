@@ -10,6 +10,8 @@ use cfn_boot_template::{Entry, Node};
 
 /// The names of the API call, in lower case, and of the tools that make it.
 const SIGNAL_WORDS: [&str; 5] = ["cfn-signal", "cfn-boot", "signal-resource", "signal_resource", "signalresource"];
+/// With one of these, a nested stack can signal its parent.
+const STACK_NAMES: [&str; 2] = ["AWS::StackName", "AWS::StackId"];
 
 #[derive(Default)]
 pub struct SignalTally {
@@ -19,6 +21,7 @@ pub struct SignalTally {
     /// A signal goes to a resource that is not known before the boot.
     has_stray: bool,
     /// For each name of a resource, the other resources that have it in a text, and "" for the outputs.
+    /// For each of `STACK_NAMES`, the nested stacks that are given it.
     mentions: OnceCell<BTreeMap<String, BTreeSet<String>>>,
 }
 
@@ -49,7 +52,7 @@ impl SignalTally {
         let launched = stack.launched_from(owner);
         let sizes = launched.iter().map(|resource| instances_of(resource, stack));
         let instances = sizes.reduce(|sum, size| Some(sum?.saturating_add(size?))).flatten();
-        let (mut counted, has_unseen) = (BTreeSet::new(), boot.has_unseen());
+        let (mut counted, has_unseen) = (BTreeSet::new(), boot.may_signal_unseen());
         for signal in signals.iter().filter(|signal| !signal.is_always_failure()) {
             let Some(waiter) = signal.waiter(stack) else {
                 self.has_stray |= signal.may_be_awaited(stack);
@@ -88,7 +91,11 @@ impl SignalTally {
             let is_excepted = except.is_some_and(|resource| *resource.key == **name);
             !(self.followed.contains(name) || is_excepted || handle.is_some() && **name == *waiter.key)
         };
-        self.has_stray || name.is_none_or(|name| mentions.get(name).is_some_and(|all| all.iter().any(is_other)))
+        // An instance or a group is signalled by its own instances.
+        let is_open_to_all = is_of_type(waiter, WAIT_CONDITION) && handle.is_none();
+        self.has_stray
+            || is_open_to_all && STACK_NAMES.iter().any(|name| mentions.contains_key(*name))
+            || name.is_none_or(|name| mentions.get(name).is_some_and(|all| all.iter().any(is_other)))
     }
 }
 
@@ -123,6 +130,11 @@ fn mentions_in(stack: &Stack) -> BTreeMap<String, BTreeSet<String>> {
             .iter()
             .map(|text| text.to_lowercase())
             .any(|text| SIGNAL_WORDS.iter().any(|word| text.contains(word)));
+        if document.resource(holder).is_some_and(|resource| is_of_type(resource, "AWS::CloudFormation::Stack")) {
+            for name in STACK_NAMES.into_iter().filter(|name| texts.iter().any(|text| text.contains(name))) {
+                mentions.entry(name.to_owned()).or_default().insert(holder.to_owned());
+            }
+        }
         let words = texts.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
         for named in words.filter_map(|word| document.resource(word)) {
             if may_call || is_of_type(named, HANDLE) {

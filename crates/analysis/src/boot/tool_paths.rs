@@ -18,6 +18,8 @@ pub struct ToolPaths {
     pub directories: Vec<String>,
     /// Single tools.
     files: BTreeSet<String>,
+    /// Each link with what it points to, where the tools may be installed later.
+    links: Vec<(String, String)>,
     /// The `bin` of the virtual environment that is active.
     pub environment: Option<String>,
     is_downloaded: bool,
@@ -67,7 +69,11 @@ impl ToolPaths {
     fn add(&mut self, directory: &str) {
         self.is_unknown |= !is_known(directory) || !directory.starts_with('/') || self.directories.len() >= MOST_PATHS;
         if !self.is_unknown {
-            self.directories.push(normal(directory));
+            let directory = normal(directory);
+            let linked = self.links.iter().filter_map(|(link, source)| moved(&directory, source, link));
+            let linked: Vec<_> = linked.collect();
+            self.directories.push(directory);
+            self.directories.extend(linked);
         }
     }
 
@@ -83,6 +89,9 @@ impl ToolPaths {
             mentions(PACKAGE)
                 || (self.is_downloaded && each.packages.iter().any(is_local) && !mentions(".deb") && !mentions(".rpm"))
         });
+        let has_unknown_package = installation.is_some_and(|each| each.packages.iter().any(|name| !is_known(name)));
+        let may_install_them = run.family() == "pip" && (run.matches("install -r") || has_unknown_package);
+        self.is_unknown |= may_install_them && !installs_them && self.directories.is_empty();
         match run.program() {
             "source" | "." if run.operand(0).ends_with("/activate") => {
                 self.environment = Some(parent(&absolute(run.operand(0), run.directory.as_deref())).to_owned())
@@ -138,17 +147,33 @@ impl ToolPaths {
         for source in sources {
             let name = file_name(source);
             let is_pattern = name.contains(['*', '{']) || !is_known(name);
-            if self.directories.iter().any(|known| *known == normal(source)) {
-                self.add(target);
-                self.add(&format!("{target}/{name}"));
-            } else if is_pattern
-                && (source.contains("cfn") || self.has(parent(source), "") || !is_known(parent(source)))
+            // It lands in the target if that is a directory.
+            let (whole, places) = (normal(source), [normal(target), normal(&format!("{target}/{name}"))]);
+            let above = if name == "*" { parent(&whole) } else { &whole };
+            let pairs = self.directories.iter().flat_map(|known| places.iter().map(move |place| (known, place)));
+            let copies: Vec<_> = pairs.filter_map(|(known, place)| moved(known, above, place)).collect();
+            if run.program() == "ln" && !is_pattern && !name.starts_with("cfn-") && self.links.len() < MOST_PATHS {
+                self.links.extend(places.iter().map(|place| (place.clone(), whole.clone())));
+            }
+            let may_be_a_tool = !is_known(name) && !self.directories.is_empty() && target.contains("bin");
+            if !copies.is_empty() {
+                copies.iter().for_each(|copy| self.add(copy));
+            } else if may_be_a_tool && file_name(target).starts_with("cfn-") && is_known(target) {
+                self.files.insert(normal(target));
+            } else if may_be_a_tool
+                || is_pattern && (source.contains("cfn") || self.has(parent(source), "") || !is_known(parent(source)))
             {
                 self.add(if is_known(file_name(target)) { target } else { parent(target) });
             } else if name.starts_with("cfn-") && self.files.len() < MOST_PATHS {
-                self.files.extend([normal(target), normal(&format!("{target}/{name}"))]);
+                self.files.extend(places);
             }
         }
         self.is_unknown |= run.has_short('t') || (sources.is_empty() && target.contains("cfn-"));
     }
+}
+
+/// The other path of a directory, if `source` is that directory or one above it, and is also at `target`.
+fn moved(directory: &str, source: &str, target: &str) -> Option<String> {
+    let rest = directory.strip_prefix(source).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    (!source.is_empty()).then(|| format!("{target}{rest}"))
 }

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::is_among;
 use cfn_boot_runtime::origin::user_data::shell_line;
 use cfn_boot_template::{Kind, Node};
 
 /// The keys that change nothing that a boot depends on.
 const HARMLESS: [&str; 4] = ["merge_how", "merge_type", "output", "final_message"];
+/// The keys of the modules that install software or run code, apart from `packages` and the commands.
+const INSTALLERS: &str = "snap ansible chef puppet salt_minion mcollective landscape lxd drivers fan wireguard ubuntu_pro \
+    ubuntu_advantage";
 /// The keys of a user that are read. The others have to do with logging in.
 const USER_KEYS: [&str; 9] =
     ["name", "uid", "groups", "primary_group", "homedir", "shell", "system", "no_create_home", "sudo"];
@@ -23,6 +27,8 @@ pub struct CloudSettings {
     pub users: Vec<CloudUser>,
     pub packages: Vec<CloudPackage>,
     pub refreshes_packages: bool,
+    /// A module that is not read installs software or runs code.
+    pub has_other_installer: bool,
     /// Every word of `mounts`, which also counts as unread.
     pub mounts: Vec<String>,
     /// What cloud-init would act on, and the fields above do not describe.
@@ -113,6 +119,7 @@ impl CloudSettings {
 
     fn add(&mut self, key: &str, item: &Node) {
         let command = || CloudCommand { item: item.clone(), line: shell_line(item) };
+        self.has_other_installer |= is_among(key, INSTALLERS);
         match key {
             "bootcmd" => self.bootcmd.push(command()),
             "runcmd" => self.runcmd.push(command()),

@@ -1,5 +1,6 @@
 //! Walks a boot, knowing what exists at each point, and lists what is needed before it is there.
 
+mod modes;
 mod presence;
 mod similar;
 
@@ -7,13 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::effects::{Effects, Prerequisite, Use, needs_of_unit};
 use super::event::{BootEvent, What};
-use super::paths::{fixed_directory, normal, parent};
+use super::paths::parent;
 use crate::known::ResourceKind;
 use crate::known::programs::ProgramFacts;
 use crate::known::software::{ORDINARY_PROGRAMS, Software, is_usual};
 use crate::read::{CommandRun, Image, System, Systems, WrittenFile, is_among};
 use cfn_boot_template::Fact;
 use cfn_boot_template::shell::{When, file_name, is_known, readable};
+use modes::PlainMode;
 
 /// Each search for a similar name reads all that the boot makes.
 const MAX_SEARCHES: usize = 100;
@@ -64,8 +66,9 @@ struct Inventory<'a> {
     used: BTreeSet<(ResourceKind, String)>,
     /// In user data, from which the steps inherit their directory.
     first_cd: Option<usize>,
-    /// Each with the event that wrote it.
-    not_executable: BTreeMap<String, usize>,
+    not_executable: BTreeMap<String, PlainMode>,
+    /// Files, and directories whose files may be. The empty path stands for any file.
+    may_be_executable: BTreeSet<String>,
     /// The paths that are gone, each with the event that removed it.
     removed: BTreeMap<String, usize>,
     /// Whether anything was ever removed, after which it is not sure what exists.
@@ -104,11 +107,16 @@ pub fn gaps(events: &[BootEvent], image: Image) -> Vec<Gap> {
                 gaps.extend(is_new.then_some(Gap { need, cause: GapCause::Foreign(meant) }));
             } else if let Some(remover) = inventory.remover_of(&need) {
                 gaps.push(Gap { need, cause: GapCause::Removed(describe(&events[remover])) });
-            } else if let Some(writer) = inventory.not_executable.get(&path).filter(|_| need.using == Use::Execute) {
+            } else if let Some(mode) = inventory.not_executable.get(&path).filter(|_| need.using == Use::Execute) {
+                // The value that turns the command on may choose the mode as well.
+                if event.may_be_turned_off() {
+                    continue;
+                }
                 let is_sure = event.is_unconditional()
                     && event.when == When::Always
                     && need.thing == ResourceKind::Path
-                    && !inventory.has_unseen_between(*writer, index);
+                    && mode.is_sure
+                    && !inventory.has_unseen_between(mode.writer, index);
                 gaps.push(Gap {
                     need: Prerequisite { name: path, ..need },
                     cause: GapCause::NotExecutable { is_sure },
@@ -193,6 +201,7 @@ impl<'a> Inventory<'a> {
     }
 
     fn record(&mut self, index: usize, event: &BootEvent<'a>, effects: Effects) {
+        self.record_modes(index, &effects);
         self.record_removals(index, event, &effects);
         for (thing, name) in effects.makes {
             if !is_known(&name) {
@@ -233,18 +242,6 @@ impl<'a> Inventory<'a> {
                 self.installed.entry("nginx-common").or_insert(index);
             }
             self.may_be_made.entry(package).or_insert(index);
-        }
-        for (path, is_executable) in effects.modes {
-            // A pattern or a directory may cover any file below it. A relative path may be any file.
-            let start = if path.starts_with('/') { fixed_directory(&path) } else { String::new() };
-            if is_executable != Some(false) || start != normal(&path) {
-                let covered =
-                    self.not_executable.range(start.clone()..).take_while(|(known, _)| known.starts_with(&start));
-                let covered: Vec<_> = covered.map(|(known, _)| known.clone()).collect();
-                covered.iter().for_each(|known| _ = self.not_executable.remove(known));
-            } else {
-                self.not_executable.insert(start, index);
-            }
         }
         if event.step.is_none() && event.run().is_some_and(|run| run.is_one_of("cd pushd")) {
             self.first_cd.get_or_insert(index);

@@ -33,6 +33,11 @@ fn in_unknown_directory(script: &ShellScript, lint: &mut Lint) {
         let may_change = |later: &CommandRun| {
             later.is_one_of("chmod cd pushd") || later.operands().any(|word| word.text.ends_with(name))
         };
+        // A file that exists keeps its mode.
+        let mut earlier = (0..run.index).rev().take(20).map(|index| CommandRun { index, ..run });
+        if earlier.any(|each| each.is_one_of("chmod cp mv ln install") && each.mentions(name)) {
+            continue;
+        }
         let is_it = |later: &CommandRun| later.words[0].text.strip_prefix("./") == Some(name);
         if let Some(started) = run.later().take(20).take_while(|later| !may_change(later)).find(is_it) {
             let message = format!("{name} is not executable after its download; run chmod +x on it first");

@@ -14,7 +14,13 @@ pub const RULE: Definition = Definition {
     frame: Frame::OnImage(UBUNTU, &Frame::Config),
     bad: "packages: {yum: {httpd: []}}",
     good: Good::Text("packages: {apt: {apache2: []}}"),
-    checks: &[ForEach::Boot(software), ForEach::Boot(names), ForEach::Boot(pip_of_python_2), ForEach::Boot(interface)],
+    checks: &[
+        ForEach::Boot(managers),
+        ForEach::Boot(software),
+        ForEach::Boot(names),
+        ForEach::Boot(pip_of_python_2),
+        ForEach::Boot(interface),
+    ],
 };
 
 /// In a command or a path, these suggest that the boot adds a package repository.
@@ -32,14 +38,16 @@ fn software(boot: &Boot, lint: &mut Lint) {
         may_be_in_environment |= may_enter_environment(event);
         has_more_repositories |= event.run().is_some_and(|run| run.has(&["--enablerepo"]));
         let problem = || {
-            wrong_manager(event, image)
-                .or_else(|| wrong_package(event, image, has_more_repositories, &topics))
+            wrong_package(event, image, has_more_repositories, &topics)
                 .or_else(|| refused_pip(event, boot, may_be_in_environment))
                 .or_else(|| old_eks_script(event, image))
                 .or_else(|| too_new_node(event, image))
         };
-        if let Some((message, place)) =
-            event.runs_on_any_system().then(problem).flatten().zip(event.place().or_else(|| boot.place().cloned()))
+        let has_manager = wrong_manager(event, image).is_none();
+        if let Some((message, place)) = (has_manager && event.runs_on_any_system())
+            .then(problem)
+            .flatten()
+            .zip(event.place().or_else(|| boot.place().cloned()))
         {
             lint.report(&place, message);
         }
@@ -69,7 +77,30 @@ fn may_add_repository(event: &BootEvent) -> bool {
     }
 }
 
-fn wrong_manager(event: &BootEvent, image: &Image) -> Option<String> {
+/// The first use of each package manager that the image does not have.
+fn managers(boot: &Boot, lint: &mut Lint) {
+    if boot.is_windows() {
+        return;
+    }
+    let is_known = boot.is_fully_known() && boot.image.clue.is_none();
+    let (mut reported, mut installed) = (BTreeSet::new(), BTreeSet::new());
+    for event in &boot.events {
+        let problem = wrong_manager(event, &boot.image).filter(|_| event.runs_on_any_system());
+        if let Some(((manager, advice), place)) = problem.zip(event.place().or_else(|| boot.place().cloned()))
+            && reported.insert(manager)
+        {
+            // Any package may depend on a smaller tool such as rpm.
+            let is_main = is_among(manager, "apt apt-get yum dnf zypper apk pacman amazon-linux-extras");
+            let is_program = event.run().is_some_and(|run| !run.is_function);
+            let is_sure = is_known && is_main && is_program && !installed.contains(manager.trim_end_matches("-get"));
+            lint.report_failure_if(is_sure, &place, format!("{} has no {manager}; use {advice}", boot.image));
+        }
+        installed.extend(event.installation().into_iter().flat_map(|each| each.packages));
+    }
+}
+
+/// The manager, and what to use in its place.
+fn wrong_manager<'a>(event: &BootEvent<'a>, image: &Image) -> Option<(&'a str, &'static str)> {
     let system = image.system?;
     let manager = event.run().map(|run| run.invocation().program()).or_else(|| Some(event.installation()?.manager))?;
     let own = match system {
@@ -89,7 +120,7 @@ fn wrong_manager(event: &BootEvent, image: &Image) -> Option<String> {
         _ => false,
     };
     let advice = if is_among(manager, "chkconfig update-rc.d") { "systemctl" } else { own };
-    is_missing.then(|| format!("{image} has no {manager}; use {advice}"))
+    is_missing.then_some((manager, advice))
 }
 
 fn wrong_package(
@@ -149,7 +180,7 @@ fn refused_pip(event: &BootEvent, boot: &Boot, may_be_in_environment: bool) -> O
     let run =
         event.run().filter(|run| is_among(run.words[0].text.trim_start_matches("/usr/bin/"), "pip pip3 python3"))?;
     let refuses = images::vendor_has(images::SYSTEM_WIDE_PIP, image) == Fact::No;
-    let installs = event.installation().is_some() || run.operand(0).ends_with("get-pip.py");
+    let installs = run.family() == "pip" && event.installation().is_some() || run.operand(0).ends_with("get-pip.py");
     let may_be_in_environment = may_be_in_environment && run.wrappers.is_empty();
     let is_allowed = || {
         run.has(&["--target", "-t", "--prefix", "--root", "--break-system-packages"])
@@ -185,19 +216,35 @@ fn interface(boot: &Boot, lint: &mut Lint) {
     if has_eth0 != Fact::No
         || !boot.image.is_stock
         || boot.mentions(&["ifnames", "/udev/", "netns", "set-name", "name eth"])
+        || boot.runs().any(makes_or_looks_for_eth0)
     {
         return;
     }
     let runs = boot.events.iter().filter(|event| event.runs_on_any_system()).filter_map(BootEvent::run);
-    let on_network = runs
-        .filter(|run| run.is_one_of("iptables ip6tables nft firewall-cmd ip ifconfig ifup route ethtool tc sysctl"));
-    let mut words = on_network.flat_map(|run| run.invocation().arguments().iter().map(move |word| (run, word)));
-    if let Some((run, word)) =
-        words.find(|(_, word)| word.text.split(['.', '/', '=']).any(|part| is_among(part, "eth0 eth1")))
-    {
+    let mut words =
+        runs.flat_map(|run| run.words_and_outputs().chain(&run.invocation().input_file).map(move |word| (run, word)));
+    let is_on_network = |run: CommandRun, word: &str| {
+        run.is_one_of("iptables ip6tables nft firewall-cmd ip ifconfig ifup route ethtool tc sysctl")
+            && !word.starts_with('/')
+            || word.starts_with("/sys/class/net/")
+            || word.starts_with("/proc/sys/net/")
+    };
+    if let Some((run, word)) = words.find(|(run, word)| names_eth0(&word.text) && is_on_network(*run, &word.text)) {
         let advice = "take the name from ip route show default";
         let message = format!("{} names its network interfaces like ens5, not like eth0; {advice}", boot.image);
         lint.report(&run.place_of(word), message);
+    }
+}
+
+fn names_eth0(word: &str) -> bool {
+    word.split(['.', '/', '=']).any(|part| is_among(part, "eth0 eth1"))
+}
+
+fn makes_or_looks_for_eth0(run: CommandRun) -> bool {
+    match run.program() {
+        "ip" => run.matches_any(&["link,l,tuntap add eth0,eth1", "link,l,tuntap add dev eth0,eth1"]),
+        "[" | "[[" | "test" => run.operands().any(|word| word.text.starts_with('/') && names_eth0(&word.text)),
+        _ => false,
     }
 }
 
