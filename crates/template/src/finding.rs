@@ -36,6 +36,8 @@ pub struct Finding {
     pub message: String,
     pub basis: Basis,
     pub refusal: Refusal,
+    /// The findings of a rule that have the same topic are one mistake, and only the first of the worst is shown.
+    pub topic: Option<Arc<str>>,
     /// A text and an offset in it, from which `Source::place` finds a more exact position.
     pub inside: Option<Box<(Node, usize)>>,
 }
@@ -71,6 +73,7 @@ impl Finding {
             message: message.into(),
             basis: Basis::Text,
             refusal: Refusal::Never,
+            topic: None,
             inside: None,
         }
     }
@@ -82,6 +85,10 @@ impl Finding {
 
     pub fn based_on(self, basis: Basis) -> Self {
         Self { basis, ..self }
+    }
+
+    pub fn on_topic(self, topic: impl Into<Arc<str>>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
     }
 
     pub fn refused(self, refusal: Refusal) -> Self {

@@ -40,7 +40,7 @@ pub use finding::{Basis, Finding, KeyPath, Refusal, nearest};
 pub use includes::with_includes;
 pub use limits::{Extent, MAX_BYTES, MAX_DEPTH, MAX_STEPS};
 pub use node::{Entry, Insertion, Kind, Node, Position, UNKNOWN_MARK, Value};
-pub use parameters::{PARTITIONS, PSEUDO_PARAMETERS, parameters_from_file, partition_of, takes_input};
+pub use parameters::{PARTITIONS, PSEUDO_PARAMETERS, is_looked_up, parameters_from_file, partition_of, takes_input};
 pub use resolver::Reading;
 pub use rule::{Rule, Severity};
 pub use scope::{Inputs, TRANSFORM_KEY};

@@ -45,6 +45,12 @@ pub fn is_looked_up(declaration: &Node) -> bool {
     declaration.get_text("Type").is_some_and(|name| name.starts_with("AWS::SSM::Parameter::Value"))
 }
 
+/// Whether its value has to name something in the account, so that CloudFormation refuses an empty one.
+pub fn names_existing(declaration: &Node) -> bool {
+    let is_specific = |name: &str| name.trim_start_matches("List<").starts_with("AWS::");
+    declaration.get_text("Type").is_some_and(is_specific) && !is_looked_up(declaration)
+}
+
 pub fn default_of(declaration: &Node) -> Option<String> {
     declaration.get("Default").filter(|_| !is_looked_up(declaration)).and_then(comma_joined)
 }

@@ -138,12 +138,20 @@ impl<'a> FunctionResolver<'a> {
         }
         let declaration = self.scope.parameters.get(name).map(|entry| &entry.node);
         let passed = self.scope.inputs.get(name).cloned();
-        let value = passed.or_else(|| declaration.map_or_else(|| self.implied(name), parameters::default_of));
+        let is_linted = self.reading == Reading::Traced;
+        let is_refused = |default: &str| default.is_empty() && declaration.is_some_and(parameters::names_existing);
+        let default = || declaration.map_or_else(|| self.implied(name), parameters::default_of);
+        let value = passed.or_else(|| default().filter(|default| !(is_linted && is_refused(default))));
         let is_secret = declaration.is_some_and(parameters::is_no_echo);
         if is_secret {
             let advice = "keep it in Secrets Manager, and fetch it with the key secrets";
             let message = format!("NoEcho does not hide {name} in metadata; {advice}");
-            self.report(Finding::new(Rule::SecretInMetadata, position, message).based_on(Basis::Name));
+            let mut finding = Finding::new(Rule::SecretInMetadata, position, message).based_on(Basis::Name);
+            // The id of a key only names it.
+            if is_linted && name.to_lowercase().ends_with("keyid") {
+                finding.severity = crate::Severity::Note;
+            }
+            self.report(finding);
         }
         let Some(value) = value else {
             self.check_declared(name, position)?;

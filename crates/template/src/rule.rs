@@ -93,7 +93,7 @@ rules! {
     EndlessWait "endless-wait" Warning "A loop waits for something that does not come",
     InvertedTest "inverted-test" Warning "A command's test skips it when it is needed",
     EcsDeadlock "ecs-deadlock" Warning to Error "The boot waits for the ECS agent, which waits for the boot",
-    EndsBeforeSignal "ends-before-signal" Warning "User data can end before it signals",
+    EndsBeforeSignal "ends-before-signal" Warning to Error "User data can end before it signals",
     LostTrap "lost-trap" Warning "The trap that signals does not run, or not with the result",
     UnsetVariable "unset-variable" Warning "A script reads a variable that nothing sets",
     MissingSub "missing-sub" Warning to Error "A reference is written in text that nothing substitutes",

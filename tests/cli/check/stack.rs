@@ -331,3 +331,21 @@ fn a_signal_after_an_exit_is_one_finding() {
     let script = user_data(&format!("#!/bin/sh\nexit\ncfn-signal -e $? {TO} Web\n"));
     assert_finds(&format!("Resources:\n{}", instance("Web", WAITS, &script)), &["[ends-before-signal]"]);
 }
+
+#[test]
+fn a_cause_is_reported_without_its_effects() {
+    let no_target = with_script("", &format!("#!/bin/sh -e\ncfn-init {TO} Web\ncfn-signal -e $?\n{TO} Web\n"));
+    assert!(!findings(&no_target).concat().contains("failure-never-signalled"));
+    let files = r#"{/etc/cfn/cfn-hup.conf: {content: !Sub "[main]\nstack=${AWS::StackId}\nregion=${AWS::Region}"},
+        /etc/cfn/hooks.conf: {content: "[a]\ntriggers=post.update\npath=Resources.Web.Metadata\naction=sync"}}"#;
+    let services = "{cfn-hup: {ensureRunning: true}, systemd: {sshd: {enabled: true}}}";
+    let metadata =
+        format!("Metadata: {{AWS::CloudFormation::Init: {{config: {{files: {files}, services: {services}}}}}}},");
+    assert_finds(&with_script(&metadata, &format!("#!/bin/sh\ncfn-init {TO} Web\n")), &["warning[unknown-key]"]);
+    let request = "curl http://169.254.169.254/latest/meta-data/instance-id\n";
+    let twice = with_script("", &format!("#!/bin/sh\n{request}{request}"));
+    assert_finds(
+        &twice.replace("Properties: {", "Properties: {MetadataOptions: {HttpTokens: required}, "),
+        &["imdsv1"],
+    );
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Contents, Place, Role, Shell, ShellScript, Tools, WrittenFile};
 use cfn_boot_template::model::{Action, Content, Item, Program, Section, Service};
 use cfn_boot_template::plan::Built;
-use cfn_boot_template::{Document, Entry, Finding, INIT_KEY, KeyPath, Kind, Node, Resolved, Rule};
+use cfn_boot_template::{Document, Entry, Fact, Finding, INIT_KEY, KeyPath, Kind, Node, Resolved, Rule};
 
 pub struct Metadata<'a> {
     /// `None` for a bare document.
@@ -94,6 +94,13 @@ impl WrittenStep {
     /// The value of an attribute.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entry.node.get(key)
+    }
+
+    /// Whether its `test` is sure to fail, with the parameters' values.
+    pub fn is_skipped(&self) -> bool {
+        let is_test =
+            |script: &&ShellScript| self.get("test").is_some_and(|test| test.position == script.place.node.position);
+        self.scripts.iter().find(is_test).is_some_and(|test| test.trace.succeeds == Fact::No)
     }
 
     pub fn service(&self) -> Option<&Service> {

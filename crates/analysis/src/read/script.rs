@@ -10,7 +10,7 @@ use crate::known::programs::CommandLine;
 use cfn_boot_template::Node;
 use cfn_boot_template::hup::is_hook_file_name;
 use cfn_boot_template::ini::{Dialect, Ini};
-use cfn_boot_template::shell::{Argument, Invocation, Trace, Tracing, file_name};
+use cfn_boot_template::shell::{Argument, Invocation, Trace, Tracing, When, file_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -49,9 +49,17 @@ impl ShellScript {
     pub fn new(place: Place, role: Role, shell: Shell, tools: &Tools) -> Self {
         // Carriage returns have their own rule, and would hide every other mistake.
         let text = place.text().replace("\\\r\n", " \\\n").replace('\r', " ");
-        let text = if shell == Shell::Windows { tool_lines(&text) } else { text };
+        let mut text = if shell == Shell::Windows { tool_lines(&text) } else { text };
         let given = place.node.known_insertions();
-        let trace = tools.budget.trace(&text, given, Tracing::WithValues);
+        let mut trace = tools.budget.trace(&text, given, Tracing::WithValues);
+        if let Some(start) = payload_start(&text, &trace) {
+            let code = tools.budget.trace(&text[..start], given, Tracing::WithValues);
+            // Otherwise the end was inside a group, which the shell reads as a whole.
+            if code.notes.problem.is_none() {
+                trace = code;
+                text.truncate(start);
+            }
+        }
         let commands = || trace.invocations.iter().enumerate();
         let calls = commands().filter_map(|(index, invocation)| Some((index, tools.calls.read(invocation)?))).collect();
         // A script file's own here-documents are not followed further, which bounds the nesting.
@@ -66,6 +74,11 @@ impl ShellScript {
             if is_shell { failure::unreported(&text, given, &trace, &calls, tools) } else { BTreeMap::new() };
         let system_guards = system_guards(&trace);
         Self { place, role, shell, trace, lines, calls, files, unreported, system_guards }
+    }
+
+    /// Whether the shell ends before it gets to this offset.
+    pub fn never_reads(&self, offset: usize) -> bool {
+        end_of_code(self.place.text(), &self.trace).is_some_and(|end| end <= offset)
     }
 
     pub fn is_shell(&self) -> bool {
@@ -249,6 +262,24 @@ impl WrittenFile {
         (self.directory().ends_with("cfn/hooks.d") && is_hook_file_name(self.name()))
             || self.path.ends_with("cfn/hooks.conf")
     }
+}
+
+/// Where the line ends after which the shell reads no more, because it has an `exit` or an `exec` that always runs.
+fn end_of_code(text: &str, trace: &Trace) -> Option<usize> {
+    let ends_the_shell = |each: &&Invocation| {
+        let is_apart = each.is_in_subshell || each.is_piped || each.has_input || each.is_background;
+        let leaves = each.program() == "exit" || each.wrappers.first().is_some_and(|first| first == "exec");
+        leaves && each.when == When::Always && !is_apart && !each.is_in_function
+    };
+    let last_word = trace.invocations.iter().find(ends_the_shell)?.words.last()?.offset;
+    Some(last_word + text.get(last_word..)?.find('\n')? + 1)
+}
+
+/// The start of the data that a script keeps after its code, and reads from its own file.
+fn payload_start(text: &str, trace: &Trace) -> Option<usize> {
+    let (code, rest) = text.split_at(end_of_code(text, trace)?);
+    let reads_itself = ["$0", "${0}", "BASH_SOURCE"].iter().any(|own_path| code.contains(own_path));
+    (reads_itself && !rest.trim().is_empty() && !rest.contains("cfn-")).then_some(code.len())
 }
 
 /// The hook files among these as one, which is how cfn-hup reads them: `[DEFAULT]` in one holds for all.

@@ -14,6 +14,8 @@ const NEARBY: usize = 200;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Landing {
     Shell(Quoting),
+    /// In the quoted text of `sh -c` or `su -c`, as that shell reads it.
+    InnerShell(Quoting),
     /// After `$` or `${`, where the shell expands it.
     VariableName,
     /// In an `s` command, with its delimiter.
@@ -34,6 +36,7 @@ impl Landing {
     /// The characters that have a meaning of their own there.
     pub fn special(self) -> Vec<char> {
         let special = match self {
+            Self::InnerShell(quoting) => return Self::Shell(quoting).special(),
             Self::Shell(Quoting::Unquoted) => "$&;|<>()`\\\"' ",
             Self::Shell(Quoting::Double) => "$`\\\"",
             Self::Shell(Quoting::HereDocument) => "$`\\",
@@ -62,10 +65,18 @@ pub fn landings_in_script(script: &ShellScript) -> Vec<Landed> {
     let own = own.filter(|(_, landing)| !may_be_list || *landing != Landing::Shell(Quoting::Single));
     let mut all: Vec<_> = own.map(|(each, landing)| at(each.name, landing, each.span.start)).collect();
     for run in script.runs() {
-        if let Some(Argument { text, offset, .. }) = inline_script(&run).filter(|inner| inner.known().is_none()) {
+        if let Some(Argument { text, offset, has_quotes, .. }) =
+            inline_script(&run).filter(|inner| inner.known().is_none())
+        {
             let quoting = shell::quoting_of(text);
             let inner = in_shell(text, &quoting, placeholders(text));
-            all.extend(inner.map(|(each, landing)| at(each.name, landing, *offset)));
+            let nested = |landing| match landing {
+                Landing::Shell(quoting @ (Quoting::Unquoted | Quoting::Double)) if *has_quotes => {
+                    Landing::InnerShell(quoting)
+                }
+                other => other,
+            };
+            all.extend(inner.map(|(each, landing)| at(each.name, nested(landing), *offset)));
         } else if run.program() == "sed" {
             for word in run.arguments() {
                 let Some(delimiter) = sed_delimiter(&word.text) else { continue };

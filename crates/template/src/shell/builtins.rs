@@ -13,6 +13,7 @@ impl Tracer {
                 self.set_options(&invocation.arguments().iter().map(|word| word.text.as_str()).collect::<Vec<_>>())
             }
             "return" => self.may_have_returned = !self.running.is_empty(),
+            "source" | "." | "eval" => self.has_hidden_code = true,
             "shift" => self.arguments = None,
             "cd" | "pushd" | "popd" => {
                 self.trace.first_cd.get_or_insert(self.trace.invocations.len() - 1);

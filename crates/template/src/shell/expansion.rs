@@ -11,6 +11,8 @@ use crate::{Fact, Insertion, UNKNOWN_MARK};
 
 /// The longest value that is followed. A longer one counts as unknown, so that `a=$a$a` cannot fill the memory.
 const LONGEST_VALUE: usize = 1024;
+/// The values with which a script turns a part of itself on or off.
+const SWITCHES: [&str; 6] = ["true", "false", "yes", "no", "1", "0"];
 
 /// A parameter's value in the script.
 pub(super) struct GivenValue {
@@ -98,6 +100,13 @@ impl Tracer {
         is_missing.then(|| Argument { text: value.open.clone(), offset, ..Argument::default() })
     }
 
+    /// An entry of `Invocation::lost_words`, if the word is one.
+    pub fn lost_word(&self, word: &Word, context: TraceContext) -> Option<(usize, usize)> {
+        let [WordPart::Variable { name, .. }] = &word.parts[..] else { return None };
+        let value = self.variables.get(name).filter(|value| value.is_given && value.text.is_empty())?;
+        (!word.has_quotes && !self.has_hidden_code).then(|| (context.place(word.span.start), value.offset))
+    }
+
     /// The arguments that a word becomes. An unquoted variable may hold several, or none.
     pub fn fields(&mut self, word: &Word, context: TraceContext) -> Vec<Argument> {
         if self.is_exhausted() {
@@ -147,7 +156,12 @@ impl Tracer {
             self.trace.unset_reads.entry(name.to_owned()).or_insert((context.place(offset), when));
         }
         // What the script sets itself may have been changed by another turn of a loop, or by code that it does not show.
-        let is_current = self.assumes_failure() && !context.is_repeated;
+        let is_constant = self.tracing == Tracing::WithValues
+            && context.when < When::InTrap
+            && !self.has_hidden_code
+            && !self.reassigned.contains(name)
+            && self.variables.get(name).is_some_and(|value| SWITCHES.contains(&value.text.as_str()));
+        let is_current = (self.assumes_failure() || is_constant) && !context.is_repeated;
         let decides =
             |value: &Argument| value.is_given || is_current || self.assumes_failure() && value.status.is_some();
         self.deciding_reads += usize::from(value.as_ref().is_some_and(decides));
@@ -168,7 +182,9 @@ impl Tracer {
     }
 
     pub fn set(&mut self, name: &str, value: Argument) {
-        self.trace.assigned.insert(name.to_owned());
+        if !self.trace.assigned.insert(name.to_owned()) {
+            self.reassigned.insert(name.to_owned());
+        }
         let earlier = self.variables.insert(name.to_owned(), value);
         if self.tracing != Tracing::AsWritten {
             self.replaced.push((name.to_owned(), earlier));

@@ -93,6 +93,10 @@ pub struct Invocation {
     pub is_function: bool,
     /// In `( )`, `$( )` or `sh -c`, where `exit` ends only that shell.
     pub is_in_subshell: bool,
+    /// A shell around its own has no `-e`, and so goes on when that one fails.
+    pub is_contained: bool,
+    /// For each variable that left no word because a parameter is empty: its offset, and that of its assignment.
+    pub lost_words: Vec<(usize, usize)>,
     /// The condition of a loop that nothing in its body can leave.
     pub is_endless: bool,
     /// Under `set -e`.

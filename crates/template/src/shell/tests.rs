@@ -109,6 +109,11 @@ fn parameters_choose_branches() {
         ("f() { return; x; }; f", No, ""),
         ("for i in a; do y && break; done; x", Yes, ""),
         ("if y; then exit 0; else exit 1; fi; x", No, ""),
+        ("F=false; if $F; then x; fi", No, ""),
+        ("F=no; [ $F = yes ] || x", Yes, ""),
+        ("F=false; . /a; if $F; then x; fi", Unknown, ""),
+        ("F=false; for i in a; do y && F=true && break; done; if $F; then x; fi", Unknown, ""),
+        ("(( 0 )) && x", No, ""),
         ("exec >/a; x", Yes, ""),
         ("exec y; x", No, ""),
     ] {

@@ -46,6 +46,8 @@ pub struct Trace {
     pub empty_prefixes: Vec<usize>,
     /// The index of the first command that changes the directory.
     pub first_cd: Option<usize>,
+    /// Whether the script ends with 0.
+    pub succeeds: Fact,
 }
 
 impl Trace {
@@ -102,6 +104,7 @@ pub(super) struct ShellSettings {
     pub on_exit: Option<Rc<Argument>>,
     pub on_error: Option<Rc<Argument>>,
     is_subshell: bool,
+    is_contained: bool,
     pub directory: Option<String>,
 }
 
@@ -114,6 +117,9 @@ pub(super) struct Tracer {
     pub variables: BTreeMap<String, Argument>,
     /// Each assignment, with the value that it replaced.
     pub replaced: Vec<(String, Option<Argument>)>,
+    pub reassigned: BTreeSet<String>,
+    /// `source` or `eval` may have set any variable.
+    pub has_hidden_code: bool,
     /// How often a value has been read that is certain enough to choose a branch.
     pub deciding_reads: usize,
     pub runs: Fact,
@@ -169,6 +175,8 @@ pub fn trace_paths(text: &str, given: &[Insertion], tracing: Tracing, work_left:
     let shebang = text.trim_start().lines().next().filter(|line| line.starts_with("#!"));
     tracer.set_options(&shebang.unwrap_or_default().split_whitespace().collect::<Vec<_>>());
     tracer.list(&list, TraceContext::default());
+    let is_whole = tracer.trace.notes.problem.is_none() && tracer.departed_with.iter().all(Option::is_none);
+    tracer.trace.succeeds = if is_whole { tracer.condition.holds } else { Fact::Unknown };
     if tracer.assumes_failure() {
         tracer.exit_trap();
     } else {
@@ -211,6 +219,7 @@ impl Tracer {
     pub fn subshell(&mut self, follow: impl FnOnce(&mut Self)) {
         let settings = self.settings.clone();
         self.settings.is_subshell = true;
+        self.settings.is_contained |= !settings.exits_on_error;
         self.forked(follow);
         self.settings = settings;
     }
@@ -318,12 +327,15 @@ impl Tracer {
                 (self.status, self.condition) = (Status::Unknown, Self::test(&texts, is_decided));
             }
             ShellForm::Arithmetic(text) => {
+                let mut status = ExitStatus::default();
                 if self.tracing != Tracing::AsWritten {
+                    let number = text.trim_matches(['(', ')', ' ']).parse::<i64>();
+                    status.is_zero = number.map_or(Fact::Unknown, |number| (number != 0).into());
                     self.spend(text.len() / 8);
                     let names = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
                     names.filter(|name| is_name(name)).for_each(|name| self.forget(name));
                 }
-                self.set_status(ExitStatus::default());
+                self.set_status(status);
             }
         }
         if !matches!(command.form, ShellForm::Simple { .. }) {
@@ -411,6 +423,8 @@ impl Tracer {
             exits_on_error: self.settings.exits_on_error,
             is_trapped: self.settings.is_trapped,
             is_in_subshell: self.settings.is_subshell,
+            is_contained: self.settings.is_contained,
+            lost_words: words.iter().filter_map(|word| self.lost_word(word, context)).collect(),
             directory: self.settings.directory.clone(),
             ..redirected
         };

@@ -1,9 +1,10 @@
 //! One finding for one mistake. A command whose text is broken is misread by the other rules, so only its cause is kept.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use cfn_boot_template::shell::file_name;
-use cfn_boot_template::{Finding, Position, Rule, nearest};
+use cfn_boot_template::{Finding, Position, Rule, Severity, nearest};
 
 /// Each explains those after it, and the effects.
 const CAUSES: [Rule; 7] = [
@@ -69,6 +70,25 @@ pub fn keep_only_causes(findings: &mut Vec<Finding>) {
     }
     let mut explained = explained.iter();
     findings.retain(|_| explained.next().is_some_and(Option::is_none));
+}
+
+pub fn worst_by_topic(findings: &[Finding]) -> BTreeMap<(Rule, Arc<str>), Severity> {
+    let mut worst = BTreeMap::new();
+    for finding in findings {
+        let Some(topic) = finding.topic.clone() else { continue };
+        let severity = worst.entry((finding.rule, topic)).or_insert(finding.severity);
+        *severity = finding.severity.max(*severity);
+    }
+    worst
+}
+
+/// Keeps the first of the worst.
+pub fn keep_one_of_each_topic(findings: &mut Vec<Finding>) {
+    let mut worst = worst_by_topic(findings);
+    findings.retain(|finding| {
+        let Some(key) = finding.topic.clone().map(|topic| (finding.rule, topic)) else { return true };
+        worst.get(&key) == Some(&finding.severity) && worst.remove(&key).is_some()
+    });
 }
 
 fn effect_of_typo(finding: &Finding) -> Option<Rule> {

@@ -1,6 +1,7 @@
 //! Runs the rules, and collects what they report.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::causes::keep_only_causes;
 use super::rules::{ForEach, definition};
@@ -16,6 +17,8 @@ pub struct Lint<'a> {
     /// What is sure to fail if it runs, and the commands and steps whose failure is sure to end a boot.
     failures: BTreeSet<(Rule, Spot)>,
     fatal: BTreeSet<Spot>,
+    /// The path of each user data that cloud-init does not run at all.
+    pub never_run: BTreeSet<Vec<Arc<str>>>,
     /// The rule that is running.
     rule: Rule,
     /// Each suggestion compares a name with many others, so a file with thousands of mistakes gets only some.
@@ -39,15 +42,16 @@ enum Subject<'a> {
 
 /// Runs every rule.
 pub fn lint(stack: &Stack, user_data: &[ReadUserData], resources: &[&Entry]) -> Vec<Finding> {
-    let (findings, signals, failures, fatal) = Default::default();
-    let mut lint = Lint { stack, findings, signals, failures, fatal, rule: Rule::Invalid, suggestions_left: 50_000 };
+    let (findings, signals, failures, fatal, never_run) = Default::default();
+    let mut lint =
+        Lint { stack, findings, signals, failures, fatal, never_run, rule: Rule::Invalid, suggestions_left: 50_000 };
     lint.check(Subject::Template);
     for resource in resources {
         lint.about(Some(resource), |lint| lint.check(Subject::Resource(resource)));
     }
     for metadata in &stack.metadata {
         lint.about(metadata.resource, |lint| {
-            lint.findings.extend(metadata.findings().cloned());
+            lint.findings.extend(found_while_reading(metadata));
             lint.check(Subject::Contents(&metadata.contents()));
             lint.check(Subject::Metadata(metadata));
         });
@@ -79,7 +83,27 @@ pub fn lint(stack: &Stack, user_data: &[ReadUserData], resources: &[&Entry]) -> 
         }
     }
     keep_only_causes(&mut lint.findings);
+    // Such a text may not even be the script that it looks like, so only what is sure is said about it.
+    let is_moot = |finding: &Finding| finding.inside.is_some() && lint.never_run.contains(&finding.path.0);
+    lint.findings.retain(|finding| finding.is_error() || finding.rule == Rule::Shebang || !is_moot(finding));
     lint.findings
+}
+
+/// `user: root` on a file is ignored too, but root owns the file all the same, so that is a note.
+fn found_while_reading(metadata: &Metadata) -> Vec<Finding> {
+    let files = metadata
+        .steps()
+        .filter(|step| step.file.is_some() && step.get("owner").is_none_or(|owner| owner.text() == Some("root")));
+    let users = files.filter_map(|step| step.entry.node.entry("user"));
+    let harmless: BTreeSet<_> =
+        users.filter(|user| user.node.text() == Some("root")).map(|user| user.position).collect();
+    let mut findings: Vec<_> = metadata.findings().cloned().collect();
+    for finding in findings.iter_mut().filter(|finding| finding.rule == Rule::UnknownKey && !finding.is_error()) {
+        if harmless.contains(&finding.position) {
+            finding.severity = Severity::Note;
+        }
+    }
+    findings
 }
 
 fn spot_of(finding: &Finding) -> Spot {
@@ -121,6 +145,11 @@ impl Lint<'_> {
             severity: severity.min(self.rule.highest_severity()),
             ..place.finding(self.rule, message.into())
         });
+    }
+
+    /// For one of several places that show the same mistake.
+    pub fn report_once(&mut self, topic: String, severity: Severity, place: &Place, message: impl Into<String>) {
+        self.findings.push(Finding { severity, ..place.finding(self.rule, message.into()).on_topic(topic) });
     }
 
     /// Turns the errors from this index on into warnings.

@@ -211,6 +211,7 @@ fn whole(
 /// Adds what only other values of the parameters show. Those may never be used, so nothing there is an error.
 fn add_other_variants(variants: &Variants, source: &SourceText, findings: &mut Vec<Finding>) {
     let mut known: BTreeSet<_> = findings.iter().map(|finding| (finding.rule, finding.position)).collect();
+    let topics = causes::worst_by_topic(findings);
     let mut left_over = variants.left_over;
     for variant in &variants.others {
         if let Err(limit) = variant.document.extent() {
@@ -221,6 +222,10 @@ fn add_other_variants(variants: &Variants, source: &SourceText, findings: &mut V
         // Whoever chooses another image chooses an instance type for it.
         let is_moot = |finding: &Finding| matches!(finding.rule, Rule::UnknownValue | Rule::WrongArchitecture);
         found.retain(|finding| finding.basis != Basis::Values && !is_moot(finding));
+        found.retain(|finding| {
+            let said = finding.topic.clone().and_then(|topic| topics.get(&(finding.rule, topic)));
+            said.is_none_or(|said| *said < finding.severity.min(Severity::Warning))
+        });
         let first = findings.len();
         for written in &found {
             let mut finding = written.as_warning();
@@ -243,6 +248,7 @@ fn add_other_variants(variants: &Variants, source: &SourceText, findings: &mut V
 /// In the order of the file, each once, and without those that the file itself silences.
 fn sorted_and_filtered(mut findings: Vec<Finding>, document: &Document, source: &str) -> Vec<Finding> {
     findings.sort_by_key(|finding| finding.position);
+    causes::keep_one_of_each_topic(&mut findings);
     let mut seen = BTreeSet::new();
     findings.retain(|finding| {
         seen.insert(((finding.basis != Basis::Name).then_some(finding.position), finding.message.clone()))

@@ -2,7 +2,7 @@ use super::{Definition, ForEach, Frame, Good, Lint, UBUNTU};
 use cfn_boot_analysis::boot::{Boot, BootEvent, What};
 use cfn_boot_analysis::read::{CommandRun, Shell, System, is_among};
 use cfn_boot_template::model::{Action, PackageManager};
-use cfn_boot_template::shell::Remark;
+use cfn_boot_template::shell::{Remark, readable};
 
 pub const RULE: Definition = Definition {
     reason: "On Debian and Ubuntu, /bin/sh is dash. It runs every `command`, `test`, hook action and `runcmd`, \
@@ -23,8 +23,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
         return;
     }
     for script in boot.contents().scripts.into_iter().filter(|script| script.shell == Shell::Sh) {
+        let restart = script.runs().find(|run| run.program() == "bash" && readable(run.operand(0)) == "${0}");
         let in_grammar = script.trace.notes.remarks.iter().filter_map(|(offset, remark)| match remark {
-            Remark::BashOnly(what) => Some((*offset, *what)),
+            Remark::BashOnly(what) if restart.is_none_or(|restart| *offset < restart.offset()) => {
+                Some((*offset, *what))
+            }
             _ => None,
         });
         // What is passed to another shell does not run under dash.

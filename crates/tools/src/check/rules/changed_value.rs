@@ -3,13 +3,14 @@ use std::collections::BTreeMap;
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::values::{self, Landed, Landing};
 use cfn_boot_template::shell::Quoting;
-use cfn_boot_template::{Basis, Document, Finding, Rule, Severity};
+use cfn_boot_template::{Basis, Document, Finding, Rule, Severity, is_looked_up};
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation pastes a value into the text, and the shell, sed or Mustache then reads it as its own \
         syntax. A password with `$` or `&` silently becomes another one. A password is a `NoEcho` parameter that is \
         not named as a key or a token, or any parameter that is named as a password. Its `AllowedPattern` and \
-        `AllowedValues` count. If only a quote, a backslash or a space would do harm, this is a note.",
+        `AllowedValues` count. If only a quote, a backslash or a space would do harm, or if the value comes from \
+        Parameter Store, this is a note.",
     frame: Frame::Template,
     bad: r#"Parameters:
   Password: {Type: String, NoEcho: true}
@@ -39,7 +40,10 @@ fn report(landings: Vec<Landed>, lint: &mut Lint) {
         let Some((severity, message)) = harm(landed, lint.stack.document) else { continue };
         if worst.get(&landed.name).is_none_or(|earlier| earlier.severity < severity) {
             let finding = landed.place.finding(Rule::ChangedValue, message).based_on(Basis::Name);
-            worst.insert(&landed.name, Finding { severity, ..finding });
+            // An AllowedPattern helps in all places at once, but not against a mistake in the script itself.
+            let is_password = landed.landing != Landing::VariableName && !values::has_slash(&landed.name);
+            let topic = is_password.then(|| landed.name.clone());
+            worst.insert(&landed.name, Finding { severity, topic, ..finding });
         }
     }
     lint.findings.extend(worst.into_values());
@@ -63,6 +67,7 @@ fn harm(Landed { name, landing, .. }: &Landed, document: &Document) -> Option<(S
         Landing::Shell(Quoting::HereDocument) => {
             ("the shell expands it in a here-document", "quote the delimiter, as in <<'EOF', or ")
         }
+        Landing::InnerShell(_) => ("the inner shell expands it", "pass it to that shell as an argument, or "),
         Landing::Shell(_) => ("that ends the single quotes around it", ""),
         Landing::Sed(_) => ("sed reads it as part of its expression", "write the whole line without sed, or "),
         Landing::Mustache => ("Mustache escapes it for HTML", "put three braces around the name, or "),
@@ -75,6 +80,10 @@ fn harm(Landed { name, landing, .. }: &Landed, document: &Document) -> Option<(S
         None => (Severity::Note, harmful.first()?),
     };
     let example = if *example == ' ' { "a space".to_owned() } else { example.to_string() };
-    let pattern = "forbid such characters with an AllowedPattern";
+    let (severity, pattern) = if document.parameter(name).is_some_and(is_looked_up) {
+        (Severity::Note, "keep such characters out of the stored value")
+    } else {
+        (severity, "forbid such characters with an AllowedPattern")
+    };
     Some((severity, format!("{name} may contain {example}, and {place}; {advice}{pattern}")))
 }

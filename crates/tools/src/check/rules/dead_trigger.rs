@@ -24,6 +24,7 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
         let written = written.get(&*config.key).map(|config| &config.node);
         let mut names = BTreeMap::new();
         for service in config.node.get("services").into_iter().flat_map(Node::children).flat_map(Node::entries) {
+            let mut dead = Vec::new();
             let managers = service.node.get("packages").into_iter().flat_map(Node::entries);
             let of_packages = managers.map(|list| ("packages", Some(&*list.key), &list.node));
             let others = SECTIONS.into_iter().filter_map(|key| Some((key, None, service.node.get(key)?)));
@@ -48,9 +49,16 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
                         "{name} will never restart {}, because it is not in this config's {section}; {advice}",
                         service.key
                     );
-                    lint.report(&Place::new(trigger, KeyPath::of(&[INIT_KEY, &config.key, "services"])), message);
+                    dead.push((trigger, message));
                 }
             }
+            let Some((first, message)) = dead.iter().min_by_key(|(trigger, _)| trigger.position) else { continue };
+            let others =
+                if dead.len() > 1 { format!(" ({} of its triggers are dead)", dead.len()) } else { String::new() };
+            lint.report(
+                &Place::new(first, KeyPath::of(&[INIT_KEY, &config.key, "services"])),
+                format!("{message}{others}"),
+            );
         }
     }
 }

@@ -96,8 +96,27 @@ fn commands(boot: &Boot, lint: &mut Lint) {
         let mut empty = later.iter().take(run.words.len()).filter(|each| each.span.is_empty());
         if let Some((empty, harm)) = empty.find_map(|empty| Some((empty, harm_to(run, empty)?))) {
             report(run.script, empty, &format!("{harm}; {ADVICE}"), lint);
+        } else if let Some((empty, harm)) = run.lost_words.iter().find_map(|lost| harm_through_variable(run, *lost)) {
+            report(run.script, &empty, &format!("{harm}; {ADVICE}"), lint);
         }
     }
+}
+
+/// With the parameter, placed where the variable is used.
+fn harm_through_variable(run: CommandRun, (used, assigned): (usize, usize)) -> Option<(Insertion, String)> {
+    let (text, all) = (run.script.place.text(), run.script.place.node.known_insertions());
+    let empty = all.get(all.partition_point(|each| each.span.start < assigned)).filter(|each| each.span.is_empty())?;
+    let is_its_value = !text.get(assigned..empty.span.start)?.contains([' ', '\n', '$']);
+    // `${NAME:=default}` would fill it.
+    let may_be_filled =
+        text.get(assigned..used)?.get(..2000.min(used - assigned)).is_none_or(|between| between.contains(":="));
+    let index = run.words.partition_point(|word| word.offset < used).checked_sub(1)?;
+    let harm = harm_after(run, index, empty).filter(|_| is_its_value && !may_be_filled && !is_lenient(run))?;
+    Some((Insertion { span: used..used, name: empty.name.clone() }, harm))
+}
+
+fn is_lenient(run: CommandRun) -> bool {
+    run.is_function || run.is_one_of("echo printf sed export [ test")
 }
 
 fn harm_to(run: CommandRun, empty: &Insertion) -> Option<String> {
@@ -105,7 +124,7 @@ fn harm_to(run: CommandRun, empty: &Insertion) -> Option<String> {
     let index = run.words.partition_point(|word| word.offset < offset).checked_sub(1)?;
     let word = &run.words[index];
     let written = run.script.place.text().get(word.offset..offset)?;
-    if run.is_function || run.is_one_of("echo printf sed export [ test") || written.len() > 200 {
+    if is_lenient(run) || written.len() > 200 {
         return None;
     }
     if is_among(written.trim_start_matches(['"', '\'']), "s3:// http:// https://") {
@@ -113,7 +132,13 @@ fn harm_to(run: CommandRun, empty: &Insertion) -> Option<String> {
         return (rest.is_empty() || rest.starts_with(['/', '.', ':'])).then(|| "this address has no host".to_owned());
     }
     let follows_word = written.trim_end_matches([' ', '\t']) == word.text && is_whole_word(run.script, offset);
-    if !follows_word || is_among(&last_word(&empty.name), OPTIONAL) {
+    harm_after(run, index, empty).filter(|_| follows_word)
+}
+
+/// What happens if the word after the one at this index is missing.
+fn harm_after(run: CommandRun, index: usize, empty: &Insertion) -> Option<String> {
+    let word = &run.words[index];
+    if is_among(&last_word(&empty.name), OPTIONAL) {
         return None;
     }
     let is_listed =

@@ -2,8 +2,8 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent, final_signal};
 use cfn_boot_analysis::read::{CommandRun, is_among};
 use cfn_boot_runtime::flags::Tool;
-use cfn_boot_template::Fact;
 use cfn_boot_template::shell::{Invocation, Join, Question, When, file_name, is_known};
+use cfn_boot_template::{Fact, Severity};
 
 pub const RULE: Definition = Definition {
     reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no \
@@ -29,7 +29,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let has_exit_trap = boot.has_exit_trap();
     let is_in_the_way = |event: &BootEvent| event.runs != Fact::No && event.when != When::InTrap && !event.is_detached;
     let is_cut_off = last.run.runs == Fact::No || last.run.when == When::InTrap;
-    for event in boot.events[..last.index].iter().filter(|event| is_in_the_way(event)) {
+    for (index, event) in boot.events[..last.index].iter().enumerate().filter(|(_, event)| is_in_the_way(event)) {
         let Some(run) = event.run() else { continue };
         let is_resumed = event.step.is_some() && last.call.tool == Tool::Run;
         let is_likely = event.runs == Fact::Yes
@@ -40,24 +40,41 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let ends_the_shell =
             is_in_script && is_cut_off && event.when == When::Always && run.is_in_subshell == last.run.is_in_subshell;
         let is_own = is_in_script && !run.is_trapped;
-        let is_fatal = run.exits_on_error && !run.is_tested && !run.is_piped;
+        let is_fatal =
+            run.exits_on_error && !run.is_tested && !run.is_piped && (!run.is_contained || last.run.is_in_subshell);
         let message = if reboots(run) && is_likely && !is_resumed {
             "the instance restarts here, and user data does not run again, so no signal is sent; reboot from a step of cfn-boot run, which resumes".to_owned()
         } else if ends_the_shell && run.wrappers.first().is_some_and(|first| first == "exec") && is_known(run.program())
         {
             format!("exec replaces the shell with {}, so the script never signals; remove exec", run.program())
         } else if ends_the_shell && run.program() == "exit" && !(run.is_trapped && has_exit_trap) {
-            "the script ends here, before it signals; remove this".to_owned()
+            let is_sure = last.run.runs == Fact::No && stops_only_signal(boot, index, lint);
+            return lint.report_sure_if(is_sure, &run.place(), "the script ends here, before it signals; remove this");
         } else if is_own && is_fatal && may_fail(run) && is_early && !installs_the_tools(run) {
-            format!(
+            let message = format!(
                 "with -e the script ends if {} fails, with no signal, and the stack waits; set a trap before it, or make it a step",
                 run.program()
-            )
+            );
+            return lint.report_once(run.script.place.path.to_string(), Severity::Warning, &run.place(), message);
         } else {
             continue;
         };
         return lint.report(&run.place(), message);
     }
+}
+
+/// Whether the stack is sure to wait in vain if the boot does not get past this event.
+pub fn stops_only_signal(boot: &Boot, index: usize, lint: &Lint) -> bool {
+    let [only] = &boot.signals(lint.stack)[..] else { return false };
+    let own = boot.owner.map(|owner| lint.stack.launched_from(owner)).unwrap_or_default();
+    let may_signal =
+        |event: &BootEvent| event.is_unseen() || event.run().is_some_and(|run| run.has(&["signal-resource"]));
+    let event = &boot.events[index];
+    only.index > index
+        && event.is_certain()
+        && event.runs == Fact::Yes
+        && only.waiter(lint.stack).is_some_and(|waiter| own.iter().any(|own| own.key == waiter.key))
+        && !boot.events[..index].iter().any(may_signal)
 }
 
 /// Whether it needs a repository or a service that may be out of reach. The instance's own metadata service is not.

@@ -1,7 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint, lost_trap};
 use cfn_boot_analysis::boot::{Boot, Recipient, SentSignal};
 use cfn_boot_analysis::read::{Aftermath, CommandRun, LostStatus, Place, Role, ShellScript};
-use cfn_boot_runtime::flags::Tool;
+use cfn_boot_runtime::flags::{Flag, Tool};
 use cfn_boot_template::shell::{Join, readable};
 
 pub const RULE: Definition = Definition {
@@ -25,7 +25,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
     let is_meant_for_own = |signal: &SentSignal| {
         matches!(signal.target, Recipient::Unknown) && launched.iter().any(|own| lint.stack.waits(own))
     };
-    let is_awaited = |signal: &&SentSignal| signal.may_be_awaited(lint.stack) || is_meant_for_own(signal);
+    let names_nobody = |SentSignal { call, .. }: &SentSignal| {
+        call.tool == Tool::Signal && !call.is_open && call.operands.is_empty() && !call.has(Flag::Resource)
+    };
+    let is_awaited =
+        |signal: &&SentSignal| signal.may_be_awaited(lint.stack) && !names_nobody(signal) || is_meant_for_own(signal);
     let awaited: Vec<_> = signals.iter().take(50).filter(is_awaited).collect();
     let mut scripts: Vec<_> = awaited.iter().map(|signal| signal.run.script).collect();
     scripts.dedup_by(|one, other| std::ptr::eq(*one, *other));

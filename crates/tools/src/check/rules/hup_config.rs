@@ -1,12 +1,14 @@
+use std::collections::BTreeSet;
+
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{CommandRun, WrittenFile, hook_settings, is_among};
+use cfn_boot_analysis::read::{CommandRun, Metadata, WrittenFile, hook_settings, is_among};
 use cfn_boot_runtime::flags::Flag;
 use cfn_boot_template::hup::{self, HookTrigger, Watched};
 use cfn_boot_template::ini::Setting;
 use cfn_boot_template::model::Service;
 use cfn_boot_template::shell::{file_name, is_known};
-use cfn_boot_template::{Severity, nearest};
+use cfn_boot_template::{Entry, Rule, Severity, nearest};
 
 pub const RULE: Definition = Definition {
     reason: "cfn-hup needs `[main]` with `stack` in /etc/cfn/cfn-hup.conf, and at least one hook with `triggers`, \
@@ -119,6 +121,16 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
     })
 }
 
+/// Whether the service cfn-hup is under a key that is reported as ignored.
+fn has_ignored_service(metadata: &Metadata) -> bool {
+    let unknown_keys = metadata.findings().filter(|finding| finding.rule == Rule::UnknownKey);
+    let ignored: BTreeSet<_> = unknown_keys.map(|finding| finding.position).collect();
+    let hides_it = |entry: &Entry| {
+        ignored.contains(&entry.position) && (&*entry.key == "cfn-hup" || entry.node.find("cfn-hup").is_some())
+    };
+    metadata.resolved.metadata.any(&|node| node.entries().iter().any(hides_it))
+}
+
 fn whole(boot: &Boot, lint: &mut Lint) {
     if boot.user_data.is_none() || boot.is_windows() || boot.has_unseen() && boot.applied.is_empty() {
         return;
@@ -177,6 +189,7 @@ fn whole(boot: &Boot, lint: &mut Lint) {
         (Some(_), None, Some(start)) if !is_elsewhere(&["hooks"]) => {
             (start, "cfn-hup does not start without a hook, and nothing writes one; add a file to /etc/cfn/hooks.d")
         }
+        (Some(_), Some(_), None) if boot.applied.iter().copied().any(has_ignored_service) => return,
         (Some(_), Some(hook), None)
             if !is_elsewhere(&["cfn-hup"])
                 || (!boot.has_unseen() && boot.runs().all(|run| !run.has(&["start", "restart", "--now"]))) =>

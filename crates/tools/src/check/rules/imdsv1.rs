@@ -64,7 +64,16 @@ fn check(boot: &Boot, lint: &mut Lint) {
             "a token is given only for PUT with the header X-aws-ec2-metadata-token-ttl-seconds; add what is missing"
                 .to_owned()
         } else if !why.is_empty() && !has("x-aws-ec2-metadata-token") && is_whole && !has_fallback {
-            format!("{why}, so this request gets 401; get a token first, and send it as X-aws-ec2-metadata-token")
+            let message =
+                format!("{why}, so this request gets 401; get a token first, and send it as X-aws-ec2-metadata-token");
+            let script = &run.script.place;
+            lint.report_once(
+                format!("{} {:?}", script.path, script.node.position),
+                Severity::Warning,
+                &run.place(),
+                message,
+            );
+            continue;
         } else {
             continue;
         };

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
-use cfn_boot_analysis::read::{ENCODED_SHEBANG, PartFormat, Place, ReadUserData, WrittenFile};
+use cfn_boot_analysis::read::{CommandRun, ENCODED_SHEBANG, PartFormat, Place, ReadUserData, WrittenFile};
 use cfn_boot_runtime::origin::user_data::Defect;
 use cfn_boot_template::ini::Ini;
 use cfn_boot_template::shell::{file_name, is_known};
@@ -14,7 +14,12 @@ pub const RULE: Definition = Definition {
     frame: Frame::Script,
     bad: "dnf install -y nginx",
     good: Good::Replace("dnf", "#!/bin/bash\ndnf"),
-    checks: &[ForEach::UserData(user_data), ForEach::File(file), ForEach::Boot(started_directly)],
+    checks: &[
+        ForEach::UserData(user_data),
+        ForEach::File(file),
+        ForEach::Boot(used_files),
+        ForEach::Boot(started_directly),
+    ],
 };
 
 const TYPOS: [&str; 4] = ["!/bin/", "#/bin/", "# !/bin/", "!#/bin/"];
@@ -31,7 +36,18 @@ fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
                 // An appliance may read settings of its own.
                 let first_word = text.split_whitespace().next().unwrap_or_default();
                 let may_be_settings = first_word.contains('=') && !text.contains("#!") && !text.contains("cfn-");
-                lint.report_sure_if(!may_be_settings, &part.place.at(0), message);
+                let is_whole = user_data.found.text.text() == Some(text);
+                let severity = if !is_whole && !has_command(text) {
+                    Severity::Note
+                } else if may_be_settings {
+                    Severity::Warning
+                } else {
+                    Severity::Error
+                };
+                if is_whole {
+                    lint.never_run.insert(part.place.path.0.clone());
+                }
+                lint.report_as(severity, &part.place.at(0), message);
             }
             PartFormat::Unread(_) if is_shell_for_python(part.place.text()) => lint.report_as(
                 Severity::Error,
@@ -39,10 +55,21 @@ fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
                 "this line starts Python, but the script is for a shell; write #!/bin/bash",
             ),
             PartFormat::BrokenMime(why) => lint.report_as(Severity::Error, &part.place, why),
-            PartFormat::Shell | PartFormat::Unread(_) => first_line(&part.place, true, lint),
+            PartFormat::Shell | PartFormat::Unread(_) => {
+                if let Some((message, is_sure)) = first_line(part.place.text()) {
+                    lint.report_sure_if(is_sure, &part.place.at(0), message);
+                }
+            }
             _ => {}
         }
     }
+}
+
+/// Whether a MIME part has more than comments and stray headers.
+fn has_command(text: &str) -> bool {
+    let is_header =
+        |line: &str| ["content-", "mime-version:"].iter().any(|start| line.to_lowercase().starts_with(start));
+    text.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with('#') && !is_header(line))
 }
 
 fn advice_for(text: &str) -> String {
@@ -67,17 +94,53 @@ fn advice_for(text: &str) -> String {
     advice.to_owned()
 }
 
+/// A script without the permission is given to a shell by name, which ignores the line.
+fn executable_content(file: &WrittenFile) -> Option<&Place> {
+    file.content.as_ref().filter(|_| file.mode.is_some_and(|mode| mode & 0o111 != 0))
+}
+
+fn problem_of(file: &WrittenFile) -> Option<(Place, String)> {
+    let content = executable_content(file)?;
+    let message = if TYPOS.iter().any(|typo| content.text().trim_start().starts_with(typo)) {
+        "this line does not start with #!, so it chooses no interpreter; fix it".to_owned()
+    } else {
+        first_line(content.text())?.0
+    };
+    Some((content.at(0), message))
+}
+
+fn report_file(file: &WrittenFile, severity: Severity, lint: &mut Lint) {
+    if let Some((place, message)) = problem_of(file) {
+        lint.report_once(format!("{} {:?}", file.path, place.node.position), severity, &place, message);
+    }
+}
+
+/// A bad line is a note, unless `used_files` finds that a boot may run the file.
 fn file(file: &WrittenFile, lint: &mut Lint) {
-    // A script without the permission is given to a shell by name, which ignores the line.
-    if let Some(content) = file.content.as_ref().filter(|_| file.mode.is_some_and(|mode| mode & 0o111 != 0)) {
-        let start = content.text().trim_start();
-        if TYPOS.iter().any(|typo| start.starts_with(typo)) {
-            lint.report(&content.at(0), "this line does not start with #!, so it chooses no interpreter; fix it");
+    if let Some(content) = executable_content(file).filter(|it| it.text().trim_start().starts_with(ENCODED_SHEBANG)) {
+        lint.report(content, "this script is written to the file in base64; add encoding: base64");
+    }
+    report_file(file, Severity::Note, lint);
+}
+
+fn used_files(boot: &Boot, lint: &mut Lint) {
+    /// Each is looked for in the whole boot.
+    const MOST_FILES: usize = 20;
+    let files = boot.contents().files;
+    for file in files.iter().filter(|file| problem_of(file).is_some()).take(MOST_FILES) {
+        let in_command = |run: CommandRun| {
+            run.file().is_none()
+                && !run.is_one_of("chmod chown")
+                && run.words.iter().any(|word| word.text.split(['/', ' ', '\n', ';']).any(|part| part == file.name()))
+        };
+        let in_file = |other: &&WrittenFile| {
+            other.path != file.path && other.content.as_ref().is_some_and(|content| content.text().contains(&file.path))
+        };
+        // cron, init and cloud-init run what they find in their directories.
+        let is_found = ["/etc/", "/var/lib/cloud/"].iter().any(|start| file.path.starts_with(start));
+        if is_found || boot.user_data.is_none() || boot.runs().any(in_command) || files.iter().any(in_file) {
+            report_file(file, Severity::Warning, lint);
         }
-        if start.starts_with(ENCODED_SHEBANG) {
-            lint.report(content, "this script is written to the file in base64; add encoding: base64");
-        }
-        first_line(content, false, lint);
     }
 }
 
@@ -107,18 +170,18 @@ fn is_shell_for_python(text: &str) -> bool {
         && text.lines().any(is_command)
 }
 
-/// A file may be given to a shell by name, which ignores the line, so only user data is sure to fail.
-fn first_line(place: &Place, is_user_data: bool, lint: &mut Lint) {
-    let text = place.text().trim_start();
-    let Some(line) = text.strip_prefix("#!").and_then(|rest| rest.lines().next()) else { return };
+/// What is wrong with the `#!` line, and whether the kernel is sure to fail on it.
+fn first_line(whole: &str) -> Option<(String, bool)> {
+    let text = whole.trim_start();
+    let line = text.strip_prefix("#!")?.lines().next()?;
     let words: Vec<_> = line.split_whitespace().collect();
-    let Some((program, arguments)) = words.split_first() else { return };
+    let (program, arguments) = words.split_first()?;
     let is_shell = file_name(program).contains("bash") || file_name(program) == "sh";
     let is_near_bash = nearest(program, ["/bin/bash"]).is_some() && !OTHER_SHELLS.contains(program);
     let means_bash = is_shell && !program.starts_with("/opt/") || program.starts_with("/bin/bash") || is_near_bash;
     let has_n =
         |flags: &&str| flags.starts_with('-') && !flags.starts_with("--") && flags.len() <= 6 && flags.contains('n');
-    let message = if text.len() < place.text().len() {
+    let message = if text.len() < whole.len() {
         Defect::IndentedScript.to_string()
     } else if !INTERPRETERS.contains(program) && is_known(program) && means_bash {
         format!("there is no interpreter {program}; write #!/bin/bash, and end the line after it")
@@ -131,13 +194,9 @@ fn first_line(place: &Place, is_user_data: bool, lint: &mut Lint) {
     {
         "the shell refuses what follows it on this line; end the line after its options".to_owned()
     } else {
-        return;
+        return None;
     };
     // An image may have a shell of its own in another directory.
     let may_exist = is_shell && program.starts_with("/usr/local/");
-    lint.report_sure_if(
-        is_user_data && words.iter().take(2).all(|word| is_known(word)) && !may_exist,
-        &place.at(0),
-        message,
-    );
+    Some((message, words.iter().take(2).all(|word| is_known(word)) && !may_exist))
 }

@@ -1,7 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::installed_by;
 use cfn_boot_analysis::read::{CommandRun, Role, ShellScript};
-use cfn_boot_template::shell::{Problem, Remark, When, readable};
+use cfn_boot_template::shell::{Problem, Remark, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
@@ -21,9 +21,8 @@ fn check(script: &ShellScript, lint: &mut Lint) {
     let is_sure = !matches!(script.role, Role::File | Role::Test | Role::Hook)
         && script.runs().all(|run| !run.words[0].text.starts_with(UNKNOWN_MARK) || run.words[0].is_computed());
     let severity = if is_sure { Severity::Error } else { Severity::Warning };
-    if let Some(Problem::Syntax { offset, message }) = &script.trace.notes.problem
-        && !has_payload(script)
-    {
+    if let Some(Problem::Syntax { offset, message }) = &script.trace.notes.problem {
+        let severity = if script.never_reads(*offset) { Severity::Warning } else { severity };
         let empty = script.place.node.known_insertions().iter().find(|value| value.span == (*offset..*offset));
         let by_value =
             empty.map(|value| format!("{} is empty, which leaves invalid shell here; put it in quotes", value.name));
@@ -66,11 +65,4 @@ fn single_ampersand(script: &ShellScript, lint: &mut Lint) {
         let message = "a single & puts this in the background, so the next commands do not wait for it; write &&";
         lint.report_as(Severity::Warning, &run.place(), message);
     }
-}
-
-/// The shell never reads what follows `exit` or `exec`.
-fn has_payload(script: &ShellScript) -> bool {
-    script.role == Role::File
-        && script.runs().any(|run| run.when == When::Always && run.program() == "exit")
-        && script.place.text().contains("$0")
 }

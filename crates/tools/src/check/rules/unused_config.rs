@@ -3,11 +3,12 @@ use std::collections::BTreeSet;
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::plan::{ADVICE_WITHOUT_SETS, DEFAULT_CONFIG, SETS_KEY, runs_no_config, stray_in_init};
-use cfn_boot_template::{KeyPath, Node, Rule};
+use cfn_boot_template::{KeyPath, Node, Rule, Severity};
 
 pub const RULE: Definition = Definition {
     reason: "A config runs only if a config set lists it. Without `configSets`, only the one named `config` runs. \
-        If no step is left, `cfn-boot run` refuses the metadata, and this is an error.",
+        If no step is left, `cfn-boot run` refuses the metadata, and this is an error. Beside config sets it is a \
+        note, unless the config has steps and a set lists nearly its name.",
     frame: Frame::Init,
     bad: "configSets: {default: [install]}
 install: {}
@@ -42,6 +43,13 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
     let advice = if sets.is_empty() { ADVICE_WITHOUT_SETS } else { "add it to one, or remove it" };
     let unused = init.entries().iter().filter(|config| !used.contains(&*config.key) && config.node.is_map());
     for config in unused.filter(|config| stray_in_init(init, config).is_none()) {
-        lint.report(&Place::of_key(config, KeyPath::default()), format!("no config set runs {}; {advice}", config.key));
+        // Beside config sets, it is most often left over, or kept for a run by hand.
+        let is_near_miss = !config.node.is_empty() && lint.nearest(&config.key, used.iter().copied()).is_some();
+        let severity = if sets.is_empty() || is_near_miss { Severity::Warning } else { Severity::Note };
+        lint.report_as(
+            severity,
+            &Place::of_key(config, KeyPath::default()),
+            format!("no config set runs {}; {advice}", config.key),
+        );
     }
 }
