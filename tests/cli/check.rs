@@ -265,3 +265,12 @@ fn a_missing_resource_gets_a_suggestion_that_fits_the_tool() {
         .says("no resource Launch; did you mean Launch82bc19628fe1e4ce?")
         .says("no resource WebServerGroup; did you mean Fleet?");
 }
+
+#[test]
+fn every_finding_is_shown_but_only_the_first_thousand_with_their_lines() {
+    let files: String = (0..1005).map(|number| format!("      /f{number}: {{content: x, mod: a}}\n")).collect();
+    let m = Machine::new();
+    m.write_bytes("many.yaml", format!("AWS::CloudFormation::Init:\n  config:\n    files:\n{files}").as_bytes());
+    let shown = m.sh("cfn-boot check many.yaml").stdout;
+    assert_eq!((shown.matches("[unknown-key]").count(), shown.matches('^').count()), (1005, 1000));
+}

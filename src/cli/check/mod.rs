@@ -186,9 +186,10 @@ fn examine<'a>(
         Input::UserData(file) => check::user_data(file, &document, examined),
     };
     findings.extend(embedded.iter().flat_map(|embedded| check::document(embedded, &input.text().source, examined)));
-    if examined.scripts > earlier_scripts && findings.iter().all(|finding| finding.rule != Rule::Limit) {
+    let scripts = examined.scripts - earlier_scripts;
+    if scripts > 0 && findings.iter().all(|finding| finding.rule != Rule::Limit) {
         for each in [&document].into_iter().chain(&embedded) {
-            let mut found = shellcheck.findings(each, &input.text().source, &findings);
+            let mut found = shellcheck.findings(each, &input.text().source, scripts, &findings);
             if matches!(input.input, Input::UserData(_)) {
                 found.iter_mut().for_each(|finding| finding.path.0.clear());
             }
@@ -211,8 +212,10 @@ fn examine<'a>(
 
 /// Each finding with its source line, unless that line is a note's, or holds the secret that the finding is about.
 fn as_text(Checked { text, findings, secrets }: &Checked) -> String {
+    /// For one file. To draw an excerpt takes longer than to find the mistake.
+    const MOST_EXCERPTS: usize = 1000;
     let source = SourceText::new(&text.source);
-    let mut shown = String::new();
+    let (mut shown, mut excerpts) = (String::new(), 0);
     for on_line in findings.chunk_by(|one, next| one.position.line == next.position.line) {
         let line = secrets.as_ref().map(|secrets| secrets.line(&source, on_line[0].position.line));
         for finding in on_line {
@@ -220,10 +223,11 @@ fn as_text(Checked { text, findings, secrets }: &Checked) -> String {
             let is_wanted =
                 finding.severity != Severity::Note && !matches!(finding.rule, Rule::SecretInMetadata | Rule::Syntax);
             let excerpt = match &line {
-                _ if !is_wanted => None,
+                _ if !is_wanted || excerpts == MOST_EXCERPTS => None,
                 Some(line) => line.excerpt(finding.position),
                 None => cautious_excerpt(&text.source, finding.position),
             };
+            excerpts += usize::from(excerpt.is_some());
             shown += &style::finding(finding, Some(text));
             shown.extend(excerpt.map(|excerpt| excerpt + "\n"));
         }

@@ -40,14 +40,17 @@ impl ShellCheck {
         found.map_or(Self::Missing, Self::Installed)
     }
 
-    /// What it finds in a document that has scripts, besides the findings in `own`.
-    pub fn findings(&mut self, document: &Document, source: &str, own: &[Finding]) -> Vec<Finding> {
+    /// What it finds in a document that has this number of scripts, besides the findings in `own`.
+    pub fn findings(&mut self, document: &Document, source: &str, scripts: usize, own: &[Finding]) -> Vec<Finding> {
         let problem = match self {
             Self::Off => return Vec::new(),
             Self::Missing => {
                 *self = Self::Off;
                 "ShellCheck is not installed, so the scripts got only cfn-boot's own checks; put shellcheck on PATH"
                     .to_owned()
+            }
+            Self::Installed(_) if scripts > MOST_SCRIPTS => {
+                format!("ShellCheck did not check the scripts of this file: there are more than {MOST_SCRIPTS}")
             }
             Self::Installed(program) => {
                 let scripts = HandedScripts::of(document, source);

@@ -53,7 +53,7 @@ fn findings(rule: Rule, example: &Example) -> Vec<Finding> {
         Ok(document) if rule == Rule::UnknownValue => {
             plan::build(&document.metadata(document.resource("Server")).unwrap(), &[]).findings
         }
-        Ok(document) if rule == Rule::ShellCheck => super::ShellCheck::find().findings(&document, &source, &[]),
+        Ok(document) if rule == Rule::ShellCheck => super::ShellCheck::find().findings(&document, &source, 1, &[]),
         Ok(document) => check::document(&document, &source, &mut Examined::default()),
         Err(finding) => vec![finding],
     }
