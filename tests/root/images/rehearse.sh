@@ -56,8 +56,11 @@ not says Unpacking
 
 echo 'The test gets its files, and cannot change them'
 echo 'echo tested; echo changed >test.sh' >test.sh
-(mkdir /project && cp test.sh web.yaml /project && cd /project && exits 0 rehearse --offline --image $work/oci -- /bin/sh test.sh)
-cmp test.sh /project/test.sh
+# Outside /run, which the sandbox replaces. The mount ends with this case.
+mount -t tmpfs tmpfs /mnt
+mkdir /mnt/project
+(cp test.sh web.yaml /mnt/project && cd /mnt/project && exits 0 rehearse --offline --image $work/oci -- /bin/sh test.sh)
+cmp test.sh /mnt/project/test.sh
 
 echo 'What cannot be used'
 exits 1 rehearse --image oci --systemd
