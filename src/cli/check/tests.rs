@@ -4,7 +4,7 @@ use cfn_boot_template::{Document, Finding, Inputs, Rule, parse_text, plan};
 use cfn_boot_tools::check::{self, Examined, Example, Frame, definition, explain};
 
 const START_OF_REFERENCE: &str =
-    "<!-- The rest of this page is made from src/check/rules: UPDATE_DOCS=1 cargo test --lib manual -->\n";
+    "<!-- The rest of this page is made from the rules: UPDATE_DOCS=1 cargo test --lib manual -->\n";
 
 fn indented(text: &str, spaces: usize) -> String {
     text.lines().map(|line| format!("{}{line}\n", " ".repeat(spaces))).collect()

@@ -47,7 +47,7 @@ pub struct RehearseFlags {
     /// Leave out the steps whose NAME or CONFIG:NAME matches this glob
     #[arg(long, value_name = "NAME")]
     pub skip: Vec<String>,
-    /// Fail if the boot takes longer [default: with --full, the timeout of the CreationPolicy]
+    /// Fail if the boot, the update or COMMAND takes longer [default: 1h, or with --full the template's timeout]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
     /// With --full, how long to wait for a signal after user data ends, and for its end after the signal

@@ -3,7 +3,7 @@ use cfn_boot_analysis::read::WrittenFile;
 use cfn_boot_template::{Entry, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
-    reason: "The file is written without complaint, and the program that reads it fails later. A file counts by \
+    reason: "The file is written without a warning, and the program that reads it fails later. A file counts by \
         its name: JSON, YAML, and the settings of Apache, nginx and awslogs.",
     frame: Frame::Config,
     bad: r#"files: {/etc/docker/daemon.json: {content: '{"debug": true,}'}}"#,
