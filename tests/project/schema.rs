@@ -35,12 +35,12 @@ fn collect(schema: &Value, part: &Value, path: &[String], places: &mut Vec<(Vec<
 fn the_reference_names_each_key() {
     let (schema, mut places) = (Machine::new().sh("cfn-boot schema").json(), Vec::new());
     collect(&schema, &schema, &[], &mut places);
-    let manual = include_str!("../../docs/metadata.md");
+    let manual = include_str!("../../docs/reference/metadata.md");
     let code = manual.split('`').skip(1).step_by(2).chain(manual.lines().filter(|line| line.starts_with("## ")));
     let words: BTreeSet<_> = code.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric())).collect();
     let missing: BTreeSet<_> =
         places.iter().flat_map(|(_, keys)| keys).filter(|key| !words.contains(&***key)).collect();
-    assert!(missing.is_empty(), "describe {missing:?} in docs/metadata.md");
+    assert!(missing.is_empty(), "describe {missing:?} in docs/reference/metadata.md");
 }
 
 #[test]

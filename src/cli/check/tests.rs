@@ -93,7 +93,7 @@ fn each_rule_says_this_about_its_bad_example() {
 
 #[test]
 fn the_manual_is_made_from_the_rules() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rules.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/rules.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let (introduction, _) = manual.split_once(START_OF_REFERENCE).unwrap();
     let mut rules = Rule::ALL.to_vec();
@@ -112,7 +112,7 @@ fn the_manual_is_made_from_the_rules() {
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == expected,
-        "docs/rules.md is out of date; run this test with UPDATE_DOCS=1"
+        "docs/reference/rules.md is out of date; run this test with UPDATE_DOCS=1"
     );
 }
 

@@ -1,5 +1,5 @@
 //! The record of what `run` and `cfn-init` have applied to this machine, over all their runs. `plan` finds drift with
-//! it, and cfn-hup an update that came before its first poll. `docs/formats.md` describes it.
+//! it, and cfn-hup an update that came before its first poll. `docs/reference/formats.md` describes it.
 
 mod compare;
 mod digest;

@@ -1,4 +1,4 @@
-//! What each hook last saw. `docs/formats.md` describes the file.
+//! What each hook last saw. `docs/reference/formats.md` describes the file.
 
 use std::collections::BTreeMap;
 use std::fs::File;

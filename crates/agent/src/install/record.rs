@@ -1,4 +1,4 @@
-//! What `install` did, for `uninstall` to undo. `docs/formats.md` describes the file.
+//! What `install` did, for `uninstall` to undo. `docs/reference/formats.md` describes the file.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;

@@ -1,4 +1,4 @@
-//! The one record of a run, which `status`, `resume` and the report all read. `docs/formats.md` describes it.
+//! The one record of a run, which `status`, `resume` and the report all read. `docs/reference/formats.md` describes it.
 
 mod lock;
 pub mod pending;

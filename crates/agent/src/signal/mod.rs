@@ -145,11 +145,11 @@ pub(crate) async fn sender_name(aws: &Aws) -> String {
 
 #[test]
 fn the_manual_names_each_target() {
-    let (formats, running) = (include_str!("../../../../docs/formats.md"), include_str!("../../../../docs/running.md"));
+    let (formats, running) = (include_str!("../../../../docs/reference/formats.md"), include_str!("../../../../docs/reference/running.md"));
     for kind in TargetKind::ALL {
         let stored = serde_json::to_value(kind).unwrap();
         let name = stored.as_str().unwrap();
-        assert!(formats.contains(&format!("`{name}`")), "add {name} to the targets in docs/formats.md");
-        assert!(running.contains(&format!("--{name}")), "describe --{name} in docs/running.md");
+        assert!(formats.contains(&format!("`{name}`")), "add {name} to the targets in docs/reference/formats.md");
+        assert!(running.contains(&format!("--{name}")), "describe --{name} in docs/reference/running.md");
     }
 }

@@ -1,6 +1,6 @@
 //! The lines on the console that say where a run stands, such as `cfn-boot: run 1767603600.250 succeeded`.
 //!
-//! They are a format, which `docs/formats.md` describes. Each names its run, so that neither another run's line nor a
+//! They are a format, which `docs/reference/formats.md` describes. Each names its run, so that neither another run's line nor a
 //! step that prints a copy of one can end it. They hold no text from a template, and so no secret.
 
 use std::fmt;

@@ -1,7 +1,7 @@
 //! Shell scripts: bash's grammar, and the commands that a script runs, in order. Nothing is executed.
 //!
 //! The parser is our own because it runs as root on any user data, and because a syntax error must be certain.
-//! `docs/rules.md` says how the crates compare.
+//! `docs/reference/rules.md` says how the crates compare.
 
 mod branches;
 mod builtins;

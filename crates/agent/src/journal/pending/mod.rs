@@ -1,4 +1,4 @@
-//! The store of pending work: what this machine must still do, whichever run comes next. `docs/formats.md` describes it.
+//! The store of pending work: what this machine must still do, whichever run comes next. `docs/reference/formats.md` describes it.
 
 mod file;
 mod keeper;

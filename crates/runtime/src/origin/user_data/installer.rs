@@ -1,7 +1,7 @@
 //! The block that `cfn-boot user-data` writes into a script to install cfn-boot. `check` and a rehearsal know what it
 //! does, so they do not follow its commands.
 //!
-//! Templates keep the block that an older version wrote, so its frame is a format, which `docs/formats.md` describes.
+//! Templates keep the block that an older version wrote, so its frame is a format, which `docs/reference/formats.md` describes.
 
 use std::ops::Range;
 

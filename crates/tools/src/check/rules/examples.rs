@@ -1,4 +1,4 @@
-//! The examples of a rule, and the text of `check --explain`, which is also the reference part of `docs/rules.md`.
+//! The examples of a rule, and the text of `check --explain`, which is also the reference part of `docs/reference/rules.md`.
 
 use super::{Definition, definition};
 use cfn_boot_template::Rule;
