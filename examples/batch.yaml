@@ -1,5 +1,5 @@
-# The checksums in the user data are zeros. This prints the template with those of your release:
-#   examples/with-release examples/batch.yaml target/dist
+# Before you deploy this template, replace the zeros in its user data with the checksums of your release:
+#   examples/with-release examples/batch.yaml target/dist >my-template.yaml
 Description: A launch template for AWS Batch, whose instances take no job unless every step has succeeded
 
 Parameters:

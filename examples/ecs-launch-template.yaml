@@ -1,5 +1,5 @@
-# The checksums in the user data are zeros. This prints the template with those of your release:
-#   examples/with-release examples/ecs-launch-template.yaml target/dist
+# Before you deploy this template, replace the zeros in its user data with the checksums of your release:
+#   examples/with-release examples/ecs-launch-template.yaml target/dist >my-template.yaml
 Description: ECS instances that join their cluster only after their steps, and signal once they have. An image that was never pushed fails the stack
 
 Parameters:

@@ -1,4 +1,4 @@
-# Needs no root and no AWS, and writes only under /tmp. Try `cfn-boot plan` on it before and after `cfn-boot run`.
+# This needs no root and no AWS, and writes only under /tmp. Try `cfn-boot plan` on it before and after `cfn-boot run`.
 AWS::CloudFormation::Init:
   config:
     files:

@@ -1,5 +1,5 @@
-# The checksums in the user data are zeros. This prints the template with those of your release:
-#   examples/with-release examples/instance.yaml target/dist
+# Before you deploy this template, replace the zeros in its user data with the checksums of your release:
+#   examples/with-release examples/instance.yaml target/dist >my-template.yaml
 Description: One instance of a stock image that installs cfn-boot from a private bucket, and signals the stack once nginx responds
 
 Parameters:

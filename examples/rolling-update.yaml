@@ -1,5 +1,5 @@
-# The checksums in the user data are zeros. This prints the template with those of your release:
-#   examples/with-release examples/rolling-update.yaml target/dist
+# Before you deploy this template, replace the zeros in its user data with the checksums of your release:
+#   examples/with-release examples/rolling-update.yaml target/dist >my-template.yaml
 Description: An Auto Scaling group that replaces its instances one by one, and rolls back if one fails to boot
 
 Parameters:

@@ -1,4 +1,4 @@
-# Amazon Linux with cfn-boot instead of AWS's tools. Run packaging/build first, then:
+# Bakes an Amazon Linux image in which cfn-boot replaces cfn-init and cfn-signal. Run packaging/build first, and then:
 #   packer init . && packer build -var rpm=../../target/dist/cfn-boot-VERSION-1.x86_64.rpm .
 
 packer {
