@@ -1,7 +1,8 @@
 //! Shell scripts: bash's grammar, and the commands that a script runs, in order. Nothing is executed.
 //!
 //! The parser is our own because it runs as root on any user data, and because a syntax error must be certain.
-//! `docs/reference/rules.md` says how the crates compare.
+//! brush-parser has open reports of hangs, stack overflows and rejected valid scripts, and tree-sitter-bash is C code that
+//! is built to recover from errors. Neither was measured. `docs/reference/rules.md` compares this parser with `bash -n`.
 
 mod branches;
 mod builtins;

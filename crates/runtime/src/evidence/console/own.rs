@@ -1,7 +1,7 @@
 //! What cfn-boot writes to the console, and what that says of its runs.
 //!
-//! It is a format, which `docs/why.md` describes. Instances run older versions than a laptop does, so every form that was
-//! released must still be read.
+//! It is a format, which `docs/reference/why.md` describes. Instances run older versions than a laptop does, so every
+//! form that was released must still be read, such as a failure without its step and exit code.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,10 @@
 //! A file for each rule: its reason, a bad and a good example, and the functions that look for it.
 //! The rules that need no function share `while_reading`.
+//!
+//! To add a rule, add a line to `crates/template/src/rule.rs`, and a file here with a function for one of the levels in
+//! `ForEach`. The tests run both examples, and compare the messages with a snapshot, which
+//! `INSTA_UPDATE=always cargo test --lib each_rule` records. Each further kind of mistake gets a line in
+//! `tests/fixtures/mistakes.txt`.
 
 mod already_exists;
 mod apt_update;
