@@ -97,7 +97,7 @@ test("a warm pool brings a launch hook, whose permissions are there before the g
     assert.ok(stack.permissions().join().includes(action), action);
   }
   assert.match(stack.metadata(GROUP).CfnBootEcs.commands.ECS_WARM_POOLS_CHECK.command, /CHECK=true/);
-  assert.ok(stack.userData(TEMPLATE).length < 8000, "the size that docs/cdk.md gives");
+  assert.ok(stack.userData(TEMPLATE).length < 8000, "the size that docs/reference/cdk.md gives");
 });
 
 test("a launch hook can be the only target", () => {

@@ -29,7 +29,7 @@ test("an instance runs once, below its creation policy, and may read only the bi
   );
   assert.deepEqual(CreationPolicy, { ResourceSignal: { Count: 1, Timeout: "PT15M" } });
   assert.match(stack.permissions().join("\n"), /^s3:GetObject on arn:[^*\n]+\/[0-9a-f.]{64,}$/);
-  assert.ok(stack.userData(INSTANCE).length < 7000, "the size that docs/cdk.md gives");
+  assert.ok(stack.userData(INSTANCE).length < 7000, "the size that docs/reference/cdk.md gives");
 });
 
 test("with the image's binary there is no asset and no IAM permission", () => {
