@@ -41,6 +41,7 @@ enum CliCommand {
     UserData(user_data::UserDataFlags),
     GetMetadata(get_metadata::GetMetadataFlags),
     /// Print a JSON Schema of the metadata, for editors
+    #[command(after_long_help = "Example:\n  cfn-boot schema >cfn-boot.schema.json")]
     Schema,
     #[command(flatten)]
     Agent(Box<AgentCommand>),
@@ -110,4 +111,18 @@ fn split_shebang(arguments: &[OsString]) -> Vec<OsString> {
         arguments.splice(1..2, words.into_iter().map(OsString::from));
     }
     arguments
+}
+
+#[test]
+fn the_help_of_each_command_has_an_example_that_parses() {
+    for command in CliCommand::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+        let help = command.get_after_long_help().map(ToString::to_string).unwrap_or_default().replace("\\\n", "");
+        let start = format!("  cfn-boot {}", command.get_name());
+        let examples: Vec<_> = help.lines().filter(|line| line.starts_with(&start)).collect();
+        assert!(!examples.is_empty(), "the help of {} has no example", command.get_name());
+        for example in examples {
+            let words = shlex::split(example).unwrap().into_iter().take_while(|word| !word.starts_with('>'));
+            CliCommand::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+    }
 }

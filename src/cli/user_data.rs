@@ -16,9 +16,9 @@ use cfn_boot_tools::user_data::{self, FailureTargets, ReleaseLocation, WaitingRe
 
 /// Print user data that installs cfn-boot on a stock image, and then runs it
 ///
-/// The script verifies what it downloads. If the install fails, it writes the cause to the console and sends FAILURE to
-/// whoever the command line names. Paste it under Fn::Sub or into Terraform as it is. For s3://, the instance's role
-/// needs s3:GetObject.
+/// Paste the script unchanged under Fn::Sub, or into Terraform. It verifies the checksum of its download. If the
+/// install fails, it writes the cause to the console and sends FAILURE to the signal target in ARGUMENTS. For s3://,
+/// the instance's role needs s3:GetObject.
 #[derive(Args)]
 #[command(after_long_help = "Example:
   cfn-boot user-data --release target/dist --from s3://BUCKET/cfn-boot -- \\
@@ -46,7 +46,7 @@ pub fn main(flags: &UserDataFlags) -> Result<u8> {
     let has_keys = given(&targets.aws.access_key).or(given(&targets.aws.credential_file)).is_some();
     if has_keys {
         log::warn(
-            "the script does not use the keys in the command line: it downloads, and signals a failed install, as the instance",
+            "the script does not use the keys in the command line: it uses the instance's credentials to download, and to signal a failed install",
         );
     }
     let script = user_data::script(&tarballs, &flags.from, &targets, &flags.command);
@@ -151,7 +151,7 @@ fn parsed(words: &[String]) -> Result<CliCommand, String> {
 
 fn explained(error: &clap::Error) -> String {
     if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
-        return "it only prints a text; start with `run`, and leave out --help".to_owned();
+        return "it only prints text; start with `run`, and leave out --help".to_owned();
     }
     let rendered = error.render().to_string();
     let first = rendered.lines().next().unwrap_or_default().trim_start_matches("error: ");

@@ -15,9 +15,12 @@ use cfn_boot_tools::wait::{self, BootEnding, SharedEnding, WaitRequest, WaitResu
 
 /// Wait until instances have booted, and fail with the cause if a boot fails
 ///
-/// It only reads, by default the serial console, and also judges user data that does not use cfn-boot.
-/// It exits with 0 if it saw every boot succeed, with a failed boot's exit code, or with 124 on a timeout.
+/// It reads the EC2 console output, and changes nothing. It also works for user data that does not use cfn-boot. It
+/// exits with 0 if every boot succeeded, with the exit code of a failed boot, or with 124 on a timeout.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot wait i-0123456789abcdef0 --timeout 15m
+  cfn-boot wait --group my-group")]
 pub struct WaitFlags {
     /// The ids of the instances
     #[arg(value_name = "INSTANCE", required_unless_present = "group", value_parser = instance_id)]

@@ -16,15 +16,20 @@ use cfn_boot_tools::why::{self, Answer, Instance, SharedCause, State, Subjects};
 
 pub const IDS_IN_A_LINE: usize = 4;
 
-/// Show why a deployment or an instance failed: each distinct cause once, with its instances
+/// Show why a stack, an Auto Scaling group or an instance failed to boot
 ///
-/// It only reads. It exits with 0 if it could read the stack, the group or an instance, whatever it found there.
+/// It prints each cause once, with the instances that had it, and changes nothing. It exits with 0 if it could read the
+/// stack, the group or an instance, even if the boot failed.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot why my-stack
+  cfn-boot why i-0123456789abcdef0
+  cfn-boot why --group my-group")]
 pub struct WhyFlags {
-    /// A stack's name or id, even if it has been deleted; or the ids of instances, which need no stack
+    /// A stack's name or id, or the ids of instances. The stack may have been deleted
     #[arg(value_name = "STACK|INSTANCE", required_unless_present = "group")]
     subjects: Vec<String>,
-    /// Look at this Auto Scaling group, which needs no stack
+    /// Look at this Auto Scaling group; it does not have to belong to a stack
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     #[command(flatten)]
@@ -43,7 +48,7 @@ pub struct EvidenceFlags {
     /// Also read the streams that `run --log-group` wrote here
     #[arg(long, value_name = "NAME", value_parser = log_group_name)]
     log_group: Option<String>,
-    /// The region [default: that of a stack's id, the environment or the profile]
+    /// The region [default: from the stack's id, the environment or the profile]
     #[arg(long)]
     pub region: Option<String>,
     /// Use this profile of the AWS CLI

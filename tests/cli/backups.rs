@@ -115,7 +115,7 @@ fn a_backup_is_never_more_open_than_its_file() {
   '@/right': *same
   '@/linked': {content: key, mode: '120600'}",
     );
-    m.sh("cfn-boot plan init.yaml").says("the existing mode.bak is made no more open");
+    m.sh("cfn-boot plan init.yaml").says("the existing mode.bak is restricted to the permissions");
     m.boot("").exits(0);
     for name in ["plain.bak", "shared.bak", "mode.bak", "right.bak", "linked.bak", "key.bak"] {
         assert_eq!((m.read(name), m.mode(name)), ("old".to_owned(), 0o600), "{name}");

@@ -93,7 +93,7 @@ fn any_change_to_a_download_or_a_member_is_drift_until_a_run_repairs_it() {
         m.sh(&format!("touch -d 2001-01-01 app/b.py conf; echo new >app/extra; {PLAN}"))
             .exits(0)
             .never_says("could not be compared")
-            .says("same URL is not looked for");
+            .says("same URL is not detected");
         for (harm, words) in [
             ("echo edited >conf", "conf has been edited"),
             ("chmod 600 app/b.py", "b.py has mode 600, not 644"),
@@ -257,7 +257,7 @@ fn a_record_that_cannot_be_written_fails_no_boot_and_is_not_left_stale() {
     m.config(&format!("{{{APP}}}")).sh(INIT).exits(0);
     // The limit is 512 bytes, and the record is larger.
     m.config("files: {'@/conf': {source: '@web/app.conf?v=2'}}\ncommands: {c: {command: 'true'}}");
-    m.sh(&format!("ulimit -f 1; {INIT}")).exits(0).says("may not be recorded");
+    m.sh(&format!("ulimit -f 1; {INIT}")).exits(0).says("cannot record what this run applies");
     m.sh(PLAN).exits(0).says("2 steps could not be compared");
     m.write("state/applied.json", "{\"format\": 99}").sh(&format!("{INIT} && {PLAN}")).exits(0).says("newer cfn-boot");
     assert_eq!(m.read("state/applied.json"), "{\"format\": 99}");

@@ -69,7 +69,7 @@ fn a_refusal_or_an_outage_of_the_log_group_is_only_a_warning() {
     m.config("commands: {a: {command: 'true'}}").write("aws/denied", "CreateLogGroup");
     m.boot("--log-group boots").exits(0).says("allow logs:CreateLogGroup").never_says("has not taken");
     m.write("aws/denied", "").write("aws/faults", "PutLogEvents 99 hang");
-    m.boot("--log-group boots").exits(0).says("has not taken the end of the log in 5 s");
+    m.boot("--log-group boots").exits(0).says("has not accepted the last lines of the log within 5 s");
     m.write("aws/faults", "PutLogEvents 1 500").boot("--log-group boots").exits(0);
     assert!(m.read(STREAM).contains("Starting build"));
     assert_eq!(m.signals(), [SUCCESS; 3]);

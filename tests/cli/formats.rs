@@ -78,7 +78,7 @@ fn a_first_boot_marker_of_format_1_is_honoured() {
     m.write("state/first-boot.json", &fixture("first-boot-1.json"))
         .sh("cfn-boot run --once")
         .exits(0)
-        .says("has had its run");
+        .says("first-boot run has already happened");
 }
 
 #[test]

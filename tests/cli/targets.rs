@@ -41,7 +41,9 @@ fn user_data_that_imds_is_slow_to_give_is_not_replaced_by_the_stack() {
 fn a_wait_handle_is_signalled_after_a_reboot_without_imds() {
     let m = machine();
     m.config(REBOOTS).boot(&format!("--wait-handle {HANDLE}")).exits(0);
-    m.sh("AWS_EC2_METADATA_DISABLED=true CFN_BOOT_BOOT_ID=second cfn-boot resume").exits(0).says("not confirmed");
+    m.sh("AWS_EC2_METADATA_DISABLED=true CFN_BOOT_BOOT_ID=second cfn-boot resume")
+        .exits(0)
+        .says("cannot confirm that the journal");
     assert!(m.signals()[0].contains(r#""Status":"SUCCESS""#) && m.signals()[0].contains("i-1"));
 }
 

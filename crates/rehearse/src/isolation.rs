@@ -38,7 +38,9 @@ pub fn network_variables(names: &NameServer) -> Vec<(String, String)> {
     };
     let (lost, mut variables): (Vec<_>, Vec<_>) = PROXY_VARIABLES.iter().filter_map(given).partition(is_out_of_reach);
     if let Some((name, _)) = lost.first() {
-        log::say(format!("The sandbox does without {name}, which is on this machine's loopback; see --host-network."));
+        log::say(format!(
+            "The sandbox does not use {name}, because that proxy is on this machine's loopback; see --host-network."
+        ));
     }
     if !variables.is_empty() {
         // A proxy would look these up itself, and reach the real ones.

@@ -46,9 +46,9 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
         match Engine::new(plan, aws.clone(), &wiring, &mut progress, caller).run(&start) {
             Ok(End::Completed) => break,
             Ok(End::AwaitingReboot) => {
-                log::say("The steps go on without the reboot, which --full plays.");
+                log::say("The steps continue without the reboot; --full simulates it.");
                 let label = plan.steps[progress.next - 1].label.clone();
-                let what = "the reboot after it; --full plays it".to_owned();
+                let what = "the reboot after it; --full simulates it".to_owned();
                 shared::note(&Note::Omitted { label, what });
             }
             Ok(End::ShuttingDown) => {

@@ -21,7 +21,7 @@ pub fn main(flags: SignalFlags, wiring: &Wiring) -> Result<u8> {
         }
         (Some(handle), _, None) => SignalTarget::WaitHandle(handle.parse().map_err(Failure::new)?),
         (None, Some(stack), Some(name)) => SignalTarget::Stack(Resource { stack, name }),
-        _ => return Err(Failure::new("give either --stack and --resource, or a wait condition handle")),
+        _ => return Err(Failure::new("give either --stack and --resource, or the URL of a wait handle")),
     };
     let status =
         if flags.success && flags.exit_code.unwrap_or(0) == 0 { SignalStatus::Success } else { SignalStatus::Failure };

@@ -27,17 +27,21 @@ use cfn_boot_tools::predict::Secrecy;
 
 const JSON_VERSION: u32 = 1;
 
-/// Find the mistakes in templates that would fail a boot, or pass there unnoticed
+/// Find mistakes in templates and user data before you deploy them
 ///
-/// Exits with 1 on an error, and with --strict on a warning too.
+/// It exits with 1 if it finds an error. With --strict, a warning does the same.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot check template.yaml
+  cfn-boot check --strict cdk.out
+  cfn-boot check --explain command-order")]
 pub struct CheckFlags {
     /// Templates, metadata documents, user data, the output of `terraform show -json`, .tftpl files, or directories
     /// such as cdk.out; - is standard input
     /// [default: the paths in .cfn-boot.yaml]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
-    /// Ignore each FILE that a directory search would not take, and values that none of them takes; for commit hooks
+    /// For commit hooks: ignore each FILE that a directory search would skip, and parameters that no FILE has
     #[arg(long)]
     templates_only: bool,
     /// Fail on warnings too
@@ -52,7 +56,7 @@ pub struct CheckFlags {
     /// Print the reason for a rule, with a bad and a good example
     #[arg(long, value_name = "RULE", value_parser = rule_named, conflicts_with = "files")]
     explain: Option<Rule>,
-    /// The region, for AWS::Region and what follows from it
+    /// The region, for AWS::Region and the values that depend on it
     #[arg(long)]
     region: Option<String>,
     /// The stack's name or ARN, for AWS::StackName

@@ -16,13 +16,13 @@ use cfn_boot_template::model::Download;
 #[derive(Args, Default, Clone)]
 #[command(next_help_heading = "An update")]
 pub struct FromFlags {
-    /// Start from the instances that OLD configured: an earlier version of FILE, or - for standard input
+    /// Treat FILE as an update of OLD, which is an earlier version of it, or - for standard input
     #[arg(long, value_name = "OLD", requires = "file")]
     pub from: Option<String>,
     /// A parameter that had another value in OLD; -p applies to both versions
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, requires = "from")]
     from_parameter: Vec<(String, String)>,
-    /// A file of such parameters
+    /// A file of parameters that had other values in OLD
     #[arg(long, value_name = "FILE", requires = "from")]
     from_parameters: Option<String>,
 }

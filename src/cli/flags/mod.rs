@@ -17,17 +17,23 @@ pub enum AgentCommand {
     Run(run::RunFlags),
     Rehearse(rehearse::RehearseFlags),
     Status(StatusFlags),
-    /// Continue a run that a reboot or a crash interrupted, deliver pending signals, or complete a warm pool's hook
+    /// Continue a run that a reboot or a crash interrupted
     ///
-    /// Exits with the run's code, or with 0 if nothing is pending. cfn-boot-resume.service calls this at boot.
+    /// It also delivers pending signals, and completes the lifecycle hook of an instance that leaves a warm pool. It
+    /// exits with the run's code, or with 0 if nothing is pending. cfn-boot-resume.service calls it at boot.
+    #[command(after_long_help = "Example:\n  cfn-boot resume")]
     Resume,
-    /// Check that this instance can reach everything that a boot needs, and suggest fixes; changes nothing
+    /// Check that this instance can reach everything that a boot needs
+    ///
+    /// It suggests a fix for each problem, and changes nothing.
+    #[command(after_long_help = "Example:\n  cfn-boot doctor --stack web --resource Server")]
     Doctor(SourceFlags),
     Init(init::InitFlags),
     Signal(signal::SignalFlags),
     Hup(hup::HupFlags),
     Install(InstallFlags),
     /// Undo `cfn-boot install`, and restore the files that it replaced
+    #[command(after_long_help = "Example:\n  cfn-boot uninstall --root /mnt/image")]
     Uninstall(RootFlag),
     /// Format the instance stores of `mounts` that a stop has left blank. Only a boot runs this
     #[command(hide = true)]
@@ -46,10 +52,11 @@ pub struct ProjectFlag {
     pub no_project: bool,
 }
 
-/// Show the last or current run, and exit with its code (3 while it is unfinished)
+/// Put cfn-boot in /usr/bin, take over the names of AWS's tools, and install the systemd units
 ///
-/// It also shows a cfn-init outside the run that has failed, and then exits with 1 in place of 0.
+/// Existing files are renamed to NAME.before-cfn-boot. It is safe to run again.
 #[derive(Args)]
+#[command(after_long_help = "Example:\n  cfn-boot status --wait")]
 pub struct StatusFlags {
     /// Show this downloaded report instead; - is standard input
     #[arg(conflicts_with = "wait")]
@@ -64,7 +71,7 @@ pub struct StatusFlags {
 
 #[derive(Args)]
 pub struct RootFlag {
-    /// The root directory of a mounted image to change instead of this machine
+    /// Change the image that is mounted at DIR instead of this machine
     #[arg(long, value_name = "DIR", default_value = "/")]
     pub root: PathBuf,
 }
@@ -73,6 +80,9 @@ pub struct RootFlag {
 ///
 /// Existing files are renamed to NAME.before-cfn-boot. It is safe to run again.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot install
+  cfn-boot install --first-boot --root /mnt/image")]
 pub struct InstallFlags {
     /// Also run once on each new instance, without a command in user data
     #[arg(long)]

@@ -9,13 +9,18 @@ use super::from::FromFlags;
 use super::{ProjectFlag, SourceFlags};
 use cfn_boot_template::model::parse_duration;
 
-/// Boot a template for real in a throwaway copy of this machine, and show what it changed
+/// Boot a template in a sandbox, and show what it changed
 ///
-/// The steps get none of your variables, keys or home directory, and a network of their own, in which a stand-in plays
-/// IMDS and AWS. Nothing is signalled. The verdict says what was skipped, faked or not run. It exits with the code of
-/// COMMAND, or else with the code that the boot would have had. It protects against accidents, and not against a
-/// malicious template.
+/// The sandbox is a throwaway copy of this machine or of an image, with its own network and a stand-in for AWS. The
+/// steps do not get your environment variables, AWS keys or home directory. No signal is sent to AWS. The sandbox
+/// protects against accidents, not against a malicious template.
+///
+/// The verdict lists what was skipped, faked or not run. The exit code is that of the boot, or of COMMAND if you give
+/// one.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot rehearse template.yaml
+  cfn-boot rehearse template.yaml --full -- test -f /etc/app.conf")]
 pub struct RehearseFlags {
     /// Run the user data as cloud-init would, and report the signal that it sends
     #[arg(long, conflicts_with_all = ["configsets", "user_data"], requires = "file")]
@@ -38,7 +43,7 @@ pub struct RehearseFlags {
     /// Fetch the private objects, secrets and parameters that the metadata names, with your credentials
     #[arg(long)]
     pub read_aws: bool,
-    /// Use a local file for a secret, a parameter, an object or a URL: secretsmanager:db=db.json
+    /// Use a local file as a stub for a secret, a parameter, an S3 object or a URL, such as secretsmanager:db=db.json
     #[arg(long, value_name = "LOCATION=PATH")]
     pub stub: Vec<String>,
     /// Replace a program with one that succeeds, and list its calls
@@ -50,7 +55,7 @@ pub struct RehearseFlags {
     /// Fail if the boot, the update or COMMAND takes longer [default: 1h, or with --full the template's timeout]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
-    /// With --full, how long to wait for a signal after user data ends, and for its end after the signal
+    /// With --full, how long to wait for a signal after user data ends, or for user data to end after a signal
     #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "10s")]
     pub grace: Duration,
     /// Exit with 1 if there is a warning
@@ -62,7 +67,7 @@ pub struct RehearseFlags {
     /// Open a shell in the sandbox at the failing step, or at the end
     #[arg(long)]
     pub shell: bool,
-    /// Show the words of user data or a template that a Terraform plan marks as sensitive; its known secrets stay masked
+    /// Show user data or a template that a Terraform plan marks as sensitive; known secrets stay masked
     #[arg(long)]
     pub show_sensitive: bool,
     #[command(flatten)]
@@ -71,7 +76,7 @@ pub struct RehearseFlags {
     pub source: SourceFlags,
     #[command(flatten)]
     pub from: FromFlags,
-    /// Run COMMAND in the finished machine, and exit with its code
+    /// Run COMMAND in the sandbox after the boot, and exit with its code
     #[arg(last = true, help_heading = None)]
     pub command: Vec<String>,
 }

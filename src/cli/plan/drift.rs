@@ -67,7 +67,7 @@ impl<'a> DriftReport<'a> {
             .count();
         if unpinned > 0 && !self.has_drift() {
             let downloads = log::counted(unpinned, "download");
-            log::say(format!("note: for {downloads} without a sha256, new content at the same URL is not looked for"));
+            log::say(format!("note: for {downloads} without a sha256, new content at the same URL is not detected"));
         }
     }
 

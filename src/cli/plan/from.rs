@@ -95,7 +95,7 @@ fn reach(update: &Update) -> String {
             Route::Replacement => (style::YELLOW, "are replaced", Some("new instances run every step from the start")),
             Route::CfnHup => (style::GREEN, "get the change from cfn-hup", None),
             Route::Never => {
-                (style::RED, "never get the change", Some("the steps above are what a run by hand would do"))
+                (style::RED, "never get the change", Some("the steps above are what a manual run would do"))
             }
             Route::Unknown => (style::MAGENTA, "may or may not get the change; it is not known", None),
             Route::Unchanged => (style::FAINT, "are configured the same in both versions", None),

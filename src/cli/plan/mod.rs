@@ -24,15 +24,21 @@ use cfn_boot_tools::predict::{self, EmptyMachine, Machine, Secrecy};
 
 /// Show every step in the order in which it runs, and what it would change
 ///
-/// It compares with this machine on Linux, and with an empty machine elsewhere. It does not need root, writes nothing
-/// and runs nothing from the template. With a local FILE it uses the network only to compare an
-/// existing file with its secrets. With no arguments on an instance, it plans what the instance's user data applies.
+/// On Linux it compares the steps with this machine, and on other systems with an empty machine. On an instance, with
+/// no arguments, it plans what the instance's user data applies.
+///
+/// It does not need root, writes nothing and runs nothing from the template. With a local FILE, it uses the network
+/// only to fetch the secrets of a file that already exists.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot plan template.yaml --fresh
+  cfn-boot plan new.yaml --from old.yaml")]
 pub struct PlanFlags {
     /// Compare with an empty machine instead of this one
     #[arg(long, conflicts_with = "from")]
     fresh: bool,
-    /// Exit with 3 if this machine differs from the plan, or its last run failed; what every run repeats does not count
+    /// Exit with 3 if this machine differs from the plan, or if its last run failed. Steps that every run repeats
+    /// do not count as a difference
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]

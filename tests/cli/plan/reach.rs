@@ -262,7 +262,7 @@ fn the_verdict_is_about_the_sets_of_the_hook_whichever_are_shown() {
         plan(&instance(), &[("base1", "base2")], flags).says("never get the change");
         plan(&instance(), &[("base1", "base2"), APP], flags).says("from cfn-hup").says("leaves out 1 changed step");
     }
-    expect(&instance(), &[("/etc/base: {content: base1}", "")], "never", "only dropped");
+    expect(&instance(), &[("/etc/base: {content: base1}", "")], "never", "only removed");
 }
 
 #[test]

@@ -25,5 +25,5 @@ rm -r /.cfn-boot
 touch /.cfn-boot
 config <<<'commands: {a: {command: "true", waitAfterCompletion: forever}, b: {command: "true"}}'
 exits 1 boot
-says 'no disk takes its journal'
+says 'its journal cannot be written to any disk'
 same "$(signals | tail -1)" "$FAILURE"

@@ -30,7 +30,7 @@ called_by() {
 exits 0 called_by cfn-init '{command: "true", test: exit 137}'
 not called_by 'cfn-boot run' '{command: "true", test: exit 137}'
 exits 0 called_by 'cfn-boot run' '{command: reboot, waitAfterCompletion: forever}'
-says 'go on without the reboot'
+says 'continue without the reboot'
 
 mkdir /image && mount -t tmpfs tmpfs /image && mkdir /image/etc
 ldd /bin/sh | grep -o '/[^ ]*' | xargs cp --parents --target-directory /image /bin/sh

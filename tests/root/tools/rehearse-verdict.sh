@@ -40,7 +40,7 @@ exits 1 full
 says 'got 1 of the 2 signals'
 extra='Metadata: {AWS::CloudFormation::Init: {config: {commands: {a: {command: exit 7}}}}}' template "$signal"
 exits 1 full --strict
-says 'user data ran no step'
+says 'user data ran none of their steps'
 template "# $(printf '%017000d' 0)" "$signal"
 exits 1 full
 says 'EC2 refuses more than'

@@ -112,7 +112,7 @@ for _ in 1 2; do
   not findmnt /dev/sdf
   test ! -s /etc/fstab
 done
-refused 'half-made' '/srv/a: {device: /dev/sdf}'
+refused 'half-formatted' '/srv/a: {device: /dev/sdf}'
 truncate -s 32M /images/sdf
 losetup --set-capacity /dev/sdf
 exits 0 mounts '/srv/a: {device: /dev/sdf, format: ext4}'

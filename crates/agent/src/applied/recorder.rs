@@ -161,7 +161,7 @@ impl Recorder {
         if let Err(failure) = updated
             && !std::mem::replace(&mut self.has_warned, true)
         {
-            log::warn(format!("what this run applies may not be recorded, so plan will compare less: {failure}"));
+            log::warn(format!("cannot record what this run applies, so plan may miss drift: {failure}"));
         }
     }
 

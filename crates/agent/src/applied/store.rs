@@ -34,7 +34,7 @@ pub fn read(layout: &Layout, machine: &MachineId) -> Result<Stored<AppliedRecord
     Ok(match versioned::read::<AppliedRecord>(&path, FORMAT, layout)? {
         Stored::Found(record) if record.machine.differs_from(machine) => unusable("is from another instance"),
         Stored::Found(_) if stale_marks(layout).iter().any(|mark| mark.exists()) => {
-            unusable("is out of date, as a run could not write it")
+            unusable("is out of date, because a run could not write it")
         }
         stored => stored,
     })

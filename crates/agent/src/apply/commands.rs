@@ -126,7 +126,7 @@ impl CommandStep<'_> {
             Exit::Code(0) => return Ok(true),
             Exit::Code(_) if lacked_processes => finished.into_result("its test")?,
             Exit::Code(_) if has_no_answer => finished.into_result("its test").map_err(|failure| {
-                failure.advise("that is how a shell reports a killed program; to skip the command, exit with 1")
+                failure.advise("a shell uses this exit code for a killed program; to skip the command, exit with 1")
             })?,
             _ if has_no_answer => finished.into_result("its test")?,
             Exit::TimedOut(_) => finished.into_result("its test")?,

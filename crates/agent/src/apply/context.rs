@@ -163,6 +163,6 @@ impl StepContext<'_> {
 
     pub fn sync_files(&mut self) -> Result<()> {
         resolve::mark_declared_links(&self.file_system);
-        self.unsynced.sync().or_fail(|| "cannot get the files written so far onto the disk")
+        self.unsynced.sync().or_fail(|| "cannot sync the written files to disk")
     }
 }

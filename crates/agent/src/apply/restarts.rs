@@ -34,7 +34,7 @@ impl<'a> Restarts<'a> {
         let (changed, own, abandoned, concurrent) = Default::default();
         let mut restarts = Self { layout, changed, presence: Presence::new(layout), own, abandoned, concurrent };
         if let Err(failure) = restarts.read_others() {
-            log::warn(format!("restarts that an earlier run left undone are not known: {failure}"));
+            log::warn(format!("cannot read the pending restarts of earlier runs: {failure}"));
             // This replaces a damaged file, so that only one run reports it.
             _ = pending::update(layout, |_| {});
         }

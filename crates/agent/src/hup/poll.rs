@@ -150,12 +150,14 @@ impl Poll<'_> {
         if !trigger.is_some_and(|trigger| hook.triggers.contains(&trigger)) {
             log::debug(format!("No change in path {path} for hook {name}"));
         } else if old.interruptions > 0 && Lock::is_held(self.layout) {
-            log::info(format!("The action for {name} was interrupted; it waits for the run under way"));
+            log::info(format!("The action for {name} was interrupted; it waits for the run in progress"));
             return Ok(());
         } else if old.interruptions >= REPEATED_INTERRUPTIONS
             && old.started.is_some_and(|at| self.has_applied_since(at))
         {
-            let what = format!("the action for {name} was interrupted again, as if it restarts cfn-hup or the machine");
+            let what = format!(
+                "the action for {name} was interrupted again, perhaps because it restarts cfn-hup or the machine"
+            );
             log::warn(format!("{what}; the run that it started has succeeded, so it is not repeated"));
         } else if let Some(failing) = old.failing.as_mut().filter(|failing| failing.polls_to_skip > 0) {
             failing.polls_to_skip -= 1;

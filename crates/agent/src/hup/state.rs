@@ -90,7 +90,9 @@ impl HupState {
             Stored::Found(HupRecord { hooks, .. }) => (hooks, Prior::Hooks),
             Stored::Absent => (BTreeMap::new(), Prior::Nothing),
             Stored::Damaged(failure) => {
-                log::warn(format!("each hook runs again, unless what it watches is as it was last applied: {failure}"));
+                log::warn(format!(
+                    "each hook runs again, unless its watched value is unchanged since it was last applied: {failure}"
+                ));
                 (BTreeMap::new(), Prior::Damage)
             }
         };

@@ -91,12 +91,12 @@ fn hand_over(run: &Run, layout: &Layout) -> Result<Handover> {
         } else if has_job {
             (has("ActiveState=inactive") && started.elapsed() >= Duration::from_secs(1)).then_some(Ok(Handover::Queued))
         } else {
-            let advice = format!("it ended without taking the run over; see systemctl status {}", RESUME.name);
+            let advice = format!("it ended without continuing the run; see systemctl status {}", RESUME.name);
             (has("ActiveState=failed") || has("ActiveState=inactive")).then(|| Err(Failure::new(advice)))
         }
     };
     let limit = log::format_duration(TAKEOVER_TIMEOUT);
-    let late = || Err(Failure::new(format!("it has not taken the run over after {limit}")));
+    let late = || Err(Failure::new(format!("it has not continued the run after {limit}")));
     fork::poll_until(started + TAKEOVER_TIMEOUT, look)
         .unwrap_or_else(late)
         .map_err(|failure| failure.during(RESUME.name))

@@ -37,7 +37,7 @@ pub fn try_before(new: &Request, replaced: Option<Run>, wiring: &Wiring) {
         run.header.request = run.request().map(|request| Request { report: None, ..request.without(&shared) });
     }
     if let Err(failure) = pending::update(layout, |work| runs.iter().for_each(|run| work.keep_signals_of(run))) {
-        log::warn(format!("a pending signal is tried once more, and then lost: {failure}"));
+        log::warn(format!("cannot store a pending signal, so it is tried only once more: {failure}"));
     }
     runs.retain(Run::is_pending);
     let deadline = Instant::now() + 2 * SHORT_TRY;
@@ -63,7 +63,7 @@ fn send(mut run: Run, timeout: Option<Duration>, wiring: &Wiring) -> u8 {
     match is_from_another_instance(&run) {
         Ok(false) if !is_expired => {}
         Ok(is_foreign) => {
-            let why = if is_foreign { "it is from another instance" } else { "nothing waits for 48 hours" };
+            let why = if is_foreign { "it is from another instance" } else { "it is more than 48 hours old" };
             log::warn(format!("the pending signal of an earlier run is dropped, since {why}"));
             _ = pending::update(layout, |work| work.drop_signals_of(&run));
             return 0;

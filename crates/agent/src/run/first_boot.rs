@@ -53,7 +53,7 @@ fn begin_once(request: Request, wiring: &Wiring) -> Result<Option<(Run, Journal,
     let (instance_id, path) = (instance_id()?, layout.state().join(MARKER));
     let marker = versioned::read::<FirstBootMarker>(&path, FORMAT, layout)?;
     if matches!(marker, Stored::Found(marker) if marker.instance_id == instance_id) {
-        log::say("this instance has had its run");
+        log::say("the first-boot run has already happened on this instance");
         return Ok(None);
     }
     let begun = match what_has_run(&RunSite::here(MachineId::here(Some(instance_id.clone()))), layout) {

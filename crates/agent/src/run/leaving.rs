@@ -64,7 +64,7 @@ fn await_updates(next: &NextLaunch, layout: &Layout) -> Option<Lock> {
             pending::read(layout).is_ok_and(|work| work.updates.iter().any(|each| each.by.is_alive(layout)));
         let lock = if is_updating { None } else { Lock::acquire(layout, Duration::from_millis(300)) };
         if lock.is_none() && !std::mem::replace(&mut has_said, true) {
-            log::notice("this instance is leaving its warm pool, and waits for the update that is under way");
+            log::notice("this instance is leaving its warm pool, and waits for the update that is in progress");
         }
         lock
     })

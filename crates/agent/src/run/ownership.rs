@@ -19,7 +19,9 @@ pub fn is_from_another_instance(run: &Run) -> Result<bool> {
         Err(failure) if is_other_hardware => Err(failure.during("cannot tell whether the journal is this instance's")),
         // Nothing speaks against it, and its signal may not need IMDS.
         Err(failure) => {
-            log::warn(format!("the journal is taken to be this instance's, but that was not confirmed: {failure}"));
+            log::warn(format!(
+                "cannot confirm that the journal belongs to this instance, so this is assumed: {failure}"
+            ));
             Ok(false)
         }
     }

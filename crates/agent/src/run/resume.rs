@@ -106,7 +106,7 @@ fn continue_run(seen: &Run, records: &[Record], wiring: &Wiring) -> Result<Optio
     };
     if is_foreign {
         Journal::remove(layout);
-        log::notice("the journal is from another instance, as baked into an image; it is removed, not resumed");
+        log::notice("the journal is from another instance, probably through a baked image; it is removed, not resumed");
         return Ok(None);
     }
     signals::hold();

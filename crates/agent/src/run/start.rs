@@ -94,7 +94,7 @@ pub fn begin(request: Request, wiring: &Wiring, next: &[Record]) -> (Run, Journa
         (None, earlier)
     };
     if replaced.is_some() {
-        log::warn("this run replaces an unfinished one, which cfn-boot resume would have gone on with");
+        log::warn("this run replaces an unfinished one, which cfn-boot resume would have continued");
     }
     earlier_signals::try_before(&request, decided, wiring);
     let mut run = Run::new(header(request));

@@ -29,7 +29,7 @@ impl WaitHandle {
         // The URL was signed for no content type.
         let mut request = Request::new(Method::PUT, parse_url(&self.0)?);
         *request.body_mut() = Some(body.to_string().into());
-        let advice = "the URL may have expired, or lost a part to the shell; quote it";
+        let advice = "the URL may have expired, or the shell may have cut it short; quote it";
         match aws.api.send(request).await? {
             reply if reply.is_success() => Ok(()),
             reply if reply.status == 403 => Err(s3::error_of(aws, &reply).advise(advice)),

@@ -123,7 +123,7 @@ impl<'a> ReadUserData<'a> {
 /// Text with one of these was meant as a script or as cloud-config.
 const SCRIPT_SIGNS: [&str; 12] =
     ["#!", "cfn-", "yum ", "dnf ", "apt ", "apt-get ", "echo ", "sudo ", "systemctl ", "runcmd:", "packages:", "/bin/"];
-const TOO_LARGE: &str = "more than check reads of one template";
+const TOO_LARGE: &str = "beyond the size that check reads for one template";
 
 fn parts_of(whole: &Place, budget: &Budget) -> Vec<ReadPart> {
     let only = |format| vec![ReadPart { place: whole.clone(), format, is_boothook: false }];

@@ -115,7 +115,7 @@ impl Actions {
         let mut without_installer = |text: &str| {
             let installer = Installer::find(text)?;
             let from = log::fit_to_show(&installer.from);
-            self.omitted.push(format!("the install of cfn-boot from {from}; this binary ran in its place"));
+            self.omitted.push(format!("the install of cfn-boot from {from}; this binary ran instead"));
             Some(installer.removed(text))
         };
         for script in [&mut self.early, &mut self.per_boot, &mut self.scripts].into_iter().flatten() {

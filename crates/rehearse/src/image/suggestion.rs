@@ -54,7 +54,7 @@ impl Suggestion {
                 && self.release.is_none_or(|release| system.release_in(&name) == Some(release))
         });
         let release = self.release.map(|release| format!(" {release}")).unwrap_or_default();
-        let advice = format!("To come closer, pass --image {}", self.reference);
+        let advice = format!("For a closer match, pass --image {}", self.reference);
         (!is_same).then(|| {
             format!("The template boots {}{release}, and the sandbox has another system. {advice}", self.system)
         })

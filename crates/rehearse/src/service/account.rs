@@ -84,9 +84,9 @@ impl StandIn<'_> {
         let text = |key| body[key].as_str().unwrap_or_default().to_owned();
         let refusal = match request.header("content-type") {
             _ if request.parameter("Signature").or(request.parameter("X-Amz-Signature")).is_none() => {
-                Some("the URL of the wait condition handle has lost its signature; quote it in the shell")
+                Some("the URL of the wait handle has lost its signature; quote it in the shell")
             }
-            Some(kind) if !kind.is_empty() => Some("a wait condition handle takes no Content-Type"),
+            Some(kind) if !kind.is_empty() => Some("a wait handle takes no Content-Type"),
             _ => None,
         };
         if let Some(why) = refusal {
@@ -130,7 +130,7 @@ impl StandIn<'_> {
         }
         if self.stack.has_template && stack != self.stack.name && stack != self.stack.id {
             self.note(&AwsEvent::Doubt(format!(
-                "the stack's name is written out as {stack}; if that is right, pass --stack {stack}, or else use AWS::StackName"
+                "the stack's name is hard-coded as {stack}; if that is right, pass --stack {stack}, otherwise use AWS::StackName"
             )));
         }
         let current = self.current();

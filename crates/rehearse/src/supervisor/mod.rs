@@ -304,7 +304,7 @@ impl<'a> SandboxSupervisor<'a> {
         }
         let texts = rehearsal.scenarios().flat_map(Scenario::texts).filter(|_| self.settings.has_systemd);
         let ports = health::ports_in_use(texts.chain(test.iter().map(String::as_str)));
-        let advice = "so a check of it says nothing of the template; leave out --host-network";
+        let advice = "so a check of that port does not test the template; leave out --host-network";
         ports.iter().map(|port| format!("this machine listens on port {port} already, {advice}")).collect()
     }
 }

@@ -113,7 +113,7 @@ fn doubts_about_boot(scenario: &Scenario, boot: &Observed) -> Vec<String> {
     let stack = &scenario.stack;
     let regions = boot.regions_other_than(&stack.region).filter(|_| stack.has_template);
     let mut doubts: Vec<_> = regions
-        .map(|region| format!("the region is written out as {region}; if that is right, pass --region {region}, or else use AWS::Region"))
+        .map(|region| format!("the region is hard-coded as {region}; if that is right, pass --region {region}, otherwise use AWS::Region"))
         .collect();
     let conditions = stack.waiters.conditions.iter().filter(|condition| !boot.has_signalled(condition));
     let is_unsignalled =
@@ -122,7 +122,7 @@ fn doubts_about_boot(scenario: &Scenario, boot: &Observed) -> Vec<String> {
         conditions.map(|condition| &*condition.name).chain(stack.waiting().into_iter().filter(is_unsignalled));
     doubts.extend(waiting.map(|name| format!("the stack also waits for {name}, which this boot did not signal")));
     if scenario.has_configs() && boot.steps.iter().all(|step| &*step.label.config == setup::CONFIG) {
-        doubts.push("the metadata has configs, but user data ran no step of them".to_owned());
+        doubts.push("the metadata has configs, but user data ran none of their steps".to_owned());
     }
     if let Ending::StillRunning(grace) = boot.ending {
         let grace = log::format_duration(grace);

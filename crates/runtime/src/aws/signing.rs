@@ -28,7 +28,7 @@ pub fn signed(
     // The signer panics on a value that no header can hold.
     for part in [credentials.access_key_id(), credentials.session_token().unwrap_or_default(), region] {
         HeaderValue::from_str(part)
-            .map_err(|_| Error::permanent("the AWS credentials or the region hold a control character"))?;
+            .map_err(|_| Error::permanent("the AWS credentials or the region contain a control character"))?;
     }
     let identity = credentials.into();
     let params = v4::SigningParams::builder()

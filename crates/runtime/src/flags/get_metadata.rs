@@ -4,8 +4,13 @@ use clap::Args;
 
 use super::{AwsFlags, ValueFlags};
 
-/// Print a resource's metadata, as cfn-get-metadata does, or a template's with its functions resolved
+/// Print a resource's metadata, as cfn-get-metadata does
+///
+/// With a template as FILE, it prints the metadata with the intrinsic functions resolved.
 #[derive(Args)]
+#[command(after_long_help = "Examples:
+  cfn-boot get-metadata --stack web --resource Server
+  cfn-boot get-metadata template.yaml --yaml")]
 pub struct GetMetadataFlags {
     /// A template or a metadata document, instead of --stack
     #[arg(value_name = "FILE")]

@@ -6,6 +6,7 @@ use clap::Args;
 
 /// Run hooks when a resource or its metadata changes, as cfn-hup does
 #[derive(Args)]
+#[command(after_long_help = "Example:\n  cfn-boot hup --no-daemon --verbose")]
 pub struct HupFlags {
     /// The directory with cfn-hup.conf, and with hooks.conf or hooks.d
     #[arg(short, long, value_name = "DIR", default_value = "/etc/cfn")]

@@ -6,6 +6,7 @@ use super::AwsFlags;
 
 /// Apply a resource's metadata, as cfn-init does, without sending a signal
 #[derive(Args)]
+#[command(after_long_help = "Example:\n  cfn-boot init --stack web --resource Server --configsets install,start")]
 pub struct InitFlags {
     /// A metadata document in JSON or YAML, or - for standard input, instead of --stack and --resource
     #[arg(value_name = "FILE")]
@@ -20,13 +21,13 @@ pub struct InitFlags {
     /// The config sets to run, in order [default: default]
     #[arg(short, long, value_name = "A,B")]
     pub configsets: Option<String>,
-    /// Accepted as by AWS's cfn-init, and changes nothing: an rpm package that cannot be read always fails its step
+    /// Ignored, for compatibility with AWS's cfn-init; an rpm package that cannot be read always fails its step
     #[arg(short = 't', long)]
     pub strict: bool,
     /// Log more to cfn-init.log
     #[arg(short, long)]
     pub verbose: bool,
-    /// Do not write a failure or a long wait to the serial console
+    /// Do not write a failure or a long wait to the console
     #[arg(long)]
     pub no_console: bool,
     #[command(flatten)]

@@ -7,9 +7,10 @@ use clap::Args;
 use super::{OutputFlags, SourceFlags};
 use cfn_boot_template::model::{is_bucket_name, parse_duration};
 
-/// Fetch the metadata, apply it and signal the outcome, however the boot ends
+/// Fetch the metadata, apply it and signal the outcome, even if a step fails or hangs
 ///
-/// With no arguments it uses a document in user data, or else the instance's own stack and resource.
+/// With no arguments, it applies the metadata document in the instance's user data. If there is none, it applies the
+/// metadata of the instance's own stack and resource.
 #[derive(Args, Default)]
 #[command(after_long_help = "Exit codes:
   0      every step succeeded, or had its failure ignored
@@ -17,7 +18,11 @@ use cfn_boot_template::model::{is_bucket_name, parse_duration};
   124    a timeout expired
   75     the steps succeeded, but the signal could not be delivered
   2      a bad flag
-  1      anything else")]
+  1      anything else
+
+Examples:
+  cfn-boot run --stack web --resource Server --timeout 12m
+  cfn-boot run s3://my-bucket/boot.yaml --lifecycle-hook launch")]
 pub struct RunFlags {
     /// Fail if the whole run takes longer, reboots included: 90s, 15m, 1h [default with --lifecycle-hook: 1h]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -33,7 +38,7 @@ pub struct RunFlags {
     pub dry_run: bool,
     #[command(flatten)]
     pub output: OutputFlags,
-    /// Keep errors and output off the serial console; a run that is detached or suspended still writes its state there
+    /// Do not write errors and output to the console; a detached or suspended run still writes its state there
     #[arg(long)]
     pub no_console: bool,
     /// Log more to cfn-init.log
@@ -54,7 +59,7 @@ pub struct SignallingFlags {
     /// Signal this resource, such as the Auto Scaling group of a launch template
     #[arg(long, value_name = "RESOURCE")]
     pub signal_resource: Option<String>,
-    /// Signal this wait condition handle instead of the stack
+    /// Signal this wait handle instead of the stack
     #[arg(long, value_name = "URL")]
     pub wait_handle: Option<String>,
     /// Complete this Auto Scaling lifecycle hook instead of signalling the stack
@@ -66,7 +71,7 @@ pub struct SignallingFlags {
     /// Keep trying to signal for this long [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub signal_timeout: Option<Duration>,
-    /// Upload the run's status, and after a failure its log, before signalling
+    /// Upload a report before signalling: the run's status, and its log if it failed
     #[arg(long, value_name = "s3://BUCKET/PREFIX/", value_parser = report_place)]
     pub report: Option<(String, String)>,
     /// Stream the masked log to this CloudWatch Logs group

@@ -75,7 +75,7 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 #[derive(Args, Default)]
 pub struct OutputFlags {
-    /// Print JSON: the plan, or for a run that applies, its status at the end
+    /// Print JSON: the plan, or the final status of a run
     #[arg(long)]
     pub json: bool,
     /// In the plan, show NoEcho values and the content of files that are not world-readable
@@ -86,10 +86,11 @@ pub struct OutputFlags {
 /// Where the metadata is, and which part of it to use.
 #[derive(Args, Default, Clone)]
 pub struct SourceFlags {
-    /// A template, a metadata document, user data, cdk.out or the output of `terraform show -json`: a path, - for standard input, https://..., s3://BUCKET/KEY or ssm:NAME
+    /// A template, a metadata document, user data, cdk.out or the output of `terraform show -json`. Give a path,
+    /// https://..., s3://BUCKET/KEY, ssm:NAME, or - for standard input
     #[arg(value_name = "FILE")]
     pub file: Option<String>,
-    /// Read the document from the instance's user data
+    /// Read the metadata document from the instance's user data
     #[arg(long, conflicts_with = "file")]
     pub user_data: bool,
     /// The stack's name or ARN [default: the instance's own]

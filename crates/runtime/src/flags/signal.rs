@@ -6,10 +6,11 @@ use clap::{ArgAction, Args};
 use super::AwsFlags;
 use crate::http::parse_url;
 
-/// Send one signal to a resource or a wait condition handle, as cfn-signal does
+/// Send one signal to a resource or a wait handle, as cfn-signal does
 #[derive(Args)]
+#[command(after_long_help = "Example:\n  cfn-boot signal --exit-code 0 --stack web --resource Server")]
 pub struct SignalFlags {
-    /// A wait condition handle, plain or in base64, instead of --resource
+    /// The URL of a wait handle (AWS::CloudFormation::WaitConditionHandle), plain or in base64, instead of --resource
     #[arg(value_name = "HANDLE")]
     pub handle: Vec<String>,
     /// The stack's name or ARN
@@ -24,13 +25,13 @@ pub struct SignalFlags {
     /// Signal FAILURE if this is false
     #[arg(short, long, action = ArgAction::Set, default_value_t = true)]
     pub success: bool,
-    /// The signal's unique ID [default: the instance ID, or else the host name]
+    /// The signal's unique ID [default: the instance ID, or the host name if IMDS gives none]
     #[arg(short, long, allow_hyphen_values = true)]
     pub id: Option<String>,
-    /// The reason to send to a wait condition handle
+    /// The reason to send to a wait handle
     #[arg(short, long, allow_hyphen_values = true)]
     pub reason: Option<String>,
-    /// The data to send to a wait condition handle, at most 4,096 bytes
+    /// The data to send to a wait handle, at most 4,096 bytes
     #[arg(short, long, allow_hyphen_values = true)]
     pub data: Option<String>,
     #[arg(short, long, hide = true)]
@@ -44,6 +45,6 @@ pub fn handle_url(text: &str) -> Result<String, &'static str> {
     let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
     let decoded = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let url = decoded.as_deref().unwrap_or(text).trim();
-    let form = "a wait condition handle is an https URL, plain or in base64; quote it in the shell";
+    let form = "a wait handle is an https URL, plain or in base64; quote it in the shell";
     parse_url(url).map(|_| url.to_owned()).map_err(|_| form)
 }

@@ -102,14 +102,15 @@ impl Input {
             Self::Document(text) => return Ok(text),
             Self::UserData(file) => file,
             Self::TerraformPlan(plan) => {
-                let message = format!("{} is a file of Terraform's", plan.text.name);
+                let message = format!("{} is a Terraform file", plan.text.name);
                 return Err(
                     Failure::new(message).advise("check, plan and rehearse read the output of terraform show -json")
                 );
             }
             Self::TerraformTemplate(file) => {
-                let message = format!("{} is a template whose values only Terraform has", file.text.name);
-                return Err(Failure::new(message).advise("check it, or give the output of terraform show -json"));
+                let message = format!("{} is a template that only Terraform can fill in", file.text.name);
+                return Err(Failure::new(message)
+                    .advise("run cfn-boot check on it, or give the output of terraform show -json"));
             }
         };
         file.failure().map_or(Ok(()), Err)?;

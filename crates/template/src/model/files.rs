@@ -28,7 +28,7 @@ pub fn read_source(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
         return reader.invalid(node, "a source maps a directory to the URL or path of an archive");
     }
     if let Some(advice) = safeguards::advice(entry, &[]).filter(|_| node.text().is_some() && !entry.key.contains('/')) {
-        reader.ignored(Refusal::Always, entry.position, format!("{} is taken for a directory; {advice}", entry.key));
+        reader.ignored(Refusal::Always, entry.position, format!("{} is treated as a directory; {advice}", entry.key));
     }
     let archive = if node.get("source").is_some() {
         reader.attributes(node, keys::SOURCE)?;

@@ -104,7 +104,7 @@ pub fn describe(file: &File, change: &FileChange, place: &dyn FilePlace) -> Vec<
         Existing::Found(FileKind::File, old)
             if !is_replaced && live().is_some_and(|live| limited(&old, &live) != old) =>
         {
-            Some("is made no more open than the file")
+            Some("is restricted to the permissions of the file")
         }
         Existing::Found(..) => None,
     };

@@ -108,7 +108,7 @@ impl OtherVariant {
         let all = self.branches.iter().flat_map(|(.., conditions)| conditions);
         let named: BTreeSet<_> = around.map_or_else(|| all.collect(), |(.., conditions)| conditions.iter().collect());
         if named.is_empty() || named.len() > MOST_NAMED {
-            return "the conditions come out otherwise".to_owned();
+            return "the conditions have other values".to_owned();
         }
         named.into_iter().map(String::as_str).collect::<Vec<_>>().join(" and ")
     }

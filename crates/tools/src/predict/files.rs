@@ -184,7 +184,7 @@ impl FilePlace for Earlier {
     fn read(&self) -> io::Result<Vec<u8>> {
         match &self.content {
             Content::Inline(bytes) => Ok(bytes.clone()),
-            _ => Err(io::Error::other("it is not written out in the template")),
+            _ => Err(io::Error::other("it is not inline in the template")),
         }
     }
 

@@ -124,7 +124,7 @@ impl Update {
         for each in reach.iter_mut().filter(|each| !by_hook.is_empty() && each.config_sets == by_hook) {
             match (of_hook.changed.is_empty(), missed) {
                 (true, 0) if !dropped.is_empty() => {
-                    each.misses_change("entries are only dropped, which undoes nothing")
+                    each.misses_change("entries were only removed, and removing an entry undoes nothing")
                 }
                 (_, 0) => {}
                 (true, _) => each.misses_change("none of the changed steps is in that config set"),

@@ -121,8 +121,9 @@ fn group(comparison: &Comparison, group: &Entry) -> Consequence {
     let name = &*group.key;
     let identity = Changed::among(comparison, name, replacing(GROUP).unwrap_or_default().always);
     let mixed = ["Properties", "MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification"];
-    let rest_of_mixed =
-        comparison.property(name, mixed[1]).at_most_possible("AWS does not say which of its settings count");
+    let rest_of_mixed = comparison
+        .property(name, mixed[1])
+        .at_most_possible("AWS does not document which of its settings replace instances");
     let launch = Changed::among(comparison, name, ROLLING)
         .or(Changed { property: "LaunchTemplate", difference: comparison.in_resource(name, &mixed) })
         .or(Changed { property: mixed[1], difference: rest_of_mixed });

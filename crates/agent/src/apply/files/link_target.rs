@@ -39,7 +39,7 @@ pub fn set_mode(directory: &Directory, target: &Path, mode: u32, context: &StepC
     let new = if may_open { mode } else { found.mode_after(mode) };
     if new & 0o777 != mode & 0o777 {
         let why = if is_opened { "it is private" } else { "everyone could write to it" };
-        warn(&format!("{why}, so its mode is {new:03o}; to open it, run chmod in a command"));
+        warn(&format!("{why}, so its mode is {new:03o}; to give it wider permissions, run chmod in a command"));
     }
     if may_open {
         let (path, old) = (target.display(), found.mode);

@@ -101,7 +101,7 @@ pub fn perform(mount: &Mount, context: &mut StepContext) -> Result<bool> {
         };
         if let Some(format) = mount.format.filter(|format| format.name() != found.kind) {
             log::notice(format!(
-                "{device} already has {}, which is kept; it is not made {}",
+                "{device} already has {}, which is kept; it is not formatted as {}",
                 found.kind,
                 format.name()
             ));
@@ -151,7 +151,7 @@ fn await_disk(mount: &Mount, context: &mut StepContext) -> Result<BlockDevice> {
     let advice = match source {
         MountSource::InstanceStore(_) => "check that the instance type has it",
         MountSource::Volume(_) if Path::new("/dev/xvda").symlink_metadata().is_ok_and(|disk| !disk.is_symlink()) => {
-            "only NVMe gives a volume's id, so write device on this instance type"
+            "only NVMe disks show their volume id, so use the key device on this instance type"
         }
         _ => "check that it is attached, and not by a VolumeAttachment that waits for this instance's signal",
     };
@@ -236,7 +236,7 @@ fn read(mount: &Mount, device: &BlockDevice, is_mounted: bool) -> Result<DiskCon
 }
 
 fn without_format(device: &BlockDevice, contents: &DiskContents) -> Failure {
-    let state = if *contents == DiskContents::Blank { "is blank" } else { "was left half-made by an earlier run" };
+    let state = if *contents == DiskContents::Blank { "is blank" } else { "was left half-formatted by an earlier run" };
     Failure::new(format!("{device} {state}, and the entry has no format")).advise("add format: ext4 or format: xfs")
 }
 

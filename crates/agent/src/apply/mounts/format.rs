@@ -91,7 +91,7 @@ impl NewVolume<'_> {
     /// Finishes the file system if it has anything to keep. Returns false if it is to be made again.
     fn salvage(&self, found: &Superblock, runner: &mut Runner) -> Result<bool> {
         let device = self.device;
-        log::info(format!("An earlier run did not finish making {device}"));
+        log::info(format!("An earlier run did not finish formatting {device}"));
         let state = self.while_mounted(&found.kind, runner, &|top, _| {
             let state = copy::state(top).or_fail(|| format!("cannot read {device}"))?;
             if state == CopyState::Whole {

@@ -79,7 +79,7 @@ pub fn make_all(layout: &Layout) -> Result<()> {
     let (mut runner, mut result) = (Runner::new(layout, Box::new(drop)), Ok(()));
     for entry in Fstab::read()?.entries() {
         let Some(value) = entry.value_of(OPTION) else { continue };
-        let what = format!("cannot make the instance store for {}", entry.directory.display());
+        let what = format!("cannot set up the instance store for {}", entry.directory.display());
         result = result.and(remake(&entry, value, &mut runner).map_err(|failure| failure.during(what)));
     }
     result
@@ -109,7 +109,7 @@ fn remake(entry: &FstabEntry, value: &str, runner: &mut Runner) -> Result<()> {
         DiskContents::FileSystem(found) if found.uuid == uuid => return Ok(()),
         DiskContents::FileSystem(Superblock { kind, .. }) => {
             let failure = Failure::new(format!("{device} holds another file system ({kind}), and is left untouched"));
-            return Err(failure.advise("run cfn-boot again to mount that one"));
+            return Err(failure.advise("run cfn-boot again to mount that file system"));
         }
         DiskContents::Blank | DiskContents::Marked | DiskContents::Unfinished(_) => {}
     }
@@ -118,7 +118,7 @@ fn remake(entry: &FstabEntry, value: &str, runner: &mut Runner) -> Result<()> {
     let new = NewVolume { device, kind, uuid: Some(uuid), directory: &point.path, access };
     new.check().and_then(|()| point.create(&file_system))?;
     new.complete(&contents, runner)?;
-    log::notice(format!("The instance store for {} was blank, and has been made again", point.path.display()));
+    log::notice(format!("The instance store for {} was blank, and has been formatted again", point.path.display()));
     Ok(())
 }
 

@@ -35,7 +35,7 @@ pub fn missing(wanted: &Packages) -> Result<Vec<Package<'_>>> {
 
 pub fn install(missing: &[Package], context: &mut StepContext) -> Result<StepResult> {
     if let Some(package) = missing.iter().find(|package| package.spec("=").ends_with('-')) {
-        return Err(Failure::new(format!("apt-get would take {} as an order to remove it", package.spec("=")))
+        return Err(Failure::new(format!("apt-get would read {} as a request to remove a package", package.spec("=")))
             .advise("correct the name, or remove the package in a command"));
     }
     verify::install::<DpkgDatabase>(missing, context, |context| run_apt(missing, context))

@@ -53,7 +53,7 @@ impl ScriptWatch {
         let has_unit_failed = unit.as_ref().is_some_and(|unit| unit.state == "failed");
         let has_lost_its_daemon =
             text_of(name).to_ascii_lowercase().contains("pid") && !self.has_process(unit.as_ref());
-        let stopped = || "is not running, as its init script says".to_owned();
+        let stopped = || "is not running, according to its init script".to_owned();
         match self.ask_status(name) {
             Some(true) => Liveness::Up,
             _ if later_stop == LaterStop::Named => Liveness::Idle("was stopped by a later step".to_owned()),
@@ -63,7 +63,9 @@ impl ScriptWatch {
             _ if has_unit_failed => Liveness::Failed("has failed".to_owned()),
             Some(false) if self.start.is_none() && !self.was_running => Liveness::Stopped(stopped()),
             Some(false) if self.was_running || has_lost_its_daemon => Liveness::Failed(stopped()),
-            Some(false) => Liveness::Unknown("was started, but its init script has never said that it runs".to_owned()),
+            Some(false) => {
+                Liveness::Unknown("was started, but its init script has never reported it as running".to_owned())
+            }
             None => Liveness::Unknown("has an init script that gives no status".to_owned()),
         }
     }

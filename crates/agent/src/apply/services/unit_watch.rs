@@ -120,7 +120,7 @@ impl UnitWatch {
             "failed" => Liveness::Failed(format!("has failed{ending}")),
             "inactive" => judge_inactive(unit),
             _ if awaits_restart && unit.result == "success" && seen_for >= RESTART_TIMEOUT => {
-                Liveness::Idle("has ended well, and waits for its next start".to_owned())
+                Liveness::Idle("has exited successfully, and waits for its next start".to_owned())
             }
             _ if self.restarts >= CRASHES_IN_A_LOOP || (awaits_restart && seen_for >= RESTART_TIMEOUT) => {
                 Liveness::Failed(format!("is in a crash loop{ending}"))
@@ -143,7 +143,7 @@ fn judge_inactive(unit: &UnitStatus) -> Liveness {
     } else if unit.condition_was_met == Some(false) || unit.result == "exec-condition" {
         Liveness::Idle("is inactive, because a condition of its unit is not met".to_owned())
     } else if unit.kind == "oneshot" {
-        Liveness::Idle("is inactive, as a oneshot unit without RemainAfterExit is after its work".to_owned())
+        Liveness::Idle("is inactive, which is normal for a finished oneshot unit without RemainAfterExit".to_owned())
     } else if unit.is_triggered || unit.kind == "dbus" {
         Liveness::Idle("is inactive until it is needed".to_owned())
     } else {

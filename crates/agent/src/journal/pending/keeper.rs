@@ -30,7 +30,9 @@ impl Drop for Keeper<'_> {
             work.next_launch = work.next_launch.take().or(kept.next_launch);
             work.last_init = work.last_init.take().or(kept.last_init);
         });
-        carried.unwrap_or_else(|failure| log::warn(failure.during("the pending work has not followed its directory")));
+        carried.unwrap_or_else(|failure| {
+            log::warn(failure.during("cannot move the pending work to the new state directory"))
+        });
     }
 }
 

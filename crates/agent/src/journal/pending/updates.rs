@@ -150,7 +150,9 @@ impl UpdateEntry {
             if let Some(next) = &mut work.next_launch
                 && let Err(failure) = next.take_checks(&self.update.scope, checks)
             {
-                log::warn(failure.during("the checks for leaving a warm pool stay as they were"));
+                log::warn(
+                    failure.during("cannot update the waitFor checks that run when the instance leaves its warm pool"),
+                );
             }
         });
     }
@@ -170,6 +172,6 @@ impl UpdateEntry {
 
 fn store(layout: &Layout, change: impl FnOnce(&mut PendingWork)) {
     if let Err(failure) = file::update(layout, change) {
-        log::warn(failure.during("cannot record how this update goes"));
+        log::warn(failure.during("cannot record the state of this update"));
     }
 }

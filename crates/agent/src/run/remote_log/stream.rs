@@ -85,7 +85,10 @@ impl Streamer {
         drop(state);
         if waited.is_err() {
             let limit = log::format_duration(limit);
-            log::warn(format!("the log group {} has not taken the end of the log in {limit}", self.group));
+            log::warn(format!(
+                "the log group {} has not accepted the last lines of the log within {limit}",
+                self.group
+            ));
         }
         is_sent
     }
@@ -165,7 +168,7 @@ impl LogUploader<'_> {
         // Someone may have deleted it.
         self.stream = Some(name).filter(|_| !result.as_ref().is_err_and(|error| error.code == logs::NOT_FOUND));
         if !result? {
-            let error = Error::permanent("lines were rejected for their time; check the machine's clock");
+            let error = Error::permanent("lines were rejected because of their timestamps; check the machine's clock");
             return Err(Error { code: logs::INVALID.to_owned(), ..error });
         }
         self.last_time = events.last().map_or(0, |event| event.timestamp);

@@ -67,7 +67,7 @@ impl Supervisor<'_> {
             let failure = match self.wakes.next(Some(until.min(Instant::now() + POLL))) {
                 Some(Wake::Signal(signal)) => {
                     let what = format!("the wait for the reboot after {step} was interrupted by {signal}");
-                    Some(Failure::with_code(exit::for_signal(signal as i32), what + ", with no shutdown under way"))
+                    Some(Failure::with_code(exit::for_signal(signal as i32), what + ", with no shutdown in progress"))
                 }
                 None if Instant::now() >= until => {
                     let what = format!("{step} has waitAfterCompletion: forever, but no reboot came");
@@ -106,7 +106,9 @@ impl Supervisor<'_> {
         let layout = self.wiring.layout.clone();
         let look = move || {
             if journal::is_only_in_memory(&layout) {
-                return Some("no disk takes its journal; free some space, or make /var writable".to_owned());
+                return Some(
+                    "its journal cannot be written to any disk; free some space, or make /var writable".to_owned(),
+                );
             }
             let error = units::can_resume(&layout).then(|| units::RESUME.enable_unless_enabled())?.err()?;
             Some(format!("{} cannot be installed: {error}", units::RESUME.name))

@@ -60,7 +60,7 @@ pub fn until_launch(next: &NextLaunch, layout: &Layout) -> Result<Seen> {
     let is_unit = units::can_resume(layout) && std::env::var_os("INVOCATION_ID").is_some();
     loop {
         match in_child(next, |aws| poll(aws, next.clone(), is_unit, layout)) {
-            Err(failure) if is_unit => log::warn(failure.during("the watch on the warm pool starts again")),
+            Err(failure) if is_unit => log::warn(failure.during("watching the warm pool failed, and starts again")),
             seen => return seen,
         }
         std::thread::sleep(POLL);

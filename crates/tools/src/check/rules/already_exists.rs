@@ -15,6 +15,6 @@ commands: {a: {command: mkdir /srv/app}}",
 fn check(boot: &Boot, lint: &mut Lint) {
     for Gap { need, .. } in boot.gaps.iter().filter(|gap| matches!(gap.cause, GapCause::Exists)) {
         let advice = if need.thing == ResourceKind::Path { "add -p" } else { "use usermod, or remove this" };
-        lint.report_failure(&need.place, format!("{need} exists by now, so this fails; {advice}"));
+        lint.report_failure(&need.place, format!("{need} already exists at this point, so this fails; {advice}"));
     }
 }

@@ -9,8 +9,9 @@ use cfn_boot_template::nearest;
 use cfn_boot_template::shell::{Argument, is_known, readable};
 
 pub const RULE: Definition = Definition {
-    reason: "The commands that boots often use are known with their flags. `Ref` gives the address of an elastic IP and the \
-        name of a database, where an allocation id or a host is needed.",
+    reason: "cfn-boot knows the AWS CLI commands that boots often use, and their flags. It also reports a `Ref` that \
+        gives the wrong kind of value. For example, `Ref` of an Elastic IP gives its address, not its allocation ID. \
+        `Ref` of a database gives its name, not its host.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 aws ssm get-parameter --nmae /app/key --region ${AWS::Region}",

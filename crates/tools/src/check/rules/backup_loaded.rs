@@ -7,9 +7,10 @@ use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
     reason: "When AWS's cfn-init replaces a file, it keeps the old one as NAME.bak in the same directory. nginx loads \
-        every file in sites-enabled, and cronie every file in /etc/cron.d, so the old settings stay in use. \
-        cfn-boot keeps such a backup elsewhere, so this is reported only where user data runs AWS's tool. \
-        It is a note unless the boot itself, or a cfn-hup hook after a new value, replaces the file.",
+        every file in sites-enabled, and cronie loads every file in /etc/cron.d, so the old settings stay in use. \
+        cfn-boot keeps such a backup elsewhere, so the rule applies only where user data runs AWS's tool. The finding \
+        is a warning if the boot itself replaces the file, or if a cfn-hup hook does so when a value changes. \
+        Otherwise it is a note.",
     frame: Frame::Server,
     bad: r#"Metadata:
   AWS::CloudFormation::Init:

@@ -10,9 +10,9 @@ use cfn_boot_template::shell::When;
 use cfn_boot_template::{Entry, KeyPath, Severity};
 
 pub const RULE: Definition = Definition {
-    reason: "A CreationPolicy's `Timeout` and a rolling update's `PauseTime` are written like PT15M, up to 12 \
-        hours and 1 hour. A wait condition's `Timeout` is in seconds. A wait that is shorter than the steps' \
-        own sleeps and timeouts is a warning.",
+    reason: "Write a CreationPolicy's `Timeout` and a rolling update's `PauseTime` like PT15M. `Timeout` can be up to \
+        12 hours, and `PauseTime` up to 1 hour. A wait condition's `Timeout` is in seconds. You get a warning if the \
+        stack waits less time than the steps' own sleeps and timeouts.",
     frame: Frame::Template,
     bad: "Resources:
   Group:
@@ -96,7 +96,10 @@ fn too_short(boot: &Boot, lint: &mut Lint) {
             What::Run(run) if run.program() == "sleep" && !run.is_background => {
                 slept += parse_duration(run.operand(0)).unwrap_or_default();
                 if slept >= limit {
-                    return report(&run.place(), format!("the boot sleeps for {} by here", format_duration(slept)));
+                    return report(
+                        &run.place(),
+                        format!("the boot sleeps for {} up to this point", format_duration(slept)),
+                    );
                 }
             }
             What::Step(step) => {

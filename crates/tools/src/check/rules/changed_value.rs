@@ -6,11 +6,11 @@ use cfn_boot_template::shell::Quoting;
 use cfn_boot_template::{Basis, Document, Finding, Rule, Severity, is_looked_up};
 
 pub const RULE: Definition = Definition {
-    reason: "CloudFormation pastes a value into the text, and the shell, sed or Mustache then reads it as its own \
-        syntax. A password with `$` or `&` silently becomes another one. A password is a `NoEcho` parameter that is \
-        not named as a key or a token, or any parameter that is named as a password. Its `AllowedPattern` and \
-        `AllowedValues` count. If only a quote, a backslash or a space would do harm, or if the value comes from \
-        Parameter Store, this is a note.",
+    reason: "CloudFormation pastes a value into the text. The shell, sed or Mustache then reads the value as its own \
+        syntax, so a password with `$` or `&` silently changes. The rule treats a parameter as a password if its name \
+        says so. It does the same for a `NoEcho` parameter, unless its name says key or token. Characters that \
+        `AllowedPattern` or `AllowedValues` forbid are not reported. The finding is a note if only a quote, a \
+        backslash or a space would do harm, or if the value comes from Parameter Store.",
     frame: Frame::Template,
     bad: r#"Parameters:
   Password: {Type: String, NoEcho: true}
@@ -53,7 +53,7 @@ fn harm(Landed { name, landing, .. }: &Landed, document: &Document) -> Option<(S
     let (place, advice) = match landing {
         Landing::VariableName => {
             let message = format!(
-                "the value of {name} lands after a $, so the shell reads it as the name of a variable; remove that $ \
+                "the value of {name} comes after a $, so the shell reads it as the name of a variable; remove that $ \
                  and its braces, if it has any"
             );
             return document.parameter(name).map(|_| (Severity::Warning, message));

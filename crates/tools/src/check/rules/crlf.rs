@@ -2,8 +2,8 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::read::{Place, ShellScript, WrittenFile};
 
 pub const RULE: Definition = Definition {
-    reason: "To the kernel and the shell a carriage return is part of the word before it, so `#!/bin/bash` is not \
-        found. Line ends of the template file itself do not matter; this is about `\\r` in a value.",
+    reason: "The kernel and the shell read a carriage return as part of the word before it, so `#!/bin/bash` is not \
+        found. The rule looks for `\\r` inside a value. The line endings of the template file itself do not matter.",
     frame: Frame::Config,
     bad: r##"files: {/opt/go.sh: {content: "#!/bin/sh\r\ndate\r\n"}}"##,
     good: Good::Text(r##"files: {/opt/go.sh: {content: "#!/bin/sh\ndate\n"}}"##),

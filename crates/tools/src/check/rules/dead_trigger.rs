@@ -57,7 +57,7 @@ fn check(metadata: &Metadata, lint: &mut Lint) {
             }
             let Some((first, message)) = dead.iter().min_by_key(|(trigger, _)| trigger.position) else { continue };
             let others =
-                if dead.len() > 1 { format!(" ({} of its triggers are dead)", dead.len()) } else { String::new() };
+                if dead.len() > 1 { format!(" ({} of its triggers never fire)", dead.len()) } else { String::new() };
             lint.report(
                 &Place::new(first, KeyPath::of(&[INIT_KEY, &config.key, "services"])),
                 format!("{message}{others}"),

@@ -8,9 +8,9 @@ use cfn_boot_template::model::Section;
 use cfn_boot_template::plan;
 
 pub const RULE: Definition = Definition {
-    reason: "ecs.service is ordered after cloud-final.service, which runs user data. So nothing that user data waits \
-        for can wait for the agent: not a blocking start, `ensureRunning`, a `waitFor` check or a loop. With \
-        `cfn-boot run --detach`, the steps can.",
+    reason: "ecs.service starts only after cloud-final.service, which runs user data. So user data must not wait for \
+        the ECS agent. A blocking start, `ensureRunning`, a `waitFor` check and a loop would all wait in vain. With \
+        `cfn-boot run --detach`, the steps can wait for the agent.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 systemctl restart ecs",
@@ -101,6 +101,9 @@ fn check_status(boot: &Boot, lint: &mut Lint) {
     let waits = runs.find(|run| run.program() == "cfn-boot" && run.operand(0) == "status" && run.has(&["--wait"]));
     let has_agent = || boot.image.edition == Edition::Ecs || boot.mentions(&["/etc/ecs/"]);
     if let Some(run) = waits.filter(|_| has_agent() && has_ordering(boot)) {
-        lint.report(&run.place(), format!("{WHY}, and the detached run after it, so this waits in vain; remove it"));
+        lint.report(
+            &run.place(),
+            format!("{WHY}, and the detached run waits for it, so this waits in vain; remove it"),
+        );
     }
 }

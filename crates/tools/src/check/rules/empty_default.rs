@@ -6,9 +6,9 @@ use cfn_boot_template::shell::{Join, Question, Quoting, When};
 use cfn_boot_template::{Basis, Fact, Insertion, Rule};
 
 pub const RULE: Definition = Definition {
-    reason: "A parameter whose default is empty leaves nothing behind in the script. A flag then takes the next word \
-        as its value, an address has no host, and a test loses its operand. A command that a test of the value \
-        guards is not reported.",
+    reason: "A parameter whose default is empty becomes empty text in the script. A flag then takes the next word as \
+        its value, a URL has no host, or a test loses its operand. A command is not reported if the script tests the \
+        value first.",
     frame: Frame::Template,
     bad: r#"Parameters:
   Bucket: {Type: String, Default: ""}
@@ -129,7 +129,7 @@ fn harm_to(run: CommandRun, empty: &Insertion) -> Option<String> {
     }
     if is_among(written.trim_start_matches(['"', '\'']), "s3:// http:// https://") {
         let rest = word.text.split_once("://")?.1;
-        return (rest.is_empty() || rest.starts_with(['/', '.', ':'])).then(|| "this address has no host".to_owned());
+        return (rest.is_empty() || rest.starts_with(['/', '.', ':'])).then(|| "this URL has no host".to_owned());
     }
     let follows_word = written.trim_end_matches([' ', '\t']) == word.text && is_whole_word(run.script, offset);
     harm_after(run, index, empty).filter(|_| follows_word)

@@ -4,8 +4,8 @@ use cfn_boot_template::Node;
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
-    reason: "AWS's cfn-init takes empty content for none, and fails with \"File specified without source or \
-        content\". cfn-boot writes the empty file, so this is reported only where user data runs AWS's tool.",
+    reason: "AWS's cfn-init treats empty content as missing, and fails with \"File specified without source or \
+        content\". cfn-boot writes the empty file, so the rule applies only where user data runs AWS's tool.",
     frame: Frame::Server,
     bad: r#"Metadata:
   AWS::CloudFormation::Init:

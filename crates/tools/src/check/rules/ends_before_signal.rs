@@ -6,9 +6,9 @@ use cfn_boot_template::shell::{Invocation, Join, Question, When, file_name, is_k
 use cfn_boot_template::{Fact, Severity};
 
 pub const RULE: Definition = Definition {
-    reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no \
-        signal, and the stack waits for its whole timeout. So do `exit`, `exec` and `reboot`, since user data runs \
-        only once.",
+    reason: "Under `bash -e`, a command that fails before the trap or `cfn-boot run` ends the script with no signal. \
+        The stack then waits for its whole timeout. `exit`, `exec` and `reboot` have the same effect, because user \
+        data runs only once.",
     frame: Frame::Script,
     bad: "#!/bin/bash -e
 dnf update -y

@@ -6,9 +6,10 @@ use cfn_boot_analysis::read::{CommandRun, Role, ServiceVerb, System, Systems, is
 use cfn_boot_template::shell::{Join, When};
 
 pub const RULE: Definition = Definition {
-    reason: "A step fails if its last command exits with anything but 0, and so does a script under `-e`. Some commands \
-        do that as an answer: `yum check-update` when there are updates, `status` for a service that is stopped. \
-        User data has no `HOME`, without which `git config --global`, go, dotnet and composer fail.",
+    reason: "A step fails if its last command exits with a code other than 0. Under `-e`, any such command ends a \
+        script. Some commands use that code to give an answer: `yum check-update` when there are updates, and \
+        `status` when a service is stopped. User data also has no `HOME`, which `git config --global`, go, dotnet and \
+        composer need.",
     frame: Frame::Config,
     bad: "commands: {a: {command: yum check-update}}",
     good: Good::Text("commands: {a: {command: yum check-update || true}}"),

@@ -81,7 +81,7 @@ fn why_no_signal(init: CommandRun) -> &'static str {
         None if init.exits_on_error && !init.is_tested => {
             "with -e the shell exits when cfn-init fails, before cfn-signal"
         }
-        _ => "when cfn-init fails, the script takes a way that has no cfn-signal",
+        _ => "when cfn-init fails, the script takes a branch that has no cfn-signal",
     }
 }
 

@@ -8,9 +8,10 @@ use cfn_boot_template::shell::{is_known, readable};
 use cfn_boot_template::{Fact, Severity};
 
 pub const RULE: Definition = Definition {
-    reason: "systemd stops a boot in emergency mode, with no SSH, if it cannot mount a local file system that lacks \
-        `nofail`. It takes EFS and S3 for local ones unless they have `_netdev`; NFS it knows. An instance store is \
-        blank after a stop. A volume without `nofail` is only a note, since it matters once the volume is detached.",
+    reason: "If systemd cannot mount a local file system that lacks `nofail`, the boot stops in emergency mode, with \
+        no SSH. systemd knows that NFS needs the network, but treats EFS and S3 as local unless they have `_netdev`. \
+        An instance store is blank after a stop. A volume without `nofail` is only a note, because it fails only \
+        after the volume is detached.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 echo 'fs-0123456789abcdef0:/ /mnt efs tls 0 0' >>/etc/fstab",

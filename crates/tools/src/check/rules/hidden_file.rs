@@ -3,9 +3,10 @@ use cfn_boot_analysis::boot::{Boot, HiddenFile, HidingMount};
 use cfn_boot_template::shell::readable;
 
 pub const RULE: Definition = Definition {
-    reason: "A mount covers what its directory holds. Within a config, `files` and `sources` run before `commands`, \
-        and after `mounts`. cloud-init runs `write_files` before its own `mounts`. Only a disk that cfn-boot's \
-        `mounts` formats gets a copy of the directory's content.",
+    reason: "A mount hides the files in its directory. Within a config, the order is `mounts`, then `sources` and \
+        `files`, then `commands`. So a mount in a command hides the files of its own config. cloud-init runs \
+        `write_files` before its own `mounts`. cfn-boot copies a directory's content only to a disk that its `mounts` \
+        section formats.",
     frame: Frame::Config,
     bad: "files: {/srv/app.conf: {content: x}}
 commands: {mount: {command: mount /dev/sdf /srv}}",

@@ -99,7 +99,7 @@ fn problem(setting: &Setting, keys: &[&str]) -> Option<String> {
             format!("{other} becomes part of the value of {key}; give it a line of its own, at the same indent")
         }
         _ if key != "action" && value.starts_with(['"', '\'']) => {
-            format!("cfn-hup takes the quotes for a part of the {key}; remove them")
+            format!("cfn-hup reads the quotes as part of the {key}; remove them")
         }
         "stack" if value.contains("AWS::Region") => "this is the region; write stack=${AWS::StackId}".to_owned(),
         "stack" if value.contains("AWS::AccountId") => "this is the account; write stack=${AWS::StackId}".to_owned(),

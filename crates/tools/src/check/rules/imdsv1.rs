@@ -5,8 +5,8 @@ use cfn_boot_template::Severity;
 use cfn_boot_template::shell::{Join, When};
 
 pub const RULE: Definition = Definition {
-    reason: "With `HttpTokens: required`, which is the default of Amazon Linux 2023 and Ubuntu 24.04, such a \
-        request gets 401 and the variable stays empty.",
+    reason: "With `HttpTokens: required`, a request without a token gets a 401, and the script's variable stays \
+        empty. That setting is the default on Amazon Linux 2023 and Ubuntu 24.04.",
     frame: Frame::OnImage(AMAZON_LINUX, &Frame::Script),
     bad: "#!/bin/bash
 curl -s http://169.254.169.254/latest/meta-data/instance-id",

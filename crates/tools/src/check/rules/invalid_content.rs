@@ -3,8 +3,8 @@ use cfn_boot_analysis::read::WrittenFile;
 use cfn_boot_template::{Entry, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
-    reason: "The file is written without a warning, and the program that reads it fails later. A file counts by \
-        its name: JSON, YAML, and the settings of Apache, nginx and awslogs.",
+    reason: "The boot writes the file without a warning, and the program that reads it fails later. The file's name \
+        decides which format is checked: JSON, YAML, or the settings of Apache, nginx or awslogs.",
     frame: Frame::Config,
     bad: r#"files: {/etc/docker/daemon.json: {content: '{"debug": true,}'}}"#,
     good: Good::Text(r#"files: {/etc/docker/daemon.json: {content: '{"debug": true}'}}"#),

@@ -8,8 +8,8 @@ use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{is_known, readable};
 
 pub const RULE: Definition = Definition {
-    reason: "A command runs if its `test` succeeds. A test that looks for the command's own result skips it on a first \
-        boot, and a test for the absence of a file that `files` writes skips it always.",
+    reason: "A command runs if its `test` succeeds. A test that looks for the command's own result skips it on a \
+        first boot, and a test for the absence of a file that `files` writes skips it always.",
     frame: Frame::Config,
     bad: "commands: {a: {command: mkdir /srv/app, test: test -d /srv/app}}",
     good: Good::Text("commands: {a: {command: mkdir /srv/app, test: test ! -d /srv/app}}"),
@@ -54,7 +54,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             (false, Some(_)) if is_there && guard.only_makes_directories() => continue,
             (false, Some(path)) if is_there => {
                 format!(
-                    "files has created {} by now, so this command never runs; test for something else",
+                    "files has already created {}, so this command never runs; test for something else",
                     readable(path)
                 )
             }

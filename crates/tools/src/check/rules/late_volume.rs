@@ -7,8 +7,9 @@ use cfn_boot_template::{Entry, Fact};
 
 pub const RULE: Definition = Definition {
     reason: "CloudFormation starts a `VolumeAttachment` only when its instance is complete. With a `CreationPolicy`, \
-        that is after the signal, so a boot that needs the disk never gets it. Without one, the disk comes some time \
-        after the boot has begun. The instance's own `Volumes` are attached without waiting for the signal.",
+        that happens after the signal, so a boot that needs the disk never gets it. Without a `CreationPolicy`, the \
+        disk appears some time after the boot has begun. Volumes in the instance's own `Volumes` property are \
+        attached without waiting for the signal.",
     frame: Frame::Template,
     bad: "Resources:
   Data: {Type: AWS::EC2::Volume, Properties: {Size: 20, AvailabilityZone: us-east-1a}}

@@ -4,8 +4,8 @@ use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 
 pub const RULE: Definition = Definition {
-    reason: "The limits are far above any real template: see the page on templates. Aliases and functions count \
-        as what they expand to.",
+    reason: "The limits are far above the size of any real template, and docs/reference/check-and-plan.md lists them. \
+        Aliases and functions count at their expanded size.",
     frame: Frame::Template,
     bad: "a: &a [x, x, x, x, x, x, x, x, x, x, x]
 b: &b [*a, *a, *a, *a, *a, *a, *a, *a, *a, *a, *a]

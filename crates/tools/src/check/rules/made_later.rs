@@ -3,8 +3,9 @@ use cfn_boot_analysis::boot::{Boot, Gap, GapCause};
 use cfn_boot_analysis::known::ResourceKind;
 
 pub const RULE: Definition = Definition {
-    reason: "Within a config the order is always packages, groups, users, sources, files, commands, services. \
-        Configs run in the order of their set, and all of them at the point where user data calls cfn-init.",
+    reason: "Within a config, the sections always run in the same order. Packages come first, then groups and users, \
+        then mounts, sources, files, commands and services. Configs run in the order of their config set. They all \
+        run at the point where user data calls cfn-init.",
     frame: Frame::Config,
     bad: "files: {/srv/app.conf: {content: x, owner: app}}
 commands: {a: {command: useradd app}}",

@@ -181,7 +181,7 @@ impl<'s, 'a> ReferenceSearch<'s, 'a> {
                 || (is_among(tag, "!Ref !GetAtt") && self.is_declared(name));
             let advice = "put !Sub before the whole value, and write ${Name} in it";
             (is_meant && !is_in_comment(text, offset))
-                .then(|| (offset, format!("{tag} inside a text is only text; {advice}")))
+                .then(|| (offset, format!("{tag} inside a string is not evaluated; {advice}")))
         })
     }
 

@@ -9,9 +9,10 @@ use cfn_boot_template::model::Action;
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its minimal images and those for ECS do not. \
-        Elsewhere user data has to install them, and pip puts them in /usr/local/bin or in its virtual environment. \
-        No vendor's image comes with cfn-boot; `cfn-boot user-data` prints a script that installs it.",
+    reason: "Only Amazon Linux comes with AWS's tools, in /opt/aws/bin. Its minimal images and its ECS images do not \
+        have them. On other images user data has to install them, and pip puts them in /usr/local/bin or in its \
+        virtual environment. No stock image comes with cfn-boot. `cfn-boot user-data` prints a script that installs \
+        it.",
     frame: Frame::OnImage(UBUNTU, &Frame::Script),
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}

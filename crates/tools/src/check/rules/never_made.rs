@@ -6,9 +6,9 @@ use cfn_boot_analysis::read::{Role, ShellScript};
 use cfn_boot_template::shell::{file_name, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "A user, group, path, service or program is nearly one that the template creates, or the vendor's \
-        plain image does not have it. What another image, a package or a downloaded script may bring is not \
-        reported.",
+    reason: "The boot uses a user, group, path, service or program that nothing creates. The rule reports a name that \
+        looks like a misspelling of one in the template, and a name that the stock image is known to lack. It does \
+        not report what a baked image, a package or a downloaded script may provide.",
     frame: Frame::Config,
     bad: r##"files: {/opt/setup.sh: {content: "#!/bin/sh\ndate\n", mode: "000755"}}
 commands: {a: {command: /opt/setpu.sh}}"##,
@@ -37,7 +37,7 @@ fn check(boot: &Boot, lint: &mut Lint) {
             }
             GapCause::Missing(None) => format!("nothing creates {need} before this; create it first"),
             GapCause::Removed(remover) => {
-                format!("{need} is gone by now: {remover} moves or deletes it; use it before that")
+                format!("{need} no longer exists at this point: {remover} moves or deletes it; use it before that")
             }
             GapCause::MadeLater(_) | GapCause::NotExecutable { .. } | GapCause::Foreign(_) | GapCause::Exists => {
                 continue;

@@ -8,8 +8,8 @@ use cfn_boot_template::shell::{Join, When};
 use cfn_boot_template::{Entry, Fact, Node, Severity, TRANSFORM_KEY};
 
 pub const RULE: Definition = Definition {
-    reason: "A resource that waits for a signal and gets none fails when its timeout ends. With no signal and no \
-        wait, the stack succeeds whatever the boot did, which is a note.",
+    reason: "A resource that waits for a signal and gets none fails when its timeout ends. If nothing signals and \
+        nothing waits, the stack succeeds even when the boot fails. That case is a note.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-init --stack ${AWS::StackName} --resource Server --region ${AWS::Region}",

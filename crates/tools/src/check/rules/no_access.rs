@@ -10,9 +10,10 @@ use cfn_boot_template::shell::{is_known, readable};
 use cfn_boot_template::{AUTHENTICATION_KEY, Entry, Node};
 
 pub const RULE: Definition = Definition {
-    reason: "A download from a private bucket needs an instance profile, a role with `s3:GetObject` on the \
-        objects, and for an https address a block in `AWS::CloudFormation::Authentication`. The AWS CLI, \
-        and cfn-init with `--role`, need a role that allows their calls. A policy that the template does not show may allow anything.",
+    reason: "A download from a private bucket needs an instance profile whose role has `s3:GetObject` on the objects. \
+        An https URL also needs a block in `AWS::CloudFormation::Authentication`. The AWS CLI, and cfn-init with \
+        `--role`, need IAM permissions for their calls. The rule assumes that a policy outside the template may allow \
+        anything.",
     frame: Frame::Template,
     bad: r#"Resources:
   Assets: {Type: AWS::S3::Bucket}
@@ -182,7 +183,7 @@ fn profile(resource: &Entry, lint: &mut Lint) {
         }
         (Some(named), _) if is_of_type(named, "AWS::IAM::InstanceProfile") && is_arn != takes_arn => {
             let wanted = if takes_arn { "the ARN, from Fn::GetAtt" } else { "the name, from Ref" };
-            format!("no instance launches with this; give {wanted} of {}", named.key)
+            format!("no instance can launch with this value; give {wanted} of {}", named.key)
         }
         (_, Profile::Role(role)) if trusts_only_others(role) && role.node.any(&is_only_statement) => {
             format!(

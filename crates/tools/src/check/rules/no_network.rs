@@ -8,10 +8,11 @@ use cfn_boot_template::Entry;
 use cfn_boot_template::model::MountSource;
 
 pub const RULE: Definition = Definition {
-    reason: "cfn-init and cfn-signal need HTTPS to CloudFormation, and a plain image needs its repositories. \
-        This is reported when the template's own security groups allow none, when its subnet has no route out, and when an instance in a public subnet has \
-        no public address. A file system or a database has to let the instance in, and a file \
-        system needs its mount target first. An imported subnet counts as public if its name says so.",
+    reason: "cfn-init and cfn-signal need HTTPS to CloudFormation, and a stock image needs its package repositories. \
+        The rule reports security groups that block this traffic, a subnet with no route out, and an instance in a \
+        public subnet with no public address. An imported subnet counts as public if its name says so. The rule also \
+        reports a file system or database that does not let the instance in, and a file system whose mount target may \
+        not exist yet.",
     frame: Frame::Template,
     bad: "Resources:
   Firewall:
@@ -163,7 +164,7 @@ fn proxy(boot: &Boot, lint: &mut Lint) {
     }
     if let Some((run, _)) = boot.calls().find(|(_, call)| call.has(Flag::Stack)) {
         let message = format!(
-            "the packages come through a proxy, but {} is not told of it; pass --https-proxy to each tool, or export https_proxy",
+            "the packages come through a proxy, but {} is not configured to use it; pass --https-proxy to each tool, or export https_proxy",
             run.program()
         );
         lint.report(&run.place(), message);

@@ -6,8 +6,8 @@ use cfn_boot_analysis::read::{CommandRun, Role, is_for_launches};
 use cfn_boot_runtime::flags::{Flag, Tool};
 
 pub const RULE: Definition = Definition {
-    reason: "CloudFormation ignores a signal for a resource that has no CreationPolicy, or for a handle that no \
-        wait condition uses. A group waits, not its launch template.",
+    reason: "CloudFormation ignores a signal for a resource that has no CreationPolicy, or for a wait handle that no \
+        wait condition uses. Signal the Auto Scaling group, not its launch template.",
     frame: Frame::Server,
     bad: "Properties:
   UserData: !Base64

@@ -5,9 +5,9 @@ use cfn_boot_template::shell::{Problem, readable};
 use cfn_boot_template::{Entry, KeyPath, Node, TRANSFORM_KEY};
 
 pub const RULE: Definition = Definition {
-    reason: "What a macro, a module, a remote include or a loop over an unknown list adds exists only at deploy \
-        time, and user data is read only if it is shell or cloud-config. Check the processed template, or \
-        pass the missing value.",
+    reason: "cfn-boot cannot see what a macro, a module, a remote include or a loop over an unknown list adds at \
+        deploy time. It reads user data only if that is a shell script or cloud-config. Check the processed template, \
+        or pass the missing value with `-p`.",
     frame: Frame::Script,
     bad: r#"#!/usr/bin/python3
 print("hello")"#,

@@ -4,8 +4,8 @@ use cfn_boot_analysis::read::{CommandRun, ServiceVerb, is_among};
 use cfn_boot_template::model::Action;
 
 pub const RULE: Definition = Definition {
-    reason: "yum and dnf install a server without starting it, and `services` comes after `commands` in a config. \
-        Docker and MySQL are known.",
+    reason: "yum and dnf install a server without starting it, and `services` runs after `commands` in a config. The \
+        rule covers Docker and MySQL.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 dnf install -y docker

@@ -5,8 +5,8 @@ use cfn_boot_analysis::read::ShellScript;
 use cfn_boot_template::shell::Remark;
 
 pub const RULE: Definition = Definition {
-    reason: "Web pages and word processors replace quotes, dashes and spaces with look-alikes, which the shell \
-        takes for letters.",
+    reason: "Web pages and word processors replace quotes, dashes and spaces with look-alikes. The shell reads those \
+        as ordinary letters.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 dnf install –y nginx",

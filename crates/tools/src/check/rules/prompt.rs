@@ -5,8 +5,8 @@ use cfn_boot_template::UNKNOWN_MARK;
 use cfn_boot_template::shell::Argument;
 
 pub const RULE: Definition = Definition {
-    reason: "A boot has no terminal. A program that asks for confirmation reads the end of its input as no, and \
-        one that opens a shell or an editor does nothing useful.",
+    reason: "A boot has no terminal. A program that asks for confirmation gets no input, and treats that as no. A \
+        program that opens a shell or an editor does nothing useful.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 dnf install nginx",

@@ -6,8 +6,8 @@ use cfn_boot_template::shell::readable;
 
 pub const RULE: Definition = Definition {
     reason: "`mounts` never uses the root disk, which is /dev/xvda or /dev/sda1. It formats a blank disk only if the \
-        entry has `format`, and fails otherwise. That is only a warning where the disk may have a file system \
-        already: from your own image, or from an earlier instance that had the volume.",
+        entry has `format`, and fails otherwise. The finding is only a warning if the disk may already have a file \
+        system, from a baked image or from an earlier instance.",
     frame: Frame::Config,
     bad: "mounts: {/srv/data: {device: /dev/xvda, format: xfs}}",
     good: Good::Replace("/dev/xvda", "/dev/sdf"),

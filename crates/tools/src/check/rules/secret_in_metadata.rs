@@ -5,8 +5,8 @@ use cfn_boot_analysis::read::{Metadata, Place};
 use cfn_boot_template::{AUTHENTICATION_KEY, KeyPath, Node, Rule};
 
 pub const RULE: Definition = Definition {
-    reason: "`NoEcho` does not hide a value in metadata. Whoever can describe the stack's resources can read it, \
-        and also any password or private key that is written there.",
+    reason: "`NoEcho` does not hide a value in metadata. Anyone who can describe the stack's resources can read it. \
+        They can also read any password or private key that is written there.",
     frame: Frame::Config,
     bad: r#"files: {/etc/tls.key: {content: "-----BEGIN PRIVATE KEY-----..."}}"#,
     good: Good::Text(r#"files: {/etc/tls.key: {source: "secretsmanager:app/tls"}}"#),

@@ -5,8 +5,9 @@ use cfn_boot_template::shell::{Problem, Remark, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK};
 
 pub const RULE: Definition = Definition {
-    reason: "The shell stops at a syntax error, so nothing after it runs, the signal included. A here-document \
-        with no end takes in the rest of the script. A single `&` between two commands does not wait for the first.",
+    reason: "The shell stops at a syntax error, so nothing after it runs, not even the signal. A here-document with \
+        no end swallows the rest of the script. With a single `&` between two commands, the second does not wait for \
+        the first.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 if [ -d /srv ]; then

@@ -4,8 +4,9 @@ use cfn_boot_analysis::read::{GROUP, INSTANCE, Place, WAIT_CONDITION, is_of_type
 use cfn_boot_template::{Entry, KeyPath};
 
 pub const RULE: Definition = Definition {
-    reason: "Each instance counts once, or else each `--id`. A group starts `DesiredCapacity` instances, or else \
-        `MinSize`. It is a warning if code that the template does not show could send more.",
+    reason: "CloudFormation counts one signal for each ID, which is the instance ID unless you pass `--id`. An Auto \
+        Scaling group starts `DesiredCapacity` instances, or `MinSize` if that is not set. The finding is only a \
+        warning if code outside the template could send more signals.",
     frame: Frame::Template,
     bad: "Resources:
   Group:

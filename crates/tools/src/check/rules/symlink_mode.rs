@@ -7,8 +7,8 @@ use cfn_boot_template::model::{Action, Content};
 use cfn_boot_template::plan::link_mode::LinkTarget;
 
 pub const RULE: Definition = Definition {
-    reason: "The last three digits of a link's mode are set on its target, which can lose permissions that way. A \
-        private target is not opened up.",
+    reason: "The last three digits of a link's mode are set on its target, so the target can lose permissions. A \
+        private target never gets wider permissions from its link.",
     frame: Frame::Config,
     bad: r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120000"}}"#,
     good: Good::Text(r#"files: {/usr/bin/app: {content: /opt/app/bin/app, mode: "120755"}}"#),

@@ -6,8 +6,8 @@ use cfn_boot_template::shell::{Argument, When, readable};
 use cfn_boot_template::{Severity, UNKNOWN_MARK, nearest};
 
 pub const RULE: Definition = Definition {
-    reason: "Each call of cfn-init, cfn-signal, cfn-hup, cfn-get-metadata and cfn-boot is read by the parser that \
-        reads it at boot. `-s` and `-r` mean other things in cfn-signal than in cfn-init.",
+    reason: "`check` reads each call of cfn-init, cfn-signal, cfn-hup, cfn-get-metadata and cfn-boot with the same \
+        parser as a boot. Note that `-s` and `-r` have different meanings in cfn-signal and in cfn-init.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 /opt/aws/bin/cfn-signal -e $? -s ${AWS::StackName} -r Server --region ${AWS::Region}",
@@ -31,7 +31,7 @@ fn check(run: CommandRun, lint: &mut Lint) {
     } else if let Some((word, why)) = wrong_value(call) {
         lint.report_as(severity, &run.place_of(word), why);
     } else if let Some(word) = call.operands.iter().find(|word| word.status.is_some()) {
-        lint.report_as(severity, &run.place_of(word), "the exit code is taken for a handle; put -e before it");
+        lint.report_as(severity, &run.place_of(word), "the exit code is read as a wait handle; put -e before it");
     } else if let Some(stack) = call.get(Flag::Stack).filter(|stack| lint.stack.names_no_stack(&stack.text)) {
         let message = "this is a resource, not a stack; write ${AWS::StackName}";
         lint.report_as(Severity::Warning, &run.place_of(stack), message);
@@ -111,7 +111,7 @@ fn wrong_target(call: &Call) -> Option<String> {
     Some(match call.tool {
         Tool::Init | Tool::Signal if stray.is_some() && (has_stack || has_resource || call.tool == Tool::Signal) => {
             format!(
-                "takes '{}' for a {}; put its flag before it, and write a list with commas and no spaces",
+                "reads '{}' as a {}; put its flag before it, and write a list with commas and no spaces",
                 readable(&stray?.text),
                 if call.tool == Tool::Init { "file" } else { "handle" }
             )

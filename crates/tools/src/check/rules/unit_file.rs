@@ -8,8 +8,8 @@ use cfn_boot_template::nearest;
 use cfn_boot_template::shell::is_known;
 
 pub const RULE: Definition = Definition {
-    reason: "systemd ignores a key or section that it does not know, refuses a service with no `ExecStart`, runs \
-        no shell for it, and cannot enable a unit with no `[Install]`.",
+    reason: "systemd ignores a key or section that it does not know, and refuses a service with no `ExecStart`. It \
+        does not run `ExecStart` in a shell. It cannot enable a unit that has no `[Install]` section.",
     frame: Frame::Config,
     bad: "files:
   /etc/systemd/system/app.service:

@@ -6,9 +6,9 @@ use cfn_boot_template::model::Action;
 use cfn_boot_template::{Kind, Node, Severity};
 
 pub const RULE: Definition = Definition {
-    reason: "YAML 1.1 reads a leading zero as octal, and users report that the number then reaches the instance \
-        in decimal: 000400 arrives as 256, which anyone can write to. It is a note if that number is a valid mode, \
-        which not everyone can write to, and with which the owner loses nothing.",
+    reason: "YAML 1.1 reads a number with a leading zero as octal. Users report that the number then reaches the \
+        instance in decimal: 000400 arrives as 256, a mode that lets anyone write. The finding is a note if the \
+        result is harmless: a valid mode that is not world-writable and takes no permission from the owner.",
     frame: Frame::Config,
     bad: "files: {/etc/key: {content: x, mode: 000400}}",
     good: Good::Text(r#"files: {/etc/key: {content: x, mode: "000400"}}"#),

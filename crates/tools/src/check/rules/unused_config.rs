@@ -6,9 +6,10 @@ use cfn_boot_template::plan::{ADVICE_WITHOUT_SETS, DEFAULT_CONFIG, SETS_KEY, run
 use cfn_boot_template::{KeyPath, Node, Rule, Severity};
 
 pub const RULE: Definition = Definition {
-    reason: "A config runs only if a config set lists it. Without `configSets`, only the one named `config` runs. \
-        If no step is left, `cfn-boot run` refuses the metadata, and this is an error. Beside config sets it is a \
-        note, unless the config has steps and a set lists nearly its name.",
+    reason: "A config runs only if a config set lists it. Without `configSets`, only the config named `config` runs. \
+        If no step is left to run, `cfn-boot run` refuses the metadata, and the finding is an error. In metadata with \
+        config sets it is usually a note. It is a warning there if the config has steps and a set lists a similar \
+        name.",
     frame: Frame::Init,
     bad: "configSets: {default: [install]}
 install: {}

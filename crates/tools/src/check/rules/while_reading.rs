@@ -61,8 +61,8 @@ Resources:
 };
 
 pub const SYNTAX: Definition = Definition {
-    reason: "Nothing else can be checked until the file parses. A pasted Markdown fence, `//` comment or no-break \
-        space is named.",
+    reason: "Nothing else can be checked until the file parses. The message says so if the cause is a pasted Markdown \
+        fence, a `//` comment or a no-break space.",
     frame: Frame::Config,
     bad: "commands: {a: {command: echo a: b}",
     good: Good::Text(r#"commands: {a: {command: "echo a: b"}}"#),
@@ -70,8 +70,8 @@ pub const SYNTAX: Definition = Definition {
 };
 
 pub const UNDECIDED_CONDITION: Definition = Definition {
-    reason: "The first branch is used, unless that contradicts another condition. It is a note in `check` and a warning in `plan`; `run` and `rehearse` \
-        refuse it.",
+    reason: "cfn-boot uses the first branch, unless that contradicts another condition. The finding is a note in \
+        `check` and a warning in `plan`. `run` and `rehearse` refuse it.",
     frame: Frame::Template,
     bad: r#"Parameters:
   Stage: {Type: String}
@@ -87,9 +87,9 @@ Resources:
 };
 
 pub const UNKNOWN_KEY: Definition = Definition {
-    reason: "cfn-init ignores a key that it does not know, and says nothing. The message gives the nearest valid \
-        key, or the right level. It is an error where `cfn-boot run` may apply the metadata and [refuses it](metadata.md#mistakes): \
-        for a safeguard that cannot act, or if no step is left.",
+    reason: "cfn-init silently ignores a key that it does not know. The message gives the nearest valid key, or the \
+        right level. The finding is an error if `cfn-boot run` may apply the metadata and would refuse it. `run` \
+        refuses a misspelled or misplaced safeguard, such as `sha256`, and metadata with no step left.",
     frame: Frame::Config,
     bad: "comands: {a: {command: date}}",
     good: Good::Text("commands: {a: {command: date}}"),
@@ -112,8 +112,8 @@ Resources:
 };
 
 pub const WINDOWS: Definition = Definition {
-    reason: "Of a Windows instance, only the structure of the metadata and the calls of the tools are checked. It \
-        is a note in `check` and a warning in `plan`; `run` and `rehearse` refuse it.",
+    reason: "For a Windows instance, cfn-boot checks only the structure of the metadata and the calls of cfn-init and \
+        the other tools. The finding is a note in `check` and a warning in `plan`. `run` and `rehearse` refuse it.",
     frame: Frame::Config,
     bad: r"files: {'C:\app.conf': {content: x}}",
     good: Good::Text("files: {/etc/app.conf: {content: x}}"),

@@ -5,8 +5,9 @@ use cfn_boot_analysis::read::{CommandRun, Role, is_among};
 use cfn_boot_template::shell::{Argument, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "The program exists, but it has no such flag, lacks its verb, or gets its operands in the wrong order. Only \
-        common programs are known, and an unknown flag is reported only if it is nearly a known one.",
+    reason: "The program exists, but the command has an unknown flag, lacks its subcommand, or has its operands in \
+        the wrong order. The rule covers common programs only. It reports an unknown flag only if that looks like a \
+        misspelling of a known one.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 pip3 install -y boto3",
@@ -98,10 +99,10 @@ fn of_installer(run: CommandRun) -> Option<&'static str> {
             "update takes no packages; write install"
         }
         "apt-get" if debs().any(|name| !name.contains(['/', '<'])) => {
-            "apt takes this for the name of a package; put ./ before it"
+            "apt reads this as the name of a package; put ./ before it"
         }
         "apt-get" if debs().any(|name| name.contains("://")) => {
-            "apt cannot install from an address; download the file first"
+            "apt cannot install from a URL; download the file first"
         }
         "rpm" | "dpkg" if verb == "install" => "this program has no command install; write -i",
         "rpm" | "dpkg" if is_file(verb) && !is_open && flags.iter().all(|flag| flag.is("-v") || flag.is("-h")) => {
@@ -118,7 +119,7 @@ fn of_installer(run: CommandRun) -> Option<&'static str> {
             "amazon-linux-extras takes install or enable, and then the topic"
         }
         "python" if is_among(verb, "pip venv") && !run.has_short('m') => {
-            "Python takes this for a file; put -m before it"
+            "Python reads this as a file name; put -m before it"
         }
         _ => return None,
     })
@@ -186,7 +187,7 @@ fn of_tar(run: CommandRun) -> Option<&'static str> {
     let is_archive = |word: &Argument| word.text.contains(".tar") || word.text.ends_with(".tgz");
     let why = match run.value_of(&["-f"]).map(|file| file.text.as_str()) {
         _ if !run.has(&["-x"]) => return None,
-        Some(file) if is_among(file, "z v zv vz j") => "tar takes what follows f for the archive; put f last",
+        Some(file) if is_among(file, "z v zv vz j") => "tar reads what follows f as the archive's name; put f last",
         Some(file) if run.has(&["-z"]) && (file.ends_with(".xz") || file.ends_with(".bz2")) => {
             "z is for gzip, and this archive is not; remove it"
         }

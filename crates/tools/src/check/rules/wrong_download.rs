@@ -6,8 +6,9 @@ use cfn_boot_template::model::{Action, Content, PackageManager};
 use cfn_boot_template::shell::{Argument, file_name, is_known};
 
 pub const RULE: Definition = Definition {
-    reason: "`sources` unpacks tar and zip archives only, and `rpm` needs the address of a package. The page that \
-        GitHub or the S3 console shows for a file is HTML. curl saves a file only with `-o` or `-O`, and wget's `-o` names its log.",
+    reason: "`sources` unpacks only tar and zip archives, and `rpm` needs the URL of a package. The page that GitHub \
+        or the S3 console shows for a file is HTML. curl saves a file only with `-o` or `-O`. In wget, `-o` names the \
+        log file.",
     frame: Frame::Config,
     bad: r#"sources: {/opt/app: "https://example.com/setup.sh"}"#,
     good: Good::Text(r#"files: {/opt/app/setup.sh: {source: "https://example.com/setup.sh"}}"#),
@@ -21,13 +22,13 @@ fn check(step: &WrittenStep, lint: &mut Lint) {
     let has_source = step.get("source").is_some_and(|source| !source.is_empty());
     let message = match &*step.action {
         _ if is_on_github || location.contains("console.aws.amazon.com") => {
-            "this address gives a web page about the file; use the address of the raw file".to_owned()
+            "this URL gives a web page about the file; use the URL of the raw file".to_owned()
         }
         Action::Source(_) if is_among(extension, "sh py rpm deb json yaml yml conf txt html php git") => {
             format!("a .{extension} file is not an archive; download it with files")
         }
         Action::Source(_) if location.contains(".amazonaws.com/") && location.ends_with('/') => {
-            "this address is a prefix in S3, and not an archive; name the archive, or use aws s3 sync".to_owned()
+            "this URL is a prefix in S3, and not an archive; name the archive, or use aws s3 sync".to_owned()
         }
         Action::File(file) if matches!(file.content, Content::Inline(_)) && has_source => {
             "the file has content, so its source is ignored; remove one".to_owned()
@@ -74,7 +75,7 @@ fn only_in_cfn_boot(boot: &Boot, lint: &mut Lint) {
         address.is_some_and(|(scheme, _)| is_among(scheme, "s3 ssm ssm-secure secretsmanager"))
     };
     for step in boot.steps().filter(|step| is_from_aws && is_new(step)) {
-        let message = "AWS's cfn-init does not read this kind of address; write an https URL, or use cfn-boot";
+        let message = "AWS's cfn-init does not read this kind of URL; write an https URL, or use cfn-boot";
         lint.report(&step.place, message);
     }
 }
@@ -102,15 +103,15 @@ fn wrong_address(run: CommandRun) -> Option<String> {
             |scheme: &str| !is_among(scheme, "http https ftp ftps sftp") && strsim::osa_distance(scheme, "https") <= 2;
         let is_host = start.ends_with(".com") || start.ends_with(".org");
         let why = match start.strip_suffix(':') {
-            Some("s3") => "does not read s3:// addresses; use aws s3 cp, or the https address",
+            Some("s3") => "does not read s3:// URLs; use aws s3 cp, or the https URL",
             Some("http" | "https") if !rest.starts_with('/') && needs_scheme => {
-                "cannot read this address; write two slashes after the colon"
+                "cannot read this URL; write two slashes after the colon"
             }
             Some(scheme) if rest.starts_with('/') && is_misspelled(scheme) => {
-                "does not know this scheme; start the address with https://, and nothing before that"
+                "does not know this scheme; start the URL with https://, and nothing before that"
             }
             None if needs_scheme && is_host && !start.contains(['@', ':', '=']) => {
-                "takes this for a local file; write https:// before it"
+                "reads this as a local file; write https:// before it"
             }
             _ => return None,
         };
@@ -147,7 +148,7 @@ fn not_saved(run: CommandRun) -> Option<String> {
     let is_curl = run.family() == "curl";
     let Some(url) = run.operands().find(|word| word.text.contains("://")).filter(|_| run.is_one_of("curl wget")) else {
         let is_taken = is_curl && run.matches("$") && run.value_of(&["-o"])?.text.contains("://");
-        return is_taken.then(|| "curl's -o takes a file name, so no address is left; write -O".to_owned());
+        return is_taken.then(|| "curl's -o takes a file name, so no URL is left; write -O".to_owned());
     };
     let saves = run.has(&["-o", "-O", "--remote-name-all"]) || !run.outputs.is_empty();
     let names_it = |text: &str| !text.contains("://") && file_name(text) == file_name(&url.text);

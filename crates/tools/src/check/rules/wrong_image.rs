@@ -8,9 +8,9 @@ use cfn_boot_template::model::Action;
 use cfn_boot_template::{Fact, Node};
 
 pub const RULE: Definition = Definition {
-    reason: "Names of packages, services, users, directories and network interfaces differ between distributions and releases, and newer \
-        ones refuse pip outside a virtual environment. The system is inferred from the name of the image, or else from \
-        what the boot uses.",
+    reason: "The names of packages, services, users, directories and network interfaces differ between distributions \
+        and releases. Newer releases also refuse pip outside a virtual environment. cfn-boot infers the system from \
+        the image's name. If the name does not show it, cfn-boot looks at what the boot uses.",
     frame: Frame::OnImage(UBUNTU, &Frame::Config),
     bad: "packages: {yum: {httpd: []}}",
     good: Good::Text("packages: {apt: {apache2: []}}"),

@@ -6,9 +6,9 @@ use cfn_boot_template::shell::is_known;
 use cfn_boot_template::{Entry, Kind, Node};
 
 pub const RULE: Definition = Definition {
-    reason: "sshd and Apache do not start with a keyword that they do not know, and the agents for ECS and CloudWatch \
-        ignore or refuse one. Except for sshd, only a near miss of a common key is reported. Lines for /etc/fstab and \
-        sudoers are checked too, and so is `>` where `>>` was meant.",
+    reason: "sshd and Apache do not start with an unknown keyword. The ECS and CloudWatch agents ignore or refuse \
+        one. For sshd, every unknown keyword is reported. For the others, only a likely misspelling of a common key \
+        is. The rule also checks lines for /etc/fstab and sudoers, and `>` where `>>` was meant.",
     frame: Frame::Script,
     bad: "#!/bin/bash
 echo ECS_CLUSTR=web >>/etc/ecs/ecs.config",

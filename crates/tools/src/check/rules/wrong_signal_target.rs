@@ -92,7 +92,10 @@ fn check(boot: &Boot, lint: &mut Lint) {
         if let Some(word) =
             run.arguments().iter().find(is_bare_handle).filter(|_| run.script.is_shell() && !is_encoded())
         {
-            lint.report(&run.place_of(word), "a handle's URL has & in it, so without quotes the signal goes to a part of it; put it in single quotes");
+            lint.report(
+                &run.place_of(word),
+                "a handle's URL has & in it, so without quotes the shell cuts it short; put it in single quotes",
+            );
         }
     }
 }

@@ -44,7 +44,7 @@ impl Backups<'_> {
         }
         let kept = if wanted == Backup::None && !found.is_dir() { self.discard() } else { self.keep(old) };
         kept.or_else(|error| {
-            let explained = io::Error::new(error.kind(), format!("what is there now cannot be kept: {error}"));
+            let explained = io::Error::new(error.kind(), format!("cannot back up the existing file: {error}"));
             if old.is_still_there() { Err(explained) } else { Ok(()) }
         })
     }
@@ -123,7 +123,10 @@ impl Backups<'_> {
             && backup.is_still_there()
         {
             let path = path_for(self.path);
-            log::warn(format!("{} is more exposed than its file; move or remove it: {error}", path.display()));
+            log::warn(format!(
+                "{} has wider permissions than the file that it backs up; move or remove it: {error}",
+                path.display()
+            ));
         }
     }
 

@@ -24,7 +24,10 @@ pub fn sweep_in_time(context: &StepContext, next: Option<usize>) {
     let need = next.map_or(BackupNeed::None, |next| policy.need_from(next));
     if !paths.is_empty() && threads::within(DISK_TIMEOUT, move || secure_all(&paths, &policy, need)).is_none() {
         for path in threads::lock(&context.backups.waiting).iter() {
-            log::warn(format!("{} may still be there to be loaded or served; remove it", path_for(path).display()));
+            log::warn(format!(
+                "{} may still exist, and could be loaded or served; remove it",
+                path_for(path).display()
+            ));
         }
     }
 }
