@@ -40,7 +40,7 @@ fn log(m: &Machine) -> String {
 
 /// Whether the ranges were dropped, and the first request delivered the rest without a retry.
 fn fell_back(m: &Machine) -> bool {
-    log(m).contains("Going on without ranges") && !log(m).contains("Retrying")
+    log(m).contains("Continuing without ranges") && !log(m).contains("Retrying")
 }
 
 fn digest(m: &Machine, program: &str) -> String {
@@ -54,6 +54,30 @@ fn a_large_file_comes_in_parts_and_the_log_gives_its_rate() {
     assert!(m.lines("aws/ranges").len() > 4, "{:?}", m.lines("aws/ranges"));
     let log = log(&m);
     assert!(log.lines().any(|line| line.contains("/public/a: 21.0 MB in ") && line.ends_with("B/s")), "{log}");
+}
+
+#[test]
+fn a_file_takes_long_ranges_and_an_archive_short_ones() {
+    let m = serving(&[]);
+    m.write_bytes("aws/www/public/a", &content(1, 60 * MIB)).sh("cd aws/www/public && tar cf a.tar a").exits(0);
+    m.config("files: {'@/a': {source: '@aws/public/a'}}").boot("").exits(0);
+    let starts: Vec<usize> = m.lines("aws/ranges").iter().map(|start| start.parse().unwrap()).collect();
+    assert!((14..20).contains(&starts.len()) && starts.iter().any(|start| *start > 55 * MIB), "{starts:?}");
+    m.write("aws/ranges", "").config("sources: {'@/out': '@aws/public/a.tar'}").boot("").exits(0);
+    assert!(m.lines("aws/ranges").len() >= 40);
+    m.sh("cmp a aws/www/public/a && cmp a out/a").exits(0);
+}
+
+#[test]
+fn a_program_that_came_in_parts_can_be_run_at_once() {
+    let m = serving(&[("faults", "# 4 none\n# 1 hang\n# 1 403")]);
+    m.sh("cat /bin/true aws/www/public/a >aws/www/public/program").exits(0);
+    m.config(
+        "files: {'@/a': {source: '@aws/public/program', mode: '000755', validate: '%s'}, \
+         '@/b': {source: '@aws/public/program', mode: '000755', validate: '%s'}}\n\
+         commands: {a: {command: '@/a && @/b'}}",
+    );
+    m.boot("").exits(0);
 }
 
 #[test]
@@ -117,7 +141,7 @@ fn a_file_that_changes_midway_is_never_mixed() {
 fn if_the_first_request_has_broken_too_the_download_starts_again() {
     let m = serving(&[("faults", "# 999 412\n/public 1 truncate"), ("slow-until-ranges", "0")]);
     downloads(&m, "@aws/public/a", 1);
-    assert_eq!(log(&m).matches("Going on without ranges").count(), 1, "the second start uses none");
+    assert_eq!(log(&m).matches("Continuing without ranges").count(), 1, "the second start uses none");
 }
 
 #[test]
@@ -201,7 +225,7 @@ fn an_archive_gets_its_parts_in_order() {
 }
 
 #[test]
-fn several_large_downloads_share_one_window() {
+fn one_large_download_at_a_time_uses_ranges() {
     let peak_kib = |length| -> usize {
         let m = serving(&[]);
         m.write_bytes("aws/www/public/a", &content(1, length));
@@ -211,9 +235,9 @@ fn several_large_downloads_share_one_window() {
         m.sh("for name in a b c d; do cmp $name aws/www/public/a || exit; done").exits(0);
         m.read("peak").split_whitespace().nth(1).unwrap().parse().unwrap()
     };
-    // One window is 21 MiB, and the connections have about as much in buffers. A second window would exceed this.
+    // The connections of one download have about 20 MiB in buffers. Those of all four would exceed this.
     let (small, large) = (peak_kib(1000), peak_kib(40 * MIB));
-    assert!(large < small + 52 * 1024, "{small} KiB, then {large} KiB");
+    assert!(large < small + 40 * 1024, "{small} KiB, then {large} KiB");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod commands;
 mod consoles;
 mod downloads;
 mod drift;
+mod early_downloads;
 mod evidence;
 mod files;
 mod formats;

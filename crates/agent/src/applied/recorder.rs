@@ -26,6 +26,7 @@ pub struct Recorder {
     machine: MachineId,
     /// As it was last written.
     record: AppliedRecord,
+    checksum: Option<u32>,
     has_warned: bool,
     /// `None` for a resumed run, until it has started.
     origin: Option<String>,
@@ -53,6 +54,7 @@ impl Recorder {
             layout: layout.clone(),
             machine: MachineId::default(),
             record: AppliedRecord::new(!layout.metadata_copy().exists()),
+            checksum: None,
             has_warned: false,
             origin: None,
             described: None,
@@ -145,19 +147,21 @@ impl Recorder {
     fn update(&mut self, change: impl FnOnce(&mut Self, &mut AppliedRecord)) {
         let (layout, machine) = (self.layout.clone(), self.machine.clone());
         let this = &mut *self;
-        let updated = store::update(&layout, &machine, move |stored| {
+        let updated = store::update(&layout, &machine, this.checksum.take(), move |stored| {
             let last = std::mem::replace(&mut this.record, AppliedRecord::new(false));
             let mut record = match stored {
-                Stored::Found(record) => record,
-                Stored::Absent if last.sets.is_empty() => last,
+                None => last,
+                Some(Stored::Found(record)) => record,
+                Some(Stored::Absent) if last.sets.is_empty() => last,
                 // A step has mounted another /var, or a run that could not write the record has removed it.
-                Stored::Absent | Stored::Damaged(_) => AppliedRecord { complete: false, ..last },
+                Some(Stored::Absent | Stored::Damaged(_)) => AppliedRecord { complete: false, ..last },
             };
             record.machine.add(&this.machine);
             change(this, &mut record);
             this.record = record;
             &this.record
         });
+        self.checksum = updated.as_ref().ok().copied();
         if let Err(failure) = updated
             && !std::mem::replace(&mut self.has_warned, true)
         {

@@ -10,6 +10,7 @@ use super::record::{AppliedRecord, FORMAT};
 use super::snapshot::Snapshot;
 use crate::host::files;
 use crate::host::machine::MachineId;
+use crate::host::written::checksum_of;
 use crate::journal::Lock;
 use crate::journal::versioned::{self, Stored};
 use cfn_boot_runtime::aws::cloudformation::Resource;
@@ -27,15 +28,21 @@ fn stale_marks(layout: &Layout) -> [PathBuf; 2] {
     [layout.spare_state(), layout.runtime()].map(|directory| directory.join("applied.stale"))
 }
 
+fn is_stale(layout: &Layout) -> bool {
+    stale_marks(layout).iter().any(|mark| mark.exists())
+}
+
 /// A record that is out of date, or that came with the image, counts as damaged.
 pub fn read(layout: &Layout, machine: &MachineId) -> Result<Stored<AppliedRecord>> {
-    let path = path(layout);
+    parse(versioned::read_own(&path(layout), layout)?, layout, machine)
+}
+
+fn parse(json: Option<Vec<u8>>, layout: &Layout, machine: &MachineId) -> Result<Stored<AppliedRecord>> {
+    let (path, Some(json)) = (path(layout), json) else { return Ok(Stored::Absent) };
     let unusable = |why: &str| Stored::Damaged(Failure::new(format!("{} {why}", path.display())));
-    Ok(match versioned::read::<AppliedRecord>(&path, FORMAT, layout)? {
+    Ok(match versioned::parse::<AppliedRecord>(&json, &path, FORMAT)? {
         Stored::Found(record) if record.machine.differs_from(machine) => unusable("is from another instance"),
-        Stored::Found(_) if stale_marks(layout).iter().any(|mark| mark.exists()) => {
-            unusable("is out of date, because a run could not write it")
-        }
+        Stored::Found(_) if is_stale(layout) => unusable("is out of date, because a run could not write it"),
         stored => stored,
     })
 }
@@ -48,25 +55,31 @@ pub fn snapshots_of(resource: &Resource, layout: &Layout, machine: &MachineId) -
 }
 
 /// Reads the record again under a lock, since a step or cfn-hup may run cfn-init at the same time. `change` gives the
-/// new one.
+/// new one. It gets `None` if the file still has the checksum that the last update returned.
 pub fn update<'a>(
     layout: &Layout,
     machine: &MachineId,
-    change: impl FnOnce(Stored<AppliedRecord>) -> &'a AppliedRecord,
-) -> Result<()> {
+    last_checksum: Option<u32>,
+    change: impl FnOnce(Option<Stored<AppliedRecord>>) -> &'a AppliedRecord,
+) -> Result<u32> {
     let path = path(layout);
     let prepared = make_private_directory(&layout.state());
     // The directory's own lock may be the run's.
     let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
     let lock = lock.map(|file| Lock::on(file, LOCK_TIMEOUT));
-    let record = change(read(layout, machine).inspect_err(|_| mark_stale(layout))?);
-    let write = || -> io::Result<()> {
+    let stored = versioned::read_own(&path, layout).and_then(|json| match &json {
+        Some(bytes) if last_checksum == Some(checksum_of(bytes)) && !is_stale(layout) => Ok(None),
+        _ => parse(json, layout, machine).map(Some),
+    });
+    let record = change(stored.inspect_err(|_| mark_stale(layout))?);
+    let write = || -> io::Result<u32> {
         prepared?;
         if matches!(lock, Ok(None)) {
             return Err(io::Error::other("another process keeps it locked"));
         }
         // Without a sync: a record that a power loss has damaged is not used.
-        files::write_without_sync(&path, &serde_json::to_vec(record)?)
+        let json = serde_json::to_vec(record)?;
+        files::write_without_sync(&path, &json).map(|()| checksum_of(&json))
     };
     let written = write();
     if written.is_ok() {

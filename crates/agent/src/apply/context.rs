@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use super::ecs::{AgentHold, looks_for_agent};
-use super::files::BackupPolicy;
+use super::files::{BackupPolicy, Owners};
 use super::restarts::Restarts;
 use super::services::expected::{StepHistory, expected_after};
 use super::services::health::Health;
@@ -84,10 +84,11 @@ pub struct StepContext<'a> {
     pub runner: Runner,
     pub fetcher: Fetcher,
     /// The current step's download, if it was started ahead of its turn.
-    pub early: Option<Prefetch>,
+    pub prefetch: Option<Prefetch>,
     pub file_system: Arc<FileSystem>,
     /// Whether the links of the steps before a resume have been declared.
     pub has_declared_links: bool,
+    pub owners: Owners,
     pub shutdown: ShutdownWatch,
     pub unsynced: Unsynced,
     pub restarts: Restarts<'a>,

@@ -1,12 +1,12 @@
 //! Performs a plan's steps in order.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::commands::Fault;
 use super::context::{Listener, StepContext};
 use super::ecs::AgentHold;
+use super::prefetches::Prefetches;
 use super::restarts::{Restarts, changed_before_resume};
 use super::services::expected::{LaterStop, StepHistory, expected_after};
 use super::services::health::Health;
@@ -20,14 +20,12 @@ use crate::host::tree::Mark;
 use crate::journal::{Record, StartingPoint, StepResult};
 use crate::wiring::{PerformMount, StepFilter, Wiring};
 use cfn_boot_runtime::aws::Aws;
-use cfn_boot_runtime::fetch::{Fetcher, Prefetch};
+use cfn_boot_runtime::fetch::Fetcher;
 use cfn_boot_runtime::log::{self, Heartbeat};
 use cfn_boot_runtime::{Failure, Result};
 use cfn_boot_template::ecs::is_agent;
-use cfn_boot_template::model::{Action, Location, Section};
+use cfn_boot_template::model::{Action, Section};
 use cfn_boot_template::plan::{Plan, Step};
-
-const DOWNLOADS_AHEAD: usize = 32;
 
 pub struct StepFailure {
     pub step: usize,
@@ -38,9 +36,7 @@ pub struct Engine<'a> {
     context: StepContext<'a>,
     filter: &'a dyn StepFilter,
     mount: PerformMount,
-    early: BTreeMap<usize, Prefetch>,
-    /// The first step whose download has not been considered for an early start.
-    looked_ahead: usize,
+    prefetches: Prefetches<'a>,
 }
 
 impl<'a> Engine<'a> {
@@ -56,6 +52,7 @@ impl<'a> Engine<'a> {
         let layout = &wiring.layout;
         let runner = Runner::new(layout, listener.output_handler());
         let fetcher = Fetcher::new(aws, &plan.authentication);
+        let prefetches = Prefetches::new(&plan.steps, &*wiring.steps, fetcher.clone());
         let (unsynced, restarts) = (Unsynced::default(), Restarts::new(layout));
         let (health, history) = (Health::default(), StepHistory::default());
         let context = StepContext {
@@ -65,24 +62,26 @@ impl<'a> Engine<'a> {
             layout,
             runner,
             fetcher,
-            early: None,
+            prefetch: None,
             unsynced,
             restarts,
             backups: Arc::new(files::BackupPolicy::new(plan, layout, file_system.clone())),
             file_system,
             has_declared_links: false,
+            owners: files::Owners::default(),
             shutdown: ShutdownWatch::default(),
             health,
             history,
             ecs: AgentHold::new(caller, layout),
             listener,
         };
-        Self { context, filter: &*wiring.steps, mount: wiring.mount, early: BTreeMap::new(), looked_ahead: 0 }
+        Self { context, filter: &*wiring.steps, mount: wiring.mount, prefetches }
     }
 
     pub fn run(mut self, start: &StartingPoint) -> Result<End, StepFailure> {
         self.context.listener.plan_started(self.context.plan, start.step);
         let ended = self.run_steps(start);
+        drop(self.prefetches);
         if let Err(StepFailure { step, failure }) = &ended {
             self.context.ecs.after_failure();
             self.context.listener.step_failed(*step, failure);
@@ -264,8 +263,10 @@ impl<'a> Engine<'a> {
 
     fn begin(&mut self, index: usize, step: &Step, needs_sync: bool) -> Result<()> {
         self.context.step = index;
-        self.context.early = self.early.remove(&index);
-        self.start_downloads_after(index);
+        self.context.prefetch = self.prefetches.begin_step(index);
+        if step.label.section != Section::Files {
+            self.context.owners.forget();
+        }
         let synced = if is_unsafe_to_repeat(step) { self.context.sync_files() } else { Ok(()) };
         self.context.listener.record(Record::StepStarted { step: index });
         if starts_processes(step) {
@@ -298,23 +299,6 @@ impl<'a> Engine<'a> {
             context.sync_files()?;
         }
         Ok((result, End::Completed))
-    }
-
-    /// Starts later downloads early, but none past a command, a service or a `waitFor` check, which can change them.
-    fn start_downloads_after(&mut self, index: usize) {
-        let steps = &self.context.plan.steps;
-        let is_barrier = |step: &Step| step.label.section.can_affect_downloads();
-        self.looked_ahead = self.looked_ahead.max(index + 1);
-        let may_start = |step: &&Step| !is_barrier(step) && !is_barrier(&steps[index]);
-        while let Some(step) = steps.get(self.looked_ahead).filter(may_start)
-            && self.early.len() < DOWNLOADS_AHEAD
-        {
-            let remote = step.action.download().filter(|download| !matches!(download.location, Location::Local(_)));
-            if let Some(download) = remote.filter(|_| !self.filter.omits(step)) {
-                self.early.insert(self.looked_ahead, Prefetch::start(&self.context.fetcher, download));
-            }
-            self.looked_ahead += 1;
-        }
     }
 }
 

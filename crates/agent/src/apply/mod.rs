@@ -9,6 +9,7 @@ mod engine;
 pub mod files;
 pub mod mounts;
 pub mod packages;
+mod prefetches;
 mod preflight;
 mod progress;
 mod reboot;

@@ -9,7 +9,7 @@ use cfn_boot_template::model::{Location, Source};
 pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult> {
     super::files::declare_earlier_links(context);
     let top = top_directory(&source.archive.location);
-    let stage = context.fetcher.read(&source.archive, context.early.take(), "unpack", |archive| {
+    let stage = context.fetcher.read(&source.archive, context.prefetch.take(), "unpack", |archive| {
         archive::unpack(archive, &context.file_system, &source.directory)
     })?;
     context.about_to_change(&[]);

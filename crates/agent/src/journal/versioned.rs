@@ -51,7 +51,7 @@ pub fn parse<T: DeserializeOwned>(json: &[u8], path: &Path, format: u32) -> Resu
 }
 
 /// Reads a file only if it is this user's: these files say what to run, and anyone can make one in a shared directory.
-pub(super) fn read_own(path: &Path, layout: &Layout) -> Result<Option<Vec<u8>>> {
+pub fn read_own(path: &Path, layout: &Layout) -> Result<Option<Vec<u8>>> {
     let read = |mut file: File| {
         if file.metadata()?.uid() != nix::unistd::geteuid().as_raw() {
             return Err(io::Error::other("it belongs to another user; remove it"));

@@ -107,6 +107,13 @@ impl Aws {
         Self { clock: self.clock.clone(), ..Self::for_caller(access, Principal::Instance, self.transport.clone()) }
     }
 
+    /// The same way to AWS, with connections, timeouts and credentials of its own.
+    pub fn apart(&self) -> Self {
+        let apart = Self::for_caller(self.access.clone(), self.caller.clone(), self.transport.clone());
+        apart.imds.adopt(self.imds.identity());
+        Self { clock: self.clock.clone(), ..apart }
+    }
+
     fn for_caller(access: Access, caller: Principal, transport: Option<Arc<dyn Transport>>) -> Self {
         if let Some(keys) = &access.keys {
             log::hide(&keys.secret);

@@ -59,7 +59,7 @@ impl Fetcher {
         let meant = || named.or_else(|| schemes().find(is_for_host));
         if chosen.is_none() && hop == Hop::First && meant().iter().any(is_withheld) {
             log::warn(format!(
-                "no password is sent to http://{}, as the uris of its block say https://; download over https, or add \
+                "no password is sent to http://{}, because the uris of its authentication block use https://; download over https, or add \
                  the http:// address to uris",
                 url.host_str().unwrap_or_default()
             ));

@@ -5,9 +5,9 @@ use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Request};
 use url::Url;
 
-use super::Fetcher;
 use super::cookies::Cookies;
 use super::login::{Hop, Login};
+use super::{Fetcher, Timing};
 use crate::aws::s3::{self, Object, ObjectRequest};
 use crate::aws::{Aws, RoleWait};
 use crate::http::{Error, Reply, Response, Result, parse_url};
@@ -117,7 +117,11 @@ impl Fetcher {
                     let header = HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)));
                     request.headers_mut().insert(AUTHORIZATION, header.map_err(Error::permanent)?);
                 }
-                return Ok((self.aws.web.open_patiently(request).await?, address));
+                let response = match self.timing {
+                    Timing::Usual => self.aws.web.open_patiently(request).await,
+                    Timing::Early => self.aws.web.open(request).await,
+                };
+                return Ok((response?, address));
             }
         };
         Ok((response, Destination { object: Some(object), ..address }))
@@ -148,8 +152,9 @@ async fn accepted(aws: &Aws, (response, address): (Response, Destination)) -> Re
         // Another resource of the stack may still be uploading it.
         (404, ..) => error.transient(),
         (403, Some(object), _) if object.is_presigned() => error.advise("the signed URL may have expired"),
-        (403, Some(_), Login::S3(_)) => error
-            .advise("allow s3:GetObject on it, and check the key: without s3:ListBucket a missing one is a 403 too"),
+        (403, Some(_), Login::S3(_)) => error.advise(
+            "allow s3:GetObject on it, and check the key: without s3:ListBucket a missing object also gives 403",
+        ),
         (403, Some(_), _) => error.advise(
             "the request was not signed; name the bucket in AWS::CloudFormation::Authentication, with a role that has \
              s3:GetObject",

@@ -6,27 +6,26 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
+use super::Fetcher;
+use super::part::{Chunk, FilePart, SHORT_PART, Storage};
+use super::queue::Ticket;
 use super::range::{FileVersion, RangeReader};
 use crate::http::{Cause, Error, Response, Result, Task};
-use crate::log;
 
 /// The length above which a file is worth a second request.
 pub const LARGE: u64 = 8 << 20;
-const PART: u64 = 1536 << 10;
-/// With `PART`, this is the window: the memory that holds what has arrived early.
+/// The most for a part that is written to a file. A fleet pays for each request, and S3 throttles by their number.
+const LONG_PART: u64 = 16 << 20;
+/// How many parts are under way at once. Times `SHORT_PART`, it is the memory that an archive takes.
 const MOST_PARTS: usize = 14;
-/// How much is returned at a time: so little that the allocator does not call mmap for each.
-const CHUNK: usize = 96 << 10;
-/// How long a part may stall, and how long it may trickle. Either holds up all the others.
-const SILENCE: Duration = Duration::from_secs(3);
-const LONGEST_TRY: Duration = Duration::from_secs(20);
 /// How often to look whether a part has fallen behind most others. A new connection is then likely to be faster.
 const LAG: Duration = Duration::from_secs(1);
 /// S3 fails a request now and then. The ranges are dropped after so many failed tries of one part, or so many throttled
@@ -36,23 +35,16 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// The first request reads one byte for so many that the parts bring. A server closes a connection that is not read.
 const PLAIN_SLOWER_BY: u64 = 64;
 
-/// Whether a download may take the window.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Connections {
-    One,
-    Several,
-}
-
 pub struct Parts {
     length: u64,
     /// How much of the file has been returned.
     position: u64,
     /// The first request. It is behind `position` once a part has been used.
     plain: RangeReader,
-    /// The part whose turn it is, and how much of it has been returned.
-    buffer: Vec<u8>,
-    returned: usize,
+    /// The last chunk of the first request, which may reach into the first part.
+    last_plain: Bytes,
     ranges: Ranges,
+    ticket: Arc<Ticket>,
 }
 
 enum Ranges {
@@ -63,22 +55,18 @@ enum Ranges {
 
 struct Window {
     version: FileVersion,
-    /// Where the ranges began, and where the first of `parts` starts.
+    storage: Storage,
+    ticket: Arc<Ticket>,
     began_at: u64,
-    next_at: u64,
+    part_length: u64,
+    /// The part that is being read. It is complete.
+    current: Option<FilePart>,
     /// Dropping the sender ends the task with what it has.
     parts: VecDeque<(Task<FirstTry>, oneshot::Sender<()>)>,
     /// The bytes after the last of `parts`.
     unrequested: Range<u64>,
-    spare_buffers: Vec<Vec<u8>>,
     /// Rises with each throttled request, and falls with each part that arrives at its first try.
     throttled: u32,
-    _permit: OwnedSemaphorePermit,
-}
-
-struct FilePart {
-    bytes: Vec<u8>,
-    rest: RangeReader,
 }
 
 type FirstTry = (FilePart, Result<()>);
@@ -92,48 +80,60 @@ impl Parts {
         response.length().filter(|length| *length > LARGE && offers_ranges && !is_encoded)
     }
 
-    pub fn new(plain: RangeReader, length: u64) -> Self {
-        Self { length, position: 0, plain, buffer: Vec::new(), returned: 0, ranges: Ranges::NotStarted }
+    pub fn new(plain: RangeReader, length: u64, ticket: Arc<Ticket>) -> Self {
+        Self { length, position: 0, plain, last_plain: Bytes::new(), ranges: Ranges::NotStarted, ticket }
     }
 
-    pub async fn next(&mut self, connections: Connections) -> Result<Option<Bytes>> {
-        if connections == Connections::Several
-            && matches!(self.ranges, Ranges::NotStarted)
+    /// Later requests go through `fetcher`.
+    pub fn hand_to(&mut self, fetcher: &Fetcher) {
+        self.plain.version.fetcher = fetcher.clone();
+        if let Ranges::Running(window) = &mut self.ranges {
+            window.version.fetcher = fetcher.clone();
+        }
+    }
+
+    /// Without `storage` no ranges start. Those that have started keep the storage that they began with.
+    pub async fn next(&mut self, storage: Option<&Storage>) -> Result<Option<Chunk>> {
+        if let (Some(storage), Ranges::NotStarted) = (storage, &self.ranges)
             && self.length - self.position > LARGE
-            && let Ok(permit) = self.plain.version.fetcher.window.clone().try_acquire_owned()
+            && self.ticket.may_use_ranges()
         {
-            let window = Window::open(self.plain.version.for_parts(), self.position + PART..self.length, permit);
-            self.ranges = Ranges::Running(window.into());
+            let (version, range) = (self.plain.version.for_parts(), self.position + SHORT_PART..self.length);
+            self.ranges = Ranges::Running(Window::open(version, range, storage.clone(), self.ticket.clone()).into());
         }
-        if self.returned == self.buffer.len() {
-            self.take_part().await;
+        if self.position == self.length {
+            return Ok(None);
         }
-        let chunk = match self.buffer[self.returned..].chunks(CHUNK).next() {
-            Some(chunk) => {
-                self.returned += chunk.len();
-                Some(Bytes::copy_from_slice(chunk))
-            }
-            None if self.position == self.length => None,
-            None => self.read_plain().await?,
+        let chunk = match self.read_part().await? {
+            Some(chunk) => Some(chunk),
+            None => self.read_plain().await?.map(Chunk::from),
         };
-        self.position += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        self.position += chunk.as_ref().map_or(0, |chunk| chunk.bytes.len() as u64);
         Ok(chunk)
     }
 
-    /// Fills `buffer`, if the next bytes are to come from a range.
-    async fn take_part(&mut self) {
-        let Ranges::Running(window) = &mut self.ranges else { return };
-        while self.returned == self.buffer.len() && (window.next_at..self.length).contains(&self.position) {
-            let due = window.began_at + (self.position - window.began_at) / PLAIN_SLOWER_BY;
-            while self.plain.position < due && matches!(self.plain.receive().await, Ok(Some(_))) {}
-            // The first request's last chunk reaches into the first part.
-            let overlap = (self.position - window.next_at) as usize;
-            match window.exchange(std::mem::take(&mut self.buffer)).await {
-                Ok(bytes) => (self.returned, self.buffer) = (overlap.min(bytes.len()), bytes),
+    /// `None` if the next bytes are to come from the first request.
+    async fn read_part(&mut self) -> Result<Option<Chunk>> {
+        let Ranges::Running(window) = &mut self.ranges else { return Ok(None) };
+        let Some(brought) = self.position.checked_sub(window.began_at) else { return Ok(None) };
+        loop {
+            if let Some(part) = window.current.as_ref().filter(|part| part.range.contains(&self.position)) {
+                // Nothing else here waits, and the other parts need this thread.
+                tokio::task::yield_now().await;
+                return part.read(self.position).map(Some);
+            }
+            while self.plain.position < window.began_at + brought / PLAIN_SLOWER_BY
+                && let Ok(Some(chunk)) = self.plain.receive().await
+            {
+                self.last_plain = chunk;
+            }
+            match window.advance().await {
+                Ok(()) => {}
+                Err(error) if error.disk_error().is_some() => return Err(error),
                 Err(error) => {
-                    log::info(format!("Going on without ranges for {}: {error}", window.version.location()));
-                    (self.returned, self.ranges) = (0, Ranges::Dropped);
-                    return;
+                    window.version.log(format!("Continuing without ranges for {}: {error}", window.version.location()));
+                    self.ranges = Ranges::Dropped;
+                    return Ok(None);
                 }
             }
         }
@@ -141,70 +141,86 @@ impl Parts {
 
     /// The first request catches up. If it has broken, the rest is requested as after any broken connection.
     async fn read_plain(&mut self) -> Result<Option<Bytes>> {
-        while let behind @ 1.. = self.position.saturating_sub(self.plain.position) {
-            let Ok(Some(chunk)) = self.plain.receive().await else { break };
-            if chunk.len() as u64 > behind {
-                return Ok(Some(chunk.slice(behind as usize..)));
+        while self.plain.position < self.position {
+            match self.plain.receive().await {
+                Ok(Some(chunk)) => (self.last_plain, ()) = (chunk, self.ticket.note_read()),
+                _ => self.plain = RangeReader::part(self.plain.version.clone(), self.position..self.length),
             }
         }
-        if self.plain.position != self.position {
-            self.plain = RangeReader::part(self.plain.version.clone(), self.position..self.length);
+        if self.plain.position == self.position {
+            let Some(chunk) = self.plain.next().await? else { return Ok(None) };
+            self.last_plain = chunk;
         }
-        self.plain.next().await
+        let unread = (self.plain.position - self.position) as usize;
+        let mut chunk = self.last_plain.slice(self.last_plain.len() - unread..);
+        // No byte of a file may have two writers.
+        if let Ranges::Running(window) = &self.ranges {
+            chunk.truncate((window.began_at - self.position) as usize);
+        }
+        Ok(Some(chunk))
     }
 }
 
 impl Window {
-    fn open(version: FileVersion, range: Range<u64>, permit: OwnedSemaphorePermit) -> Self {
+    fn open(version: FileVersion, range: Range<u64>, storage: Storage, ticket: Arc<Ticket>) -> Self {
+        let part_length = part_length(range.end - range.start, &storage);
+        let (began_at, parts) = (range.start, VecDeque::new());
         let mut window = Self {
             version,
-            began_at: range.start,
-            next_at: range.start,
-            parts: VecDeque::new(),
+            storage,
+            ticket,
+            began_at,
+            part_length,
+            current: None,
+            parts,
             unrequested: range,
-            spare_buffers: Vec::new(),
             throttled: 0,
-            _permit: permit,
         };
-        window.fill();
+        window.fill(Vec::new());
         window
     }
 
-    fn fill(&mut self) {
+    /// The first new part takes `buffer`.
+    fn fill(&mut self, mut buffer: Vec<u8>) {
+        buffer.clear();
         while self.parts.len() < MOST_PARTS && !self.unrequested.is_empty() {
             let Range { start, end } = self.unrequested;
-            self.unrequested.start = start.saturating_add(PART).min(end);
-            let rest = RangeReader::part(self.version.clone(), start..self.unrequested.start);
-            let mut bytes = self.spare_buffers.pop().unwrap_or_default();
-            bytes.clear();
-            bytes.reserve_exact(PART as usize);
+            self.unrequested.start = start.saturating_add(self.part_length).min(end);
+            let range = start..self.unrequested.start;
+            let mut part = FilePart::new(self.version.clone(), range, self.storage.clone(), self.ticket.clone());
+            part.buffer = std::mem::take(&mut buffer);
             let (going, stop) = oneshot::channel();
-            self.parts.push_back((Task::spawn(FilePart { bytes, rest }.first_try(stop)), going));
+            self.parts.push_back((Task::spawn(part.first_try(stop)), going));
         }
     }
 
-    /// Takes the buffer of the last part, and returns the whole of the next one.
-    async fn exchange(&mut self, used: Vec<u8>) -> Result<Vec<u8>> {
-        self.spare_buffers.push(used);
-        self.fill();
+    /// Makes the next part the current one, once it is complete.
+    async fn advance(&mut self) -> Result<()> {
+        let used = self.current.take().map(|part| part.buffer);
+        self.fill(used.unwrap_or_default());
         let (mut part, mut result) = self.take_first().await?;
         self.throttled = self.throttled.saturating_sub(result.is_ok().into());
         let mut failures = 0;
-        while !part.rest.is_complete() {
-            if let Err(error) = result {
-                failures += 1;
-                self.throttled += u32::from(error.cause == Cause::Throttled);
-                let is_refusal = error.cause == Cause::Final || error.retry_at.is_some();
-                if is_refusal || failures.max(self.throttled) >= MOST_FAILURES {
-                    return Err(error);
+        loop {
+            match result {
+                Err(error) if error.disk_error().is_some() => return Err(error),
+                _ if part.rest.is_complete() => break,
+                Err(error) => {
+                    failures += 1;
+                    self.throttled += u32::from(error.cause == Cause::Throttled);
+                    let is_refusal = error.cause == Cause::Final || error.retry_at.is_some();
+                    if is_refusal || failures.max(self.throttled) >= MOST_FAILURES {
+                        return Err(error);
+                    }
+                    sleep(RETRY_PAUSE * failures).await;
                 }
-                sleep(RETRY_PAUSE * failures).await;
+                Ok(()) => {}
             }
-            log::info(format!("Resuming {} at byte {}", self.version.location(), part.rest.position));
+            self.version.log(format!("Resuming {} at byte {}", self.version.location(), part.rest.position));
             result = part.fetch().await;
         }
-        self.next_at = part.rest.position;
-        Ok(part.bytes)
+        self.current = Some(part);
+        Ok(())
     }
 
     async fn take_first(&mut self) -> Result<FirstTry> {
@@ -223,29 +239,23 @@ impl Window {
     }
 }
 
-impl FilePart {
-    async fn first_try(mut self, stop: oneshot::Receiver<()>) -> FirstTry {
-        let result = tokio::select! {
-            biased;
-            result = self.fetch() => result,
-            _ = stop => Ok(()),
-        };
-        (self, result)
+/// Parts in a file are of equal length, and fill whole rounds of the connections, so that none is idle at the end.
+fn part_length(length: u64, storage: &Storage) -> u64 {
+    let rounds = length.div_ceil(LONG_PART * MOST_PARTS as u64);
+    match storage {
+        Storage::Memory => SHORT_PART,
+        Storage::File(_) => length.div_ceil(rounds * MOST_PARTS as u64).max(SHORT_PART),
     }
+}
 
-    /// One try at what it still lacks.
-    async fn fetch(&mut self) -> Result<()> {
-        timeout(LONGEST_TRY, self.receive()).await.map_err(|_| Error::new(Cause::Transient, "a range was too slow"))?
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    async fn receive(&mut self) -> Result<()> {
-        let silent = |_| Error::new(Cause::Transient, "a range stalled");
-        if !timeout(SILENCE, self.rest.request()).await.map_err(silent)?? {
-            return Err(Error::permanent("a range was refused, or was not the one asked for"));
-        }
-        while let Some(chunk) = timeout(SILENCE, self.rest.receive()).await.map_err(silent)?? {
-            self.bytes.extend_from_slice(&chunk);
-        }
-        Ok(())
+    #[test]
+    fn a_file_takes_few_requests_in_whole_rounds() {
+        let requests = |length: u64| length.div_ceil(part_length(length, &Storage::File(Default::default())));
+        assert_eq!([9 << 20, 64 << 20, 320_000_000, 3_200_000_000].map(requests), [6, 14, 28, 196]);
+        assert!(part_length(u64::MAX, &Storage::File(Default::default())) <= LONG_PART);
     }
 }

@@ -1,46 +1,19 @@
 //! Downloads that start before their step, which takes over from where they have got to. One that has had its answer
 //! is kept, since its link may work only once. If one fails, the step downloads the file again.
 
-use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use tempfile::SpooledTempFile;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
-use super::Fetcher;
-use super::body::{Body, Started};
-use super::parts::Connections;
+use super::body::Body;
+use super::part::Storage;
+use super::queue::{KEEP_ALIVE, Load, Ticket};
+use super::reader::Started;
 use super::server::DownloadServer;
+use super::{Fetcher, Timing, early, spool};
 use crate::http::{self, Cause, Result, Task};
 use cfn_boot_template::model::{Download, Location};
-
-const IN_MEMORY: usize = 64 << 10;
-/// The directory for what has arrived. It is on disk, while /tmp may be in memory.
-const SPOOL: &str = "/var/tmp";
-/// A prefetch stops below this much free space, which the steps may need.
-const LEAST_FREE: u128 = 1 << 30;
-
-/// The length above which fewer files are read at full speed, since a connection's buffers grow with what it carries.
-const LONG: u64 = 256 << 10;
-/// The others read one chunk in this time, so that the server does not close their connection.
-const KEEP_ALIVE: Duration = Duration::from_secs(1);
-
-/// How many prefetches may be under way at once.
-pub(super) struct Slots {
-    connections: Semaphore,
-    long_transfers: Semaphore,
-}
-
-impl Default for Slots {
-    fn default() -> Self {
-        Self { connections: Semaphore::new(24), long_transfers: Semaphore::new(8) }
-    }
-}
-
-/// Tells that the step's turn has come, by its sender being dropped.
-type Turn = watch::Receiver<()>;
 
 pub struct Prefetch {
     task: Task<Result<Option<Started>>>,
@@ -48,82 +21,119 @@ pub struct Prefetch {
     server: Arc<DownloadServer>,
 }
 
+/// What the task of a prefetch works with.
+pub(super) struct Job {
+    pub download: Download,
+    pub server: Arc<DownloadServer>,
+    pub ticket: Arc<Ticket>,
+    /// Tells that the step's turn has come, by its sender being dropped.
+    turn: watch::Receiver<()>,
+}
+
 impl Prefetch {
-    pub fn start(fetcher: &Fetcher, download: &Download) -> Self {
+    /// For a step before the [horizon](Fetcher::move_horizon).
+    pub fn start(fetcher: &Fetcher, download: &Download, step: usize) -> Self {
+        let usual = fetcher.clone();
+        Self::spawn(fetcher, download, step, async move |job| read_ahead(&usual, job).await)
+    }
+
+    /// For a step beyond the horizon, if the download [is pinned](Fetcher::may_start_early). If the early try
+    /// fails, it becomes a usual prefetch when the horizon has passed the step.
+    pub fn start_early(fetcher: &Fetcher, download: &Download, step: usize) -> Self {
+        let (usual, early) = (fetcher.clone(), fetcher.for_early_tries());
+        Self::spawn(fetcher, download, step, async move |mut job| {
+            if let Some(started) = early::try_once(&early, &mut job).await {
+                return Ok(Some(started));
+            }
+            job.ticket.set(Load::Idle);
+            job.ticket.until_near().await;
+            read_ahead(&usual, Job { ticket: job.ticket.renewed(), ..job }).await
+        })
+    }
+
+    fn spawn<F>(fetcher: &Fetcher, download: &Download, step: usize, work: impl FnOnce(Job) -> F) -> Self
+    where
+        F: Future<Output = Result<Option<Started>>> + Send + 'static,
+    {
         let ((ahead, turn), server) = (watch::channel(()), fetcher.server_of(download));
         server.later_steps.fetch_add(1, Relaxed);
-        Self { task: Task::spawn(read_ahead(fetcher.clone(), download.clone(), server.clone(), turn)), ahead, server }
+        let job = Job { download: download.clone(), server: server.clone(), ticket: fetcher.queue.join(step), turn };
+        Self { task: Task::spawn(work(job)), ahead, server }
     }
 
     /// `None` if the step has to start afresh. An earlier step may have removed the cause of an error, so only
     /// throttling counts as a try.
-    pub(super) fn take_over(self) -> Option<Result<Started>> {
+    pub(super) fn take_over(self, fetcher: &Fetcher) -> Option<Result<Started>> {
         drop(self.ahead);
         self.server.later_steps.fetch_sub(1, Relaxed);
-        let started = http::block_on(self.task.join()).ok()?.transpose()?;
-        (!started.as_ref().is_err_and(|error| error.cause != Cause::Throttled)).then_some(started)
+        match http::block_on(self.task.join()).ok()?.transpose()? {
+            Ok(mut started) => {
+                started.rest.iter_mut().for_each(|body| body.hand_to(fetcher));
+                Some(Ok(started))
+            }
+            Err(error) => (error.cause == Cause::Throttled).then_some(Err(error)),
+        }
     }
 }
 
-async fn read_ahead(
-    fetcher: Fetcher,
-    download: Download,
-    server: Arc<DownloadServer>,
-    mut turn: Turn,
-) -> Result<Option<Started>> {
+async fn read_ahead(fetcher: &Fetcher, mut job: Job) -> Result<Option<Started>> {
+    let server = job.server.clone();
     let _connection = tokio::select! {
         biased;
-        permit = fetcher.slots.connections.acquire() => permit,
-        _ = turn.changed() => return Ok(None),
+        permit = fetcher.connections.acquire() => permit,
+        _ = job.turn.changed() => return Ok(None),
     };
-    let may_start = !matches!(download.location, Location::Web(_)) || has_room(0);
-    let Some(_under_way) = server.admit().filter(|_| may_start) else { return Ok(None) };
-    let body = Body::open(&fetcher, &download).await.inspect_err(|error| {
-        if error.cause == Cause::Throttled {
-            server.stop_sharing();
-        }
-    })?;
-    spool(body, &server, &fetcher.slots, turn).await
+    let may_start = !matches!(job.download.location, Location::Web(_)) || spool::room() > fetcher.least_free;
+    let Some(_under_way) = server.admit(Timing::Usual).filter(|_| may_start) else { return Ok(None) };
+    let body =
+        server.await_answer(Body::open(fetcher, &job.download, job.ticket.clone())).await.inspect_err(|error| {
+            if error.cause == Cause::Throttled {
+                server.stop_sharing();
+            }
+        })?;
+    job.receive(Started::new(body, job.download.sha256, Timing::Usual), fetcher.least_free).await
 }
 
-/// `None` if it cannot be finished ahead of its turn, and the current step needs its connection.
-async fn spool(body: Body, server: &DownloadServer, slots: &Slots, mut turn: Turn) -> Result<Option<Started>> {
-    let is_long = body.length.is_none_or(|length| length > LONG);
-    // The step makes a second copy.
-    let fits = !is_long || has_room(2 * u128::from(body.length.unwrap_or(0)));
-    let (mut started, mut long_turn) = (Started::new(body), None);
-    let (mut spool, mut saved) = (SpooledTempFile::new_in(IN_MEMORY, SPOOL), 0);
-    while let Some(body) = started.rest.as_mut().filter(|_| !is_long || turn.has_changed().is_ok()) {
-        if is_long && long_turn.is_none() {
+impl Job {
+    /// Fills the spool until the download ends or its turn comes. Returns `None` if there is no room for it, and the
+    /// running step needs its connection.
+    pub async fn receive(&mut self, mut started: Started, least_free: u64) -> Result<Option<Started>> {
+        let Some(body) = &mut started.rest else { return Ok(Some(started)) };
+        let (is_long, spool) = (body.load() != Load::Short, &mut started.spool);
+        // The step may have to make a second copy.
+        let needed = body.length.unwrap_or(0).saturating_mul(2).saturating_add(least_free);
+        let file = (is_long && spool.room() > needed).then(|| spool.move_to_disk().ok()).flatten();
+        let storage = file.map(|file| Storage::File(Arc::downgrade(file)));
+        if is_long && storage.is_none() {
+            self.ticket.set(Load::Idle);
+        }
+        loop {
+            if is_long {
+                tokio::select! {
+                    biased;
+                    _ = self.turn.changed() => break,
+                    () = self.ticket.until_it_may_read(), if storage.is_some() => {}
+                    () = self.server.is_needed(), if storage.is_none() => return Ok(None),
+                    () = tokio::time::sleep(KEEP_ALIVE) => {}
+                }
+            }
+            let Some(chunk) = body.next(storage.as_ref()).await? else {
+                started.rest = None;
+                break;
+            };
+            started.transfer.add(chunk.bytes.len());
+            if (spool.file.is_none() || spool.room() > least_free) && spool.add(&chunk).is_ok() {
+                continue;
+            }
+            started.unsaved = Some(chunk);
+            self.ticket.set(Load::Idle);
             tokio::select! {
                 biased;
-                _ = turn.changed() => break,
-                permit = slots.long_transfers.acquire(), if fits => long_turn = permit.ok(),
-                () = server.is_needed(), if !fits => return Ok(None),
-                () = tokio::time::sleep(KEEP_ALIVE) => {}
+                _ = self.turn.changed() => break,
+                () = self.server.is_needed() => return Ok(None),
             }
         }
-        let connections = if long_turn.is_some() { Connections::Several } else { Connections::One };
-        let Some(chunk) = body.next(connections).await? else {
-            started.rest = None;
-            break;
-        };
-        started.transfer.add(chunk.len());
-        if (!spool.is_rolled() || has_room(0)) && spool.write_all(&chunk).is_ok() {
-            saved += chunk.len() as u64;
-            continue;
-        }
-        started.unsaved = chunk;
-        tokio::select! {
-            biased;
-            _ = turn.changed() => break,
-            () = server.is_needed() => return Ok(None),
-        }
+        self.ticket.set(Load::Idle);
+        Ok(Some(started))
     }
-    Ok(spool.rewind().ok().map(|()| Started { spool: Some(spool.take(saved)), ..started }))
-}
-
-fn has_room(bytes: u128) -> bool {
-    nix::sys::statvfs::statvfs(SPOOL)
-        .is_ok_and(|disk| u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()) > LEAST_FREE + bytes)
 }

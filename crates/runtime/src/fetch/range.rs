@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderMap, HeaderValue, IF_MATCH, RANGE};
 
-use super::Fetcher;
 use super::open::{Destination, Opened};
+use super::{Fetcher, Timing};
 use crate::http::{Backoff, Cause, Error, Obstacle, Response, Result};
 use crate::log;
 use crate::threads::lock;
@@ -45,6 +45,13 @@ impl FileVersion {
 
     pub fn location(&self) -> &Location {
         &self.download.location
+    }
+
+    /// For the log file. An early try says nothing.
+    pub fn log(&self, line: String) {
+        if self.fetcher.timing == Timing::Usual {
+            log::info(line);
+        }
     }
 
     /// The same for parallel ranges, which must not reach a server that only redirected to S3.
@@ -144,7 +151,7 @@ impl RangeReader {
             } else {
                 match self.request().await {
                     Ok(true) => {
-                        log::info(format!("Resuming {} at byte {}", self.version.location(), self.position));
+                        self.version.log(format!("Resuming {} at byte {}", self.version.location(), self.position));
                         continue;
                     }
                     Ok(false) => {
@@ -154,6 +161,9 @@ impl RangeReader {
                     Err(error) => error,
                 }
             };
+            if self.version.fetcher.timing == Timing::Early {
+                return Err(error);
+            }
             let pause = backoff.after(&self.version.location().to_string(), error).map_err(final_if_awaited)?;
             tokio::time::sleep(pause).await;
         }

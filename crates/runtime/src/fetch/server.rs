@@ -4,14 +4,22 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
+use tokio::time::timeout;
 use url::Url;
 
+use super::Timing;
 use crate::http::{self, Client, Error};
 use crate::log;
 use crate::threads::lock;
 use cfn_boot_template::model::Location;
+
+/// A server that takes longer to answer may be one that serves a single client at a time.
+const SLOW_ANSWER: Duration = Duration::from_secs(2);
+/// A wait for other downloads that is shorter than this is not worth a line.
+const SHORT_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Servers(Mutex<HashMap<String, Arc<DownloadServer>>>);
@@ -29,10 +37,18 @@ pub struct DownloadServer {
 enum Sharing {
     #[default]
     Allowed,
+    /// Early tries are dropped.
+    NotEarly,
     /// No more downloads start ahead of their turn.
     Stopped,
     /// A step has also asked those under way to end.
     Cleared,
+}
+
+impl Sharing {
+    fn admits(self, timing: Timing) -> bool {
+        self == Self::Allowed || (self == Self::NotEarly && timing == Timing::Usual)
+    }
 }
 
 impl Servers {
@@ -50,12 +66,32 @@ impl Servers {
 
 impl DownloadServer {
     /// A permit for a prefetch to start, which it holds for as long as it uses a connection.
-    pub fn admit(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        self.transfers.try_read().ok().filter(|_| *self.sharing.borrow() == Sharing::Allowed)
+    pub fn admit(&self, timing: Timing) -> Option<RwLockReadGuard<'_, ()>> {
+        self.transfers.try_read().ok().filter(|_| self.sharing.borrow().admits(timing))
+    }
+
+    pub async fn refuses(&self, timing: Timing) {
+        _ = self.sharing.subscribe().wait_for(|sharing| !sharing.admits(timing)).await;
     }
 
     pub fn stop_sharing(&self) {
-        self.sharing.send_modify(|sharing| *sharing = Sharing::Stopped.max(*sharing));
+        self.limit_to(Sharing::Stopped);
+    }
+
+    fn limit_to(&self, limit: Sharing) {
+        self.sharing.send_modify(|sharing| *sharing = limit.max(*sharing));
+    }
+
+    /// Waits for the answer to a request, and has the early tries dropped if it is slow to come.
+    pub async fn await_answer<T>(&self, answer: impl Future<Output = T>) -> T {
+        let mut answer = Box::pin(answer);
+        match timeout(SLOW_ANSWER, &mut answer).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.limit_to(Sharing::NotEarly);
+                answer.await
+            }
+        }
     }
 
     /// Ends once a step needs the server for itself.
@@ -72,7 +108,7 @@ impl DownloadServer {
         {
             return false;
         }
-        if self.transfers.try_write().is_err() {
+        if http::block_on(async { Ok(timeout(SHORT_WAIT, self.transfers.write()).await.is_err()) }).unwrap_or(true) {
             log::notice(format!("waiting for the other downloads from its server before retrying {place}: {error}"));
             log::waiting_for(format!("the other downloads from the server of {place}"));
             _ = http::block_on(async { Ok(self.transfers.write().await) });

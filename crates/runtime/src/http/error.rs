@@ -36,6 +36,8 @@ pub enum Obstacle {
     CertificateDate,
     /// HTTP 407.
     ProxyLogin,
+    /// What had arrived could not be written to the local disk.
+    Disk(ErrorKind),
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -101,6 +103,11 @@ impl Error {
 
     pub fn with_obstacle(self, obstacle: Obstacle) -> Self {
         Self { obstacle: Some(obstacle), ..self }
+    }
+
+    /// The kind of the error, if it is the local disk's.
+    pub fn disk_error(&self) -> Option<ErrorKind> {
+        if let Some(Obstacle::Disk(kind)) = self.obstacle { Some(kind) } else { None }
     }
 
     pub(super) fn of_proxy_login(proxy: &Url) -> Self {

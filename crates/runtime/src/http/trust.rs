@@ -9,7 +9,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, NamedGroup, RootCertStore, SignatureScheme};
 
 use super::certificate::{check_name_and_dates, is_self_issued};
 use crate::{log, threads};
@@ -37,7 +37,10 @@ pub fn config() -> Result<ClientConfig, rustls::Error> {
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc is a far larger C build")]
 pub fn provider() -> Arc<CryptoProvider> {
-    ring::default_provider().into()
+    let mut provider = ring::default_provider();
+    // The first group is the one that a handshake offers, and P-384 would cost each side some milliseconds.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider.into()
 }
 
 /// Reads the bundles ahead of the first connection.

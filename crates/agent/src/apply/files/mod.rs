@@ -3,16 +3,15 @@
 mod backup;
 mod disk;
 mod link_target;
+mod owners;
 mod secrets;
 mod write;
 
 use std::borrow::Cow;
-use std::io::{self, BufReader};
 
 pub(super) use backup::{BackupPolicy, sweep as sweep_backups, sweep_in_time as sweep_backups_in_time};
 pub use disk::LocalDisk;
-
-use flate2::CrcReader;
+pub(super) use owners::Owners;
 
 use super::Caller;
 use super::context::StepContext;
@@ -22,16 +21,14 @@ use crate::host::written::{Stamp, Written, checksum_of};
 use crate::journal::StepResult;
 use cfn_boot_runtime::{Failure, OrFail, Result, log};
 use cfn_boot_template::model::{Action, Content, File};
-use cfn_boot_template::plan::file_change::{self, Account, AccountKind, Disk, NamedOwner, Operation};
+use cfn_boot_template::plan::file_change::{self, Account, Disk, NamedOwner, Operation};
 use disk::LocalPlace;
 use write::{FileWriter, Prepared, WriteError};
 
 pub(super) fn perform(file: &File, context: &mut StepContext) -> Result<StepResult> {
     declare_earlier_links(context);
     // An unknown owner must leave no directory behind.
-    let disk = LocalDisk(context.file_system.clone());
-    let (uid, gid) =
-        (named_id(&disk, AccountKind::User, &file.owner)?, named_id(&disk, AccountKind::Group, &file.group)?);
+    let (uid, gid) = context.owners.ids_for(file, &LocalDisk(context.file_system.clone()))?;
     let (parent, name) = (files::directory_of(&file.path), file.path.file_name().unwrap_or_default());
     let directory = resolve::create(&context.file_system, parent)
         .or_fail(|| format!("cannot open or make the directory {}", parent.display()))?;
@@ -74,16 +71,6 @@ pub(super) fn declare_earlier_links(context: &mut StepContext) {
     }
 }
 
-fn named_id(disk: &LocalDisk, kind: AccountKind, name: &Option<String>) -> Result<Option<u32>> {
-    let noun = if kind == AccountKind::User { "user" } else { "group" };
-    let Some(name) = name else { return Ok(None) };
-    let advice = format!("declare it under {noun}s, or install the package that makes it");
-    match disk.account(kind, name) {
-        Account::Id(id) => Ok(Some(id)),
-        Account::Missing(name) => Err(Failure::new(format!("there is no {noun} {name:?}; {advice}"))),
-    }
-}
-
 /// Downloads and renders the content. It also returns the checksum, for anything but a link.
 fn prepare<'a>(file: &'a File, parent: &Directory, context: &mut StepContext) -> Result<(Prepared<'a>, Option<u32>)> {
     let on_mistake = |mistake: String| {
@@ -97,18 +84,17 @@ fn prepare<'a>(file: &'a File, parent: &Directory, context: &mut StepContext) ->
         Content::Inline(bytes) => bytes.into(),
         Content::Link(target) => return Ok((Prepared::Link(target), None)),
         Content::Download { from, context: Some(values) } => {
-            context.fetcher.rendered(from, Some(values), context.early.take(), on_mistake)?.into()
+            context.fetcher.rendered(from, Some(values), context.prefetch.take(), on_mistake)?.into()
         }
         Content::Download { from, context: None } => {
-            return context.fetcher.read(from, context.early.take(), "save", |content| {
-                let mut temp_file = TempFile::new(parent, file.path.file_name().unwrap_or_default())?;
-                let mut content = CrcReader::new(content);
-                io::copy(&mut BufReader::with_capacity(128 << 10, &mut content), &mut temp_file.file)?;
-                Ok((Prepared::Downloaded(temp_file), Some(content.crc().sum())))
-            });
+            let (temp_file, checksum) = context.fetcher.save(from, context.prefetch.take(), |prefetched| {
+                let empty = TempFile::new(parent, file.path.file_name().unwrap_or_default())?;
+                Ok(prefetched.and_then(|prefetched| empty.with_content_of(prefetched).ok()).unwrap_or(empty))
+            })?;
+            return Ok((Prepared::Downloaded(temp_file), Some(checksum)));
         }
         Content::WithSecrets(template) => {
-            context.fetcher.filled(template, file.mode, context.early.take(), on_mistake)?.into()
+            context.fetcher.filled(template, file.mode, context.prefetch.take(), on_mistake)?.into()
         }
         Content::Unresolved(_) => return Err(Failure::new("its content is not known")),
     };

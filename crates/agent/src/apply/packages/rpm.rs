@@ -1,7 +1,6 @@
 //! Package files, by path or URL.
 
-use std::fs::Permissions;
-use std::io;
+use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -51,9 +50,10 @@ fn local_copy(place: &str, copy: PathBuf, context: &StepContext) -> Result<PathB
         Ok(Location::Local(path)) => Ok(path),
         Ok(location) => {
             let download = Download { location, authentication: None, sha256: None };
-            context
-                .fetcher
-                .read(&download, None, "save", |content| io::copy(content, &mut std::fs::File::create(&copy)?))?;
+            let create = |_: Option<&File>| {
+                File::options().read(true).write(true).create(true).truncate(true).open(&copy).map(Box::new)
+            };
+            context.fetcher.save(&download, None, create)?;
             Ok(copy)
         }
         Err(_) => Ok(place.into()),

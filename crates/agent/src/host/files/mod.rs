@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::fcntl::OFlag;
+use xattr::FileExt;
 
 use super::durability;
 use directory::{Directory, Kind, has_owner, was_allowed};
@@ -32,6 +33,12 @@ pub struct TempFile {
     temporary: Option<TempName>,
 }
 
+impl AsRef<File> for TempFile {
+    fn as_ref(&self) -> &File {
+        &self.file
+    }
+}
+
 impl TempFile {
     pub fn new(directory: &Directory, name: &OsStr) -> io::Result<Self> {
         let can_link = directory.file_system().has_proc();
@@ -46,6 +53,28 @@ impl TempFile {
             label.set_on_file(&file, name);
         }
         Ok(Self { file, directory: directory.clone(), name: name.to_owned(), temporary })
+    }
+
+    /// Takes over a file without a name in place of this empty one, which saves a copy. It fails on another file system.
+    /// The other gets what its directory would have given it: the group, the ACL and the SELinux label.
+    pub fn with_content_of(&self, other: &File) -> io::Result<Self> {
+        let (own, theirs) = (self.file.metadata()?, other.metadata()?);
+        if own.dev() != theirs.dev() {
+            return Err(io::ErrorKind::CrossesDevices.into());
+        }
+        set_access(other, Some(own.uid()), Some(own.gid()), own.mode() & 0o777)?;
+        for name in self.file.list_xattr()?.chain(other.list_xattr()?) {
+            match self.file.get_xattr(&name)? {
+                value if value == other.get_xattr(&name)? => {}
+                Some(value) => other.set_xattr(&name, &value)?,
+                None => other.remove_xattr(&name)?,
+            }
+        }
+        other.set_modified(own.modified()?)?;
+        let (directory, temporary) = (self.directory.clone(), TempName::new(&self.directory));
+        directory.link_open_file(other, temporary.name())?;
+        let file = other.try_clone()?;
+        Ok(Self { file, directory, name: self.name.clone(), temporary: Some(temporary) })
     }
 
     /// For cfn-boot's own files.

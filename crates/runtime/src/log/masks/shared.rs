@@ -1,7 +1,7 @@
 //! A file through which processes pass each other the fingerprints of their secrets.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 use super::matcher::{FINGERPRINT_BYTES, Matcher};
@@ -22,7 +22,7 @@ impl SharedFile {
     /// Appends what is new in the matcher, and loads what is new in the file.
     /// If a write fails, the file is emptied: its readers must not take it for complete.
     pub fn exchange(&mut self, matcher: &mut Matcher) -> io::Result<()> {
-        let length = self.file.metadata()?.len() as usize;
+        let length = self.file.seek(SeekFrom::End(0))? as usize;
         let unread = length.checked_sub(self.read).ok_or(io::ErrorKind::UnexpectedEof)?;
         let mut theirs = vec![0; unread - unread % FINGERPRINT_BYTES];
         self.file.read_exact_at(&mut theirs, self.read as u64)?;

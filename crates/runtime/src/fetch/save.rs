@@ -1,0 +1,70 @@
+//! Downloads to a file. Unlike a stream, it takes long ranges at their offsets, and may take over a prefetch's file.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use super::body::Encoding;
+use super::part::Storage;
+use super::reader::BodyReader;
+use super::{Fetcher, Payload, Prefetch, verified};
+use crate::Result;
+use cfn_boot_template::model::Download;
+
+/// How much is written between two requests to the kernel to begin writing it to the disk.
+const WRITE_BACK: u64 = 8 << 20;
+
+impl Fetcher {
+    /// Downloads into what `create` makes, and returns that with the CRC-32 of the content. `create` may be called
+    /// again. It returns an empty file that is open for reading and writing, or else the file that it is offered.
+    pub fn save<T: AsRef<File>>(
+        &self,
+        download: &Download,
+        prefetch: Option<Prefetch>,
+        mut create: impl FnMut(Option<&File>) -> io::Result<T>,
+    ) -> Result<(T, u32)> {
+        self.transfer(download, prefetch, "save", |content| match content {
+            Payload::Remote(body) if body.started.encoding == Encoding::Plain => {
+                let target = create(body.started.spool.file.as_deref())?;
+                write(body, target.as_ref()).map(|checksum| (target, checksum))
+            }
+            stream => verified(download, stream, |stream| {
+                let target = create(None)?;
+                io::copy(&mut BufReader::with_capacity(128 << 10, stream), &mut target.as_ref()).map(|_| target)
+            }),
+        })
+    }
+}
+
+fn write(body: &mut BodyReader, target: &File) -> io::Result<u32> {
+    let identity = |file: &File| file.metadata().map(|found| (found.dev(), found.ino()));
+    let spool = &mut body.started.spool;
+    let file = match &spool.file {
+        Some(file) if identity(file)? == identity(target)? => file.clone(),
+        _ => spool.copy_to(target).and_then(|()| target.try_clone())?.into(),
+    };
+    let (mut digests, mut written_back) = (std::mem::take(&mut spool.digests), 0);
+    body.go_on(Storage::File(Arc::downgrade(&file)));
+    while let Some(chunk) = body.next_chunk()? {
+        chunk.save_in(&file, digests.length)?;
+        digests.update(&chunk.bytes);
+        if digests.length - written_back >= WRITE_BACK {
+            begin_writing(&file, written_back, digests.length - written_back);
+            written_back = digests.length;
+        }
+    }
+    digests.verify()
+}
+
+/// Lets the disk work while the network does, so that little is left for the sync at the end.
+#[cfg(target_os = "linux")]
+fn begin_writing(file: &File, offset: u64, length: u64) {
+    use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
+    use std::os::fd::AsRawFd;
+    // SAFETY: the call takes only numbers, and the descriptor is open. It does not wait, so it hides no error from a sync.
+    unsafe { sync_file_range(file.as_raw_fd(), offset.cast_signed(), length.cast_signed(), SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn begin_writing(_file: &File, _offset: u64, _length: u64) {}
