@@ -1,8 +1,9 @@
 # A function for each part of the figures in docs/performance.md.
 # shellcheck shell=bash
 
-WORKLOADS=(small_boot many_steps downloads private_files large_download archive baked_image chatty_command)
+WORKLOADS=(whole_boot small_boot many_steps downloads private_files large_download archive baked_image chatty_command)
 declare -A TITLES=(
+  [whole_boot]='Two commands of 2 s, each before a pinned 64 MiB at 4 MB/s a connection'
   [small_boot]='A file and a command'
   [many_steps]='1,000 files and 100 commands'
   [downloads]='24 downloads, 50 ms away'
@@ -68,23 +69,26 @@ measure_boots() {
 }
 
 measure_workload() {
-  local flags="--stack web --resource Server --url $URL" ours theirs='not run' faster='' syncs larger=''
-  table Boot cfn-boot "AWS's tools" 'Times as fast' Syncs 'cfn-boot at ten times the size'
+  local flags="--stack web --resource Server --url $URL" ours theirs='not run' faster='' syncs requests larger runs=3
+  table Boot cfn-boot "AWS's tools" 'Times as fast' Syncs Requests 'cfn-boot at ten times the size'
   use "$1" 1
   ours=$(timed 7 "${BOOT[@]}")
+  # A long boot varies little.
+  [ "${ours%% *}" -lt 1200 ] || runs=1
   if [ -n "$AWS_TOOLS" ]; then
     # Old releases do not support IMDSv2, and all releases retry for minutes if there is no IMDS.
     touch aws/imds-v1
-    theirs=$(timed 3 timeout 120 sh -c "'$AWS_TOOLS/cfn-init' $flags && '$AWS_TOOLS/cfn-signal' $flags")
+    theirs=$(timed "$runs" timeout 120 sh -c "'$AWS_TOOLS/cfn-init' $flags && '$AWS_TOOLS/cfn-signal' $flags")
     faster=$(ratio "$theirs" "$ours")
     rm aws/imds-v1
   fi
-  rm -rf out
+  rm -rf out aws/requests
   strace --follow-forks --seccomp-bpf --output calls --trace fsync,fdatasync,syncfs "${BOOT[@]}" &>said
   syncs=$(grep -cE '(fsync|fdatasync|syncfs)\(' calls)
+  requests=$(grep -vc ' /latest/' aws/requests)
   use "$1" 10
-  larger=$(timed 3 "${BOOT[@]}")
-  row "${TITLES[$1]}" "$ours" "$theirs" "$faster" "$syncs" "$larger"
+  larger=$(timed "$runs" "${BOOT[@]}")
+  row "${TITLES[$1]}" "$ours" "$theirs" "$faster" "$syncs" "$requests" "$larger"
   rm -rf out aws/www/*
 }
 

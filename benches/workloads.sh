@@ -58,7 +58,23 @@ large_download() {
   echo "\"files\": {\"$PWD/out/large\": {\"source\": \"$URL/public/large\"}}"
 }
 
-# Unlike the others, this prints a whole template. Each file has five substitutions.
+# This prints several configs: a command of 2 s and then a pinned download, twice.
+whole_boot() {
+  local number order=()
+  echo 20 >aws/latency-ms
+  echo 4000000 >aws/bytes-per-second
+  mkdir -p aws/www/public
+  for number in $(seq $((2 * $1))); do
+    head -c 64M /dev/urandom >"aws/www/public/$number"
+    printf '"get%s": {"files": {"%s": {"source": "%s", "sha256": "%.64s"}}},' \
+      "$number" "$PWD/out/$number" "$URL/public/$number" "$(sha256sum <"aws/www/public/$number")"
+    order+=("\"work\", \"get$number\"")
+  done
+  (IFS=, && echo "\"configSets\": {\"default\": [${order[*]}]},")
+  echo '"work": {"commands": {"a": {"command": "sleep 2"}}}'
+}
+
+# This prints a whole template. Each file has five substitutions.
 large_template() {
   local number
   printf 'Parameters: {Port: {Type: String, Default: 80}}\nResources:\n  Server:\n    Properties:\n'
@@ -76,6 +92,9 @@ large_template() {
 
 # use WORKLOAD SIZE
 use() {
+  local configs
   rm -f aws/{latency-ms,bytes-per-second}
-  echo "{\"AWS::CloudFormation::Init\": {\"config\": {$("$1" "$2")}}}" >aws/metadata/Server
+  configs=$("$1" "$2")
+  [ "$1" = whole_boot ] || configs="\"config\": {$configs}"
+  echo "{\"AWS::CloudFormation::Init\": {$configs}}" >aws/metadata/Server
 }
