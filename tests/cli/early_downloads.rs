@@ -149,7 +149,7 @@ fn nothing_starts_before_a_reboot_or_a_command_that_uses_its_server() {
         let m = Machine::new();
         let entry = pinned(&m, 100).replace("@aws", "@web");
         configs(&m, &[&format!("{{commands: {{a: {command}}}}}"), &format!("{{files: {{'@/a': {entry}}}}}")]).boot("");
-        assert!(log(&m).contains("Running command a") && m.requests("/public").is_empty(), "{command}: {}", log(&m));
+        assert!(log(&m).contains("Running config c0") && m.requests("/public").is_empty(), "{command}: {}", log(&m));
     }
 }
 
