@@ -193,8 +193,11 @@ export class CfnBoot extends Construct {
     if (waiter instanceof ec2.CfnInstance) checkAttachments(this, waiter, this.mounts);
     const isUnreached = resource instanceof ec2.CfnInstance && !isReplacedWithUserData(resource);
     if (isUnreached && this.props.embedFingerprint !== false) {
-      if (!this.hup && !this.hasOwnHup()) warnOfNoUpdates(this);
-      if (this.download || hasCommands(this.app().text) || this.app().otherParts.length > 0) warnOfRestarts(this);
+      const canBeReplaced = !this.mounts.some((entry) => entry.volume);
+      if (!this.hup && !this.hasOwnHup()) warnOfNoUpdates(this, canBeReplaced);
+      if (this.download || hasCommands(this.app().text) || this.app().otherParts.length > 0) {
+        warnOfRestarts(this, canBeReplaced);
+      }
     }
     // An error from a token is hard to read, so it is raised here first.
     this.renderMetadata();

@@ -85,6 +85,16 @@ test("a volume on an instance that updates replace gets a warning", () => {
   assert.match(stack.warnings(), /the old one still has the volume/);
 });
 
+test("no warning suggests replacing an instance that has a volume", () => {
+  for (const hup of [true, false]) {
+    const stack = new TestStack();
+    const server = stack.instance();
+    boot(server, { mounts: { "/data": Mount.volume(volumeFor(server)) }, hup });
+    assert.match(stack.warnings(), /cannot be replaced/);
+    assert.doesNotMatch(stack.warnings(), /userDataCausesReplacement/);
+  }
+});
+
 for (const byDevice of [false, true]) {
   refuses(
     `a VolumeAttachment for a ${byDevice ? "device" : "volume"}`,
