@@ -21,12 +21,18 @@ dpkg-deb --build /run/theirs "$ROOT/theirs.deb"
 inside dpkg -i /theirs.deb
 before=$(files)
 
+# A package has the same units of ours as `install` writes.
+mkdir /run/image
+"$BINARY" install --root /run/image
+units=$(cd /run/image/usr/lib/systemd/system && printf '%s\n' cfn-boot* | sort)
+same "$(tar -tf "$AWS"/www/*.tar.gz | sed -n 's|^lib/systemd/system/cfn|cfn|p' | sort)" "$units"
+
 # try INSTALL REMOVE
 try() {
   inside sh -c "$1"
   same "$(inside sh /opt/aws/bin/cfn-init)" python
   test -s "$ROOT/usr/share/man/man1/cfn-boot-run.1.gz"
-  test -s "$ROOT/usr/lib/systemd/system/cfn-boot-resume.service"
+  same "$(cd "$ROOT/usr/lib/systemd/system" && printf '%s\n' cfn-boot* | sort)" "$units"
   inside bash -c '. /usr/share/bash-completion/completions/cfn-boot && complete -p cfn-boot'
   inside cfn-boot install --first-boot
   # An upgrade does not undo the install.
