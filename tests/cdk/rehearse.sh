@@ -24,6 +24,7 @@ done
 
 exits 0 rehearse Group -- grep -cx init /var/tmp/order
 signalled_once 'SUCCESS to Group/ServersASG'
+not says '^installed |/cfn-signal'
 says '^1$'
 
 log=$(grep -om1 'TemplateCfnBootLog[0-9A-F]*' "$REHEARSAL_INPUTS/stacks/Template.template.json")

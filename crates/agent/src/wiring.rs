@@ -22,6 +22,8 @@ pub struct Wiring {
     pub signal_sink: Option<Arc<dyn Transport>>,
     /// Makes a listener that is told what the command's own is told.
     pub listener: fn() -> Box<dyn Listener>,
+    /// Whether the output of a hook's action goes to cfn-hup's stdout as well as to the log.
+    pub echoes_hooks: bool,
 }
 
 impl Wiring {
@@ -34,6 +36,7 @@ impl Wiring {
             transport: None,
             signal_sink: None,
             listener: || Box::new(()),
+            echoes_hooks: false,
         }
     }
 }

@@ -66,7 +66,7 @@ pub fn lacks_agent_for(action: &Action) -> bool {
 
 /// For a step that is left out: a check that fails in its place, if on an instance the step would wait for ever.
 pub fn deadlock_of(action: &Action, settings: &SandboxSettings) -> Option<Action> {
-    let is_detached = std::env::args_os().nth(1).is_some_and(|command| command == "resume");
+    let is_detached = crate::wiring::is_resume();
     // A run in the background outlives user data.
     let has_ended = || (!Path::new(IN_USER_DATA).exists()).then_some(());
     if is_detached || !awaits_agent(action) || fork::poll_until(Instant::now() + settings.grace, has_ended).is_some() {

@@ -51,7 +51,7 @@ pub use scenario::Scenario;
 pub use stack::FakeStack;
 pub use stubs::Stubs;
 pub use update::{Forecast, StackUpdate};
-pub use wiring::{join, sandbox_wiring, watch_init};
+pub use wiring::{is_in_sandbox, join, sandbox_wiring, watch_init};
 
 use cfn_boot_agent::host::signals::{self, Inbox};
 use cfn_boot_agent::host::{fork, stdout};

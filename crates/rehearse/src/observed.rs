@@ -1,7 +1,7 @@
 //! What happened in a rehearsal, gathered from the files that its processes wrote.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::cloud_init::Actions;
@@ -72,6 +72,8 @@ pub struct Observed {
     pub dead_service: Option<(String, Failure)>,
     /// What the supervisor found in the sandbox afterwards.
     pub warnings: Vec<String>,
+    /// The files of `cfn-boot install` that it found there.
+    pub installed: Vec<PathBuf>,
 }
 
 impl Observed {
@@ -95,6 +97,7 @@ impl Observed {
             unknown_services: BTreeSet::new(),
             dead_service: None,
             warnings: Vec::new(),
+            installed: Vec::new(),
         };
         let mut starts = HashMap::new();
         read(&shared.join(NOTES)).into_iter().for_each(|note| observed.take(note, &mut starts));

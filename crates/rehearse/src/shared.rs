@@ -45,6 +45,8 @@ pub enum Note {
     InitBegan { process: u32, call: u64 },
     /// That cfn-init has ended.
     InitEnded { process: u32, failure: Option<Failure> },
+    /// The next plan of this process is that of `cfn-boot resume`.
+    Resumed { process: u32 },
     /// An engine starts at the step `first`, which is not 0 after a reboot.
     PlanBegan { process: u32, steps: Vec<Label>, first: usize },
     /// `step` is an index into the steps of that plan.

@@ -13,7 +13,7 @@ use crate::shared::{self, DIRECTORY, NOTES, Note};
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::process::{Options, Runner};
 use cfn_boot_agent::host::programs;
-use cfn_boot_runtime::{OrFail, Result};
+use cfn_boot_runtime::{OrFail, Result, log};
 
 /// The name of the action that applies an update which no hook has applied.
 pub const CFN_INIT: &str = "cfn-init";
@@ -28,6 +28,14 @@ pub struct StackUpdate {
     pub scenario: Scenario,
     pub warnings: Vec<String>,
     pub forecast: Forecast,
+}
+
+impl StackUpdate {
+    /// Whether it has metadata that `old` has not, and so something for a hook to notice.
+    pub fn changes_metadata_of(&self, old: &Scenario) -> bool {
+        let known = || old.stack.resources.values().flat_map(|resource| &resource.metadata).chain(&old.applied);
+        self.scenario.applied.iter().any(|new| known().all(|known| known != new))
+    }
 }
 
 /// How `plan --from` expects running instances to get the change.
@@ -52,12 +60,15 @@ pub fn poll() -> Result<u8> {
 }
 
 /// `metadata` is JSON text, or empty if the template has only user data.
-pub fn apply(metadata: &str, config_sets: &[String]) -> Result<u8> {
+pub fn apply(metadata: &str, config_sets: &[String], is_changed: bool) -> Result<u8> {
     poll()?;
     let shared = Path::new(DIRECTORY);
     if metadata.is_empty() || shared::read(&shared.join(NOTES)).iter().any(|note| matches!(note, Note::ActionBegan(_)))
     {
         return Ok(0);
+    }
+    if !is_changed {
+        log::say("The metadata has not changed, so the rehearsal only repeats its steps.");
     }
     let (file, sets) = (format!("{DIRECTORY}/update.json"), format!("--configsets={}", config_sets.join(",")));
     write(Path::new(&file), metadata, 0o600).or_fail(|| "cannot store the new metadata")?;

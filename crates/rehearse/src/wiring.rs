@@ -24,6 +24,15 @@ use cfn_boot_template::plan::{Label, Plan, Step};
 
 pub const AWS_TOOLS: &str = "aws-cfn-bootstrap";
 
+pub fn is_in_sandbox() -> bool {
+    SandboxSettings::read().is_some()
+}
+
+/// Whether this process is `cfn-boot resume`, which continues a run that was detached or interrupted.
+pub fn is_resume() -> bool {
+    std::env::args_os().nth(1).is_some_and(|command| command == "resume")
+}
+
 /// In a sandbox, gives this process the sandbox's variables, which sudo may have removed. Call it before any thread starts.
 pub fn join() {
     for (name, value) in SandboxSettings::read().iter().flat_map(SandboxSettings::environment) {
@@ -38,7 +47,7 @@ pub fn join() {
 pub fn watch_init(arguments: &[OsString], work: impl FnOnce() -> Result<u8>) -> Result<u8> {
     let is_init = arguments.first().is_some_and(|program| Path::new(program).ends_with("cfn-init"))
         || arguments.get(1).is_some_and(|command| command == "init");
-    if !is_init || SandboxSettings::read().is_none() {
+    if !is_init || !is_in_sandbox() {
         return work();
     }
     let (process, call) = (process::id(), BuildHasherDefault::<DefaultHasher>::new().hash_one(&arguments[1..]));
@@ -71,6 +80,7 @@ pub fn with_settings(settings: &SandboxSettings, layout: Layout) -> Wiring {
         transport: Some(Arc::new(settings.clone())),
         signal_sink: Some(Arc::new(SignalSink(settings.clone()))),
         listener: || Box::new(StepLog),
+        echoes_hooks: true,
     }
 }
 
@@ -85,6 +95,9 @@ impl Listener for StepLog {
     }
 
     fn plan_started(&mut self, plan: &Plan, first: usize) {
+        if is_resume() {
+            shared::note(&Note::Resumed { process: process::id() });
+        }
         shared::note(&Note::PlanBegan { process: process::id(), steps: plan.labels(), first });
     }
 

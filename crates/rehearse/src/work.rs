@@ -28,7 +28,7 @@ use cfn_boot_agent::journal::{self, Record, StartingPoint, StepResult};
 use cfn_boot_runtime::aws::{Access, Aws};
 use cfn_boot_runtime::{Failure, Layout, OrFail, Result, exit, log};
 use cfn_boot_template::model::Action;
-use cfn_boot_template::plan::{Plan, Step};
+use cfn_boot_template::plan::{Label, Plan, Step};
 
 fn logs() -> Layout {
     Layout::Private(Path::new(DIRECTORY).join("logs"))
@@ -56,8 +56,7 @@ pub fn steps(plan: &Plan, caller: Caller, settings: &SandboxSettings) -> u8 {
                 return exit::FAILURE;
             }
             Err(failed) => {
-                let line = plan.steps[failed.step].label.line(StepResult::Failed.word(), None);
-                log::print(log::fit_to_show(&line) + "\n");
+                show_step(&plan.steps[failed.step].label.line(StepResult::Failed.word(), None));
                 return failed.failure.exit_code;
             }
         }
@@ -95,7 +94,7 @@ impl Listener for StepPrinter<'_> {
             Some(what) => format!("{} (not performed: {what})", step.label.line(result.word(), None)),
             None => step.label.line(result.word(), Some(seconds)),
         };
-        log::print(log::fit_to_show(&line) + "\n");
+        show_step(&line);
     }
 }
 
@@ -143,8 +142,43 @@ pub fn boot(
     // The engine starts threads.
     let apply = |plan: &Plan| fork::ask(|| Ok(steps(plan, Caller::CfnInit, settings))).map(drop);
     ecs::around_user_data(boot, settings, || run::perform(&actions, boot, &mut runner, apply))?;
-    await_background(settings);
+    // After a reboot, `resume` runs in the foreground and shows its steps itself.
+    let mut detached = (boot == WhichBoot::First).then(DetachedRun::default);
+    await_background(settings, || detached.iter_mut().for_each(DetachedRun::show_progress));
     Ok(0)
+}
+
+/// Shows the steps of `run --detach` from its notes, since its own output goes to a unit's log.
+#[derive(Default)]
+struct DetachedRun {
+    notes_read: usize,
+    process: Option<u32>,
+    steps: Vec<Label>,
+}
+
+impl DetachedRun {
+    fn show_progress(&mut self) {
+        for note in shared::read(&Path::new(DIRECTORY).join(NOTES)).into_iter().skip(self.notes_read) {
+            self.notes_read += 1;
+            let is_own = |process| self.process == Some(process);
+            let show = |step: usize, result: StepResult, seconds| {
+                self.steps.get(step).into_iter().for_each(|label| show_step(&label.line(result.word(), seconds)))
+            };
+            match note {
+                Note::Resumed { process } => self.process = Some(process),
+                Note::PlanBegan { process, steps, .. } if is_own(process) => self.steps = steps,
+                Note::StepFinished { process, step, result, seconds } if is_own(process) => {
+                    show(step, result, Some(seconds))
+                }
+                Note::StepFailed { process, step, .. } if is_own(process) => show(step, StepResult::Failed, None),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn show_step(line: &str) {
+    log::print(log::fit_to_show(line) + "\n");
 }
 
 /// Makes this process like a service on an instance.
@@ -175,7 +209,8 @@ fn is_init_running() -> bool {
 }
 
 /// Waits for the processes that user data left behind. One may yet send the signal, or be a daemon that never ends.
-fn await_background(settings: &SandboxSettings) {
+/// `on_progress` is called now and then, and at the end.
+fn await_background(settings: &SandboxSettings, mut on_progress: impl FnMut()) {
     let has_signal = || {
         let events = shared::read(&Path::new(DIRECTORY).join(service::EVENTS));
         // Once the stack is created, its signals are in, although an update has emptied the events.
@@ -198,7 +233,9 @@ fn await_background(settings: &SandboxSettings) {
         if fork::poll_until(Instant::now() + settings.grace, is_over).is_none() {
             shared::note(&Note::StillRunning);
         }
-        if !is_running() {
+        let has_ended = !is_running();
+        on_progress();
+        if has_ended {
             return;
         }
         std::thread::sleep(Duration::from_millis(20));

@@ -12,7 +12,9 @@ pub fn install(flags: &InstallFlags) -> Result<u8> {
         let advice = "build it in a checkout to get a static one";
         log::warn(format!("this binary is dynamically linked, and may not start on another system; {advice}"));
     }
-    flags.root.change(|root| install::install(root, flags.first_boot))
+    // In a rehearsal, these lines would bury the template's own steps.
+    let say: fn(String) = if cfn_boot_rehearse::is_in_sandbox() { drop } else { log::say };
+    flags.root.change(|root| install::install(root, flags.first_boot, say))
 }
 
 impl RootFlag {

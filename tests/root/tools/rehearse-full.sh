@@ -99,6 +99,22 @@ exits 0 full --region eu-west-1 -- sh -c 'xargs </order'
 says '^early script eu-west-1last$'
 says '^  timezone in cloud-config$'
 
+# A detached run shows its steps. Installing cfn-boot does not bury them, but a unit that replaces one of its own is listed.
+template <<'SCRIPT'
+#!/bin/sh -e
+cfn-boot install
+echo '[Service]' >/usr/lib/systemd/system/cfn-hup.service
+echo '{"AWS::CloudFormation::Init": {"config": {"files": {"/mine": {"content": "a"}}}}}' >/tmp/mine.json
+cfn-boot run --detach /tmp/mine.json --stack rehearsal --signal-resource Server
+SCRIPT
+exits 0 full
+same "$(grep -c '^changed .* config: file /mine$' <<<"$said")" 1
+says '^  added +/usr/lib/systemd/system/cfn-hup.service$'
+not says 'installed|set aside|/cfn-signal|/cfn-boot.service'
+template 'commands: {a: {command: exit 3}}' <<<$'#!/bin/sh\ncfn-boot run --detach'
+exits 3 full
+same "$(grep -c '^failed .* config: command a$' <<<"$said")" 1
+
 template 'commands: {a: {command: "echo a >>/order; touch /run/a; reboot", waitAfterCompletion: forever},
       b: {command: "test ! -e /run/a && echo b >>/order"}}' <<<'#!/bin/sh
 cfn-boot run -- sh -c "echo c >>/order"'

@@ -78,6 +78,8 @@ for path in .Metadata.AWS::CloudFormation::Init ''; do
   exits 0 update --full "${order[@]}"
   says '^hup v1 user-data v2$'
   not says warning
+  same "$(sed -n '/^The update to/,$p' <<<"$said" | grep -c '^changed .* app: command a$')" 1
+  not says 'cfn-hup\.log'
 done
 exits 0 update "${order[@]}"
 says '^hup v1 user-data v2$'
@@ -89,7 +91,8 @@ exits 1 update --full
 says '^error: the update to /t.yaml: running instances of Server never get this change'
 exits 0 cfn-boot rehearse --full /t.yaml --from /t.yaml "${order[@]}"
 says '^hup v2 user-data hup v2$'
-says 'warning: no hook of cfn-hup ran'
+says '^The metadata has not changed'
+not says warning
 
 template "$app" .Metadata "cfn-init $own -c typo" >/t.yaml
 exits 1 update --full

@@ -39,6 +39,7 @@ pub fn poll(config: &HupConfig, wiring: &Wiring) -> Result<()> {
         config,
         layout,
         listener: (wiring.listener)(),
+        echoes_hooks: wiring.echoes_hooks,
         state: HupState::open(layout)?,
         aws: Aws::through(wiring.transport.clone(), config.access.clone()),
         details: HashMap::new(),
@@ -74,6 +75,7 @@ struct Poll<'a> {
     config: &'a HupConfig,
     layout: &'a Layout,
     listener: Box<dyn Listener>,
+    echoes_hooks: bool,
     state: HupState,
     aws: Arc<Aws>,
     /// `None` for a resource that does not exist.
@@ -241,7 +243,8 @@ impl Poll<'_> {
         }
         let (mut runner, title) = (Runner::new(self.layout, Box::new(drop)), format!("Hook {}", hook.name));
         self.listener.action_started(&title);
-        let ended = runner.run(command, &title, Options::default()).and_then(|it| it.into_result("its action"));
+        let options = Options { echo: self.echoes_hooks, ..Options::default() };
+        let ended = runner.run(command, &title, options).and_then(|it| it.into_result("its action"));
         self.listener.action_ended(&title, ended.as_ref().err());
         ended
     }

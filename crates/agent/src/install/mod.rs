@@ -32,10 +32,11 @@ impl Installable {
     }
 }
 
-pub fn install(root: &Path, enables_first_boot: bool) -> Result<()> {
+/// `say` is told of each change.
+pub fn install(root: &Path, enables_first_boot: bool, say: fn(String)) -> Result<()> {
     let mut record = InstallRecord::open(root)?;
     for (path, piece) in pieces(root, enables_first_boot)? {
-        put(root, &path, &piece, &mut record)
+        put(root, &path, &piece, &mut record, say)
             .or_fail(|| format!("cannot install {}", root::place(root, &path).display()))?;
     }
     Ok(())
@@ -77,7 +78,7 @@ fn is_directory(place: &Path) -> bool {
 }
 
 /// Installs one piece. The record is written before each change, so that an install that is killed can still be undone.
-fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord) -> io::Result<()> {
+fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord, say: fn(String)) -> io::Result<()> {
     let place = root::place(root, path);
     if piece.is_at(&place) {
         return Ok(());
@@ -91,11 +92,11 @@ fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord
         let mut numbered = (1..u32::MAX).map(|number| backup.with_added_extension(number.to_string()));
         if let Some(older) = numbered.find(|older| !exists(older)).filter(|_| exists(&backup)) {
             fs::rename(&backup, &older)?;
-            log::say(format!("moved {} to {}", backup.display(), older.display()));
+            say(format!("moved {} to {}", backup.display(), older.display()));
         }
         record.add(path, link, Before::SetAside)?;
         fs::rename(&place, backup_of(&place))?;
-        log::say(format!("set aside {} as {}.{SET_ASIDE}", path.display(), path.display()));
+        say(format!("set aside {} as {}.{SET_ASIDE}", path.display(), path.display()));
     } else if record.entry(path).is_none() {
         record.add(path, link, Before::Nothing)?;
     }
@@ -103,7 +104,7 @@ fn put(root: &Path, path: &Path, piece: &Installable, record: &mut InstallRecord
         Installable::File(bytes, mode) => files::write_durably(&place, bytes, *mode),
         Installable::Link(target) => symlink(target, &place),
     }?;
-    log::say(format!("installed {}", path.display()));
+    say(format!("installed {}", path.display()));
     Ok(())
 }
 
@@ -117,6 +118,17 @@ fn is_ours(place: &Path, entry: &InstalledPath) -> bool {
         // Without its backup, the original has not been moved yet, or has been restored.
         None => exists(place) && !is_directory(place) && (entry.before == Before::Nothing || exists(&backup_of(place))),
     }
+}
+
+/// The files that `install` has written and that nothing has replaced since, and those that it has set aside.
+pub fn own_files(root: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in InstallRecord::open(root).map(|record| record.entries).unwrap_or_default() {
+        let place = root::place(root, &entry.path);
+        files.extend((entry.before == Before::SetAside).then(|| backup_of(&place)));
+        files.extend(is_ours(&place, &entry).then_some(place));
+    }
+    files
 }
 
 /// Only removes and renames, so it works on a full disk. Each step can be repeated, so the record needs no update.

@@ -5,6 +5,7 @@ mod boots;
 use std::collections::BTreeSet;
 use std::fs;
 use std::net::IpAddr;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use url::Url;
@@ -27,7 +28,7 @@ use crate::shared::{self, Note, SETTINGS, SandboxSettings};
 use crate::volumes::VOLUMES;
 use crate::wiring;
 use cfn_boot_agent::host::fork;
-use cfn_boot_agent::journal;
+use cfn_boot_agent::{install, journal};
 use cfn_boot_runtime::aws::{Access, Aws};
 use cfn_boot_runtime::{OrFail, Result, log};
 use cfn_boot_template::model::Location;
@@ -240,8 +241,9 @@ impl<'a> SandboxSupervisor<'a> {
             return self.play_boots(machine, |boot| work::boot(actions, boot, enabled, settings));
         };
         let metadata = self.metadata(new)?.map(|metadata| metadata.to_json(JsonStyle::Verbatim)).unwrap_or_default();
+        let is_changed = self.rehearsal.update.iter().any(|it| it.changes_metadata_of(&self.rehearsal.scenario));
         self.play_boots(machine, |boot| match boot {
-            WhichBoot::First => update::apply(&metadata, new.config_sets()),
+            WhichBoot::First => update::apply(&metadata, new.config_sets(), is_changed),
             WhichBoot::Later => work::boot(actions, boot, enabled, settings).and_then(|_| update::poll()),
         })
     }
@@ -265,11 +267,12 @@ impl<'a> SandboxSupervisor<'a> {
         if instance.is_up() {
             let names = observed.services();
             let unknown = || Vec::from_iter(names.into_iter().filter(|name| !wiring::has_service(name)));
-            let look = || Ok((unknown(), self.warnings_inside(&instance.failed_units, &observed)));
+            let warnings = || self.warnings_inside(&instance.failed_units, &observed);
+            let look = || Ok((unknown(), warnings(), install::own_files(Path::new("/"))));
             match boots::ask_in_time(&instance.machine, look) {
-                Ok((unknown, warnings)) => {
+                Ok((unknown, warnings, installed)) => {
                     observed.unknown_services.extend(unknown);
-                    observed.warnings = warnings;
+                    (observed.warnings, observed.installed) = (warnings, installed);
                 }
                 Err(failure) => observed.warnings.push(format!("services and fakes were not checked: {failure}")),
             }

@@ -17,13 +17,10 @@ pub fn of_boot(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
 /// Why the update failed. It also fails if its steps work, and no running instance would apply them.
 pub fn of_update(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
     let update = rehearsal.update.as_ref()?;
-    let old = &rehearsal.scenario.stack.resources;
-    let has_new_metadata =
-        || update.scenario.applied.iter().any(|new| old.values().all(|it| it.metadata.as_ref() != Some(new)));
     let failure = if rehearsal.is_full() { of_hooks(observed) } else { of_steps(observed) };
     failure.or_else(|| match &update.forecast {
         Forecast::Never(reasons) => Some(Failure::new(reasons)),
-        Forecast::OnlyByHook if observed.has_run(CFN_INIT) && has_new_metadata() => {
+        Forecast::OnlyByHook if observed.has_run(CFN_INIT) && update.changes_metadata_of(&rehearsal.scenario) => {
             Some(Failure::new("no hook of cfn-hup ran for this change, so running instances never get it"))
         }
         Forecast::OnlyByHook | Forecast::NoHookNeeded => None,

@@ -11,7 +11,7 @@ const MOST_LISTED: usize = 12;
 /// Below this depth, a directory with many changes is summarised as a whole.
 const DEEPEST_SPLIT: usize = 3;
 /// What cfn-boot writes for itself in any boot. Listed, it would bury what the template did.
-const OWN: [&str; 9] = [
+const OWN: [&str; 10] = [
     "/etc/needrestart/conf.d/cfn-boot.conf",
     "/etc/systemd/system/cfn-boot-resume.service",
     "/etc/systemd/system/multi-user.target.wants/cfn-boot-resume.service",
@@ -19,13 +19,14 @@ const OWN: [&str; 9] = [
     "/var/lib/cfn-boot",
     "/var/lib/cfn-hup",
     "/var/lib/cfn-init",
+    "/var/log/cfn-hup.log",
     "/var/log/cfn-init-cmd.log",
     "/var/log/cfn-init.log",
 ];
 
-/// `when` ends the title.
-pub fn describe(all: &[(PathBuf, PathChange)], when: &str) -> Vec<String> {
-    let changes = without_own(all);
+/// `installed` is what `cfn-boot install` has written. `when` ends the title.
+pub fn describe(all: &[(PathBuf, PathChange)], installed: &[PathBuf], when: &str) -> Vec<String> {
+    let changes = without_own(all, installed);
     let but_own = if changes.len() < all.len() { ", besides cfn-boot's own" } else { "" };
     if changes.is_empty() {
         return vec![format!("No file changed{when}{but_own}.")];
@@ -36,8 +37,8 @@ pub fn describe(all: &[(PathBuf, PathChange)], when: &str) -> Vec<String> {
 }
 
 /// Also without the directories that were added only for those.
-fn without_own(all: &[(PathBuf, PathChange)]) -> Vec<(PathBuf, PathChange)> {
-    let is_own = |path: &Path| OWN.iter().any(|own| path.starts_with(own));
+fn without_own(all: &[(PathBuf, PathChange)], installed: &[PathBuf]) -> Vec<(PathBuf, PathChange)> {
+    let is_own = |path: &Path| OWN.iter().any(|own| path.starts_with(own)) || installed.iter().any(|own| own == path);
     let (own, others): (Vec<_>, Vec<_>) = all.iter().partition(|(path, _)| is_own(path));
     let mut only_above_own: HashSet<_> = own.iter().flat_map(|(path, _)| path.ancestors()).collect();
     let rest: Vec<_> = others.iter().filter(|(path, _)| !only_above_own.contains(path.as_path())).collect();
@@ -86,6 +87,7 @@ fn own_files_and_their_new_directories_are_not_listed() {
         "/etc/needrestart /etc/needrestart/app.conf /etc/needrestart/conf.d /etc/needrestart/conf.d/cfn-boot.conf \
         /var/lib/cfn-boot /var/lib/cfn-boot/journal.jsonl /var/lib/cfn-boots",
     );
-    assert_eq!(without_own(&all), added("/etc/needrestart /etc/needrestart/app.conf /var/lib/cfn-boots"));
-    assert_eq!(describe(&added("/var/log/cfn-init.log"), ""), ["No file changed, besides cfn-boot's own."]);
+    assert_eq!(without_own(&all, &[]), added("/etc/needrestart /etc/needrestart/app.conf /var/lib/cfn-boots"));
+    let own = added("/opt/aws /opt/aws/cfn-init /var/log/cfn-hup.log /var/log/cfn-init.log");
+    assert_eq!(describe(&own, &["/opt/aws/cfn-init".into()], ""), ["No file changed, besides cfn-boot's own."]);
 }

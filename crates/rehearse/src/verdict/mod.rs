@@ -61,7 +61,9 @@ impl<'a> RehearsalVerdict<'a> {
         let scenario = planned.filter(|_| update.is_some()).map_or(&rehearsal.scenario, |it| &it.scenario);
         let stages: Vec<_> = [&boot].into_iter().chain(&update).map(|stage| &stage.observed).collect();
         let mut warnings = advice::warnings(rehearsal, &stages, last.failure.is_none());
-        if update.as_ref().is_some_and(|it| it.failure.is_none() && it.observed.has_run(super::update::CFN_INIT)) {
+        if update.as_ref().is_some_and(|it| it.failure.is_none() && it.observed.has_run(super::update::CFN_INIT))
+            && planned.is_some_and(|it| it.changes_metadata_of(&rehearsal.scenario))
+        {
             warnings.push("no hook of cfn-hup ran for this change, so the rehearsal ran cfn-init itself".to_owned());
         }
         Self {
@@ -118,9 +120,10 @@ impl<'a> RehearsalVerdict<'a> {
         for (title, lines) in sections.into_iter().filter(|(_, lines)| !lines.is_empty()) {
             log::print(format!("\n{title}:\n{}", indented(lines)));
         }
+        let installed = &self.last().observed.installed;
         let files = match (&self.rehearsal.update, &self.update) {
-            (None, _) => files::describe(&self.changes, "").join("\n") + "\n\n",
-            (_, Some(_)) => files::describe(&self.changes, " in the update").join("\n") + "\n\n",
+            (None, _) => files::describe(&self.changes, installed, "").join("\n") + "\n\n",
+            (_, Some(_)) => files::describe(&self.changes, installed, " in the update").join("\n") + "\n\n",
             (Some(_), None) => String::new(),
         };
         log::print(log::fit_to_show(&format!("\n{files}")));
