@@ -142,6 +142,8 @@ fn run_refuses_a_safeguard_that_cannot_act() {
         (file(&format!("content: a, secret: {secret}")), "did you mean secrets?"),
         (file(&format!("content: '{{{{PW}}}}', context: {{}}, secrets: {secret}")), "has no {{PASSWORD}}"),
         (file(&format!("content: '{{{{PASSWORD}}}} {{{{PASWORD}}}}', secrets: {secret}")), "{{PASWORD}} is not"),
+        (file(&format!("content: '{{{{PASWORD}}}}', secrets: {secret}")), "{{PASWORD}} is not"),
+        (file(&format!("content: '{{{{password}}}}', secrets: {secret}")), "{{password}} is not"),
         (command(&format!("test: 'echo {{{{PASSWORD}}}}', secrets: {secret}")), "as $PASSWORD"),
         (command("validate: cat %s"), "validate belongs in a file"),
         (command("timeout: '0'"), "must be more than zero"),

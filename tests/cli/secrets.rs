@@ -84,7 +84,7 @@ fn a_secret_that_cannot_be_had_fails_the_step_and_shows_no_value() {
 fn a_misspelled_tag_is_reported_and_a_name_cannot_be_ambiguous() {
     let m = machine();
     m.config("files: {'@/a': {content: '{{TOKN}}', secrets: {TOKEN: 'ssm:token'}}}");
-    m.sh("cfn-boot check init.yaml").says("the content has no {{TOKEN}}");
+    m.sh("cfn-boot check init.yaml").says("{{TOKN}} is not filled in; did you mean {{TOKEN}}?");
     m.config("files: {'@/a': {content: '{{TOKEN}}', context: {TOKEN: x}, secrets: {TOKEN: 'ssm:token'}}}");
     m.boot("").exits(1).says("in both context and secrets");
 }

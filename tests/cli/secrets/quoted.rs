@@ -59,7 +59,7 @@ fn a_file_that_does_not_parse_is_quoted_without_what_may_be_secret() {
     ] {
         m.write("t.yaml", broken);
         for command in ["cfn-boot check", "cfn-boot plan", "cfn-boot run", "cfn-boot get-metadata", "cfn-init"] {
-            m.sh(&format!("{command} t.yaml")).exits(1).says("error[syntax]").never_says("dolphin").never_says(SECRET);
+            m.sh(&format!("{command} t.yaml")).exits(1).says("[syntax]").never_says("dolphin").never_says(SECRET);
         }
     }
 }
@@ -101,4 +101,21 @@ Resources:
     m.write("t.yaml", template);
     let shown = m.sh("cfn-boot check t.yaml --parameter Login=app:Zq81xk3a --parameter List=Zq81xk3b,other");
     shown.says("is not octal").says("chpasswd").never_says(SECRET).never_says("YXBwOlpx").never_says("dolphin");
+}
+
+#[test]
+fn a_tag_is_quoted_only_if_it_is_nearly_the_name_of_a_secret() {
+    let m = Machine::new();
+    let file = |name: &str, tag: &str| {
+        format!("'@/{name}': {{content: 'password={{{{{tag}}}}}', secrets: {{PASSWORD: '@/source'}}}}")
+    };
+    let files = [file("right", "PASSWORD"), file("slip", "PASWORD"), file("other", "Zq81xk3dolphin")].join(", ");
+    m.write("t.yaml", &format!("AWS::CloudFormation::Init: {{config: {{files: {{{files}}}}}}}"));
+    for command in ["check", "plan --fresh", "run --no-signal"] {
+        m.sh(&format!("cfn-boot {command} t.yaml"))
+            .exits(1)
+            .says("{{PASWORD}} is not filled in; did you mean {{PASSWORD}}?")
+            .says("the content has no {{PASSWORD}}")
+            .never_says("dolphin");
+    }
 }

@@ -39,6 +39,8 @@ struct SecretSearch {
     values: BTreeSet<String>,
     /// Those of `Fn::Split`.
     delimiters: BTreeSet<String>,
+    /// The keys under `secrets`.
+    names: BTreeSet<String>,
     starts: BTreeSet<Position>,
     private: BTreeSet<Position>,
 }
@@ -68,6 +70,12 @@ impl WrittenSecrets {
                 search.node(&embedded.root);
             }
         }
+        // `password={{PASSWORD}}` assigns a secret's tag and not its value. Findings quote such tags, even misspelled.
+        let is_tag = |value: &str| {
+            let name = value.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+            name.is_some_and(|name| nearest(name, search.names.iter().map(String::as_str)).is_some())
+        };
+        search.values.retain(|value| !is_tag(value));
         // A word such as `admin` is masked only where it is written, or no message would be readable.
         let values = search.values.iter().filter(|value| value.len() >= MASK.len() && !log::is_words(value));
         let escaped = |value: &String| [value.clone(), value.replace('\\', "\\\\").replace('"', "\\\"")];
@@ -124,6 +132,7 @@ impl SecretSearch {
                 values.for_each(|value| self.secret(value));
             } else if &**key == "secrets" {
                 self.secret(node);
+                self.names.extend(node.entries().iter().map(|entry| entry.key.to_string()));
             } else if &**key == "env" {
                 let values = literals(node).into_iter().filter(|value| value.text().is_some_and(log::is_random));
                 values.for_each(|value| self.secret(value));

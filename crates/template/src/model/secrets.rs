@@ -168,13 +168,16 @@ impl SecretTemplate {
         let uses_any = self.secrets.keys().any(|name| tags.contains(name.as_str()));
         let text = String::from_utf8_lossy(unrendered);
         let mistake = |name: &String| {
-            if tags.contains(name.as_str()) {
-                // Without a context, other tags stay in the file, where another program may fill them in.
-                let is_meant =
-                    |tag: &str| is_slip_for(tag, name) || (context.is_some() && tag.eq_ignore_ascii_case(name));
-                let tag = unknown.iter().find(|tag| is_meant(tag))?;
+            let is_used = tags.contains(name.as_str());
+            // Without a context, other tags stay in the file, where another program may fill them in.
+            let may_be_other_case = context.is_some() || !is_used;
+            // Only a tag that is nearly the secret's name is quoted, since the content may be secret itself.
+            let is_meant = |tag: &str| is_slip_for(tag, name) || (may_be_other_case && tag.eq_ignore_ascii_case(name));
+            if let Some(tag) = unknown.iter().find(|tag| is_meant(tag)) {
                 let message = format!("{{{{{tag}}}}} is not filled in; did you mean {{{{{name}}}}}?");
                 return Some((Refusal::Always, message));
+            } else if is_used {
+                return None;
             }
             // Files can share one list of secrets, so one that is left over is a mistake only if it seems to be wanted.
             let is_wanted = !uses_any || !unknown.is_empty() || text.contains(name.as_str());
