@@ -199,7 +199,7 @@ fn parameters(written: &Node, directory: &Path) -> Result<Inputs, Finding> {
     let read = || {
         let text = Text::from_file(&directory.join(path.trim_start_matches("file://")).to_string_lossy())?;
         let values = template::parse_text(&text.source).and_then(|root| parameters_from_file(&root));
-        values.map_err(|finding| Failure::new(finding.in_file(&text.name)))
+        values.map_err(|finding| Failure::new(finding.as_cause(&text.name)))
     };
     read().map_err(|failure: Failure| invalid(written.position, failure.to_string()))
 }

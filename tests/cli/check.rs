@@ -274,3 +274,26 @@ fn every_finding_is_shown_but_only_the_first_thousand_with_their_lines() {
     let shown = m.sh("cfn-boot check many.yaml").stdout;
     assert_eq!((shown.matches("[unknown-key]").count(), shown.matches('^').count()), (1005, 1000));
 }
+
+#[test]
+fn a_misspelled_key_that_a_step_needs_gives_one_finding() {
+    let m = Machine::new();
+    for (section, advice) in [
+        ("commands: {a: {comand: date}}", "comand is not a key here; did you mean command?"),
+        ("files: {/a: {contnet: a}}", "contnet is not a key here; did you mean content?"),
+        ("waitFor: {a: {ulr: 'http://localhost/'}}", "ulr is not a key here; did you mean url?"),
+        ("files: {/a: {context: {a: b}}}", "neither content nor source"),
+    ] {
+        m.write("t.yaml", &format!("AWS::CloudFormation::Init: {{config: {{{section}}}}}"));
+        m.sh("cfn-boot check t.yaml").exits(1).says(advice).says("1 error and 0 warnings");
+    }
+}
+
+#[test]
+fn a_finding_that_ends_a_command_says_its_severity_once() {
+    let m = Machine::new();
+    m.write("t.yaml", "Resources: {Server: {Metadata: {AWS::CloudFormation::Init: {config: {}}}}}").write("bad", "[");
+    for (flags, line) in [("-p Db.X=x", "error: t.yaml:1:1: [parameter]: "), ("--parameters bad", "error: bad:")] {
+        m.sh(&format!("cfn-boot plan --fresh t.yaml {flags}")).exits(1).says(line).never_says("error[");
+    }
+}

@@ -131,6 +131,12 @@ impl Finding {
         let Position { line, column } = self.position;
         format!("{file}:{line}:{column}: {}[{}]: {self}", self.severity, self.rule.name())
     }
+
+    /// The same without the severity, for a message that is shown after `error:`.
+    pub fn as_cause(&self, file: &str) -> String {
+        let Position { line, column } = self.position;
+        format!("{file}:{line}:{column}: [{}]: {self}", self.rule.name())
+    }
 }
 
 impl fmt::Display for Finding {

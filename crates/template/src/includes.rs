@@ -53,7 +53,7 @@ impl Includer<'_> {
         self.files.grow(Extent::of_text(bytes.len()), entry.position)?;
         let parsed = decode(&bytes).and_then(|text| super::json::parse(&text).or_else(|_| yaml::parse_snippet(&text)));
         let snippet =
-            parsed.map_err(|finding| Finding::new(finding.rule, entry.position, finding.in_file(location)))?;
+            parsed.map_err(|finding| Finding::new(finding.rule, entry.position, finding.as_cause(location)))?;
         self.extent.grow(Extent::of(&snippet), entry.position)?;
         check_depth(depth - 1 + height(&snippet), entry.position)?;
         Ok(Some(snippet.moved(&|_| entry.position)))

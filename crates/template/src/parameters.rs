@@ -126,7 +126,7 @@ fn check_undeclared(name: &str, root: &Node) -> Result<(), Finding> {
     let declared: Vec<_> = section.iter().flat_map(|section| section.node.entries()).map(|entry| &*entry.key).collect();
     let advice = match nearest(name, declared.iter().copied().chain(PSEUDO_PARAMETERS)) {
         Some(meant) => format!("did you mean {meant}?"),
-        None if declared.is_empty() => "it declares none".to_owned(),
+        None if declared.is_empty() => "it declares no parameters".to_owned(),
         None => format!("it declares {}", declared.join(", ")),
     };
     let position = section.map_or(Position::START, |section| section.position);

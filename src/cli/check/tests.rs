@@ -103,6 +103,7 @@ fn the_manual_is_made_from_the_rules() {
         .map(|rule| format!("| [`{0}`](#{0}) | {1} | {2} |\n", rule.name(), rule.severities(), rule.summary()))
         .collect();
     let sections: Vec<_> = rules.into_iter().map(explain).collect();
+    assert!(sections.iter().all(|text| !text.contains("](")), "`check --explain` prints this, so write no link in it");
     let expected = format!(
         "{introduction}{START_OF_REFERENCE}\n| Rule | Severity | Meaning |\n|---|---|---|\n{rows}\n{}",
         sections.join("\n")

@@ -113,15 +113,15 @@ impl Text {
     }
 
     pub fn describe(&self, finding: &Finding) -> String {
-        [Some(self.placed(finding).in_file(&self.name)), self.excerpt(finding)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("\n")
+        self.with_excerpt(self.placed(finding).in_file(&self.name), finding)
     }
 
     pub fn failure(&self, finding: &Finding) -> Failure {
-        Failure::new(self.describe(finding))
+        Failure::new(self.with_excerpt(self.placed(finding).as_cause(&self.name), finding))
+    }
+
+    fn with_excerpt(&self, line: String, finding: &Finding) -> String {
+        self.excerpt(finding).into_iter().fold(line, |line, excerpt| format!("{line}\n{excerpt}"))
     }
 }
 

@@ -21,7 +21,7 @@ impl ValueFlags {
             let text = Text::from_file(path.trim_start_matches("file://"))?;
             // Any value in it may be a password, so its lines are not quoted.
             let values = parse_text(&text.source).and_then(|root| parameters_from_file(&root));
-            inputs.extend(values.map_err(|finding| Failure::new(finding.in_file(&text.name)))?);
+            inputs.extend(values.map_err(|finding| Failure::new(finding.as_cause(&text.name)))?);
         }
         inputs.extend(self.parameter.iter().cloned());
         Ok(inputs)

@@ -122,7 +122,7 @@ impl Input {
         // Blank lines are put before it, so that its line numbers match the message.
         let lines = file.plain.iter().take(part.offset).filter(|byte| part.is_verbatim && **byte == b'\n').count();
         let source = template::decode(&part.content)
-            .map_err(|finding| Failure::new(file.text.placed(&finding).in_file(&file.text.name)))?;
+            .map_err(|finding| Failure::new(file.text.placed(&finding).as_cause(&file.text.name)))?;
         Ok(Text { source: "\n".repeat(lines) + &source, user_data: Some(file.plain), ..file.text })
     }
 }
@@ -167,7 +167,7 @@ impl Text {
     /// The document in a file of any kind.
     pub fn new(name: impl AsRef<str>, bytes: &[u8]) -> Result<Self> {
         let name = name.as_ref();
-        Input::read(name, bytes).map_err(|finding| Failure::new(finding.in_file(name)))?.into_document()
+        Input::read(name, bytes).map_err(|finding| Failure::new(finding.as_cause(name)))?.into_document()
     }
 
     /// `-` is standard input.

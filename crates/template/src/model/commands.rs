@@ -14,7 +14,7 @@ pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     }
     let command = read_attributes(reader, node)?;
     if command.program.is_none() && node.filled("command").is_none() && node.filled("defaults").is_none() {
-        return reader.invalid(node, "there is nothing to run; add the key command");
+        return reader.lacking(node, &["command"], "there is nothing to run; add the key command");
     }
     Some(Action::Command(command))
 }

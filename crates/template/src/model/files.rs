@@ -133,7 +133,7 @@ fn read_content(reader: &mut ModelReader, node: &Node, secrets: &Secrets) -> Opt
             }
             Some(Content::Download { from, context })
         }
-        None => reader.invalid(node, "the file has neither content nor source; add one"),
+        None => reader.lacking(node, &["content", "source"], "the file has neither content nor source; add one"),
     }
 }
 

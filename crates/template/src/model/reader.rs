@@ -66,6 +66,22 @@ impl<'a> ModelReader<'a> {
         None
     }
 
+    /// The same for a map that has none of the keys `wanted`. If one of them is misspelled, the warning about that
+    /// becomes the error, so that one mistake gives one finding.
+    pub fn lacking<T>(&mut self, node: &Node, wanted: &[&str], message: impl Into<String>) -> Option<T> {
+        for entry in node.entries() {
+            let Some(meant) = nearest(&entry.key, wanted.iter().copied()) else { continue };
+            let is_about_it = |it: &&mut Finding| it.rule == Rule::UnknownKey && it.position == entry.position;
+            let mut of_map = self.findings.iter_mut().rev().take_while(|it| it.path.0.starts_with(&self.path.0));
+            if let Some(warning) = of_map.find(is_about_it).filter(|_| *meant != *entry.key) {
+                let message = format!("{} is not a key here; did you mean {meant}?", entry.key);
+                *warning = Finding::new(Rule::Invalid, entry.position, message).under(self.path.clone());
+                return None;
+            }
+        }
+        self.invalid(node, message)
+    }
+
     /// Reads a value that AWS's tools boot with, whatever it is: an error in it becomes a warning.
     pub fn leniently<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         self.errors_as_warnings(Refusal::Never, read)

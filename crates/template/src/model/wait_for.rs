@@ -18,7 +18,8 @@ pub fn read(reader: &mut ModelReader, entry: &Entry) -> Option<Action> {
     let contains = reader.safeguard(|reader| reader.optional(node, "contains", ModelReader::text));
     let given: Vec<_> = PROBES.into_iter().filter(|key| node.filled(key).is_some()).collect();
     let [kind] = given[..] else {
-        return reader.invalid(node, format!("a waitFor check takes exactly one of {}", PROBES.join(", ")));
+        let wanted = if given.is_empty() { &PROBES[..] } else { &[] };
+        return reader.lacking(node, wanted, format!("a waitFor check takes exactly one of {}", PROBES.join(", ")));
     };
     if contains.is_some() && kind != "url" {
         reader.ignored(Refusal::Always, node.position, "contains is ignored; it goes with url only");

@@ -54,7 +54,7 @@ pub fn read_release(directory: &Path) -> Result<Vec<Tarball>> {
     let sums = directory.join("SHA256SUMS").display().to_string();
     let advice = "give --release the directory that has a release's tarballs and SHA256SUMS";
     let bytes = read_bytes(&sums).map_err(|failure| failure.advise(advice))?;
-    let text = cfn_boot_template::decode(&bytes).map_err(|finding| Failure::new(finding.in_file(&sums)))?;
+    let text = cfn_boot_template::decode(&bytes).map_err(|finding| Failure::new(finding.as_cause(&sums)))?;
     let mut listed: Vec<_> = text.lines().filter_map(ListedTarball::parse).collect();
     listed.sort();
     listed.dedup();
