@@ -161,7 +161,7 @@ fn values_from_the_deployment_are_not_guessed() {
     plan(&mapped, &[IMAGE], "--region us-east-1").says("are replaced");
     let latest =
         with_image("!Ref Image", "Parameters: {Image: {Type: 'AWS::SSM::Parameter::Value<String>', Default: /a}}");
-    expect(&latest, &[APP], "never", "a new value of Image in Parameter Store");
+    expect(&latest, &[APP], "never", "Image comes from Parameter Store, which this plan does not read");
     expect(&latest, &[("Default: /a", "Default: /b")], "unknown", "another parameter");
     let chosen = with_image("!If [Big, ami-0, ami-1]", "Parameters: {P: {}}\nConditions: {Big: !Equals [!Ref P, a]}");
     expect(&chosen, &[IMAGE], "unknown", "condition");

@@ -58,7 +58,8 @@ impl Changed {
     fn caveat(&self) -> Option<String> {
         let Difference::LookedUp(name) = &self.difference else { return None };
         Some(format!(
-            "a new value of {name} in Parameter Store would replace the instances; each update reads it again"
+            "{name} comes from Parameter Store, which this plan does not read; \
+             if the value there has changed since the last deployment, the update replaces the instances"
         ))
     }
 }
