@@ -76,7 +76,7 @@ fn a_mistake_in_the_project_file_has_a_position() {
         m.write(".cfn-boot.yaml", project);
         m.sh("cfn-boot check").exits(1).says(&format!(".cfn-boot.yaml:{position}: error")).says(words);
     }
-    m.sh("cfn-boot plan web.yaml").exits(1).says(".cfn-boot.yaml:2:1: error");
+    m.sh("cfn-boot plan web.yaml").exits(1).says("error: .cfn-boot.yaml:2:1: [syntax]");
     m.sh("cfn-boot check --format github").exits(1).says("::error file=.cfn-boot.yaml,line=2,col=1,");
 }
 
