@@ -145,7 +145,8 @@ pub(crate) async fn sender_name(aws: &Aws) -> String {
 
 #[test]
 fn the_manual_names_each_target() {
-    let (formats, running) = (include_str!("../../../../docs/reference/formats.md"), include_str!("../../../../docs/reference/running.md"));
+    let (formats, running) =
+        (include_str!("../../../../docs/reference/formats.md"), include_str!("../../../../docs/reference/running.md"));
     for kind in TargetKind::ALL {
         let stored = serde_json::to_value(kind).unwrap();
         let name = stored.as_str().unwrap();
