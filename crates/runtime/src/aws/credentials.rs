@@ -49,22 +49,26 @@ impl Aws {
             (Some(file), ..) => read_credential_file(file).map(|keys| keys.credentials()),
             (_, Some(role), _) => self.role_credentials(role).await,
             (.., Some(keys)) => Ok(keys.credentials()),
-            _ => self.cached("", self.standard_chain(wait)).await,
+            _ => self.cached("", || self.standard_chain(wait)).await,
         }
     }
 
     pub async fn role_credentials(&self, role: &str) -> Result<Credentials> {
-        self.cached(role, self.named_role(role, RoleWait::Briefly)).await
+        self.cached(role, || self.named_role(role, RoleWait::Briefly)).await
     }
 
-    async fn cached(&self, name: &str, fetch: impl Future<Output = Result<Credentials>>) -> Result<Credentials> {
+    /// The future of `fetch` is large. It is boxed, or it would be a part of every download's.
+    async fn cached<F>(&self, name: &str, fetch: impl FnOnce() -> F) -> Result<Credentials>
+    where
+        F: Future<Output = Result<Credentials>>,
+    {
         let mut cache = self.credentials.lock().await;
         let is_fresh =
             |found: &&Credentials| found.expiry().is_none_or(|expiry| expiry > self.clock.now() + RENEW_BEFORE);
         if let Some(found) = cache.get(name).filter(is_fresh) {
             return Ok(found.clone());
         }
-        let credentials = fetch.await?;
+        let credentials = Box::pin(fetch()).await?;
         [credentials.secret_access_key()].into_iter().chain(credentials.session_token()).for_each(log::hide);
         cache.insert(name.to_owned(), credentials.clone());
         Ok(credentials)

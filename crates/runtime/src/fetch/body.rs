@@ -42,8 +42,12 @@ enum BodySource {
 }
 
 impl Body {
-    /// One try.
-    pub async fn open(fetcher: &Fetcher, download: &Download, ticket: Arc<Ticket>) -> Result<Self> {
+    /// One try. Its future is boxed, so that a prefetch that only waits takes little memory.
+    pub fn open(fetcher: &Fetcher, download: &Download, ticket: Arc<Ticket>) -> impl Future<Output = Result<Self>> {
+        Box::pin(Self::open_any(fetcher, download, ticket))
+    }
+
+    async fn open_any(fetcher: &Fetcher, download: &Download, ticket: Arc<Ticket>) -> Result<Self> {
         let secret = |value: Vec<u8>, ticket| Self {
             length: Some(value.len() as u64),
             source: BodySource::Memory(Some(value.into())),
@@ -52,8 +56,8 @@ impl Body {
             ticket,
         };
         let body = match &download.location {
-            Location::Parameter(name) => secret(fetcher.stores.parameter(&fetcher.aws, name).await?, ticket),
-            Location::Secret(id) => secret(fetcher.stores.secret(&fetcher.aws, id).await?, ticket),
+            Location::Parameter(name) => secret(Box::pin(fetcher.stores.parameter(&fetcher.aws, name)).await?, ticket),
+            Location::Secret(id) => secret(Box::pin(fetcher.stores.secret(&fetcher.aws, id)).await?, ticket),
             _ => Self::request(fetcher, download, ticket).await?,
         };
         body.ticket.note_read();

@@ -137,3 +137,21 @@ impl Job {
         Ok(Some(started))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::aws::{Access, Aws};
+
+    /// Over a hundred may wait at once.
+    #[test]
+    fn one_that_waits_is_small() {
+        let fetcher = Fetcher::new(Aws::new(Access::default()), &[]);
+        let download = Download::from(Location::parse("https://h/a").unwrap());
+        let (server, ticket, turn) = (fetcher.server_of(&download), fetcher.queue.join(1), watch::channel(()).1);
+        let mut job = Job { download, server, ticket, turn };
+        let early = size_of_val(&early::try_once(&fetcher, &mut job));
+        let sizes = [early, size_of_val(&read_ahead(&fetcher, job))];
+        assert!(sizes.iter().all(|size| *size < 8 << 10), "{sizes:?}");
+    }
+}

@@ -67,7 +67,8 @@ impl FileVersion {
         let range = HeaderValue::try_from(format!("bytes={start}-{}", last.unwrap_or_default()));
         // S3 does not document If-Range.
         let headers = HeaderMap::from_iter([(RANGE, range.map_err(Error::permanent)?), (IF_MATCH, self.etag.clone())]);
-        let opened = self.send(&headers).await;
+        // Boxed, since few downloads get here.
+        let opened = Box::pin(self.send(&headers)).await;
         *lock(&self.address) = opened.as_ref().ok().map(|opened| opened.address.clone());
         let response = match opened {
             Ok(opened) => opened.response,

@@ -84,7 +84,7 @@ impl DownloadServer {
 
     /// Waits for the answer to a request, and has the early tries dropped if it is slow to come.
     pub async fn await_answer<T>(&self, answer: impl Future<Output = T>) -> T {
-        let mut answer = Box::pin(answer);
+        let mut answer = std::pin::pin!(answer);
         match timeout(SLOW_ANSWER, &mut answer).await {
             Ok(answer) => answer,
             Err(_) => {

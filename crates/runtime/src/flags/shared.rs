@@ -75,7 +75,7 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 #[derive(Args, Default)]
 pub struct OutputFlags {
-    /// Print JSON: the plan, or the final status of a run
+    /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
     /// In the plan, show NoEcho values and the content of files that are not world-readable

@@ -170,6 +170,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_handshake_offers_the_cheapest_group_and_accepts_the_others() {
+        let groups: Vec<_> = provider().kx_groups.iter().map(|group| group.name()).collect();
+        assert_eq!(groups[0], NamedGroup::X25519);
+        assert!(groups.contains(&NamedGroup::secp256r1) && groups.contains(&NamedGroup::secp384r1));
+    }
+
+    #[test]
     fn the_overrides_of_aws_tools_add_to_fedoras_bundle() {
         let root = tempfile::tempdir().unwrap();
         let environment = |name: &str| (name == "CA_OVERRIDE").then(|| root.path().join("named.pem").into());
