@@ -43,14 +43,19 @@ signals() {
   cat "$AWS/signals" 2>/dev/null || true
 }
 
-# Takes the body of one config as YAML. It becomes the Server's metadata, and /init.yaml.
+# Takes YAML, which becomes the Server's metadata, and /init.yaml.
+metadata() {
+  cat >"${ROOT-}/init.yaml"
+  "${ROOT-}/usr/local/bin/cfn-boot" get-metadata "${ROOT-}/init.yaml" >"$AWS/draft"
+  mv "$AWS/draft" "$AWS/metadata/Server"
+}
+
+# The same, for the body of one config.
 config() {
   {
     printf 'AWS::CloudFormation::Init:\n  config:\n'
     sed 's/^/    /'
-  } >"${ROOT-}/init.yaml"
-  "${ROOT-}/usr/local/bin/cfn-boot" get-metadata "${ROOT-}/init.yaml" >"$AWS/draft"
-  mv "$AWS/draft" "$AWS/metadata/Server"
+  } | metadata
 }
 
 boot() {

@@ -7,8 +7,8 @@
 
 "$BINARY" install --root "$ROOT"
 
-# metadata VERSION UNIT: the hook rewrites cfn-hup.conf, so it restarts cfn-hup itself.
-metadata() {
+# publish VERSION UNIT: the hook rewrites cfn-hup.conf, so it restarts cfn-hup itself.
+publish() {
   config <<YAML
 files:
   /etc/cfn/cfn-hup.conf: {content: "# $1\n[main]\nstack=web\ninterval=0.02\n"}
@@ -32,10 +32,10 @@ up 1
 version=0
 for unit in '' 'Type=simple\nExecStart=/opt/aws/bin/cfn-hup\nRestart=always' \
   'Type=forking\nExecStart=/usr/bin/cfn-hup\nPIDFile=/run/cfn-hup.pid'; do
-  metadata $((++version)) "$unit"
+  publish $((++version)) "$unit"
   exits 0 on cfn-boot run --stack web --resource Server
   eventually has_seen $version
-  metadata $((++version)) "$unit"
+  publish $((++version)) "$unit"
   eventually has_seen $version
   same "$(cat "$ROOT/version")" $version
   eventually on systemctl is-active cfn-hup

@@ -27,3 +27,13 @@ config <<<'users: {web: {uid: 4200}}'
 exits 1 boot
 says 'exists with uid 4100'
 same "$(signals)" "$SUCCESS"$'\n'"$SUCCESS"$'\n'"$FAILURE"
+
+# An owner is looked up again after a step that may have changed it.
+metadata <<'YAML'
+AWS::CloudFormation::Init:
+  configSets: {default: [first, second]}
+  first: {files: {/srv/before: {content: x, owner: web}}, commands: {a: {command: usermod -u 4300 web}}}
+  second: {files: {/srv/after: {content: x, owner: web}}}
+YAML
+exits 0 boot
+same "$(stat -c %u /srv/before /srv/after)" $'4100\n4300'

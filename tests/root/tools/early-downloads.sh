@@ -9,7 +9,7 @@ digest=$(sha256sum "$AWS/www/public/large" | cut -d' ' -f1)
 used() { df --output=used /var/tmp | tail -1; }
 holds_the_copy() { [ "$(used)" -ge 20480 ]; }
 has_dropped_it() { [ "$(used)" -lt 1024 ]; }
-whole_requests() { echo $(($(grep -c /public/large "$AWS/requests") - $(wc -l <"$AWS/ranges"))); }
+whole_requests() { echo $(($(grep -c /public/large "$AWS/requests" || true) - $(wc -l <"$AWS/ranges"))); }
 access_to() { stat -c '%U %G %a' "$1" && getfattr --absolute-names --only-values -n system.posix_acl_access "$1" | od -x; }
 
 # let_user_read HEX_UID DIRECTORY: sets its default ACL.
