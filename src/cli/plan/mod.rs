@@ -38,7 +38,7 @@ pub struct PlanFlags {
     #[arg(long, conflicts_with = "from")]
     fresh: bool,
     /// Exit with 3 if this machine differs from the plan, or if its last run failed. Steps that every run repeats
-    /// do not count as a difference
+    /// do not count as a difference. With --from, exit with 3 if the update changes a step or a launch
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
