@@ -142,15 +142,65 @@ fn a_failure_does_not_wait_for_it() {
 }
 
 #[test]
-fn nothing_starts_before_a_reboot_or_a_command_that_uses_its_server() {
-    for command in
-        ["{command: 'sleep 0.5', waitAfterCompletion: forever}", "{command: ': curl @web/x; sleep 0.5; exit 1'}"]
-    {
+fn nothing_starts_before_a_reboot_or_a_command_that_needs_its_server_or_the_disk() {
+    let command = |text: &str| format!("commands: {{a: {{command: '{text}; sleep 0.5; exit 1'}}}}");
+    for first in [
+        "commands: {a: {command: 'sleep 0.5', waitAfterCompletion: forever}}".to_owned(),
+        command(": curl @web/x"),
+        command(": fallocate -l 4G swap"),
+        format!("files: {{'@/harden.sh': {{content: ': umount /var/tmp'}}}}, {}", command("sh harden.sh")),
+    ] {
         let m = Machine::new();
         let entry = pinned(&m, 100).replace("@aws", "@web");
-        configs(&m, &[&format!("{{commands: {{a: {command}}}}}"), &format!("{{files: {{'@/a': {entry}}}}}")]).boot("");
-        assert!(log(&m).contains("Running config c0") && m.requests("/public").is_empty(), "{command}: {}", log(&m));
+        configs(&m, &[&format!("{{{first}}}"), &format!("{{files: {{'@/a': {entry}}}}}")]).boot("");
+        assert!(log(&m).contains("Running config c0") && m.requests("/public").is_empty(), "{first}: {}", log(&m));
     }
+}
+
+#[test]
+fn nothing_is_signed_early_over_plain_http() {
+    let m = Machine::new();
+    let entry = pinned(&m, 100);
+    m.write("aws/role", "yes").metadata(&format!(
+        "AWS::CloudFormation::Authentication: {{a: {{type: S3, buckets: [public], roleName: role}}}}\n\
+         AWS::CloudFormation::Init:\n  configSets: {{default: [a, b]}}\n  \
+         a: {{commands: {{a: {{command: 'sleep 0.5; exit 7'}}}}}}\n  b: {{files: {{'@/a': {entry}}}}}"
+    ));
+    m.boot("").exits(7);
+    assert!(m.requests("/public").is_empty());
+}
+
+#[test]
+fn what_it_waits_for_is_not_blamed_for_a_timeout() {
+    let m = Machine::new();
+    let entry = pinned(&m, 100).replace("@aws/public", "s3://private");
+    m.write("aws/role", "yes").write("aws/faults", "security-credentials 999 500");
+    after(&m, "sleep 60", &format!("{{files: {{'@/a': {entry}}}}}")).boot("--timeout 3s").exits(124).never_says("IMDS");
+    assert!(!m.requests("security-credentials").is_empty());
+}
+
+#[test]
+fn waiting_downloads_leave_open_files_to_the_steps() {
+    let m = Machine::new();
+    let entry = pinned(&m, 100_000);
+    let files: Vec<_> = (0..150).map(|number| format!("'@/out/{number}': {entry}")).collect();
+    let commands = "{commands: {a: {command: sleep 2}, b: {command: 'true'}}}";
+    configs(&m, &[commands, &format!("{{files: {{{}}}}}", files.join(", "))]);
+    m.sh("ulimit -n 128; cfn-boot run --stack web --resource Server").exits(0);
+}
+
+#[test]
+fn after_a_short_outage_the_step_still_gets_its_ranges() {
+    let m = Machine::new();
+    let entry = pinned(&m, 20_000_000);
+    m.write("aws/faults", "# 999 503");
+    after(
+        &m,
+        &format!("{AWAIT_REQUEST}; sleep 2; rm aws/faults; : >aws/ranges"),
+        &format!("{{files: {{'@/a': {entry}}}}}"),
+    );
+    m.boot("").exits(0);
+    assert!(m.lines("aws/ranges").len() > 4);
 }
 
 #[test]

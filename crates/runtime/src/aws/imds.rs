@@ -153,7 +153,7 @@ impl Imds {
                 *threads::lock(&self.absence) = Some((Instant::now(), error.clone()));
                 return Err(error);
             }
-            log::waiting_for(format!("IMDS: {error}"));
+            log::waiting_for(format!("the instance metadata service: {error}"));
             tokio::time::sleep(Duration::from_millis(50 << tries.min(4)).mul_f64(fastrand::f64())).await;
         }
     }

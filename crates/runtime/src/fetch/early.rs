@@ -14,17 +14,17 @@ use url::Url;
 
 use super::body::Body;
 use super::prefetch::Job;
-use super::queue::{KEEP_ALIVE, Load, Ticket};
+use super::queue::{Load, PAUSE, Ticket};
 use super::reader::Started;
 use super::spool::{self, LEAST_FREE};
-use super::{Fetcher, Timing};
+use super::{Fetcher, Timing, traffic};
 use crate::aws::s3::Object;
-use cfn_boot_template::model::{Download, Location, Scheme, SecretReference};
+use cfn_boot_template::model::{Download, Location, SecretReference};
 
 const MOST_CONNECTIONS: usize = 8;
 /// How long a try may have been silent once the commands before it are done. One of them may have changed the route.
-const LONGEST_SILENCE: Duration = KEEP_ALIVE.saturating_mul(2);
-/// No disk takes `LEAST_FREE` in this time.
+const LONGEST_SILENCE: Duration = PAUSE.saturating_mul(2);
+/// No program writes `LEAST_FREE` in this time.
 const DISK_POLL: Duration = Duration::from_millis(100);
 
 impl Fetcher {
@@ -34,18 +34,14 @@ impl Fetcher {
         match &download.location {
             Location::Web(url) => Url::parse(url).is_ok_and(|url| match url.scheme() {
                 "https" => has_digest || names_a_version(&url),
-                // Until a command has set up a VPN or a name, another server may answer, and would get the password.
-                _ => has_digest && url.username().is_empty() && url.password().is_none() && !self.has_passwords(),
+                // Until a command has set up a VPN or a name, another server may answer, and would get the credentials.
+                _ => has_digest && !may_hold_credentials(&url) && self.authentication.is_empty(),
             }),
             // A parameter's version is not enough, since the numbers start again if it is deleted.
             Location::S3 { .. } | Location::Parameter(_) => has_digest,
             Location::Secret(id) => has_digest || SecretReference::parse(id).is_ok_and(|id| id.version.is_some()),
             Location::Local(_) => false,
         }
-    }
-
-    fn has_passwords(&self) -> bool {
-        self.authentication.iter().any(|block| matches!(block.scheme, Scheme::Basic { .. }))
     }
 
     /// Early tries leave half of the free space to the steps, and never less than twice the usual.
@@ -61,6 +57,10 @@ impl Fetcher {
         });
         early.clone()
     }
+}
+
+fn may_hold_credentials(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some() || url.query().is_some()
 }
 
 /// Whether it is a version of an S3 object, or a commit on GitHub.
@@ -95,6 +95,7 @@ pub(super) async fn try_once(fetcher: &Fetcher, job: &mut Job) -> Option<Started
             biased;
             started = job.receive(started, fetcher.least_free) => Some((started.ok()??, file)),
             () = while_far(&ticket, disk_runs_short(&file)) => None,
+            () = while_far(&ticket, traffic::watch(&fetcher.queue)), if is_long => None,
         }
     };
     let (started, file) = tokio::select! {
@@ -154,7 +155,8 @@ mod tests {
             ("s3://b/k", false, true),
             ("https://b.s3.amazonaws.com/k?versionId=3sL4", true, true),
             ("https://b.s3.amazonaws.com/k?versionId=null", false, true),
-            ("http://b.s3.amazonaws.com/k?versionId=3sL4", false, true),
+            ("http://b.s3.amazonaws.com/k?versionId=3sL4", false, false),
+            ("http://h/a?token=1", false, false),
             ("https://h/k?versionId=3sL4", false, true),
             ("https://github.com/o/r/archive/@.tar.gz", true, true),
             ("https://github.com/o/r/tarball/@", true, true),

@@ -16,7 +16,10 @@ mod reader;
 mod save;
 mod secrets;
 mod server;
+#[cfg(target_os = "linux")]
+mod socket_counters;
 mod spool;
+mod traffic;
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::queue::{KEEP_ALIVE, Ticket};
+use super::queue::Ticket;
 use super::range::{FileVersion, RangeReader};
 use crate::http::{Cause, Error, Obstacle, Result};
 
@@ -22,6 +22,8 @@ const CHUNK: u64 = 96 << 10;
 /// How long a part may stall, and how long each `SHORT_PART` of it may take. Either holds up all the others.
 const SILENCE: Duration = Duration::from_secs(3);
 const SLOWEST: Duration = Duration::from_secs(20);
+/// How much is saved between two requests to the kernel to begin writing it to the disk.
+const WRITE_BACK: u64 = 8 << 20;
 
 /// Where the parts of a download are kept.
 #[derive(Clone)]
@@ -29,6 +31,15 @@ pub enum Storage {
     Memory,
     /// At their offsets. A task that is being cancelled must not keep the file open, or the kernel would not run it.
     File(Weak<File>),
+}
+
+impl PartialEq for Storage {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(file), Self::File(other)) => file.ptr_eq(other),
+            _ => matches!((self, other), (Self::Memory, Self::Memory)),
+        }
+    }
 }
 
 /// The next bytes of a download.
@@ -46,7 +57,14 @@ impl From<Bytes> for Chunk {
 
 impl Chunk {
     pub fn save_in(&self, file: &Arc<File>, offset: u64) -> io::Result<()> {
-        if self.saved_in.as_ptr() == Arc::as_ptr(file) { Ok(()) } else { file.write_all_at(&self.bytes, offset) }
+        if self.saved_in.as_ptr() != Arc::as_ptr(file) {
+            file.write_all_at(&self.bytes, offset)?;
+        }
+        let end = offset + self.bytes.len() as u64;
+        if offset / WRITE_BACK != end / WRITE_BACK {
+            begin_writing(file, offset - offset % WRITE_BACK, WRITE_BACK);
+        }
+        Ok(())
     }
 }
 
@@ -80,14 +98,12 @@ impl FilePart {
         if !timeout(SILENCE, self.rest.request()).await.map_err(silent)?? {
             return Err(Error::permanent("a range was refused, or was not the one asked for"));
         }
-        let (mut timed_from, mut waited) = (self.rest.position, Duration::ZERO);
+        let (mut timed_from, mut waited, mut last) = (self.rest.position, Duration::ZERO, 0);
         while waited < SLOWEST {
-            if !self.ticket.may_use_ranges() {
-                _ = timeout(KEEP_ALIVE, self.ticket.until_it_may_use_ranges()).await;
-            }
+            self.ticket.give_way_in_range(last).await;
             let (offset, asked) = (self.rest.position, Instant::now());
             let Some(bytes) = timeout(SILENCE, self.rest.receive()).await.map_err(silent)?? else { return Ok(()) };
-            waited += asked.elapsed();
+            (waited, last) = (waited + asked.elapsed(), bytes.len());
             if self.rest.position - timed_from >= SHORT_PART {
                 (timed_from, waited) = (self.rest.position, Duration::ZERO);
             }
@@ -125,3 +141,15 @@ fn opened(file: &Weak<File>) -> io::Result<Arc<File>> {
 fn of_disk(error: io::Error) -> Error {
     Error::permanent(&error).with_obstacle(Obstacle::Disk(error.kind()))
 }
+
+/// Lets the disk work while the network does, so that little is left for the sync at the end.
+#[cfg(target_os = "linux")]
+fn begin_writing(file: &File, offset: u64, length: u64) {
+    use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
+    use std::os::fd::AsRawFd;
+    // SAFETY: the call takes only numbers, and the descriptor is open. It does not wait, so it hides no error from a sync.
+    unsafe { sync_file_range(file.as_raw_fd(), offset.cast_signed(), length.cast_signed(), SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn begin_writing(_file: &File, _offset: u64, _length: u64) {}

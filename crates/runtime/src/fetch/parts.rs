@@ -14,11 +14,12 @@ use reqwest::header::{ACCEPT_RANGES, CONTENT_ENCODING};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::Fetcher;
 use super::part::{Chunk, FilePart, SHORT_PART, Storage};
 use super::queue::Ticket;
 use super::range::{FileVersion, RangeReader};
+use super::{Fetcher, Timing};
 use crate::http::{Cause, Error, Response, Result, Task};
+use crate::log;
 
 /// The length above which a file is worth a second request.
 pub const LARGE: u64 = 8 << 20;
@@ -92,8 +93,14 @@ impl Parts {
         }
     }
 
-    /// Without `storage` no ranges start. Those that have started keep the storage that they began with.
+    /// Without `storage` no ranges start. A part that has started keeps the storage that it began with.
     pub async fn next(&mut self, storage: Option<&Storage>) -> Result<Option<Chunk>> {
+        if let (Some(storage), Ranges::Running(window)) = (storage, &mut self.ranges)
+            && window.storage != *storage
+        {
+            window.part_length = part_length(window.unrequested.end - window.unrequested.start, storage);
+            window.storage = storage.clone();
+        }
         if let (Some(storage), Ranges::NotStarted) = (storage, &self.ranges)
             && self.length - self.position > LARGE
             && self.ticket.may_use_ranges()
@@ -130,8 +137,12 @@ impl Parts {
             match window.advance().await {
                 Ok(()) => {}
                 Err(error) if error.disk_error().is_some() => return Err(error),
+                // A command may have cut the network for a moment. A new try gets the ranges back.
+                Err(error) if error.cause != Cause::Final && window.version.fetcher.timing == Timing::Early => {
+                    return Err(error);
+                }
                 Err(error) => {
-                    window.version.log(format!("Continuing without ranges for {}: {error}", window.version.location()));
+                    log::info(format!("Continuing without ranges for {}: {error}", window.version.location()));
                     self.ranges = Ranges::Dropped;
                     return Ok(None);
                 }
@@ -216,7 +227,7 @@ impl Window {
                 }
                 Ok(()) => {}
             }
-            self.version.log(format!("Resuming {} at byte {}", self.version.location(), part.rest.position));
+            log::info(format!("Resuming {} at byte {}", self.version.location(), part.rest.position));
             result = part.fetch().await;
         }
         self.current = Some(part);
@@ -241,7 +252,7 @@ impl Window {
 
 /// Parts in a file are of equal length, and fill whole rounds of the connections, so that none is idle at the end.
 fn part_length(length: u64, storage: &Storage) -> u64 {
-    let rounds = length.div_ceil(LONG_PART * MOST_PARTS as u64);
+    let rounds = length.div_ceil(LONG_PART * MOST_PARTS as u64).max(1);
     match storage {
         Storage::Memory => SHORT_PART,
         Storage::File(_) => length.div_ceil(rounds * MOST_PARTS as u64).max(SHORT_PART),
@@ -255,7 +266,7 @@ mod tests {
     #[test]
     fn a_file_takes_few_requests_in_whole_rounds() {
         let requests = |length: u64| length.div_ceil(part_length(length, &Storage::File(Default::default())));
-        assert_eq!([9 << 20, 64 << 20, 320_000_000, 3_200_000_000].map(requests), [6, 14, 28, 196]);
+        assert_eq!([0, 9 << 20, 64 << 20, 320_000_000, 3_200_000_000].map(requests), [0, 6, 14, 28, 196]);
         assert!(part_length(u64::MAX, &Storage::File(Default::default())) <= LONG_PART);
     }
 }

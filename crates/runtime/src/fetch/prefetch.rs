@@ -8,11 +8,12 @@ use tokio::sync::watch;
 
 use super::body::Body;
 use super::part::Storage;
-use super::queue::{KEEP_ALIVE, Load, Ticket};
+use super::queue::{Load, PAUSE, Ticket};
 use super::reader::Started;
 use super::server::DownloadServer;
 use super::{Fetcher, Timing, early, spool};
 use crate::http::{self, Cause, Result, Task};
+use crate::log;
 use cfn_boot_template::model::{Download, Location};
 
 pub struct Prefetch {
@@ -42,7 +43,7 @@ impl Prefetch {
     pub fn start_early(fetcher: &Fetcher, download: &Download, step: usize) -> Self {
         let (usual, early) = (fetcher.clone(), fetcher.for_early_tries());
         Self::spawn(fetcher, download, step, async move |mut job| {
-            if let Some(started) = early::try_once(&early, &mut job).await {
+            if let Some(started) = log::quietly(early::try_once(&early, &mut job)).await {
                 return Ok(Some(started));
             }
             job.ticket.set(Load::Idle);
@@ -107,21 +108,23 @@ impl Job {
         if is_long && storage.is_none() {
             self.ticket.set(Load::Idle);
         }
+        let mut last = 0;
         loop {
             if is_long {
                 tokio::select! {
                     biased;
                     _ = self.turn.changed() => break,
-                    () = self.ticket.until_it_may_read(), if storage.is_some() => {}
+                    () = self.ticket.give_way(last), if storage.is_some() => {}
                     () = self.server.is_needed(), if storage.is_none() => return Ok(None),
-                    () = tokio::time::sleep(KEEP_ALIVE) => {}
+                    () = tokio::time::sleep(PAUSE), if storage.is_none() => {}
                 }
             }
             let Some(chunk) = body.next(storage.as_ref()).await? else {
                 started.rest = None;
                 break;
             };
-            started.transfer.add(chunk.bytes.len());
+            last = chunk.bytes.len();
+            started.transfer.add(last);
             if (spool.file.is_none() || spool.room() > least_free) && spool.add(&chunk).is_ok() {
                 continue;
             }

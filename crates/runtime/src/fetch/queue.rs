@@ -2,19 +2,22 @@
 //! prefetch never takes the network from the step that is running.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::threads::lock;
 
 /// How many long downloads are read at full speed, since a connection's buffers grow with what it carries.
 const MOST_LONG: usize = 8;
-/// A download that gives way reads one chunk in this time, so that the server does not close its connection.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(1);
+/// A download that gives way reads so much in each `PAUSE`, so that the server does not close its connection.
+const TRICKLE: usize = 32 << 10;
+pub const PAUSE: Duration = Duration::from_secs(1);
 
 /// What a download asks of the network.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +36,8 @@ pub enum Load {
 pub struct DownloadQueue {
     state: watch::Sender<Loads>,
     tickets: AtomicUsize,
+    /// Held by the one early try that watches the traffic of other programs.
+    pub watcher: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -41,6 +46,7 @@ struct Loads {
     by_step: BTreeMap<(usize, usize), Load>,
     /// The first step that is still behind a command or another step that can affect its download.
     horizon: usize,
+    others_download: bool,
 }
 
 /// A download's place in the queue.
@@ -54,6 +60,10 @@ pub struct Ticket {
 impl DownloadQueue {
     pub fn move_horizon(&self, step: usize) {
         self.state.send_if_modified(|state| std::mem::replace(&mut state.horizon, step) != step);
+    }
+
+    pub fn set_others_download(&self, is_so: bool) {
+        self.state.send_if_modified(|state| std::mem::replace(&mut state.others_download, is_so) != is_so);
     }
 
     /// For the download that the running step waits for.
@@ -95,12 +105,25 @@ impl Ticket {
         self.may_use_ranges_in(&self.queue.state.borrow())
     }
 
-    pub async fn until_it_may_read(&self) {
-        self.until(|state| self.may_read_in(state)).await;
+    /// The wait before the next chunk of a long download. `last` is the length of the chunk before it.
+    pub async fn give_way(&self, last: usize) {
+        self.trickle(last, self.until(|state| self.may_read_in(state))).await;
     }
 
-    pub async fn until_it_may_use_ranges(&self) {
-        self.until(|state| self.may_use_ranges_in(state)).await;
+    /// The same for a range.
+    pub async fn give_way_in_range(&self, last: usize) {
+        self.trickle(last, self.until(|state| self.may_use_ranges_in(state))).await;
+    }
+
+    /// Waits as long as a chunk takes at a trickle, or until `end`. The wait does not count as silence.
+    async fn trickle(&self, length: usize, end: impl Future<Output = ()>) {
+        let mut end = pin!(end);
+        for _ in 0..=length / TRICKLE {
+            if timeout(PAUSE, &mut end).await.is_ok() {
+                break;
+            }
+            self.note_read();
+        }
     }
 
     /// Ends once no step that can affect the download is left before its own.
@@ -116,11 +139,12 @@ impl Ticket {
         state.by_step.range(..(self.step, 0)).map(|((step, _), load)| (*step, *load))
     }
 
-    /// One beyond the horizon gives way to every download before the horizon.
+    /// One beyond the horizon gives way to every download before the horizon, and to those of other programs.
     fn may_read_in(&self, state: &Loads) -> bool {
         let is_near = |step| step < state.horizon;
         let long = self.earlier(state).filter(|(_, load)| matches!(load, Load::Long | Load::Parts));
-        long.count() < MOST_LONG && (is_near(self.step) || !self.earlier(state).any(|(step, _)| is_near(step)))
+        let is_network_free = || !state.others_download && !self.earlier(state).any(|(step, _)| is_near(step));
+        long.count() < MOST_LONG && (is_near(self.step) || is_network_free())
     }
 
     /// One download at a time uses ranges, which bounds the connections and their buffers.
@@ -170,5 +194,10 @@ mod tests {
         assert!(may_read(&far) && may_read(&farther));
         queue.move_horizon(6);
         assert!(may_read(&far) && !may_read(&farther));
+        far.set(Load::Idle);
+        queue.set_others_download(true);
+        assert!(may_read(&far) && !may_read(&farther));
+        queue.set_others_download(false);
+        assert!(may_read(&farther));
     }
 }

@@ -47,13 +47,6 @@ impl FileVersion {
         &self.download.location
     }
 
-    /// For the log file. An early try says nothing.
-    pub fn log(&self, line: String) {
-        if self.fetcher.timing == Timing::Usual {
-            log::info(line);
-        }
-    }
-
     /// The same for parallel ranges, which must not reach a server that only redirected to S3.
     pub fn for_parts(&self) -> Self {
         let address = lock(&self.address).clone();
@@ -152,7 +145,7 @@ impl RangeReader {
             } else {
                 match self.request().await {
                     Ok(true) => {
-                        self.version.log(format!("Resuming {} at byte {}", self.version.location(), self.position));
+                        log::info(format!("Resuming {} at byte {}", self.version.location(), self.position));
                         continue;
                     }
                     Ok(false) => {

@@ -12,9 +12,6 @@ use super::{Fetcher, Payload, Prefetch, verified};
 use crate::Result;
 use cfn_boot_template::model::Download;
 
-/// How much is written between two requests to the kernel to begin writing it to the disk.
-const WRITE_BACK: u64 = 8 << 20;
-
 impl Fetcher {
     /// Downloads into what `create` makes, and returns that with the CRC-32 of the content. `create` may be called
     /// again. It returns an empty file that is open for reading and writing, or else the file that it is offered.
@@ -44,27 +41,11 @@ fn write(body: &mut BodyReader, target: &File) -> io::Result<u32> {
         Some(file) if identity(file)? == identity(target)? => file.clone(),
         _ => spool.copy_to(target).and_then(|()| target.try_clone())?.into(),
     };
-    let (mut digests, mut written_back) = (std::mem::take(&mut spool.digests), 0);
+    let mut digests = std::mem::take(&mut spool.digests);
     body.go_on(Storage::File(Arc::downgrade(&file)));
     while let Some(chunk) = body.next_chunk()? {
         chunk.save_in(&file, digests.length)?;
         digests.update(&chunk.bytes);
-        if digests.length - written_back >= WRITE_BACK {
-            begin_writing(&file, written_back, digests.length - written_back);
-            written_back = digests.length;
-        }
     }
     digests.verify()
 }
-
-/// Lets the disk work while the network does, so that little is left for the sync at the end.
-#[cfg(target_os = "linux")]
-fn begin_writing(file: &File, offset: u64, length: u64) {
-    use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
-    use std::os::fd::AsRawFd;
-    // SAFETY: the call takes only numbers, and the descriptor is open. It does not wait, so it hides no error from a sync.
-    unsafe { sync_file_range(file.as_raw_fd(), offset.cast_signed(), length.cast_signed(), SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn begin_writing(_file: &File, _offset: u64, _length: u64) {}

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::Timing;
+use crate::aws::s3::Object;
 use crate::http::{self, Client, Error};
 use crate::log;
 use crate::threads::lock;
@@ -102,7 +103,13 @@ impl DownloadServer {
     /// Whether prefetches may be the cause of a step's `error`. If so, this first waits for them to end. They are
     /// not cancelled, since a link may work only once.
     pub fn clear_after(&self, place: &Location, error: &Error) -> bool {
+        let is_s3 = match place {
+            Location::Web(url) => Url::parse(url).is_ok_and(|url| Object::at(&url).is_some()),
+            _ => true,
+        };
+        // S3 says 503 to a client that asks too much, and other servers may say 403.
         if matches!(error.status, Some(401 | 404))
+            || (is_s3 && error.status == Some(403))
             || self.later_steps.load(Relaxed) == 0
             || self.sharing.send_replace(Sharing::Cleared) == Sharing::Cleared
         {

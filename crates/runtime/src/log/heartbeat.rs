@@ -63,6 +63,9 @@ impl Drop for Heartbeat {
 
 /// Adds what the activity is waiting for to the next message.
 pub fn waiting_for(what: impl Into<String>) {
+    if super::is_quiet() {
+        return;
+    }
     let (what, listener) = (what.into(), lock(&PULSE).listener.clone());
     if let Some(listener) = listener {
         listener(super::one_line(&super::masked(&what)));

@@ -96,12 +96,29 @@ pub fn debug(message: impl Display) {
 
 /// For the log file alone.
 pub fn info(message: impl Display) {
-    record(Level::Info, &message.to_string());
+    if !is_quiet() {
+        record(Level::Info, &message.to_string());
+    }
 }
 
 /// For the log file, journald and stderr, as are `warn` and `error`.
 pub fn notice(message: impl Display) {
-    announce(Level::Info, "", &message.to_string());
+    if !is_quiet() {
+        announce(Level::Info, "", &message.to_string());
+    }
+}
+
+tokio::task_local! {
+    static QUIET: ();
+}
+
+/// Runs work that nobody waits for. Only its warnings are logged, and not its retries or what it waits for.
+pub fn quietly<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    QUIET.scope((), work)
+}
+
+fn is_quiet() -> bool {
+    QUIET.try_with(|()| ()).is_ok()
 }
 
 pub fn warn(message: impl Display) {
