@@ -17,6 +17,17 @@ for daemon in 'sleep 0.5' false; do
   exits 1 boot
   says '\| app is down'
 done
+# A dead daemon that nobody has collected still has its pid.
+for daemon in 'sleep 0.5' 'sleep 0.01'; do
+  script "$daemon"' & echo $! >/run/app.pid' 'status) kill -0 "$(cat /run/app.pid)" || exit 3 ;;'
+  exits 1 boot
+  says 'app is not running'
+done
+config <<<$'services: {sysvinit: {app: {ensureRunning: true}}}\nwaitFor: {port: {tcp: "1", timeout: 1s}}'
+exits 124 boot
+says 'the service app is not running'
+config <<<'services: {sysvinit: {app: {ensureRunning: true}}}'
+
 script 'sleep 600 & echo $! >/run/app.pid' "$by_pid"
 exits 0 boot
 not says 'not checked'

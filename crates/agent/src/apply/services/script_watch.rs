@@ -87,7 +87,8 @@ impl ScriptWatch {
         // Otherwise systemd answers, for which the unit of a dead daemon is still active.
         let script = sysvinit::script(name);
         let arguments = ["SYSTEMCTL_SKIP_REDIRECT=1", "_SYSTEMCTL_SKIP_REDIRECT=1", script.to_str()?, "status"];
-        let answer = programs::ask_within(TIMEOUT, &programs::find("env")?, arguments).ok()?;
+        let env = programs::find("env")?;
+        let answer = sysvinit::without_zombies(|| programs::ask_within(TIMEOUT, &env, arguments)).ok()?;
         let printed = log::fit_to_show(&format!("{}\n{}", answer.text, answer.stderr));
         self.output = log::excerpt(&Vec::from_iter(printed.lines().filter(|line| !line.is_empty()).map(str::to_owned)));
         self.was_running |= answer.succeeded();

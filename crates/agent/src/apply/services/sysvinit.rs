@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use super::systemd::systemctl;
-use crate::host::process::Runner;
+use crate::host::process::{Runner, reap_orphans};
 use crate::host::{programs, systemd};
 use cfn_boot_runtime::Result;
 use cfn_boot_template::plan::change::ServiceOperation;
@@ -35,8 +35,15 @@ pub fn is_enabled(name: &str) -> Option<bool> {
     (exists(name) && !is_mixed).then_some(is_enabled)
 }
 
+/// Asks an init script for its status, so that it does not take a daemon that has just died for a live one.
+pub fn without_zombies<T>(ask: impl Fn() -> T) -> T {
+    reap_orphans();
+    let answer = ask();
+    if reap_orphans() { ask() } else { answer }
+}
+
 pub fn is_running(name: &str) -> Option<bool> {
-    let status = invoke(name, "status").stdout(Stdio::null()).stderr(Stdio::null()).status();
+    let status = without_zombies(|| invoke(name, "status").stdout(Stdio::null()).stderr(Stdio::null()).status());
     let Ok(status) = status else { return Some(false) };
     // A script that was killed has given no answer.
     status.code().filter(|code| !(129..=159).contains(code)).map(|code| code == 0)

@@ -149,6 +149,7 @@ impl Runner {
         // The command may call cfn-init, which looks for this file.
         shared_masks::file();
         log::flush();
+        reap_orphans();
         let born_after = Mark::now();
         let child = {
             let mut running = stop::running();
@@ -314,7 +315,14 @@ enum ChildStatus {
     Ended(Exit),
 }
 
-/// The child's status. Orphans are reaped too, as a zombie looks alive to a script that waits for a daemon to stop.
+/// Collects the adopted daemons that have died, and says whether there were any. Until then, each is a zombie, which
+/// looks alive to `kill -0` and to an init script. Call it only while no child of our own is awaited.
+pub fn reap_orphans() -> bool {
+    let reaped = || waitpid(None, Some(WaitPidFlag::WNOHANG)).ok()?.pid();
+    std::iter::from_fn(reaped).count() > 0
+}
+
+/// The child's status. Orphans are reaped too, since a script may wait for a daemon to stop.
 fn reap(child: Pid, flags: WaitPidFlag) -> ChildStatus {
     loop {
         let exit = match waitpid(None, Some(flags | WaitPidFlag::WUNTRACED)) {
