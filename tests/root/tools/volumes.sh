@@ -38,6 +38,11 @@ mountpoint /srv/ext4
 exits 0 mounts '/srv/ext4: {device: sdf, options: nodev, owner: daemon, group: 77, mode: "000750"}'
 same "$(stat -c '%U %g %a' /srv/ext4) $(grep -ac /srv/ext4 /etc/fstab)" 'daemon 77 750 1'
 findmnt -no OPTIONS /srv/ext4 | grep -q nodev
+# An archive has its own owner and mode for the top directory, and the entry's win.
+tar -cf /dot.tar --no-recursion --owner bin --group bin --mode 755 -C /srv .
+config <<<$'mounts: {/srv/ext4: {device: sdf, options: nodev, owner: daemon, mode: "000750"}}\nsources: {/srv/ext4: /dot.tar}'
+exits 0 apply
+same "$(stat -c '%U %G %a' /srv/ext4)" 'daemon bin 750'
 exits 0 mounts '/srv/ext4: {device: sdf, options: _netdev}'
 grep -aq '/srv/ext4 ext4 _netdev,nofail 0' /etc/fstab
 

@@ -1,6 +1,7 @@
 //! The `sources` section.
 
 use super::context::StepContext;
+use super::mounts;
 use crate::host::archive::{self, TopDirectory};
 use crate::journal::StepResult;
 use cfn_boot_runtime::{OrFail, Result};
@@ -16,6 +17,7 @@ pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult>
     let committed = stage.commit(top, &mut context.unsynced);
     let members = committed.or_fail(|| format!("cannot unpack {}", source.archive.location))?;
     context.note_written(members);
+    mounts::keep_access_within(&source.directory, context)?;
     Ok(StepResult::Changed)
 }
 

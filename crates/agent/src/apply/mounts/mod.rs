@@ -21,7 +21,7 @@ use crate::host::programs;
 use crate::journal::{Lock, StepResult};
 use cfn_boot_runtime::layout::make_private_directory;
 use cfn_boot_runtime::{Failure, Layout, OrFail, Result, exit, log};
-use cfn_boot_template::model::{Mount, MountSource};
+use cfn_boot_template::model::{Action, Mount, MountSource};
 use cfn_boot_template::plan::change::MountState;
 pub use mount_point::MountAccess;
 use mount_point::MountPoint;
@@ -53,6 +53,19 @@ pub fn perform(mount: &Mount, context: &mut StepContext) -> Result<StepResult> {
         _ => disk::perform(mount, context),
     }?;
     Ok(if has_changed { StepResult::Changed } else { StepResult::Unchanged })
+}
+
+/// Gives the earlier mounts in an archive's directory the owner and mode that their entries name. A tar made of `.`
+/// brings its own for the top directory.
+pub(super) fn keep_access_within(directory: &Path, context: &StepContext) -> Result<()> {
+    let mounts = context.plan.steps[..context.step].iter().filter_map(|step| match &*step.action {
+        Action::Mount(mount) if mount.directory.starts_with(directory) => Some(mount),
+        _ => None,
+    });
+    // A rehearsal may have left out the mount, or its owner.
+    let mut found =
+        mounts.filter_map(|mount| Some((MountAccess::of(mount).ok()?, mount.directory.canonicalize().ok()?)));
+    found.try_for_each(|(access, path)| access.apply(&path).map(drop))
 }
 
 /// Whether the boot should have mounted it, and has not yet. It does not wait for a line with `nofail`.
