@@ -2,7 +2,7 @@
 
 use super::{INSTANCE, Stack, is_of_type, launch_data, managed_policies, named_in};
 use cfn_boot_template::shell::is_known;
-use cfn_boot_template::{Entry, Node};
+use cfn_boot_template::{Entry, Node, UNKNOWN_MARK};
 
 #[derive(Clone, Copy)]
 pub enum Profile<'a> {
@@ -58,6 +58,16 @@ impl IamRequest<'_> {
             .any(|properties| self.is_granted_in(properties, stack))
     }
 
+    /// Whether a policy of the role names the bucket. That shows that the role reaches it only through its policies.
+    pub fn has_bucket_named_by(&self, role: &Entry, stack: &Stack) -> bool {
+        let names_it = |node: &Node| {
+            let path = node.text().and_then(|arn| arn.split_once(":s3:::")).map(|(_, path)| path);
+            path.is_some_and(|path| path.split('/').next() == Some(self.name))
+        };
+        let holders = [role].into_iter().chain(stack.users_of(role));
+        holders.filter_map(|holder| stack.value(holder, &["Properties"])).any(|properties| properties.any(&names_it))
+    }
+
     fn is_granted_in(&self, node: &Node, stack: &Stack) -> bool {
         let is_opaque = |entry: &Entry| {
             matches!(&*entry.key, "NotAction" | "Fn::Transform")
@@ -98,15 +108,26 @@ impl IamRequest<'_> {
         let is_other =
             bucket.zip(self.resource).map_or(is_unnamed && has_own_name, |(named, wanted)| named.key != wanted.key);
         let written = written.filter(|name| is_known(name) && is_known(self.name));
-        let is_plain = |key: &str| is_known(key) && !key.is_empty() && !key.contains(['%', '+', '$']);
-        let is_other_key =
-            arn.split_once('/').is_some_and(|(_, key)| is_plain(key) && is_plain(self.key) && !matches(key, self.key));
+        let is_other_key = arn.split_once('/').is_some_and(|(_, pattern)| !may_match_key(pattern, self.key));
         has_key && !is_other && !is_other_key && written.is_none_or(|pattern| matches(pattern, self.name))
     }
 }
 
 fn is_resource_policy(resource: &&Entry) -> bool {
     is_of_type(resource, "AWS::S3::BucketPolicy") || is_of_type(resource, "AWS::SecretsManager::ResourcePolicy")
+}
+
+/// Where either has a placeholder, a variable or an escape, only the text before it is compared.
+fn may_match_key(pattern: &str, key: &str) -> bool {
+    let plain_start = |text: &str| {
+        let known = text.split(UNKNOWN_MARK).next().unwrap_or_default();
+        known.split(['%', '+', '$', '{', '*', '?']).next().unwrap_or_default().to_lowercase()
+    };
+    let (allowed, wanted) = (plain_start(pattern), plain_start(key));
+    let goes_on = |start: &str, whole: &str| whole.is_empty() || start != whole.to_lowercase();
+    allowed == wanted
+        || goes_on(&allowed, pattern) && wanted.starts_with(&allowed)
+        || goes_on(&wanted, key) && allowed.starts_with(&wanted)
 }
 
 /// Whether an IAM pattern may match. Whatever follows the first wildcard is taken to match.

@@ -13,7 +13,8 @@ pub const RULE: Definition = Definition {
     reason: "A download from a private bucket needs an instance profile whose role has `s3:GetObject` on the objects. \
         An https URL also needs a block in `AWS::CloudFormation::Authentication`. The AWS CLI, and cfn-init with \
         `--role`, need IAM permissions for their calls. The rule assumes that a policy outside the template may allow \
-        anything.",
+        anything. So it checks an `s3://` source in a bucket from elsewhere only if a policy of the role names that \
+        bucket.",
     frame: Frame::Template,
     bad: r#"Resources:
   Assets: {Type: AWS::S3::Bucket}
@@ -68,6 +69,11 @@ fn check(boot: &Boot, lint: &mut Lint) {
         let is_closed = access
             .resource
             .map_or(name.starts_with("cdk-") && name.contains("-assets-"), |bucket| is_private(bucket, stack));
+        // A bucket from elsewhere may be public, or have a policy for the role.
+        let is_limited_by_role = || {
+            access.resource.is_none()
+                && matches!(profile, Profile::Role(role) if access.has_bucket_named_by(role, stack))
+        };
         let refers_to_it = |bucket: &str| {
             let both = stack.resource_in(bucket).zip(access.resource);
             !is_known(name) && !bucket.ends_with(".Arn>") && both.is_some_and(|(one, other)| one.key == other.key)
@@ -84,8 +90,8 @@ fn check(boot: &Boot, lint: &mut Lint) {
             },
             (Some(_), _) => {}
             (None, Some(name)) if is_known(name) => lint.report(&step.place_of("authentication"), format!("{AUTHENTICATION_KEY} has no block {name}, so the download is not signed; fix the name")),
+            _ if text.starts_with("s3:") && (is_closed || is_limited_by_role()) => needs(&access, profile, &place, lint),
             _ if !is_closed => {}
-            _ if text.starts_with("s3:") => needs(&access, profile, &place, lint),
             _ => lint.report(&place, format!("{} is private, and no block of {AUTHENTICATION_KEY} lists it, so this fails with 403; add one with roleName and buckets", readable(name))),
         }
     }
@@ -205,10 +211,27 @@ fn needs(access: &IamRequest, profile: Profile, place: &Place, lint: &mut Lint) 
             lint.report(place, "the instance has no IamInstanceProfile, so it has no credentials for this; add one")
         }
         Profile::Role(role) if !access.may_be_allowed(role, lint.stack) => {
-            let hint = if access.action == "s3:GetObject" { " on BUCKET/*" } else { "" };
-            lint.report(place, format!("no policy of {} allows this; allow {}{hint}", role.key, access.action));
+            lint.report(
+                place,
+                format!("no policy of {} allows {}{}", role.key, access.action, target_and_advice(access)),
+            );
         }
         _ => {}
+    }
+}
+
+/// For an object, the advice names its directory, so that the next version is allowed too.
+fn target_and_advice(access: &IamRequest) -> String {
+    if access.name.is_empty() {
+        return ", which this needs; allow it".to_owned();
+    }
+    let bucket = access.resource.map_or_else(|| readable(access.name), |bucket| format!("${{{}}}", bucket.key));
+    let key = readable(access.key);
+    match key.rsplit_once('/') {
+        _ if access.action == "s3:ListBucket" => format!(" on {bucket}; allow it"),
+        _ if key.is_empty() => format!(" on these objects of {bucket}; allow it"),
+        Some((directory, _)) => format!(" on {bucket}/{key}; allow it on {bucket}/{directory}/*"),
+        None => format!(" on {bucket}/{key}; allow it"),
     }
 }
 
