@@ -362,3 +362,45 @@ fn a_mime_part_that_cdk_encodes_is_read_with_its_deploy_time_values() {
     assert_finds(&message("Server"), &[]);
     assert!(findings(&message("Sever")).iter().any(|finding| finding.contains("Sever")));
 }
+
+/// An instance with this config, beside these resources.
+fn configured(resources: &str, config: &str, properties: &str) -> String {
+    let script = user_data(
+        "#!/bin/sh\ncfn-boot install\ncfn-boot run -s ${AWS::StackName} -r Server --no-signal --timeout 9m\n",
+    );
+    format!(
+        "Parameters: {{Bucket: {{Type: String}}}}
+Resources:
+  {resources}
+  Server:
+    Type: AWS::EC2::Instance
+    Metadata: {{'AWS::CloudFormation::Init': {{config: {{{config}}}}}}}
+    Properties: {{ImageId: {UBUNTU}, InstanceType: t3.micro, UserData: {script}, {properties}}}\n"
+    )
+}
+
+#[track_caller]
+fn assert_says(template: &str, expected: &str) {
+    let found = findings(template);
+    assert!(found.iter().any(|finding| finding.ends_with(expected)), "{found:#?} in\n{template}");
+}
+
+#[test]
+fn a_refused_download_names_its_object_and_its_directory() {
+    let role = "Role: {Type: AWS::IAM::Role, Properties: {Policies: [{PolicyDocument: {Statement: [
+    {Effect: Allow, Action: 's3:GetObject', Resource: !Sub 'arn:aws:s3:::${Bucket}/cfn-boot/*'}]}}]}}
+  Profile: {Type: AWS::IAM::InstanceProfile, Properties: {Roles: [!Ref Role]}}";
+    assert_says(
+        &configured(role, "sources: {/opt/a: !Sub 's3://${Bucket}/app/a.tgz'}", "IamInstanceProfile: !Ref Profile"),
+        "no policy of Role allows s3:GetObject on ${Bucket}/app/a.tgz; allow it on ${Bucket}/app/*",
+    );
+}
+
+#[test]
+fn a_missing_device_points_to_a_volume_that_nothing_attaches() {
+    let (volume, mount) = ("Data: {Type: AWS::EC2::Volume}", "mounts: {/srv/a: {device: /dev/sdf}}");
+    assert_says(&configured(volume, mount, ""), "nothing attaches Data to this instance; list it under Volumes");
+    assert_says(&configured("", mount, ""), "add it to BlockDeviceMappings");
+    let misnamed = "Volumes: [{Device: /dev/sdg, VolumeId: !Ref Data}]";
+    assert_says(&configured(volume, mount, misnamed), "only /dev/sdg; correct one of the names");
+}

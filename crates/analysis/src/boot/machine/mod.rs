@@ -58,6 +58,8 @@ struct Inventory<'a> {
     /// A package that could bring anything.
     first_unknown_package: Option<usize>,
     first_unknown_program: Option<usize>,
+    /// `cfn-boot install`, which adds files and units, but no accounts.
+    first_own_install: Option<usize>,
     /// The names of the packages up to their first dash.
     package_stems: BTreeMap<String, usize>,
     /// The events that run code which the template does not show.
@@ -246,8 +248,9 @@ impl<'a> Inventory<'a> {
         if event.step.is_none() && event.run().is_some_and(|run| run.is_one_of("cd pushd")) {
             self.first_cd.get_or_insert(index);
         }
-        if event.run().is_some_and(is_unknown_program) {
-            self.first_unknown_program.get_or_insert(index);
+        if let Some(run) = event.run().filter(|run| is_unknown_program(*run)) {
+            let is_own = run.program() == "cfn-boot" && run.operand(0) == "install";
+            if is_own { &mut self.first_own_install } else { &mut self.first_unknown_program }.get_or_insert(index);
         }
         if event.is_unseen() {
             self.unseen.insert(index);

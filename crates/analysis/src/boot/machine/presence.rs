@@ -98,6 +98,8 @@ impl Inventory<'_> {
                 .any(|above| self.may_be_made.contains_key(above));
         let may_be_made = self.has_unseen_between(0, index)
             || is_before(self.first_unknown_program, index)
+            || is_before(self.first_own_install, index)
+                && !matches!(need.thing, ResourceKind::User | ResourceKind::Group)
             || may_come_with_package && is_before(self.first_unknown_package, index)
             || may_be_copied;
         if may_be_made { Fact::Unknown } else { Fact::No }

@@ -90,8 +90,14 @@ impl Inventory<'_> {
             need.thing == ResourceKind::Unit
                 && name.strip_prefix(other).is_some_and(|rest| is_among(rest, "-server -service -daemon -svc"))
         };
+        // `is_typo` leaves out names of two letters, which are too easily alike among paths and services.
+        let is_cut_account = |other: &str| {
+            matches!(need.thing, ResourceKind::User | ResourceKind::Group)
+                && (name.len(), other.len()) == (2, 3)
+                && is_typo(other, name)
+        };
         let found = candidates
-            .find(|other| is_typo(name, other) || has_ending(other))
+            .find(|other| is_typo(name, other) || has_ending(other) || is_cut_account(other))
             .or_else(|| {
                 made.take(2000)
                     .filter(|_| is_script)

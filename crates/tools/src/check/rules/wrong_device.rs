@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, DeviceAccess, DeviceUse};
-use cfn_boot_analysis::read::{DeviceName, DiskKind, Stack, System, Systems, is_of_type};
+use cfn_boot_analysis::read::{DeviceName, DiskKind, INSTANCE, Stack, System, Systems, is_of_type};
 use cfn_boot_template::model::{MountSet, MountSource};
 use cfn_boot_template::shell::{When, readable};
-use cfn_boot_template::{Fact, Node, Rule, Severity};
+use cfn_boot_template::{Entry, Fact, Node, Rule, Severity};
 
 pub const RULE: Definition = Definition {
     reason: "On Nitro types, such as t3, m5 and all later ones, each volume is an NVMe device. On Xen types, such as t2 \
@@ -36,7 +36,7 @@ fn names(boot: &Boot, lint: &mut Lint) {
     for each in uses.iter().filter(|each| !may_be_absent(each, boot)) {
         let Some(name) = each.device() else { continue };
         let is_as_launched = boot.image.is_stock && each.index < first_unseen && !has_links;
-        let not_attached = || not_attached(each, name, boot).filter(|_| !*may_get_others);
+        let not_attached = || not_attached(each, name, boot, stack).filter(|_| !*may_get_others);
         let problem = match name {
             DeviceName::Nvme => without_nvme(boot),
             _ if each.access == DeviceAccess::Mounts => as_instance_store(each, boot).or_else(not_attached),
@@ -110,7 +110,7 @@ fn is_for_cloud_init(each: &DeviceUse, boot: &Boot) -> bool {
     boot.disks.fstab.iter().any(|line| line.is_from_cloud_init && line.source == each.name)
 }
 
-fn not_attached(each: &DeviceUse, name: DeviceName, boot: &Boot) -> Option<String> {
+fn not_attached(each: &DeviceUse, name: DeviceName, boot: &Boot, stack: &Stack) -> Option<String> {
     let disks = &boot.disks.instance;
     // An image can map the instance stores of a Xen type, and one for containers can have a second volume.
     let may_be_store = disks.instance_type.as_ref().is_none_or(|it| !it.is_nitro && it.has_instance_store != Fact::No);
@@ -123,10 +123,24 @@ fn not_attached(each: &DeviceUse, name: DeviceName, boot: &Boot) -> Option<Strin
     if may_be_of_image || is_open_wait || disks.find(&each.name).is_some() {
         return None;
     }
-    Some(match Vec::from_iter(disks.attached.iter().map(|disk| &*disk.device)).join(", ") {
-        names if names.is_empty() => "the template attaches no such disk; add it to BlockDeviceMappings".to_owned(),
-        names => format!("the template attaches only {names}; correct one of the names"),
+    let names = Vec::from_iter(disks.attached.iter().map(|disk| &*disk.device)).join(", ");
+    Some(match (&*names, spare_volume(boot, stack)) {
+        ("", None) => "the template attaches no such disk; add it to BlockDeviceMappings".to_owned(),
+        ("", Some(volume)) => format!("nothing attaches {volume} to this instance; list it under Volumes"),
+        (_, None) => format!("the template attaches only {names}; correct one of the names"),
+        (_, Some(volume)) => {
+            format!("the template attaches only {names}; correct a name, or list {volume} under Volumes")
+        }
     })
+}
+
+/// A volume that nothing attaches. Only an instance can list one, and not a launch template.
+fn spare_volume<'a>(boot: &Boot, stack: &Stack<'a>) -> Option<&'a str> {
+    boot.owner.filter(|owner| is_of_type(owner, INSTANCE))?;
+    let attaches = |user: &Entry| is_of_type(user, INSTANCE) || is_of_type(user, "AWS::EC2::VolumeAttachment");
+    let volumes = stack.document.resources().iter().filter(|it| is_of_type(it, "AWS::EC2::Volume"));
+    let mut spare = volumes.filter(|it| !stack.document.is_left_out(it) && !stack.users_of(it).any(attaches));
+    spare.next().map(|volume| &*volume.key)
 }
 
 /// Whether the instance may get a disk that the template does not list, as from a function.
