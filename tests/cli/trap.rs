@@ -18,7 +18,7 @@ fn a_failed_step_gives_its_code_its_output_and_failure() {
     m.sh("cfn-boot status")
         .exits(7)
         .says("table 42 is locked")
-        .says("slowest:")
+        .says("slowest: command ")
         .says("signal: delivered to web/Server");
     let status = m.sh("cfn-boot status --json").exits(7);
     assert_eq!(status.steps("result"), ["a:changed", "b:failed", "c:not-run"]);

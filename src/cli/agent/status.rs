@@ -109,7 +109,9 @@ fn describe(run: &Run, status: &RunStatus, is_alive: bool) -> Vec<String> {
     let mut slowest: Vec<_> = status.steps.iter().filter(|step| step.result != StepResult::NotRun).collect();
     slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     if !slowest.is_empty() {
-        let with_time = |step: &StepStatus| format!("{} ({})", step.label.name, format_duration(step.seconds));
+        let with_time = |StepStatus { label, seconds, .. }: &StepStatus| {
+            format!("{} {} ({})", label.section.noun(), label.name, format_duration(*seconds))
+        };
         let listed: Vec<_> = slowest.into_iter().take(SLOWEST_SHOWN).map(with_time).collect();
         lines.push(format!("\nslowest: {}", log::one_line(&listed.join(", "))));
     }

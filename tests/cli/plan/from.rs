@@ -178,6 +178,8 @@ fn a_download_is_compared_by_its_sha256_or_by_its_name_in_cdk() {
         plan(&version("a"), &version("b"), "--json").steps("change"),
         ["asset:update", "pinned:update", "plain:unknown"]
     );
+    let shown = plan(&version("a"), &version("b"), "").says("download https://x/a, with sha256 bbbbbbbb...");
+    assert_eq!(shown.stdout.matches("with sha256").count(), 1, "an asset's name is not its digest");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Describes what an entry asks for, whatever the state of the machine.
 
+use super::assets::asset_hash;
 use cfn_boot_runtime::log;
-use cfn_boot_template::model::{Command, Secrets};
+use cfn_boot_template::model::{Command, Download, Secrets};
 
 pub fn command(command: &Command) -> Vec<String> {
     let script = command.program.as_ref().map(|program| program.script()).unwrap_or_default();
@@ -22,6 +23,16 @@ pub fn command(command: &Command) -> Vec<String> {
         (command.reboots == Some(true)).then(|| "then the run waits for a reboot".to_owned()),
     ];
     script.chain(facts.into_iter().flatten()).collect()
+}
+
+/// The start of a digest is enough to tell two versions apart.
+pub fn download(download: &Download) -> String {
+    match download.sha256.filter(|digest| Some(*digest) != asset_hash(&download.location)) {
+        Some([a, b, c, d, ..]) => {
+            format!("{}, with sha256 {:08x}...", download.location, u32::from_be_bytes([a, b, c, d]))
+        }
+        None => download.location.to_string(),
+    }
 }
 
 pub fn secrets(secrets: &Secrets) -> String {

@@ -210,9 +210,9 @@ fn describe_content(file: &File, change: &FileChange, place: &dyn FilePlace, sec
     let fact = |text: String| vec![Line::Fact(text)];
     let new = match &file.content {
         Content::Link(_) => Vec::new(),
-        Content::Download { from, .. } => fact(format!("download {}", from.location)),
+        Content::Download { from, .. } => fact(format!("download {}", describe::download(from))),
         Content::WithSecrets(template) => {
-            let download = template.download().map(|from| format!("download {}", from.location));
+            let download = template.download().map(|from| format!("download {}", describe::download(from)));
             let secrets = (!template.secrets.is_empty()).then(|| describe::secrets(&template.secrets));
             download.into_iter().chain(secrets).map(Line::Fact).collect()
         }

@@ -1,6 +1,7 @@
 //! What each step of a plan would change on a machine. It asks the same questions as the engine, and remembers what
 //! earlier steps would have done. It cannot know what a command or an archive will do.
 
+pub(crate) mod assets;
 mod configured;
 mod describe;
 mod drift;
@@ -177,7 +178,7 @@ impl<'a> Simulation<'a> {
         };
         Prediction {
             trigger: Some((Certainty::Certain, Vec::new())),
-            ..Prediction::new(change, [format!("unpack {}", source.archive.location)])
+            ..Prediction::new(change, [format!("unpack {}", describe::download(&source.archive))])
         }
     }
 

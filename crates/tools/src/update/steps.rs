@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::values::{Comparison, Difference, Side};
+use crate::predict::assets::asset_hash;
 use crate::predict::{self, Change, ConfiguredMachine, Line, Prediction, Secrecy};
-use cfn_boot_template::model::{Action, Content, Download, File, Location, Section, ServiceManager};
+use cfn_boot_template::model::{Action, Content, Download, File, Section, ServiceManager};
 use cfn_boot_template::plan::{Label, Plan, Step};
 use cfn_boot_template::{INIT_KEY, Node};
 
@@ -176,17 +177,9 @@ fn explain(step: &Step, prediction: &mut Prediction, edit: Option<(&Step, Differ
 
 /// CDK names an asset after a hash of its content, so that the name can be compared like a `sha256`.
 pub fn identify_assets(plan: &mut Plan) {
-    use sha2::{Digest, Sha256};
-    let hash_in = |location: &Location| {
-        let address = location.to_string();
-        let (directory, name) = address.rsplit_once('/')?;
-        let hash =
-            name.split('.').next().filter(|hash| hash.len() == 64 && hash.bytes().all(|c| c.is_ascii_hexdigit()))?;
-        (directory.contains("cdk-") && directory.contains("-assets-")).then(|| Sha256::digest(hash).into())
-    };
     for step in &mut plan.steps {
         if let Action::File(file @ File { content: Content::Download { from, context: None }, .. }) = &*step.action
-            && let Some(hash) = hash_in(&from.location).filter(|_| from.sha256.is_none())
+            && let Some(hash) = asset_hash(&from.location).filter(|_| from.sha256.is_none())
         {
             let content = Content::Download { from: Download { sha256: Some(hash), ..from.clone() }, context: None };
             step.action = Arc::new(Action::File(File { content, ..file.clone() }));
