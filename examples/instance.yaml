@@ -12,6 +12,14 @@ Parameters:
   Greeting:
     Type: String
     Default: Hello
+  AppSha256:
+    Type: String
+    Description: To also run your application on a data volume, upload app/app.tar.gz to the bucket and give its sha256
+    Default: ""
+
+Conditions:
+  HasApp:
+    Fn::Not: [{Fn::Equals: [!Ref AppSha256, ""]}]
 
 Resources:
   Role:
@@ -29,6 +37,9 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource: !Sub arn:${AWS::Partition}:s3:::${ReleaseBucket}/cfn-boot/*
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${ReleaseBucket}/app/*
 
   Profile:
     Type: AWS::IAM::InstanceProfile
@@ -40,7 +51,12 @@ Resources:
     CreationPolicy:
       ResourceSignal: {Timeout: PT15M}
     Metadata:
+      # cfn-lint does not know the keys that only cfn-boot has. cfn-boot check reads all of them.
+      cfn-lint: {config: {ignore_checks: [E3009]}}
       AWS::CloudFormation::Init:
+        configSets:
+          default:
+            Fn::If: [HasApp, [config, app], [config]]
         config:
           packages:
             yum: {nginx: []}
@@ -56,14 +72,42 @@ Resources:
                 packages: {yum: [nginx]}
           waitFor:
             page: {url: "http://localhost/", contains: !Ref Greeting, timeout: 1m}
+        app:
+          users:
+            app: {uid: 900}
+          mounts:
+            /var/lib/app: {device: /dev/sdf, format: xfs, owner: app}
+          sources:
+            /opt/app: {source: !Sub "s3://${ReleaseBucket}/app/app.tar.gz", sha256: !Ref AppSha256}
+          files:
+            /etc/systemd/system/app.service:
+              content: |
+                [Service]
+                User=app
+                WorkingDirectory=/var/lib/app
+                ExecStart=/opt/app/bin/serve
+                Restart=on-failure
+                [Install]
+                WantedBy=multi-user.target
+          services:
+            systemd:
+              app:
+                enabled: true
+                ensureRunning: true
+                mounts: [/var/lib/app]
+                sources: [/opt/app]
+                files: [/etc/systemd/system/app.service]
     Properties:
       ImageId: !Ref ImageId
       InstanceType: t3.micro
       IamInstanceProfile: !Ref Profile
+      # This volume is deleted with the instance. docs/mounts.md shows one that is kept as a snapshot.
+      BlockDeviceMappings:
+        Fn::If: [HasApp, [{DeviceName: /dev/sdf, Ebs: {VolumeSize: 10, DeleteOnTermination: true}}], !Ref "AWS::NoValue"]
       UserData:
         Fn::Base64: !Sub |
           #!/bin/sh
-          # BEGIN cfn-boot install 6a339c71
+          # BEGIN cfn-boot install 1f944913
           (
           b(){ set +aeux -f;O= k= z= stack= resource= E= f=/dev/console C=180;trap 'h interrupted' HUP INT TERM;}
           h(){ trap - EXIT;rm -rf $O;d=$(echo "cannot install cfn-boot: $1"|sed 's|//[^/]*@|//|') C=180;v "$d" '  step: install cfn-boot\n  exit code: 1';for J in $K;do x $J||v "FAILURE was not signalled ($J)";done;exit 1;}
@@ -88,7 +132,7 @@ Resources:
           u(){ e=$?;echo "$a";case $a in *'state and cannot be'*|*'already exists'*);;*)return $e;;esac;}
           q(){ set /etc/systemd/system/ecs.service.d systemctl;$2 cat ecs||return 0;mkdir -p $1;printf '[Unit]\nConditionPathExists=/run/cfn-boot/ecs-may-start\n' >$1/cfn-boot-hold.conf&&$2 daemon-reload||$2 stop ecs;}
           m(){ sha256sum "$1" 2>&1|grep -q ^$2;}
-          e(){ [ $O ]||O=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$O/file;x $m $1||h "$from/$1 cannot be downloaded; check the route, permission and free disk space";z=;}
+          e(){ [ $O ]||O=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$O/file;x $m $1&&z=&&return;case $z in *' 404'*)d='upload it';;*' 403'*)d='upload it, and allow s3:GetObject';;*)d='check the route, role and disk space';;esac;h "$from/$1 cannot be downloaded; $d";}
           B(){ e $1;m $k $2||h "$from/$1 does not have the expected checksum; upload it again";}
           A(){ B $1 $2;z=$(tar -xzf $k -C $O bin/cfn-boot 2>&1)||h "$1 cannot be unpacked; check the free disk space";b=$O/bin/cfn-boot;}
           d(){ z=$("$1" --version 2>&1);case $z in 'cfn-boot '*);;*)h "it does not run on this $(uname -m) machine; $2";;esac;}

@@ -283,8 +283,14 @@ download() {
   [ $work ] || work=$(mktemp -d /usr/local/cfn-boot.XXXXXX || mktemp -d) ||
     fail 'no temporary directory; check the free disk space'
   file=$work/file
-  retry $get $1 || fail "$from/$1 cannot be downloaded; check the route, permission and free disk space"
-  output=
+  retry $get $1 && output= && return
+  # Without s3:ListBucket, S3 answers 403 for a missing file too.
+  case $output in
+  *' 404'*) cause='upload it' ;;
+  *' 403'*) cause='upload it, and allow s3:GetObject' ;;
+  *) cause='check the route, role and disk space' ;;
+  esac
+  fail "$from/$1 cannot be downloaded; $cause"
 }
 
 # verified NAME SHA256

@@ -35,11 +35,31 @@ fn the_script_is_small_has_the_digests_and_leaves_braces_to_the_template() {
     ] {
         for from in ["s3://amzn-s3-demo-bucket/cfn-boot/", "https://example.com/cfn-boot"] {
             let script = script(&m, from, &format!("run {flags} --timeout 12m"));
-            assert!(script.len() <= 6 << 10, "{} bytes for {flags}", script.len());
+            assert!(script.len() <= 6300, "{} bytes for {flags}", script.len());
             assert!(!script.contains("${") && !script.contains("%{"), "{script}");
             assert!(m.lines("dist/SHA256SUMS").iter().all(|line| script.contains(&line[..64])));
             m.write_bytes("script", script.as_bytes()).sh("sh -n script && bash -n script").exits(0);
         }
+    }
+}
+
+#[test]
+fn a_failed_download_gets_advice_that_fits() {
+    let m = with_release();
+    // The script keeps away from this machine's console, /usr/local and ECS agent.
+    let script = script(&m, "https://example.com/boot", "run --no-signal")
+        .replace("/dev/console", "/dev/null")
+        .replace("/usr/local/", "./")
+        .replace("/etc/systemd/", "./");
+    m.write_bytes("script", script.as_bytes());
+    m.stub("sleep", "");
+    m.stub("systemctl", "exit 1");
+    for (curl, advice) in [
+        ("echo returned error: 404; exit 22", "upload it\n"),
+        ("echo returned error: 403; exit 22", "upload it, and allow s3:GetObject\n"),
+        ("echo Failure writing output; exit 23", "check the route, role and disk space\n"),
+    ] {
+        m.stub("curl", curl).sh("sh script").exits(1).says(&format!(".tar.gz cannot be downloaded; {advice}"));
     }
 }
 
@@ -191,7 +211,7 @@ fn check_finds_what_would_make_the_script_fail() {
     let check = |template: String| m.write_bytes("t.yaml", template.as_bytes()).sh("cfn-boot check --strict t.yaml");
     let script = script(&m, "s3://releases/boot", RUN);
     check(template(&script, "releases/boot/*x86_64.tar.gz")).exits(0);
-    check(template(&script, "releases/other/*")).exits(1).says("allow s3:GetObject");
+    check(template(&script, "releases/other/*")).exits(1).says("allow it on releases/boot/*");
     let good = template(&script, "releases/*");
     check(good.replace("IamInstanceProfile:", "KeyName:")).exits(1).says("no IamInstanceProfile");
     check(good.replace("run --stack '${AWS::StackName}' --resource Server", "run -s '${AWS::StackName}' -r Other"))

@@ -46,7 +46,7 @@ fails 'cannot be downloaded'
 says 'IMDS did not give meta-data/iam'
 same "$(signals)" "$FAILURE"
 touch "$AWS/role"
-fails 'cannot be downloaded'
+fails 'cannot be downloaded; upload it'
 grep '| HTTP/1.1 404' "$ROOT/console"
 same "$(grep -c tar.gz "$AWS/requests")" 1
 echo 'touch /ran' >"$AWS/www/private/$tarball"
