@@ -26,7 +26,7 @@ Resources:
             Content-Type: text/x-shellscript
 
             #!/bin/sh
-            # BEGIN cfn-boot install b4699342
+            # BEGIN cfn-boot install ed04f75b
             (
             b(){ set +aeux -f;M= k= y= stack= resource= C= f=/dev/console B=180;trap 'h interrupted' HUP INT TERM;}
             h(){ trap - EXIT;rm -rf $M;d=$(echo "cannot install cfn-boot: $1"|sed 's|//[^/]*@|//|') B=180;t "$d" '  step: install cfn-boot\n  exit code: 1';for H in $I;do v $H||t "FAILURE was not signalled ($H)";done;exit 1;}
@@ -48,7 +48,7 @@ Resources:
             k(){ q||return;A=$(g "$from/$1"|sed -E 's|(%2F)+|/|g;s|s3%3A||');for _ in 1 2;do a=$(x s3 S3 $A '' -o$k)&&return;e=$? C=$(j $(echo "$a"|sed -nE 's/.*region: ([a-z0-9-]+)$/\1/Ip'));[ $C ]||break;done;echo "$a";return $e;}
             p(){ set /etc/systemd/system/ecs.service.d systemctl;$2 cat ecs||return 0;mkdir -p $1;printf '[Unit]\nConditionPathExists=/run/cfn-boot/ecs-may-start\n' >$1/cfn-boot-hold.conf&&$2 daemon-reload||$2 stop ecs;}
             l(){ sha256sum "$1" 2>&1|grep -q ^$2;}
-            e(){ [ $M ]||M=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$M/file;v $m $1&&y=&&return;case $y in *' 404'*)d='upload it';;*' 403'*)d='upload it, and allow s3:GetObject';;*)d='check the route, role and disk space';;esac;h "$from/$1 cannot be downloaded; $d";}
+            e(){ [ $M ]||M=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$M/file;v $m $1&&y=&&return;case $y in *' 404'*)d='upload it';;*' 403'*)d='upload it, and allow s3:GetObject';;*)d='check the route, role and free disk space';;esac;h "$from/$1 cannot be downloaded; $d";}
             z(){ e $1;l $k $2||h "$from/$1 does not have the expected checksum; upload it again";}
             y(){ z $1 $2;y=$(tar -xzf $k -C $M bin/cfn-boot 2>&1)||h "$1 cannot be unpacked; check the free disk space";b=$M/bin/cfn-boot;}
             d(){ y=$("$1" --version 2>&1);case $y in 'cfn-boot '*);;*)h "it does not run on this $(uname -m) machine; $2";;esac;}

@@ -62,7 +62,7 @@ Resources:
           Fn::Base64: !Sub |
             #!/bin/sh
             # release ${Release}
-            # BEGIN cfn-boot install 1f944913
+            # BEGIN cfn-boot install 767b5bf9
             (
             b(){ set +aeux -f;O= k= z= stack= resource= E= f=/dev/console C=180;trap 'h interrupted' HUP INT TERM;}
             h(){ trap - EXIT;rm -rf $O;d=$(echo "cannot install cfn-boot: $1"|sed 's|//[^/]*@|//|') C=180;v "$d" '  step: install cfn-boot\n  exit code: 1';for J in $K;do x $J||v "FAILURE was not signalled ($J)";done;exit 1;}
@@ -87,7 +87,7 @@ Resources:
             u(){ e=$?;echo "$a";case $a in *'state and cannot be'*|*'already exists'*);;*)return $e;;esac;}
             q(){ set /etc/systemd/system/ecs.service.d systemctl;$2 cat ecs||return 0;mkdir -p $1;printf '[Unit]\nConditionPathExists=/run/cfn-boot/ecs-may-start\n' >$1/cfn-boot-hold.conf&&$2 daemon-reload||$2 stop ecs;}
             m(){ sha256sum "$1" 2>&1|grep -q ^$2;}
-            e(){ [ $O ]||O=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$O/file;x $m $1&&z=&&return;case $z in *' 404'*)d='upload it';;*' 403'*)d='upload it, and allow s3:GetObject';;*)d='check the route, role and disk space';;esac;h "$from/$1 cannot be downloaded; $d";}
+            e(){ [ $O ]||O=$(mktemp -d /usr/local/cfn-boot.XXXXXX||mktemp -d)||h 'no temporary directory; check the free disk space';k=$O/file;x $m $1&&z=&&return;case $z in *' 404'*)d='upload it';;*' 403'*)d='upload it, and allow s3:GetObject';;*)d='check the route, role and free disk space';;esac;h "$from/$1 cannot be downloaded; $d";}
             B(){ e $1;m $k $2||h "$from/$1 does not have the expected checksum; upload it again";}
             A(){ B $1 $2;z=$(tar -xzf $k -C $O bin/cfn-boot 2>&1)||h "$1 cannot be unpacked; check the free disk space";b=$O/bin/cfn-boot;}
             d(){ z=$("$1" --version 2>&1);case $z in 'cfn-boot '*);;*)h "it does not run on this $(uname -m) machine; $2";;esac;}

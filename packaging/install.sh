@@ -288,7 +288,7 @@ download() {
   case $output in
   *' 404'*) cause='upload it' ;;
   *' 403'*) cause='upload it, and allow s3:GetObject' ;;
-  *) cause='check the route, role and disk space' ;;
+  *) cause='check the route, role and free disk space' ;;
   esac
   fail "$from/$1 cannot be downloaded; $cause"
 }

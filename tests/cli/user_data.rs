@@ -57,7 +57,7 @@ fn a_failed_download_gets_advice_that_fits() {
     for (curl, advice) in [
         ("echo returned error: 404; exit 22", "upload it\n"),
         ("echo returned error: 403; exit 22", "upload it, and allow s3:GetObject\n"),
-        ("echo Failure writing output; exit 23", "check the route, role and disk space\n"),
+        ("echo Failure writing output; exit 23", "check the route, role and free disk space\n"),
     ] {
         m.stub("curl", curl).sh("sh script").exits(1).says(&format!(".tar.gz cannot be downloaded; {advice}"));
     }
