@@ -14,10 +14,21 @@ import { Construct } from "constructs";
 import { type AppUserData, mark, readAppUserData } from "./app-user-data";
 import type { Binary, Download } from "./binary";
 import { cloudInitConfig } from "./cloud-init";
-import { agentCheck, ecsConfig, joinsCluster } from "./ecs";
+import { agentCheck, ecsConfig, hasOwnCommands, joinsCluster, knownSettings, RELEASE } from "./ecs";
+import { keepingSettings, SAVE_AFTER, SAVE_BEFORE, writesEcsFile } from "./ecs-file";
 import { type HupOptions, hasOwnHup, hupConfig } from "./hup";
 import { addHook, HOOK_NAME, hookPermissions, warmPoolOf } from "./lifecycle-hook";
-import { allowOwnKeys, attach, type Config, configsOf, type Entry, INIT_KEY, isEmpty, type Metadata } from "./metadata";
+import {
+  allowOwnKeys,
+  attach,
+  type Config,
+  configsOf,
+  type Entry,
+  INIT_KEY,
+  inOrder,
+  isEmpty,
+  type Metadata,
+} from "./metadata";
 import { misuse } from "./misuse";
 import { checkAttachments, helperConfig, type Mount } from "./mounts";
 import { hasCommands, toolCalledIn } from "./script";
@@ -79,7 +90,7 @@ export interface CfnBootProps {
   /**
    * Hands the run to systemd. Needed to wait for a unit that is ordered after user data, such as ecs.service.
    * With false, the signal does not wait for the ECS agent.
-   * @default true if the instances join an ECS cluster
+   * @default true if the instances join an ECS cluster, or a check needs the agent
    */
   readonly detach?: boolean;
 
@@ -110,6 +121,8 @@ export class CfnBoot extends Construct {
   private readonly hup: HupOptions | undefined;
   private readonly mounts: readonly Entry[];
   private readonly checks: Record<string, Entry>;
+  /** The names of the checks that run after the ECS agent has started. */
+  private readonly afterAgent: readonly string[];
   private readonly fingerprint: string | undefined;
   private download: Download | undefined;
   private policy: iam.Policy | undefined;
@@ -146,6 +159,11 @@ export class CfnBoot extends Construct {
     this.checks = Object.fromEntries(
       Object.entries(props.waitFor ?? {}).map(([name, each]) => [name, each.bind(role)]),
     );
+    this.afterAgent = Object.keys(this.checks).filter((name) => props.waitFor?.[name]?.needsEcsAgent);
+    if (props.detach === false && this.afterAgent.length > 0) {
+      const why = "needs the ECS agent, which starts only after user data has ended";
+      throw misuse(this, `the check ${JSON.stringify(this.afterAgent[0])} ${why}; remove \`detach: false\``);
+    }
     this.logGroup =
       props.logGroup === true
         ? new logs.LogGroup(this, "Log", { retention: logs.RetentionDays.ONE_MONTH })
@@ -158,7 +176,8 @@ export class CfnBoot extends Construct {
     }
 
     const embeds = props.embedFingerprint ?? !this.hup;
-    const ofMetadata = embeds ? fingerprintOf(this, this.metadata, this.bootConfigs, this.checks) : undefined;
+    const applied = [this.metadata, this.bootConfigs, this.checks, ...this.afterAgent];
+    const ofMetadata = embeds ? fingerprintOf(this, ...applied) : undefined;
     // New user data only stops and starts an Instance. `userDataCausesReplacement` looks at the mark instead.
     const isInstance = resource instanceof ec2.CfnInstance;
     this.fingerprint = isInstance ? undefined : ofMetadata;
@@ -277,33 +296,60 @@ export class CfnBoot extends Construct {
     return hasOwnHup([...this.appConfigs().values()], this.app().text);
   }
 
+  private hasEcsAgent(app: AppUserData): boolean {
+    return this.launch.isBatch || joinsCluster(app) || this.afterAgent.length > 0 || this.writesEcsFile();
+  }
+
+  private writesEcsFile(): boolean {
+    return Object.values(this.metadata.configs).some(writesEcsFile);
+  }
+
+  /** Whether ecs.config may get lines that only the instance knows, and that `init` or an update of it would remove. */
+  private savesEcsSettings(app: AppUserData): boolean {
+    const { isBatch } = this.launch;
+    const mayGetLines = isBatch || app.otherParts.length > 0 || [...app.before, ...app.after].some(hasOwnCommands);
+    return mayGetLines && (this.writesEcsFile() || (this.hup !== undefined && (isBatch || joinsCluster(app))));
+  }
+
   /** The config sets are the construct's own, so that a change to the app's sets leaves the user data as it is. */
   private renderMetadata(): object {
     const app = this.app();
     const isEcs = joinsCluster(app);
     const [before, after] = scriptConfigs(app);
     const update = this.runLine(UPDATE_SET, "--no-signal");
+    const saves = this.savesEcsSettings(app);
+    const checks = Object.entries(this.checks);
+    const early = checks.filter(([name]) => !this.afterAgent.includes(name));
+    const late = Object.fromEntries(checks.filter(([name]) => this.afterAgent.includes(name)));
     const own: Record<string, Config> = {
       CloudInit: cloudInitConfig(app),
-      Before: before,
+      Before: { commands: inOrder(before.commands, saves && SAVE_BEFORE) },
       Efs: helperConfig(this.mounts),
-      After: after,
+      After: { commands: inOrder(after.commands, saves && app.after.some(hasOwnCommands) && SAVE_AFTER) },
       Ecs: isEcs ? ecsConfig(this, app, [...this.appConfigs().values()], this.warmPool()) : {},
       Hup: this.hup ? hupConfig(this, this.hup, this.launch.resource, update) : {},
-      Checks: { waitFor: { ...(isEcs && this.props.detach !== false && agentCheck(this.checks)), ...this.checks } },
+      Checks: { waitFor: Object.fromEntries(early) },
+      Agent: {
+        ...(early.length > 0 && this.hasEcsAgent(app) && { commands: RELEASE }),
+        waitFor: { ...(isEcs && this.props.detach !== false && agentCheck(late)), ...late },
+      },
     };
-    const configs = { ...this.metadata.configs };
+    const settings = isEcs ? knownSettings(app, this.warmPool()) : [];
+    const configs = Object.fromEntries(
+      Object.entries(this.metadata.configs).map(([name, config]) => [name, keepingSettings(config, settings, saves)]),
+    );
     const use = (...names: string[]): string[] =>
       names.flatMap((name) => {
         if (!own[name] || isEmpty(own[name])) return [];
         configs[NAME + name] = own[name];
         return NAME + name;
       });
+    const last = ["Ecs", "Hup", "Checks", "Agent"];
     const configSets = {
       // `plan` needs a default, which only `init` brings.
       ...(this.props.init ? this.metadata.configSets : { default: [{ ConfigSet: NAME }] }),
-      [NAME]: [...use("CloudInit", "Before", "Efs"), ...this.bootConfigs, ...use("After", "Ecs", "Hup", "Checks")],
-      ...(this.hup && { [UPDATE_SET]: [...use("Efs"), ...this.updateConfigs, ...use("Ecs", "Hup", "Checks")] }),
+      [NAME]: [...use("CloudInit", "Before", "Efs"), ...this.bootConfigs, ...use("After", ...last)],
+      ...(this.hup && { [UPDATE_SET]: [...use("Efs"), ...this.updateConfigs, ...use(...last)] }),
     };
     return { configSets, ...configs };
   }
@@ -315,9 +361,10 @@ export class CfnBoot extends Construct {
     // A hook replaces the default signal.
     if (waiter && (hook || waiter !== launch.resource)) flags.push("--signal-resource", waiter.logicalId);
     if (!waiter && !hook) flags.push("--no-signal");
-    if (this.props.detach ?? joinsCluster(app)) flags.push("--detach");
+    if (this.props.detach ?? (joinsCluster(app) || this.afterAgent.length > 0)) flags.push("--detach");
     const run = this.runLine(NAME, ...flags);
-    return render({ fingerprint, download, app, waiter: waiter?.logicalId, hook, run, needsMime: launch.isBatch });
+    const [needsMime, savesEcsSettings] = [launch.isBatch, this.savesEcsSettings(app)];
+    return render({ fingerprint, download, app, waiter: waiter?.logicalId, hook, run, needsMime, savesEcsSettings });
   }
 
   private runLine(configSet: string, ...flags: string[]): string {

@@ -36,6 +36,12 @@ export function attach(init: ec2.CloudFormationInit, resource: CfnResource, role
   return { configSets, configs };
 }
 
+/** The commands of all `groups`, written in the order in which they run. */
+export function inOrder(...groups: (Record<string, Entry> | false | undefined)[]): Record<string, Entry> {
+  const commands = groups.flatMap((group) => Object.entries(group || {}));
+  return Object.fromEntries(commands.sort(([a], [b]) => Number(a > b) - Number(a < b)));
+}
+
 export function isEmpty(config: Config): boolean {
   return Object.values(config).every((section) => Object.keys(section).length === 0);
 }

@@ -3,6 +3,7 @@
 import { Aws } from "aws-cdk-lib";
 import type { AppUserData } from "./app-user-data";
 import type { Download } from "./binary";
+import { FORGET_SAVED } from "./ecs-file";
 import type { Config } from "./metadata";
 import { join, needsEncoding, newPart } from "./mime";
 import { commandFor, STATE_PATH } from "./script";
@@ -20,6 +21,7 @@ export interface Boot {
   readonly run: string;
   /** Whether it must be a MIME message, even with one part. */
   readonly needsMime: boolean;
+  readonly savesEcsSettings: boolean;
 }
 
 /** cloud-init runs its scripts in the order of their names, and the signal must come last. */
@@ -53,7 +55,7 @@ export function scriptConfigs(app: AppUserData): [before: Config, after: Config]
   ];
 }
 
-function renderScript({ fingerprint, download, app, waiter, hook, run }: Boot): string {
+function renderScript({ fingerprint, download, app, waiter, hook, run, savesEcsSettings }: Boot): string {
   const targets = ["hold_ecs", ...(waiter ? ["signal_stack"] : []), ...(hook ? ["signal_hook"] : [])];
   const variables = {
     targets: targets.join(" "),
@@ -77,6 +79,7 @@ function renderScript({ fingerprint, download, app, waiter, hook, run }: Boot): 
     ...(fingerprint ? [`# fingerprint: ${fingerprint}`] : []),
     functionsFor(calls.join("\n")),
     ...calls,
+    ...(savesEcsSettings ? [FORGET_SAVED] : []),
     ...(hasState(app) ? [create(STATE_PATH)] : []),
     ...[...app.before, ...app.after].flatMap((text, index) => save(text, pathOf(index))),
     // From here on, only the run signals.

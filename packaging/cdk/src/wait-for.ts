@@ -1,9 +1,16 @@
 import type { Duration, aws_ecr as ecr, aws_iam as iam } from "aws-cdk-lib";
+import { looksAtAgent } from "./ecs";
 import type { Entry } from "./metadata";
 
 export interface WaitForOptions {
   /** @default 5 minutes */
   readonly timeout?: Duration;
+
+  /**
+   * Runs the check after the ECS agent has started, as a check of a daemon task must. The agent waits for other checks.
+   * @default true only for a check of the agent itself
+   */
+  readonly needsEcsAgent?: boolean;
 }
 
 export interface UrlCheckOptions extends WaitForOptions {
@@ -48,6 +55,11 @@ export class WaitFor {
     private readonly options: WaitForOptions,
     private readonly repository?: ecr.IRepository,
   ) {}
+
+  /** Whether it can pass only after the ECS agent has started. */
+  get needsEcsAgent(): boolean {
+    return this.options.needsEcsAgent ?? looksAtAgent(this.check);
+  }
 
   /** Called by `CfnBoot`. Grants what the check needs, and returns its metadata. */
   bind(role: iam.IRole): Entry {

@@ -52,7 +52,7 @@ for (const [name, build] of Object.entries(ECS_APPS)) {
     assert.match(runLine(stack.userData(TEMPLATE)), / --detach$/);
     assert.match(stack.userData(TEMPLATE), /^echo ECS_CLUSTER=<Cluster\w+> >>/m);
     const metadata = stack.only(GROUP).Metadata?.["AWS::CloudFormation::Init"] ?? stack.metadata(TEMPLATE);
-    assert.equal(metadata.CfnBootChecks.waitFor["ecs-agent"].contains, "ContainerInstanceArn");
+    assert.equal(metadata.CfnBootAgent.waitFor["ecs-agent"].contains, "ContainerInstanceArn");
     assert.equal(metadata.CfnBootEcs, undefined);
   });
 }
@@ -68,10 +68,10 @@ test("the cluster's name outlives an ecs.config in init, and gets out of a cloud
     const provider = providerOf(stack, stack.group({ userData }));
     join(stack, provider);
     boot(provider, { init: props, waitFor: { agent: WaitFor.tcp(51678) } });
-    const { configSets, CfnBootEcs, CfnBootChecks } = stack.metadata(GROUP);
-    assert.deepEqual(configSets.CfnBoot.slice(-3), ["config", "CfnBootEcs", "CfnBootChecks"]);
+    const { configSets, CfnBootEcs, CfnBootAgent } = stack.metadata(GROUP);
+    assert.deepEqual(configSets.CfnBoot.slice(-3), ["config", "CfnBootEcs", "CfnBootAgent"]);
     assert.deepEqual(Object.keys(CfnBootEcs.commands), ["ECS_CLUSTER"]);
-    assert.deepEqual(Object.keys(CfnBootChecks.waitFor), ["agent"]);
+    assert.deepEqual(Object.keys(CfnBootAgent.waitFor), ["agent"]);
   }
 });
 
