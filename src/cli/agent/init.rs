@@ -42,7 +42,7 @@ pub fn main(flags: InitFlags, wiring: &Wiring) -> Result<u8> {
     let aws = Aws::through(wiring.transport.clone(), flags.aws.access());
     let sets = config_sets(flags.configsets.as_deref());
     let mut applied = Recorder::new(layout);
-    let prepared = process::end_steps_on_signal().and_then(|()| prepare(&flags, &aws, layout)).map(|(found, plan)| {
+    let prepared = process::end_steps_on_signal().and_then(|()| prepare(&flags, &aws, wiring)).map(|(found, plan)| {
         applied.set_origin(&found);
         (Planned::of(&plan, found.loaded), plan)
     });
@@ -61,6 +61,7 @@ pub fn main(flags: InitFlags, wiring: &Wiring) -> Result<u8> {
                 log::console_status(&console::init_succeeded(plan.steps.iter().map(|step| &*step.label.config)));
             }
             record.into_iter().for_each(|record| record.succeed(&plan, &planned, layout));
+            apply::ecs::warn_if_held(layout);
             Ok(0)
         }
         Err(failure) => {
@@ -83,11 +84,11 @@ fn source_of(flags: &InitFlags) -> Option<UpdateSource> {
     }
 }
 
-fn prepare(flags: &InitFlags, aws: &Aws, layout: &Layout) -> Result<(Found, Plan)> {
+fn prepare(flags: &InitFlags, aws: &Aws, wiring: &Wiring) -> Result<(Found, Plan)> {
     let found = find(flags, aws)?;
-    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Caller::CfnInit, layout);
+    apply::keep_metadata_copy(&found.loaded.resolved.metadata, Caller::CfnInit, &wiring.layout);
     apply::banner("Starting build");
-    let plan = apply::checked_plan(&found, Caller::CfnInit)?;
+    let plan = apply::checked_plan(&found, Caller::CfnInit, &mut |finding, line| wiring.warn(finding, line))?;
     Ok((found, plan))
 }
 

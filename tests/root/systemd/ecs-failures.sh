@@ -27,6 +27,9 @@ is_held_back
 config <<<'commands: {a: {command: exit 3}}'
 eventually not on pgrep -x cfn-boot
 exits 3 run
+says 'held the ECS agent back'
+exits 3 on cfn-boot status
+says 'held the ECS agent back'
 on systemctl reboot || true
 up 2
 is_held_back
@@ -35,6 +38,7 @@ echo 'AWS::CloudFormation::Init: {config: {files: {/other: {content: x}}}}' >"$R
 exits 0 on cfn-boot run /other.yaml
 says 'stays held back'
 exits 0 on cfn-boot init /other.yaml
+says 'config set default of Server has failed; apply all its configs \(config\) with -c default'
 exits 1 on cfn-boot run /other.yaml --stack web --signal-resource Server
 says 'stays held back'
 same "$(signals | tail -n1)" "$FAILURE"

@@ -3,7 +3,8 @@
 use super::services::expected::{StepHistory, leaves_running};
 use super::{Caller, scripts};
 use crate::host::{ecs, tree, units};
-use crate::journal::{self, Request, Run, pending};
+use crate::journal::pending::{self, UpdateSource};
+use crate::journal::{self, Request, Run};
 use cfn_boot_runtime::{Failure, Layout, Result, log};
 use cfn_boot_template::ecs::{AGENT, AgentQuery, is_agent, needs_agent};
 use cfn_boot_template::model::{Action, Command, Probe, Section};
@@ -107,12 +108,37 @@ impl<'a> AgentHold<'a> {
 /// For a run whose steps have succeeded. Its SUCCESS would tell whoever waits that the instance takes tasks.
 pub fn require_no_hold(request: &Request, layout: &Layout) -> Result<()> {
     if ecs::held_since(layout).is_some() && !may_end_hold(Caller::Run, layout) {
+        warn_if_held(layout);
         if !request.targets().is_empty() {
             return Err(still_held());
         }
-        log::warn(still_held());
     }
     Ok(())
+}
+
+/// For steps that have succeeded: names the failures that they have not made good.
+pub fn warn_if_held(layout: &Layout) {
+    let Some(since) = ecs::held_since(layout) else { return };
+    let run = open_run(layout);
+    for update in pending::read_or_warn(layout).updates {
+        if update.failure(layout).is_some() && counts(&update, since, run.as_ref()) {
+            let pending::UpdateScope { source, config_sets, configs } = update.scope;
+            let sets = config_sets.join(",");
+            let of = match source {
+                UpdateSource::Resource(name) | UpdateSource::Document(name) => format!(" of {name}"),
+                UpdateSource::Own | UpdateSource::UserData => String::new(),
+                UpdateSource::Command => {
+                    log::warn("the ECS agent stays held back, since a command after -- has failed; run that again");
+                    continue;
+                }
+            };
+            let owed = Vec::from_iter(configs.iter().map(|name| &**name)).join(", ");
+            let owed = if owed.is_empty() { owed } else { format!(" ({owed})") };
+            log::warn(format!(
+                "the ECS agent stays held back, since the config set {sets}{of} has failed; apply all its configs{owed} with -c {sets}"
+            ));
+        }
+    }
 }
 
 /// It is no failure of the run's own configs, so they need not be applied again.
@@ -141,17 +167,19 @@ fn start(is_wanted: Option<bool>) -> Result<()> {
 
 /// False while a failure since the hold began has not been made good, and for a cfn-init that is only a part of the boot.
 fn may_end_hold(caller: Caller, layout: &Layout) -> bool {
-    let since = ecs::held_since(layout).unwrap_or_default().floor();
+    let since = ecs::held_since(layout).unwrap_or_default();
     let run = open_run(layout);
-    // If a step calls cfn-init, it is the step's own result that counts.
-    let is_within_run = |update: &pending::PendingUpdate| {
-        !update.stands_alone && run.as_ref().is_some_and(|run| update.at >= run.header.at)
-    };
     let stands_in_the_way = |update: &pending::PendingUpdate| match update.failure(layout) {
-        Some(_) => update.at >= since && !is_within_run(update),
+        Some(_) => counts(update, since, run.as_ref()),
         None => update.pid != std::process::id() && tree::ancestors().contains(&update.pid),
     };
     !pending::read_or_warn(layout).updates.iter().any(stands_in_the_way) && (caller == Caller::Run || run.is_none())
+}
+
+/// Whether a failed update prolongs the hold. If a step of the open run calls cfn-init, the step's own result counts.
+fn counts(update: &pending::PendingUpdate, held_since: f64, run: Option<&Run>) -> bool {
+    let is_within_run = !update.stands_alone && run.is_some_and(|run| update.at >= run.header.at);
+    update.at >= held_since.floor() && !is_within_run
 }
 
 fn open_run(layout: &Layout) -> Option<Run> {

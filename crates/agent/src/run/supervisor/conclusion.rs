@@ -25,6 +25,7 @@ const DISK_TIMEOUT: Duration = Duration::from_secs(1);
 impl Supervisor<'_> {
     /// Stores the outcome before it is sent, so that it can never change.
     pub(super) fn decide(&mut self, failure: Option<Failure>) {
+        let failure = failure.map(|failure| self.with_ecs_hold(failure));
         let step = self.run.current.filter(|_| failure.is_some());
         let seconds = self.step_started.elapsed().as_micros() as f64 / 1e6;
         if let Some(step) = step {
@@ -40,6 +41,16 @@ impl Supervisor<'_> {
             ecs::withdraw_permit(&self.wiring.layout);
         }
         apply::banner(if failure.is_some() { "BUILD FAILED!" } else { "Build complete" });
+    }
+
+    /// As a line of the failure, the hold is shown by the console, `status` and `why` alike.
+    fn with_ecs_hold(&self, mut failure: Failure) -> Failure {
+        let layout = self.wiring.layout.clone();
+        let is_held = move || ecs::held_since(&layout).is_some();
+        if failure != apply::ecs::still_held() && threads::within(DISK_TIMEOUT, is_held).unwrap_or(false) {
+            failure.output.push("cfn-boot held the ECS agent back because of this failure".to_owned());
+        }
+        failure
     }
 
     pub(super) fn cause(&self, failure: &Failure, step: Option<usize>) -> FailureCause {
