@@ -62,7 +62,7 @@ pub fn detach(mut request: Request, wiring: &Wiring) -> Result<Ran> {
     };
     let state = match handover {
         Handover::Confirmed => format!("the run continues in {}", RESUME.name),
-        Handover::Queued => format!("the run has not begun: {} is queued behind the rest of the boot", RESUME.name),
+        Handover::Queued => format!("the run continues in {} after the rest of the boot", RESUME.name),
     };
     log::notice(format!("{state}; follow it with cfn-boot status --wait"));
     Ok(Ran { exit_code: 0, run: Some(run) })
