@@ -135,3 +135,25 @@ fn input_beyond_a_limit_is_refused_by_name() {
     m.sh("cfn-boot plan t.yaml").exits(1).says("limit of 100,000 steps");
     m.sh("cfn-boot plan /dev/zero").exits(1).says("limit of 16 MiB");
 }
+
+#[test]
+fn a_plan_says_if_user_data_runs_other_config_sets() {
+    let m = Machine::new();
+    let template = "Resources:
+  Server:
+    Type: AWS::EC2::Instance
+    Metadata:
+      AWS::CloudFormation::Init:
+        configSets: {default: [a], all: [a, b]}
+        a: {commands: {a: {command: 'true'}}}
+        b: {commands: {b: {command: 'true'}}}
+    Properties:
+      UserData:
+        Fn::Base64: |
+          #!/bin/sh
+          cfn-boot run --stack web --resource Server -c all
+";
+    m.write("t.yaml", template);
+    m.sh("cfn-boot plan t.yaml --fresh").exits(0).says("-c all shows them");
+    assert!(!m.sh("cfn-boot plan t.yaml --fresh -c all").exits(0).stderr.contains("other config sets"));
+}

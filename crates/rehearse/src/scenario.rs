@@ -7,15 +7,16 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::shared::MetadataWarning;
 use super::stack::{self, FakeResource, FakeStack};
 use super::stubs::{self, Stubs};
 use super::waiting::handle_url;
 use super::wiring::matches_step;
 use cfn_boot_agent::apply::{self, Caller};
-use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, trailing_command};
+use cfn_boot_analysis::calls::{Callers, TrailingCommand, choose_user_data, other_config_sets, trailing_command};
 use cfn_boot_analysis::read::Waiter;
-use cfn_boot_runtime::flags::Flag;
-use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls};
+use cfn_boot_runtime::flags::{Call, Flag};
+use cfn_boot_runtime::origin::user_data::{LARGEST_USER_DATA, calls, document_in};
 use cfn_boot_runtime::origin::{Found, Input, InputFile, Selection, Text};
 use cfn_boot_runtime::{Failure, Result, log};
 use cfn_boot_template::model::Location;
@@ -27,6 +28,12 @@ pub struct Scenario {
     pub work: Work,
     /// The metadata that the work applies, as JSON text.
     pub applied: Vec<String>,
+    /// The same for the documents that user data has or names, as far as they are at hand.
+    pub documents: Vec<String>,
+    /// The objects of a Terraform plan that user data names, and that have no stub.
+    pub objects: Vec<(Location, Vec<u8>)>,
+    /// Those of `Work::Steps`. With user data, the agent in the sandbox finds them.
+    pub metadata_warnings: Vec<MetadataWarning>,
     pub secrets: BTreeSet<String>,
     /// What is known to be left out.
     pub omitted: Vec<String>,
@@ -50,7 +57,8 @@ pub enum Work {
 impl Scenario {
     fn new(stack: FakeStack, work: Work) -> Self {
         let (applied, secrets, omitted, warnings, stubbed) = Default::default();
-        Self { stack, work, applied, secrets, omitted, warnings, stubbed }
+        let (documents, objects, metadata_warnings) = Default::default();
+        Self { stack, work, applied, documents, objects, metadata_warnings, secrets, omitted, warnings, stubbed }
     }
 
     pub fn of_steps(found: &Found, selection: &Selection, mut stack: FakeStack) -> Result<Self> {
@@ -63,7 +71,9 @@ impl Scenario {
         require_none(missing.map(|finding| finding.message).collect())?;
         let may_be_run = |document| Callers::of(document).may_be_run(loaded.resource.as_deref());
         let caller = if loaded.document.as_ref().is_none_or(may_be_run) { Caller::Run } else { Caller::CfnInit };
-        apply::checked_plan(found, caller)?;
+        let mut metadata_warnings = Vec::new();
+        apply::checked_plan(found, caller, &mut |it, line| metadata_warnings.push(MetadataWarning::new(it, &line)))
+            .inspect_err(|_| metadata_warnings.iter().for_each(|warning| log::warn(&warning.line)))?;
 
         let metadata = loaded.resolved.metadata.to_json(JsonStyle::Verbatim);
         let (mut secrets, mut command, mut omitted) = (loaded.resolved.secrets.clone(), Vec::new(), Vec::new());
@@ -77,7 +87,13 @@ impl Scenario {
             }
             None => {}
         }
-        if whole.as_ref().is_some_and(|(text, whole)| whole.is_template() || text.user_data.is_some()) {
+        omitted.extend(
+            other_config_sets(loaded).map(|sets| format!("the config sets that user data runs; -c {sets} runs them")),
+        );
+        if whole
+            .as_ref()
+            .is_some_and(|(text, whole)| whole.is_template() || text.user_data.is_some() || text.terraform.is_some())
+        {
             // Even a lone `cfn-boot run` line can have a wrong flag, or signal another resource.
             omitted.push("user data and its signal; --full runs them".to_owned());
         }
@@ -88,7 +104,7 @@ impl Scenario {
             stack.resources.insert(stack.own.clone(), own);
         }
         let work = Work::Steps { config_sets: loaded.config_sets.clone(), command, caller };
-        Ok(Self { applied: vec![metadata], secrets, omitted, ..Self::new(stack, work) })
+        Ok(Self { applied: vec![metadata], metadata_warnings, secrets, omitted, ..Self::new(stack, work) })
     }
 
     /// `file` is a template, or user data itself.
@@ -102,7 +118,11 @@ impl Scenario {
         let (Some(text), Some(template)) = (text, template) else {
             stack.resources.insert(stack.own.clone(), FakeResource::default());
             stack.requires_token = file.terraform.as_ref().is_some_and(|resource| resource.requires_token());
-            return Ok(Self { secrets, ..Self::new(stack, user_data_work(file.bytes.clone())?) });
+            let mut scenario = Self { secrets, ..Self::new(stack, user_data_work(file.bytes.clone())?) };
+            for (location, object) in file.terraform.iter().flat_map(|resource| &resource.objects) {
+                scenario.objects.extend((!stubs.has(location)).then(|| (location.clone(), object.bytes.clone())));
+            }
+            return Ok(scenario.with_documents(selection, stubs));
         };
         let all = template.user_data();
         let chosen = choose_user_data(&template, &text, &all, selection.resource.as_deref())?;
@@ -133,7 +153,25 @@ impl Scenario {
         }
         let not_encoded = format!("the UserData of {} is not in base64", chosen.owner.key);
         let decoded = decoded.map_err(|_| Failure::new(not_encoded).advise("put it under Fn::Base64"))?;
-        Ok(Self { applied, secrets, stubbed, ..Self::new(stack, user_data_work(decoded)?) })
+        Ok(Self { applied, secrets, stubbed, ..Self::new(stack, user_data_work(decoded)?) }
+            .with_documents(selection, stubs))
+    }
+
+    /// Fills in `documents`. One that cannot be read is left out, and the boot reports it.
+    fn with_documents(mut self, selection: &Selection, stubs: &Stubs) -> Self {
+        let user_data = self.user_data().unwrap_or_default();
+        let mut texts = Vec::from_iter(document_in(user_data).ok().flatten());
+        texts.extend(calls(user_data).iter().filter_map(Call::document).filter_map(|place| stubs.document(&place)));
+        texts.extend(self.objects.iter().map(|(_, content)| content.clone()));
+        // An instance knows these, and none of the template's parameters.
+        let mut known = Selection { inputs: selection.inputs.clone(), ..Selection::default() };
+        known.inputs.retain(|name, _| name.starts_with("AWS::"));
+        for bytes in texts {
+            if let Ok(loaded) = Text::new("metadata", &bytes).and_then(|text| text.load(&known)) {
+                self.documents.push(loaded.resolved.metadata.to_json(JsonStyle::Verbatim));
+            }
+        }
+        self
     }
 
     /// The steps alone, as an update applies them: user data does not run again.
@@ -173,7 +211,7 @@ impl Scenario {
     }
 
     pub fn has_configs(&self) -> bool {
-        !self.configs().is_empty()
+        !configs_in(&self.applied).is_empty()
     }
 
     /// All of its text.
@@ -184,14 +222,15 @@ impl Scenario {
 
     /// The files and directories that the metadata names.
     pub fn paths(&self) -> Vec<PathBuf> {
-        let configs = self.configs();
+        let configs = configs_in(&self.applied);
         let entries = configs.iter().flat_map(|config| entries_in(&config.node, &["mounts", "files", "sources"]));
         entries.map(|entry| PathBuf::from(&*entry.key)).collect()
     }
 
     /// What the metadata downloads, in any of its configs, but for the steps that a glob of `skip` matches.
     pub fn sources(&self, skip: &[String]) -> Vec<Location> {
-        let configs = self.configs();
+        let mut configs = configs_in(&self.applied);
+        configs.append(&mut configs_in(&self.documents));
         let steps = |sections: &'static [&str]| {
             configs.iter().flat_map(move |config| {
                 let is_kept = |step: &&Entry| !skip.iter().any(|glob| matches_step(glob, &config.key, &step.key));
@@ -203,11 +242,11 @@ impl Scenario {
         let all = archives.chain(items()).map(|item| item.get("source").unwrap_or(item)).chain(secrets);
         all.filter_map(|node| Location::parse(node.text()?).ok()).collect()
     }
+}
 
-    fn configs(&self) -> Vec<Entry> {
-        let inits = self.applied.iter().filter_map(|json| template::parse_text(json).ok()?.get(INIT_KEY).cloned());
-        inits.flat_map(|init| init.entries().to_vec()).collect()
-    }
+fn configs_in(metadata: &[String]) -> Vec<Entry> {
+    let inits = metadata.iter().filter_map(|json| template::parse_text(json).ok()?.get(INIT_KEY).cloned());
+    inits.flat_map(|init| init.entries().to_vec()).collect()
 }
 
 fn user_data_work(user_data: Vec<u8>) -> Result<Work> {

@@ -14,7 +14,7 @@ use super::agent::default_machine;
 use super::flags::from::FromFlags;
 use super::flags::{OutputFlags, ProjectFlag, SourceFlags};
 use super::style;
-use cfn_boot_analysis::calls::{TrailingCommand, selection_of, trailing_command};
+use cfn_boot_analysis::calls::{TrailingCommand, other_config_sets, selection_of, trailing_command};
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::fetch::Fetcher;
 use cfn_boot_runtime::origin::{Finder, Found, Origin, Text};
@@ -79,7 +79,7 @@ fn find_own(source: &SourceFlags, aws: &Arc<Aws>) -> Result<Found> {
     let calls = Finder::new(aws, None, &given).own_calls().map_err(|error| {
         Failure::with_code(exit::BAD_FLAG, error).during("this does not seem to be an instance").advise(ADVICE)
     })?;
-    Finder::new(aws, None, &selection_of(&calls, given)).find(&Origin::Automatic)
+    Finder::new(aws, None, &selection_of(&calls, given)).find(&Finder::origin_of(&calls))
 }
 
 /// Without a `command`, it is the one in the template's user data. `judges_drift` is `--exit-code`.
@@ -125,6 +125,9 @@ fn compare(
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
     let Some(drift) = drift else { return Ok(exit::FAILURE) };
+    if let Some(sets) = command.is_none().then(|| other_config_sets(loaded)).flatten() {
+        log::say(format!("note: user data runs other config sets than these; -c {sets} shows them"));
+    }
     drift.say_reasons();
     if machine.needs_root() {
         log::say("note: without root, pending restarts are not known, nor is the outcome of the last run");

@@ -9,7 +9,9 @@ pub use choice::choose_user_data;
 pub use trailing::{TrailingCommand, trailing_command};
 
 use cfn_boot_runtime::flags::{Call, Flag};
-use cfn_boot_runtime::origin::Selection;
+use cfn_boot_runtime::origin::user_data::calls;
+use cfn_boot_runtime::origin::{Loaded, Selection};
+use cfn_boot_template::plan::DEFAULT_SET;
 use cfn_boot_template::shell::is_known;
 
 /// `given`, with the resource and the config sets that an instance's calls apply where it names none.
@@ -22,4 +24,22 @@ pub fn selection_of(calls: &[Call], mut given: Selection) -> Selection {
         given.config_sets.retain(|set| is_known(set));
     }
     given
+}
+
+/// The value for `-c` that selects what a template's user data runs, if that includes a config set that is not selected.
+pub fn other_config_sets(loaded: &Loaded) -> Option<String> {
+    let (document, resource) = (loaded.document.as_ref()?, loaded.resource.as_deref()?);
+    let is_selected = |set: &String| match &loaded.config_sets[..] {
+        [] => set == DEFAULT_SET,
+        selected => selected.contains(set),
+    };
+    document.user_data().iter().find_map(|user_data| {
+        let calls = calls(user_data.script().as_bytes());
+        let applies_it = |call: &&Call| {
+            let named = call.text(Flag::Resource).filter(|name| is_known(name));
+            !call.has_document() && named.unwrap_or(&user_data.owner.key) == resource
+        };
+        let sets = Call::sets_run_by(calls.iter().filter(applies_it));
+        (sets.iter().all(|set| is_known(set)) && !sets.iter().all(is_selected)).then(|| sets.join(","))
+    })
 }
