@@ -125,6 +125,19 @@ fn once_means_once_for_each_instance() {
 }
 
 #[test]
+fn doctor_follows_user_data_to_the_metadata_and_reads_its_secrets() {
+    let m = Machine::new();
+    let body = "files: {/a: {content: '{{A}}', secrets: {A: 'ssm:one'}}}, commands: {b: {command: b, secrets: {B: 'ssm:two'}}}";
+    m.write("aws/www/private/init.yaml", &format!("AWS::CloudFormation::Init: {{config: {{{body}}}}}"));
+    m.write("aws/role", "yes").write("aws/secrets/one", "first-value");
+    m.write("aws/user-data", "#!/bin/sh\ncfn-boot run s3://private/init.yaml --no-signal\n");
+    m.sh("cfn-boot doctor").exits(1).says("ok    secret: ssm:one").says("FAIL  secret").says("ssm:two");
+    m.write("aws/secrets/two", "second-value");
+    m.sh("cfn-boot doctor s3://private/init.yaml").exits(0).says("not checked: ").never_says("-value");
+    m.sh("cfn-boot plan").exits(0).says("Plan for s3://private/init.yaml");
+}
+
+#[test]
 fn doctor_names_the_broken_link_and_writes_nothing() {
     let m = Machine::new();
     m.config("files: {/a: {source: '@web/a'}}")

@@ -87,6 +87,40 @@ fn plan_takes_the_resource_that_the_flags_name() {
 }
 
 #[test]
+fn the_object_that_user_data_applies_is_checked_and_planned() {
+    let m = Machine::new();
+    let good =
+        "AWS::CloudFormation::Init:\n  configSets: {web: [a]}\n  a:\n    files: {/etc/a: {content: swordfish}}\n";
+    let bad = good.replace("swordfish", "swordfish, ownr: root");
+    let write = |key: &str, mut object: Value, marks: Value| {
+        let script = format!("#!/bin/sh\ncfn-boot run 's3://b/{key}' -c web --no-signal\n");
+        (object["bucket"], object["key"]) = (json!("b"), json!("init.yaml"));
+        let instance = resource("aws_instance.web", json!({"user_data": script}), json!({}));
+        let page = resource("aws_s3_object.page", json!({"content": "See AWS::CloudFormation::Init."}), json!({}));
+        m.write("plan.json", &state(&[instance, resource("aws_s3_object.init", object, marks), page]));
+    };
+    for object in [json!({"content": bad}), json!({"content_base64": BASE64_STANDARD.encode(&bad)})] {
+        write("init.yaml", object, json!({}));
+        assert_eq!(findings(&m, "plan.json", "/path/0"), ["unknown-key aws_s3_object.init"]);
+    }
+    write("init.yaml", json!({"content": bad}), json!({"content": true}));
+    m.sh("cfn-boot check --strict plan.json").exits(1).says("line 4 of its sensitive content").never_says("swordfish");
+    m.sh("cfn-boot plan --fresh plan.json").exits(0).never_says("swordfish");
+
+    write("init.yaml", json!({"content": good}), json!({}));
+    for flags in ["", "-r aws_instance.web", "-r aws_s3_object.init"] {
+        let planned = m.sh(&format!("cfn-boot plan --fresh plan.json {flags}"));
+        planned.exits(0).says("Plan for aws_s3_object.init, config set web").says("+swordfish");
+    }
+    write("other.yaml", json!({"content": bad}), json!({}));
+    let expected = ["unknown-key aws_s3_object.init", "not-examined aws_instance.web"];
+    assert_eq!(findings(&m, "plan.json", "/path/0"), expected);
+    write("init.yaml", json!({"source": "init.yaml"}), json!({}));
+    m.sh("cfn-boot check plan.json").exits(0).says("1 part not fully checked");
+    m.sh("cfn-boot plan --fresh plan.json").exits(1).says("the source file of aws_s3_object.init");
+}
+
+#[test]
 fn a_stack_gets_its_parameters() {
     let m = Machine::new();
     m.write("old.json", &stack(json!({"Phrase": "open sesame"})));
@@ -250,6 +284,11 @@ fn findings_in_a_terraform_template_have_its_lines() {
     m.sh("cfn-boot plan a.tftpl").exits(1).says("give the output of terraform show -json");
     m.write("dir/user_data.sh.tftpl", ASKS).write("dir/tool.sh.tftpl", ASKS).write("dir/init.tftpl", document);
     assert_eq!(findings(&m, "dir", "/file"), ["unknown-key dir/init.tftpl", "prompt dir/user_data.sh.tftpl"]);
+    m.write("tf/boot.sh.tftpl", &format!("{ASKS}cfn-boot run 's3://b/${{key}}' --no-signal\n"));
+    m.write("tf/policy.json.tftpl", r#"{"Resource": "${bucket}/cfn-boot/*"}"#);
+    for arguments in ["tf", "--templates-only tf/*"] {
+        assert_eq!(findings(&m, arguments, "/file"), ["prompt tf/boot.sh.tftpl"]);
+    }
 }
 
 #[test]

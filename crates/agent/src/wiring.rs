@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::apply::{Listener, StepContext, mounts};
 use crate::journal::StepResult;
 use cfn_boot_runtime::http::Transport;
-use cfn_boot_runtime::{Layout, Result};
+use cfn_boot_runtime::{Layout, Result, log};
+use cfn_boot_template::Finding;
 use cfn_boot_template::model::{Action, Mount};
 use cfn_boot_template::plan::Step;
 
@@ -38,6 +39,12 @@ impl Wiring {
             listener: || Box::new(()),
             echoes_hooks: false,
         }
+    }
+
+    /// Logs a warning about the metadata, and tells the listener.
+    pub fn warn(&self, finding: &Finding, line: String) {
+        (self.listener)().warned(finding, &line);
+        log::warn(line);
     }
 }
 

@@ -77,6 +77,8 @@ pub struct RehearsalOptions {
     pub grace: Duration,
     /// Whether a warning is a failure.
     pub is_strict: bool,
+    /// The rules that the project has silenced.
+    pub ignored: Vec<cfn_boot_template::Rule>,
     /// The command to run in the finished machine, if it is not empty.
     pub test: Vec<String>,
     pub opens_shell: bool,
@@ -101,6 +103,9 @@ impl Rehearsal {
         mut stubs: Stubs,
         options: RehearsalOptions,
     ) -> Result<Self> {
+        for (location, content) in &scenario.objects {
+            stubs.add_object(location.clone(), content).or_fail(|| "cannot write a temporary file")?;
+        }
         if options.reads_aws {
             let scenarios = [&scenario].into_iter().chain(update.as_ref().map(|update| &update.scenario));
             read_aws::add_to(&mut stubs, scenarios, &options)?;

@@ -42,27 +42,70 @@ pub enum Note {
     /// The supervisor is about to end every process.
     ShuttingDown,
     /// A cfn-init has started. `call` is the same for the same command line.
-    InitBegan { process: u32, call: u64 },
+    InitBegan {
+        process: u32,
+        call: u64,
+    },
     /// That cfn-init has ended.
-    InitEnded { process: u32, failure: Option<Failure> },
+    InitEnded {
+        process: u32,
+        failure: Option<Failure>,
+    },
     /// The next plan of this process is that of `cfn-boot resume`.
-    Resumed { process: u32 },
+    Resumed {
+        process: u32,
+    },
     /// An engine starts at the step `first`, which is not 0 after a reboot.
-    PlanBegan { process: u32, steps: Vec<Label>, first: usize },
+    PlanBegan {
+        process: u32,
+        steps: Vec<Label>,
+        first: usize,
+    },
     /// `step` is an index into the steps of that plan.
-    StepFinished { process: u32, step: usize, result: StepResult, seconds: f64 },
+    StepFinished {
+        process: u32,
+        step: usize,
+        result: StepResult,
+        seconds: f64,
+    },
     /// The same for the step that ends the plan with a failure.
-    StepFailed { process: u32, step: usize, failure: Failure },
+    StepFailed {
+        process: u32,
+        step: usize,
+        failure: Failure,
+    },
     /// A step, or a part of one, that the rehearsal does not perform.
-    Omitted { label: Label, what: String },
+    Omitted {
+        label: Label,
+        what: String,
+    },
     /// What was not checked of an entry of `mounts`.
     TemporaryMount(String),
     /// The service of an omitted step has no unit and no init script.
     NoSuchService(String),
     /// A service for which `cfn-boot run` would fail.
-    DeadService { name: String, failure: Failure },
+    DeadService {
+        name: String,
+        failure: Failure,
+    },
     /// A file names an owner or a group, and the sandbox has only one user.
     OwnerNotSet,
+    Warned(MetadataWarning),
+}
+
+/// A mistake in the metadata that does not stop a boot.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MetadataWarning {
+    /// The name of its rule, if that can be silenced.
+    pub rule: Option<String>,
+    pub line: String,
+}
+
+impl MetadataWarning {
+    pub fn new(finding: &cfn_boot_template::Finding, line: &str) -> Self {
+        let rule = finding.can_be_silenced().then(|| finding.rule.name().to_owned());
+        Self { rule, line: cfn_boot_runtime::log::masked(line) }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

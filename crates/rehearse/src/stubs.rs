@@ -28,7 +28,7 @@ pub struct Stub {
     path: PathBuf,
     /// Of a secret or a parameter. It is read at once, so that it can come from a pipe.
     value: Vec<u8>,
-    /// For what `--read-aws` has fetched: the file at `path`, which has no other name.
+    /// For what `--read-aws` has fetched, or a Terraform plan has: the file at `path`, which has no other name.
     fetched: Option<File>,
 }
 
@@ -76,6 +76,24 @@ impl Stubs {
         }
         let path = format!("/proc/self/fd/{}", file.as_raw_fd()).into();
         self.given.push(Stub { location, path, value, fetched: Some(file) });
+    }
+
+    /// Adds an object of a Terraform plan, which is the real thing too.
+    pub fn add_object(&mut self, location: Location, content: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(content)?;
+        self.add_real(location, Vec::new(), file);
+        Ok(())
+    }
+
+    /// The content of a stub of any kind, if it is no larger than a document may be.
+    pub fn document(&self, location: &Location) -> Option<Vec<u8>> {
+        let copy = match location {
+            Location::Web(url) => self.for_url(&url.parse().ok()?),
+            Location::S3 { bucket, key } => self.for_object(bucket, key),
+            _ => return self.value(location),
+        };
+        cfn_boot_runtime::fetch::read_bounded(&mut copy?.file()?.0).ok()
     }
 
     pub fn paths(&self) -> Vec<&Path> {

@@ -10,7 +10,7 @@ use url::{Position, Url};
 
 use crate::ecs;
 use crate::hosts::{is_aws, is_loopback};
-use crate::shared::{self, DIVERTED, Note, SandboxSettings};
+use crate::shared::{self, DIVERTED, MetadataWarning, Note, SandboxSettings};
 use crate::stubs::is_same;
 use cfn_boot_agent::apply::Listener;
 use cfn_boot_agent::host::systemd;
@@ -18,6 +18,7 @@ use cfn_boot_agent::journal::Record;
 use cfn_boot_agent::wiring::{StepFilter, Wiring};
 use cfn_boot_runtime::http::Transport;
 use cfn_boot_runtime::{Failure, Layout, Result, log, threads};
+use cfn_boot_template::Finding;
 use cfn_boot_template::model::{Action, File, Location, PackageManager, Probe};
 use cfn_boot_template::plan::describe::describe_request;
 use cfn_boot_template::plan::{Label, Plan, Step};
@@ -92,6 +93,10 @@ impl Listener for StepLog {
         if let Record::StepFinished { step, result, seconds } = record {
             shared::note(&Note::StepFinished { process: process::id(), step, result, seconds });
         }
+    }
+
+    fn warned(&self, finding: &Finding, line: &str) {
+        shared::note(&Note::Warned(MetadataWarning::new(finding, line)));
     }
 
     fn plan_started(&mut self, plan: &Plan, first: usize) {

@@ -56,6 +56,7 @@ pub fn main(mut flags: RehearseFlags) -> Result<u8> {
         timeout: flags.timeout,
         grace: flags.grace,
         is_strict: flags.strict,
+        ignored: flags.source.ignored,
         test: flags.command,
         opens_shell: flags.shell,
         prints_json: flags.json,
@@ -104,7 +105,14 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
     };
     let old = old.map(|(name, bytes)| choose(name, bytes, &mut selection.clone())).transpose()?;
     let file = choose(name, bytes, &mut selection)?;
-    if old.iter().chain([&file]).flat_map(|version| &version.terraform).any(|resource| resource.is_sensitive()) {
+    let objects = file.terraform.iter().flat_map(|resource| &resource.objects).map(|(_, object)| object);
+    if old
+        .iter()
+        .chain([&file])
+        .chain(objects)
+        .flat_map(|version| &version.terraform)
+        .any(|resource| resource.is_sensitive())
+    {
         log::say("note: Terraform marks its text as sensitive, so its words are masked; --show-sensitive shows them");
     }
     let roots = Vec::from_iter(old.iter().chain([&file]).filter_map(|version| version.text().ok()?.root().ok()));

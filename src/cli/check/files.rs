@@ -151,7 +151,11 @@ fn is_for_a_boot(file: &ReadFile) -> bool {
         Input::TerraformPlan(plan) => !plan.files.is_empty() || plan.findings.iter().any(|it| !it.path.0.is_empty()),
         Input::TerraformTemplate(template) => {
             let Text { name, source, .. } = &template.text;
-            is_named_user_data(name) || source.starts_with("#cloud-config") || file.inner.iter().any(is_for_a_boot)
+            let calls_a_tool = || ["cfn-boot", "cfn-init", "cfn-signal"].iter().any(|tool| source.contains(tool));
+            is_named_user_data(name)
+                || source.starts_with("#cloud-config")
+                || (source.contains("#!/") && calls_a_tool())
+                || file.inner.iter().any(is_for_a_boot)
         }
     }
 }

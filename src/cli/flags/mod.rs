@@ -23,10 +23,13 @@ pub enum AgentCommand {
     /// exits with the run's code, or with 0 if nothing is pending. cfn-boot-resume.service calls it at boot.
     #[command(after_long_help = "Example:\n  cfn-boot resume")]
     Resume,
-    /// Check that this instance can reach everything that a boot needs
+    /// Check that this instance can reach AWS, its metadata, its secrets and its download hosts
     ///
-    /// It suggests a fix for each problem, and changes nothing.
-    #[command(after_long_help = "Example:\n  cfn-boot doctor --stack web --resource Server")]
+    /// Without FILE or --stack, it checks the metadata that the instance's user data applies. It does not download
+    /// files, try package repositories or run commands. It suggests a fix for each problem, and changes nothing.
+    #[command(
+        after_long_help = "Examples:\n  cfn-boot doctor --stack web --resource Server\n  cfn-boot doctor s3://my-bucket/init.yaml"
+    )]
     Doctor(SourceFlags),
     Init(init::InitFlags),
     Signal(signal::SignalFlags),

@@ -46,6 +46,9 @@ pub enum End {
 pub trait Listener {
     fn record(&mut self, _record: Record) {}
 
+    /// The metadata has a mistake that does not stop it. `line` is how the log shows that.
+    fn warned(&self, _finding: &cfn_boot_template::Finding, _line: &str) {}
+
     /// The engine begins, at the step `first`.
     fn plan_started(&mut self, _plan: &Plan, _first: usize) {}
 

@@ -10,8 +10,8 @@ use cfn_boot_template::{Finding, INIT_KEY, JsonStyle, Node};
 
 const MOST_SHOWN: usize = 20;
 
-/// The plan, unless the chosen configs hold a mistake. Warnings are logged.
-pub fn checked_plan(found: &Found, caller: Caller) -> Result<Plan> {
+/// The plan, unless the chosen configs hold a mistake. Each warning goes to `warn`, with the line that shows it.
+pub fn checked_plan(found: &Found, caller: Caller, warn: &mut dyn FnMut(&Finding, String)) -> Result<Plan> {
     let loaded = &found.loaded;
     let built = plan::build(&loaded.resolved, &loaded.config_sets).for_boot();
     let built = if caller == Caller::Run { built.for_run() } else { built };
@@ -21,7 +21,7 @@ pub fn checked_plan(found: &Found, caller: Caller) -> Result<Plan> {
     for warning in warnings.iter().take(MOST_SHOWN) {
         let (line, column, rule) = (warning.position.line, warning.position.column, warning.rule.name());
         let place = found.text.as_ref().map(|text| format!("{}:{line}:{column}: [{rule}]: ", text.name));
-        log::warn(log::one_line(&format!("{}{warning}", place.unwrap_or_default())));
+        warn(warning, log::one_line(&format!("{}{warning}", place.unwrap_or_default())));
     }
     if !errors.is_empty() {
         let describe = |error: &&Finding| format!("\n  {}", log::one_line(&found.describe(error)));

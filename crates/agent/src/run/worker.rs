@@ -192,7 +192,7 @@ fn new_plan(worker: &mut Worker, applied: &mut applied::Recorder) -> Result<Plan
     if request.command.is_empty() {
         found.require_metadata()?;
     }
-    let mut plan = apply::checked_plan(&found, Caller::Run)?;
+    let mut plan = apply::checked_plan(&found, Caller::Run, &mut |finding, line| wiring.warn(finding, line))?;
     plan.add_command_line(&request.command);
     applied.set_origin(&found);
     apply::keep_metadata_copy(&found.loaded.resolved.metadata, Caller::Run, &wiring.layout);

@@ -157,6 +157,8 @@ impl StandIn<'_> {
 
     fn missing(&self, location: Location) -> ApiError {
         let (stub, is_in_aws) = (super::stubs::flag_for(&location), !matches!(location, Location::Web(_)));
+        // The verdict ends with the whole flag, and a key with a hash in it would fill this line twice.
+        let stub = if matches!(&location, Location::S3 { key, .. } if key.len() > 60) { "--stub" } else { &stub };
         let other = if is_in_aws && !self.reads_aws { ", or --read-aws if the metadata names it" } else { "" };
         let message = format!("a rehearsal cannot fetch it; pass {stub}{other}");
         self.note(&AwsEvent::Missing(location));

@@ -54,6 +54,13 @@ pub fn stubs_needed(rehearsal: &Rehearsal, scenario: &Scenario, observed: &Obser
 pub fn warnings(rehearsal: &Rehearsal, stages: &[&Observed], has_succeeded: bool) -> Vec<String> {
     let mut warnings: Vec<_> = rehearsal.actions.iter().flat_map(|actions| actions.warnings.clone()).collect();
     warnings.extend(rehearsal.scenarios().flat_map(|scenario| scenario.warnings.clone()));
+    let in_sandbox = stages.iter().flat_map(|stage| &stage.notes);
+    let in_sandbox = in_sandbox.filter_map(|note| if let Note::Warned(warning) = note { Some(warning) } else { None });
+    for warning in rehearsal.scenarios().flat_map(|scenario| &scenario.metadata_warnings).chain(in_sandbox) {
+        if !rehearsal.options.ignored.iter().any(|rule| warning.rule.as_deref() == Some(rule.name())) {
+            warnings.push(warning.line.clone());
+        }
+    }
     warnings.extend(rehearsal.update.iter().flat_map(|update| update.warnings.clone()));
     warnings.extend(stages.iter().flat_map(|stage| &stage.unknown_services).map(|name| {
         format!("the service {name} has no unit and no init script in the sandbox; check its name, or install it in an earlier step")

@@ -133,7 +133,11 @@ impl<'a> RehearsalVerdict<'a> {
             let flags = indented(&self.stubs_needed);
             log::say(format!("To rehearse without downloading these, give each a local file:\n{}", flags.trim_end()));
         }
-        let closing = "Nothing was sent to CloudFormation, and this machine is unchanged.";
+        let closing = if self.rehearsal.scenario.stack.has_template || self.boot.observed.signals().next().is_some() {
+            "Nothing was sent to CloudFormation, and this machine is unchanged."
+        } else {
+            "This machine is unchanged."
+        };
         log::print(log::fit_to_show(&format!("{} {closing}\n", self.sentence())));
     }
 

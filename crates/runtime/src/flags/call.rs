@@ -10,6 +10,7 @@ use clap::{Arg, ArgMatches, Command, ValueEnum};
 use super::salvage::{self, parser_of};
 use super::{config_sets, get_metadata, hup, init, run, signal};
 use cfn_boot_template::UNKNOWN_MARK;
+use cfn_boot_template::model::Location;
 use cfn_boot_template::plan::DEFAULT_SET;
 use cfn_boot_template::shell::{Argument, Invocation, is_known, readable};
 
@@ -117,6 +118,11 @@ impl Call {
     /// Whether the metadata comes from a file, a URL or user data.
     pub fn has_document(&self) -> bool {
         self.has(Flag::UserData) || !self.operands.is_empty()
+    }
+
+    /// Where its FILE is, unless that is standard input or is known only when the script runs.
+    pub fn document(&self) -> Option<Location> {
+        Location::parse(self.operands.first()?.known().filter(|file| *file != "-")?).ok()
     }
 
     /// Whether `--stack` is the stack of this template, as far as is known. `own` are its names, if they are known.

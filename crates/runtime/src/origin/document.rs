@@ -31,7 +31,7 @@ pub struct Selection {
 pub struct Text {
     pub name: String,
     pub source: String,
-    /// The user data that it is a part of.
+    /// The user data that it is a part of, or that applies it in a Terraform plan.
     pub user_data: Option<Vec<u8>>,
     /// The resource that has it, if the file is a Terraform plan.
     pub terraform: Option<Arc<TerraformResource>>,

@@ -16,6 +16,7 @@ use crate::fetch::Fetcher;
 use crate::flags::Call;
 use crate::http::{self, Error};
 use crate::{Failure, Result};
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{Finding, INIT_KEY, Node, Position, Resolved, parse_text};
 
 const NOT_KNOWN: &str = "cannot tell where this instance's metadata is";
@@ -134,6 +135,13 @@ impl<'a> Finder<'a> {
             return Ok(Vec::new());
         }
         Ok(user_data::calls(http::block_on(self.user_data(self.need))?))
+    }
+
+    /// What the first of `calls` reads, if that is not the stack or the user data. Else it is `Origin::Automatic`.
+    pub fn origin_of(calls: &[Call]) -> Origin {
+        // The script's working directory is not known.
+        let is_findable = |location: &Location| !matches!(location, Location::Local(path) if path.is_relative());
+        calls.first().and_then(Call::document).filter(is_findable).map_or(Origin::Automatic, Origin::Document)
     }
 
     /// The resource that this instance is, or belongs to.

@@ -53,9 +53,10 @@ impl Input {
     }
 
     pub(super) fn of_resource(name: &str, bytes: &[u8], resource: &Arc<TerraformResource>) -> Result<Self, Finding> {
-        let mut input = Self::of_text(name, bytes, !resource.is_stack())?;
+        let mut input = Self::of_text(name, bytes, resource.is_user_data())?;
         if let Self::Document(text) | Self::UserData(UserDataFile { text, .. }) = &mut input {
             text.terraform = Some(resource.clone());
+            text.user_data = resource.applied_by();
         }
         Ok(input)
     }

@@ -31,14 +31,17 @@ impl InputFile {
     pub fn choose(name: String, bytes: Vec<u8>, selection: &mut Selection, needed: Needed) -> Result<Self> {
         let Some(plan) = Input::terraform_plan(&name, &bytes) else { return Ok(Self { name, bytes, terraform: None }) };
         let (file, resource) = plan.choose(selection, needed)?;
-        selection.resource.take_if(|name| resource.addresses.contains(name));
+        selection.resource.take_if(|name| name.contains('.'));
         resource.add_pseudo_parameters(&mut selection.inputs);
         Ok(file.clone())
     }
 
     /// As if Terraform had not marked its whole text as sensitive. The sensitive values in it stay masked.
     pub fn unmarked(mut self) -> Self {
-        self.terraform.iter_mut().for_each(|resource| Arc::make_mut(resource).launch.is_sensitive = false);
+        if let Some(resource) = self.terraform.as_mut().map(Arc::make_mut) {
+            resource.launch.is_sensitive = false;
+            resource.objects.iter_mut().for_each(|(_, object)| *object = object.clone().unmarked());
+        }
         self
     }
 
@@ -72,7 +75,7 @@ impl TerraformPlan {
             each.is_stack() && stack.is_none_or(|name| each.stack_name() == Some(name) || each.addresses.contains(name))
         };
         let is_for_boot = |each: &TerraformResource| {
-            !each.is_stack() || each.plain.contains("UserData") || each.plain.contains(INIT_KEY)
+            each.is_user_data() || each.is_stack() && (each.plain.contains("UserData") || each.plain.contains(INIT_KEY))
         };
         let choices = match (&selection.resource, stack) {
             // A logical id has no dot.
@@ -93,6 +96,12 @@ impl TerraformPlan {
             self.findings.iter().filter(is_relevant).map(|finding| format!("\n{}", finding.in_file(file))).collect();
         let problem = match choices.into_iter().find(|choices| !choices.is_empty()).as_deref() {
             Some(&[only]) => {
+                let only = match &only.1.objects[..] {
+                    [(_, object)] if needed == Needed::Steps => {
+                        object.terraform.as_deref().map_or(only, |it| (object, it))
+                    }
+                    _ => only,
+                };
                 log::say(format!("note: reading {} in {file}{unread}", only.1.address()));
                 return Ok(only);
             }

@@ -1,4 +1,4 @@
-//! Finds the user data and the CloudFormation templates in what `terraform show -json` prints for a plan or a state.
+//! Finds user data, CloudFormation templates and metadata in what `terraform show -json` prints for a plan or a state.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -7,16 +7,19 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha1::{Digest, Sha1};
 
-use super::resource::{Launch, StackSettings, TerraformResource};
+use super::resource::{Launch, Role, StackSettings, TerraformResource};
 use super::sensitive::{SensitiveValues, is_marked};
 use crate::fetch::hex;
 use crate::log::MASK;
+use crate::origin::user_data::calls;
 use crate::origin::{InputFile, Text};
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{self as template, Extent, Finding, KeyPath, Kind, Node, Position, Rule};
 
 const STACK: &str = "aws_cloudformation_stack";
 const LAUNCH_TEMPLATE: &str = "aws_launch_template";
 const SPOT_FLEET: &str = "aws_spot_fleet_request";
+const OBJECT_TYPES: [&str; 2] = ["aws_s3_object", "aws_s3_bucket_object"];
 /// These take `user_data` as text or in base64, or else `user_data_base64`.
 const INSTANCE_TYPES: [&str; 3] = ["aws_instance", "aws_spot_instance_request", "aws_launch_configuration"];
 
@@ -50,8 +53,9 @@ impl TerraformPlan {
         }
         let reader = PlanReader::new(root);
         let mut alike = BTreeMap::<_, (Position, Vec<String>)>::new();
-        for resource in planned(root) {
-            for launch in reader.launches(&resource) {
+        let all = planned(root);
+        for resource in &all {
+            for launch in reader.launches(resource) {
                 match launch {
                     Ok((position, launch)) => {
                         alike.entry(launch).or_insert((position, Vec::new())).1.push(resource.address.to_owned())
@@ -63,12 +67,68 @@ impl TerraformPlan {
         let mut alike = Vec::from_iter(alike);
         alike.sort_by_key(|(_, (position, _))| *position);
         let (sensitive, mut spent) = (SensitiveValues::of(root), Extent::default());
+        let mut read =
+            |(position, launch), addresses| TerraformResource::new(launch, addresses, position, &sensitive, &mut spent);
+        let file = |resource| InputFile::of_resource(&self.text.name, Arc::new(resource));
+        let objects = Vec::from_iter(all.iter().filter(|each| OBJECT_TYPES.contains(&each.resource_type)));
+        let locations = Vec::from_iter(objects.iter().map(|object| object.location()));
+        // By their places in `objects`.
+        let mut documents = vec![None; objects.len()];
         for (launch, (position, addresses)) in alike {
-            let resource = TerraformResource::new(launch, addresses, position, &sensitive, &mut spent)?;
-            self.files.push(InputFile::of_resource(&self.text.name, Arc::new(resource)));
+            let mut resource = read((position, launch), addresses)?;
+            let own_calls = if resource.is_user_data() { calls(&resource.launch.bytes) } else { Vec::new() };
+            for call in own_calls.iter().filter(|call| call.operands.iter().any(|file| file.text != "-")) {
+                let location = call.document();
+                let index = locations.iter().position(|each| each.is_some() && *each == location);
+                if let Some(index) = index.filter(|index| documents[*index].is_none()) {
+                    let user_data = (!resource.is_sensitive()).then(|| resource.launch.bytes.clone());
+                    if let Some(launch) = reader.object(objects[index], user_data) {
+                        documents[index] = Some(file(read(launch, vec![objects[index].address.to_owned()])?));
+                    }
+                }
+                match location.zip(index.and_then(|index| documents[index].clone())) {
+                    Some(object) => resource.objects.push(object),
+                    None => {
+                        let note = Finding::new(Rule::NotExamined, position, unread(index.map(|at| objects[at])));
+                        self.findings.push(note.under(KeyPath::of(&[resource.address()])));
+                    }
+                }
+            }
+            self.files.push(file(resource));
+        }
+        // User data that is known only after apply may name any of the others.
+        for (object, named) in objects.into_iter().zip(documents) {
+            match named {
+                Some(named) => self.files.push(named),
+                None => {
+                    if let Some(launch) = reader.object(object, None).filter(|(_, launch)| is_metadata(&launch.bytes)) {
+                        self.files.push(file(read(launch, vec![object.address.to_owned()])?));
+                    }
+                }
+            }
         }
         Ok(())
     }
+}
+
+/// Why the metadata that user data names was not read. `object` is the resource that uploads it.
+fn unread(object: Option<&PlannedResource>) -> String {
+    let advice = match object.map(|object| (object.address, object.attributes.get("source").text().is_some())) {
+        Some((address, true)) => {
+            format!("give cfn-boot the source file of {address}, or set content in place of source")
+        }
+        Some((address, false)) => format!("{address} has it only after apply, so give cfn-boot its file or the state"),
+        None => "give cfn-boot that file".to_owned(),
+    };
+    format!("the metadata that its user data applies is not in the plan, and was not read; {advice}")
+}
+
+/// Whether it has the Init key at its top, even if it has a syntax error too.
+fn is_metadata(bytes: &[u8]) -> bool {
+    let text = template::readable_text(bytes);
+    text.contains(template::INIT_KEY)
+        && (text.lines().any(|line| line.starts_with(template::INIT_KEY))
+            || template::parse(bytes).is_ok_and(|root| root.get(template::INIT_KEY).is_some()))
 }
 
 /// The other files that Terraform writes are told too, since they are easily given by mistake.
@@ -148,6 +208,13 @@ struct PlannedResource<'a> {
 }
 
 impl PlannedResource<'_> {
+    /// Of an S3 object.
+    fn location(&self) -> Option<Location> {
+        let text = |key| self.attributes.get(key).text();
+        // The provider drops a slash at the start of a key.
+        Some(Location::S3 { bucket: text("bucket")?.into(), key: text("key")?.trim_start_matches('/').into() })
+    }
+
     fn note(&self, message: impl Into<String>) -> Finding {
         Finding::new(Rule::NotExamined, self.position, message)
     }
@@ -256,7 +323,17 @@ impl<'a> PlanReader<'a> {
         let tokens = resource.attributes.get("metadata_options").item(0).get("http_tokens").text();
         let (requires_token, is_sensitive) = (tokens == Some("required"), attribute.is_sensitive());
         let position = attribute.values.map_or(resource.position, |value| value.position);
-        (position, Launch { bytes, stack: None, region, requires_token, is_sensitive })
+        (position, Launch { bytes, role: Role::UserData, region, requires_token, is_sensitive })
+    }
+
+    /// `None` if the plan does not have the object's content.
+    fn object(&self, resource: &PlannedResource, applied_by: Option<Vec<u8>>) -> Option<(Position, Launch)> {
+        let (plain, encoded) = (resource.attributes.get("content"), resource.attributes.get("content_base64"));
+        let (position, launch) = match plain.text() {
+            Some(text) => self.launch(resource, plain, text.into()),
+            None => self.launch(resource, encoded, decoded(encoded.text()?)?),
+        };
+        Some((position, Launch { role: Role::Metadata(applied_by), ..launch }))
     }
 
     /// `None` if `holder` has none.
@@ -316,7 +393,7 @@ impl<'a> PlanReader<'a> {
             }
         }
         let (position, launch) = self.launch(resource, body, text.into());
-        Ok((position, Launch { stack: Some(stack), ..launch }))
+        Ok((position, Launch { role: Role::Stack(stack), ..launch }))
     }
 }
 

@@ -1,11 +1,13 @@
-//! The user data or the template of a resource in a Terraform plan: where it is, its values, and what is secret in it.
+//! The user data, template or metadata of a resource in a Terraform plan: where it is, its values, and what is secret in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::InputFile;
 use super::sensitive::SensitiveValues;
 use super::words::{may_be_secret, spelled_out, words_of};
 use crate::log::{self, MASK};
 use crate::origin::user_data::split;
+use cfn_boot_template::model::Location;
 use cfn_boot_template::{Document, Entry, Extent, Finding, INIT_KEY, Inputs, KeyPath, Kind, Node, Position};
 
 /// How many resources with the same finding are named.
@@ -13,16 +15,30 @@ const MOST_NAMED: usize = 10;
 /// The keys of Init metadata whose values are shown if the plan tells what is secret in a sensitive document.
 const SETTINGS: [&str; 7] = ["configSets", "services", "mode", "owner", "group", "encoding", "ignoreErrors"];
 
-/// What a resource gives to EC2 or to CloudFormation.
+/// What a resource gives to EC2, to CloudFormation or to S3.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Launch {
-    /// User data as the instance gets it, or a stack's template.
+    /// User data as the instance gets it, a stack's template, or an object's metadata document.
     pub bytes: Vec<u8>,
-    pub stack: Option<StackSettings>,
+    pub role: Role,
     pub region: Option<String>,
     pub requires_token: bool,
     /// Terraform hides all of it, since some part of it is secret.
     pub is_sensitive: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    UserData,
+    Stack(StackSettings),
+    /// With the user data that applies it, if the plan shows that, and it is not sensitive.
+    Metadata(Option<Vec<u8>>),
+}
+
+impl Launch {
+    fn stack(&self) -> Option<&StackSettings> {
+        if let Role::Stack(stack) = &self.role { Some(stack) } else { None }
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +62,8 @@ pub struct TerraformResource {
     pub(super) plain: String,
     /// The sensitive values that the plan shows, and that are in it.
     sensitive_values: BTreeSet<String>,
+    /// The S3 objects in the plan that its user data applies.
+    pub objects: Vec<(Location, InputFile)>,
 }
 
 impl TerraformResource {
@@ -62,7 +80,7 @@ impl TerraformResource {
         spent.grow(Extent::of_text(plain.len()), position)?;
         let mut found = sensitive.in_text(&plain);
         launch.is_sensitive |= found.has_whole_text;
-        if let Some(stack) = &launch.stack {
+        if let Some(stack) = launch.stack() {
             found.values.extend(stack.secrets.iter().cloned());
             found.values.extend(stack.parameters.values().flatten().flat_map(|value| sensitive.in_text(value).values));
             // `Fn::Split` can take a piece out of a secret.
@@ -70,7 +88,7 @@ impl TerraformResource {
             found.values.extend(stack.secrets.iter().filter(|_| is_split).flat_map(|secret| words_of(secret)));
         }
         found.values.iter().for_each(|value| log::hide(value));
-        Ok(Self { addresses, position, launch, plain, sensitive_values: found.values })
+        Ok(Self { addresses, position, launch, plain, sensitive_values: found.values, objects: Vec::new() })
     }
 
     pub fn address(&self) -> &str {
@@ -78,7 +96,16 @@ impl TerraformResource {
     }
 
     pub fn is_stack(&self) -> bool {
-        self.launch.stack.is_some()
+        self.launch.stack().is_some()
+    }
+
+    pub fn is_user_data(&self) -> bool {
+        self.launch.role == Role::UserData
+    }
+
+    /// The user data that applies it, if it is an object.
+    pub(in crate::origin) fn applied_by(&self) -> Option<Vec<u8>> {
+        if let Role::Metadata(user_data) = &self.launch.role { user_data.clone() } else { None }
     }
 
     /// Whether none of its lines may be quoted.
@@ -92,7 +119,7 @@ impl TerraformResource {
     }
 
     pub(super) fn stack_name(&self) -> Option<&str> {
-        self.launch.stack.as_ref()?.name.as_deref()
+        self.launch.stack()?.name.as_deref()
     }
 
     /// Adds the region, unless `inputs` have one, and the stack's name.
@@ -106,7 +133,7 @@ impl TerraformResource {
     /// The template with Terraform's values as the defaults of its parameters, so that `-p` wins, and each version of
     /// an update has its own. It fails where CloudFormation would refuse them.
     pub(in crate::origin) fn with_parameters(&self, root: Node) -> Result<Node, Finding> {
-        let Some(stack) = &self.launch.stack else { return Ok(root) };
+        let Some(stack) = self.launch.stack() else { return Ok(root) };
         let known = stack.parameters.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
         Document::new(root.clone(), known.collect())?;
         let Some(declared) = root.entry("Parameters") else { return Ok(root) };
@@ -130,8 +157,7 @@ impl TerraformResource {
     /// Whether the template is checked without the values that it will get.
     pub fn lacks_parameters(&self) -> bool {
         self.launch
-            .stack
-            .as_ref()
+            .stack()
             .is_some_and(|stack| stack.has_unknown_parameters || stack.parameters.values().any(Option::is_none))
     }
 
@@ -143,6 +169,9 @@ impl TerraformResource {
     /// What to mask when it runs. A sensitive text may have more secrets than the plan shows, so that is all its words.
     pub fn secrets(&self) -> BTreeSet<String> {
         let mut secrets = self.sensitive_values.clone();
+        for object in self.objects.iter().flat_map(|(_, file)| &file.terraform) {
+            secrets.append(&mut object.secrets());
+        }
         if self.is_sensitive() {
             secrets.extend(words_of(&self.plain));
         }
@@ -175,7 +204,11 @@ impl TerraformResource {
             None => format!("; the same in {}", others.join(", ")),
         };
         let sensitive = if self.is_sensitive() { "sensitive " } else { "" };
-        let what = if self.is_stack() { "template" } else { "user data" };
+        let what = match self.launch.role {
+            Role::UserData => "user data",
+            Role::Stack(_) => "template",
+            Role::Metadata(_) => "content",
+        };
         let (message, line) = (self.masked(&finding.message), finding.position.line);
         let message = format!("{message} (line {line} of its {sensitive}{what}{same})");
         Finding { position: self.position, path, message, ..finding.clone() }
