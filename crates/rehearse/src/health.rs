@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;
 
+use crate::observed::Observed;
 use crate::shared::{self, Note};
 use cfn_boot_agent::apply::StepFailure;
 use cfn_boot_agent::apply::services::expected::{StepHistory, expected_after};
 use cfn_boot_agent::apply::services::health::Health;
 use cfn_boot_agent::host::process::Runner;
 use cfn_boot_agent::host::systemd;
+use cfn_boot_agent::host::units::RESUME;
 use cfn_boot_runtime::{Failure, log};
 use cfn_boot_template::plan::Plan;
 
@@ -28,11 +30,18 @@ pub fn look_at_services(plan: &Plan, history: &StepHistory, runner: &mut Runner)
     }
 }
 
-/// Call it inside the sandbox. `dead` is what `look_at_services` has noted. Any other unit that has failed counts too.
-pub fn warnings(failed_before: &BTreeSet<String>, dead: Option<&(String, Failure)>) -> Vec<String> {
-    let failed = &failed_units() - failed_before;
+/// Call it inside the sandbox. It warns of the service that `look_at_services` has noted, and of any other unit that has
+/// failed. It does not repeat what the failure of a step shows.
+pub fn warnings(failed_before: &BTreeSet<String>, observed: &Observed) -> Vec<String> {
+    let (dead, step) = (observed.dead_service.as_ref(), observed.failed.as_ref().map(|(_, failure)| failure));
+    let mut failed = &failed_units() - failed_before;
+    if step.is_some() {
+        // It has only passed on the run's exit code.
+        failed.remove(RESUME.name);
+    }
+    let is_new = |line: &String| !step.is_some_and(|step| step.output.iter().any(|shown| shown.contains(line)));
     let describe = |unit: &String| Failure {
-        output: systemd::last_lines(unit),
+        output: systemd::last_lines(unit).into_iter().filter(is_new).collect(),
         ..Failure::new(format!("the unit {unit} has failed"))
     };
     let unlisted = dead.filter(|(name, _)| !failed.contains(name) && !failed.contains(&format!("{name}.service")));

@@ -100,3 +100,7 @@ not says passt
 config <<<'commands: {a: {command: exit 9}}'
 exits 9 rehearse
 not says passt
+config <<<'files: {/app: {source: "s3://bucket/app"}}'
+not exits 0 rehearse
+says 'stub s3://bucket/app='
+not says passt

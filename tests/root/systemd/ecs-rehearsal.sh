@@ -23,3 +23,16 @@ echo 'AWS::CloudFormation::Init: {config: {services: {systemd: {ecs: {ensureRunn
 printf '#!/bin/sh\ncfn-boot run /init.yaml --timeout 3\n' >/run/user-data
 exits 124 "$BINARY" rehearse --full --offline --systemd --root "$ROOT" /run/user-data
 says 'use cfn-boot run --detach'
+
+# A check holds the agent back if a command follows it. The failure of a detached run is shown alone.
+cat >"$ROOT/init.yaml" <<'YAML'
+AWS::CloudFormation::Init:
+  configSets: {default: [setup, join]}
+  setup: {waitFor: {cache: {file: /missing, timeout: 1}}}
+  join: {commands: {release: {command: "true"}}, waitFor: {agent: {tcp: 51678}}}
+YAML
+sed 's|cfn-boot run --user-data|cfn-boot run /init.yaml|' "$example" >/run/gate.yaml
+not exits 0 rehearse --systemd /run/gate.yaml
+not says /joined
+says '^error: config "setup", waitFor check "cache" failed'
+not says 'user data ended|cfn-boot-resume.service has failed'

@@ -294,7 +294,7 @@ impl<'a> SandboxSupervisor<'a> {
         }
         if self.settings.has_systemd {
             std::thread::sleep(TIME_TO_CRASH);
-            warnings.extend(health::warnings(failed_before, observed.dead_service.as_ref()));
+            warnings.extend(health::warnings(failed_before, observed));
         }
         warnings
     }
@@ -312,9 +312,9 @@ impl<'a> SandboxSupervisor<'a> {
     }
 }
 
-/// Call it inside the sandbox. An object counts, since it may be public.
+/// Call it inside the sandbox. An S3 object does not count: most are private, and only a stub provides those.
 fn has_needed_network(observed: &Observed) -> bool {
-    let is_download = |event: &AwsEvent| matches!(event, AwsEvent::Missing(Location::Web(_) | Location::S3 { .. }));
+    let is_download = |event: &AwsEvent| matches!(event, AwsEvent::Missing(Location::Web(_)));
     observed.requests.iter().any(is_download)
         || observed.notes.iter().any(|note| matches!(note, Note::NeededNetwork))
         || network::has_missed_a_route()

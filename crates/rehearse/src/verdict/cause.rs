@@ -81,7 +81,12 @@ fn of_user_data(rehearsal: &Rehearsal, observed: &Observed) -> Option<Failure> {
         fault.or_else(|| step.map(|_| format!("{what} failed, and {hidden}"))).or_else(|| unfinished_step(observed))?;
     let early = early_end(observed);
     let unsuccessful = observed.scripts.iter().rfind(|script| script.failure.is_some() || !script.has_ended);
-    let script = unsuccessful.or(observed.scripts.last());
+    // As after `--detach`, where user data has ended well before the step, and the run has reported the failure.
+    let is_reported = observed.signals().any(|signal| !signal.is_success);
+    if step.is_some() && is_reported && unsuccessful.is_none() && early.is_none() {
+        return step.cloned();
+    }
+    let script = unsuccessful.or(observed.scripts.last().filter(|_| step.is_none()));
     let of_script = script.map(|script| match &script.failure {
         Some(failure) => format!("user data ended in {}: {}", script.place, failure.message),
         None if script.has_ended => format!("user data ended in {}: it exited with 0", script.place),
