@@ -134,7 +134,10 @@ pub fn failed_units(timeout: Duration) -> BTreeSet<String> {
 /// The end of a unit's journal, masked. systemctl only says to look there, and nobody can log in to do that.
 pub fn last_lines(name: &str) -> Vec<String> {
     const WIDTH: usize = 400;
-    let arguments = ["--quiet", "--boot", "--no-pager", "--output=cat", JOURNAL_LINES, "--unit", name];
+    // `--unit` often misses why a program could not be started, since that process is gone before journald looks at it.
+    let matches = |unit: &str| [format!("_SYSTEMD_UNIT={unit}"), "+".into(), format!("UNIT={unit}"), "_UID=0".into()];
+    let flags = ["--quiet", "--boot", "--no-pager", "--output=cat", JOURNAL_LINES].map(String::from);
+    let arguments = [&flags[..], &matches(name), &["+".into()], &matches(&format!("{name}.service"))].concat();
     let journalctl = programs::find("journalctl").filter(|_| is_running());
     let logged = journalctl.and_then(|program| programs::ask_within(JOURNAL_TIMEOUT, &program, arguments).ok());
     let logged = log::without_colours(&logged.map(|answer| answer.text).unwrap_or_default());
