@@ -43,6 +43,15 @@ tar -cf /dot.tar --no-recursion --owner bin --group bin --mode 755 -C /srv .
 config <<<$'mounts: {/srv/ext4: {device: sdf, options: nodev, owner: daemon, mode: "000750"}}\nsources: {/srv/ext4: /dot.tar}'
 exits 0 apply
 same "$(stat -c '%U %G %a' /srv/ext4)" 'daemon bin 750'
+# What a command has set since stays too.
+metadata <<'YAML'
+AWS::CloudFormation::Init:
+  configSets: {default: [first, second]}
+  first: {mounts: {/srv/ext4: {device: sdf, options: nodev, mode: "000755"}}, commands: {a: {command: chmod 700 /srv/ext4}}}
+  second: {sources: {/srv/ext4: /dot.tar}}
+YAML
+exits 0 apply
+same "$(stat -c %a /srv/ext4)" 700
 exits 0 mounts '/srv/ext4: {device: sdf, options: _netdev}'
 grep -aq '/srv/ext4 ext4 _netdev,nofail 0' /etc/fstab
 

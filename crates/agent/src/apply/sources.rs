@@ -14,10 +14,11 @@ pub fn perform(source: &Source, context: &mut StepContext) -> Result<StepResult>
         archive::unpack(archive, &context.file_system, &source.directory)
     })?;
     context.about_to_change(&[]);
+    let mounted = mounts::access_within(&source.directory, context);
     let committed = stage.commit(top, &mut context.unsynced);
     let members = committed.or_fail(|| format!("cannot unpack {}", source.archive.location))?;
     context.note_written(members);
-    mounts::keep_access_within(&source.directory, context)?;
+    mounted.iter().try_for_each(|(directory, access)| access.apply(directory).map(drop))?;
     Ok(StepResult::Changed)
 }
 

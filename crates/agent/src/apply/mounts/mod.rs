@@ -11,7 +11,8 @@ mod writers;
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -55,17 +56,20 @@ pub fn perform(mount: &Mount, context: &mut StepContext) -> Result<StepResult> {
     Ok(if has_changed { StepResult::Changed } else { StepResult::Unchanged })
 }
 
-/// Gives the earlier mounts in an archive's directory the owner and mode that their entries name. A tar made of `.`
-/// brings its own for the top directory.
-pub(super) fn keep_access_within(directory: &Path, context: &StepContext) -> Result<()> {
+/// The earlier mounts in an archive's directory, with the present values of the owner, group and mode that their entries
+/// name. These are put back after it is unpacked, since a tar made of `.` brings its own for the top directory.
+pub(super) fn access_within(directory: &Path, context: &StepContext) -> Vec<(PathBuf, MountAccess)> {
     let mounts = context.plan.steps[..context.step].iter().filter_map(|step| match &*step.action {
         Action::Mount(mount) if mount.directory.starts_with(directory) => Some(mount),
         _ => None,
     });
-    // A rehearsal may have left out the mount, or its owner.
-    let mut found =
-        mounts.filter_map(|mount| Some((MountAccess::of(mount).ok()?, mount.directory.canonicalize().ok()?)));
-    found.try_for_each(|(access, path)| access.apply(&path).map(drop))
+    let present = |mount: &Mount| {
+        let path = mount.directory.canonicalize().ok()?;
+        let found = path.metadata().ok()?;
+        let (uid, gid) = (mount.owner.as_ref().map(|_| found.uid()), mount.group.as_ref().map(|_| found.gid()));
+        Some((path, MountAccess { uid, gid, mode: mount.mode.map(|_| found.mode() & 0o7777) }))
+    };
+    mounts.filter(|mount| mount.owner.is_some() || mount.group.is_some() || mount.mode.is_some()).filter_map(present).collect()
 }
 
 /// Whether the boot should have mounted it, and has not yet. It does not wait for a line with `nofail`.
