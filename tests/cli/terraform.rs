@@ -120,6 +120,55 @@ fn the_object_that_user_data_applies_is_checked_and_planned() {
     m.sh("cfn-boot plan --fresh plan.json").exits(1).says("the source file of aws_s3_object.init");
 }
 
+/// A state with one object, and for each name an instance that applies it with these arguments.
+fn sharing_an_object(instances: &[(&str, &str)]) -> String {
+    let content = "AWS::CloudFormation::Init:\n  configSets: {default: [a], worker: [a]}\n  a: {commands: {a: {command: date}}}\n";
+    let object = json!({"bucket": "b", "key": "init.yaml", "content": content});
+    let mut all = vec![resource("aws_s3_object.init", object, json!({}))];
+    for (name, arguments) in instances {
+        let script = format!("#!/bin/sh\ncfn-boot run s3://b/init.yaml --no-signal {arguments}\n");
+        all.push(resource(&format!("aws_instance.{name}"), json!({"user_data": script}), json!({})));
+    }
+    state(&all)
+}
+
+#[test]
+fn an_update_compares_the_user_data_that_applies_an_object() {
+    let m = Machine::new();
+    m.write("old.json", &sharing_an_object(&[("web", "")])).write("none.json", &sharing_an_object(&[]));
+    m.write("new.json", &sharing_an_object(&[("web", "-c worker")]));
+    m.sh("cfn-boot plan old.json --from old.json --exit-code").exits(0).says("configured the same");
+    for flags in ["", "-r aws_instance.web"] {
+        let planned = m.sh(&format!("cfn-boot plan new.json --from old.json {flags}"));
+        planned.exits(0).says("the user data differs").says("-c worker shows them").never_says("the same");
+    }
+    m.sh("cfn-boot plan none.json --from old.json").exits(0).says("may differ").never_says("the same");
+    m.write("old.json", &sharing_an_object(&[("a", ""), ("b", "-c worker")]));
+    m.write("new.json", &sharing_an_object(&[("a", "-c worker"), ("b", "")]));
+    m.sh("cfn-boot plan new.json --from old.json").exits(0).says("the user data differs");
+}
+
+#[test]
+fn instances_that_share_an_object_keep_their_own_user_data() {
+    let m = Machine::new();
+    m.write("plan.json", &sharing_an_object(&[("web", "-- echo first"), ("worker", "-- echo second")]));
+    m.sh("cfn-boot plan --fresh plan.json -r aws_instance.web").exits(0).says("echo first").never_says("echo second");
+    m.sh("cfn-boot plan --fresh plan.json -r aws_instance.worker")
+        .exits(0)
+        .says("echo second")
+        .never_says("echo first");
+    let alone = m.sh("cfn-boot plan --fresh plan.json");
+    alone.exits(0).says("-r: aws_instance.web, aws_instance.worker").never_says("echo ");
+}
+
+#[test]
+fn the_config_sets_that_user_data_runs_of_an_object_are_named() {
+    let m = Machine::new();
+    m.write("plan.json", &sharing_an_object(&[("worker", "-c worker\ncfn-boot run s3://b/other.yaml -c other")]));
+    m.sh("cfn-boot plan --fresh plan.json").exits(0).says("config set default").says("-c worker shows them");
+    m.sh("cfn-boot plan --fresh plan.json -c worker").exits(0).never_says("other config sets");
+}
+
 #[test]
 fn a_stack_gets_its_parameters() {
     let m = Machine::new();

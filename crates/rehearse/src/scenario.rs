@@ -88,7 +88,7 @@ impl Scenario {
             None => {}
         }
         omitted.extend(
-            other_config_sets(loaded).map(|sets| format!("the config sets that user data runs; -c {sets} runs them")),
+            other_config_sets(found).map(|sets| format!("the config sets that user data runs; -c {sets} runs them")),
         );
         if whole
             .as_ref()

@@ -9,6 +9,7 @@ use super::PlanFlags;
 use super::view::{View, findings_of, split_errors};
 use crate::cli::flags::from::read_document;
 use crate::cli::style::{self, paint};
+use cfn_boot_analysis::calls::other_config_sets;
 use cfn_boot_analysis::versions::Selections;
 use cfn_boot_runtime::aws::Aws;
 use cfn_boot_runtime::origin::{Found, InputFile, Needed, Selection};
@@ -73,6 +74,10 @@ pub fn main(old: (String, Vec<u8>), flags: &PlanFlags, aws: &Arc<Aws>) -> Result
         style::print(&[heading, steps, lists(&update), findings, view.summary(), reach(&update)].concat());
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
+    // For a template, the steps above are already those that its user data or cfn-hup runs.
+    if let Some(sets) = loaded.resource.is_none().then(|| other_config_sets(&found)).flatten() {
+        log::say(format!("note: user data runs other config sets than these; -c {sets} shows them"));
+    }
     Ok(if errors.is_empty() { on_changes.filter(|_| update.has_changes).unwrap_or(0) } else { exit::FAILURE })
 }
 

@@ -125,7 +125,7 @@ fn compare(
     }
     errors.iter().for_each(|error| log::say(found.describe(error)));
     let Some(drift) = drift else { return Ok(exit::FAILURE) };
-    if let Some(sets) = command.is_none().then(|| other_config_sets(loaded)).flatten() {
+    if let Some(sets) = command.is_none().then(|| other_config_sets(&found)).flatten() {
         log::say(format!("note: user data runs other config sets than these; -c {sets} shows them"));
     }
     drift.say_reasons();

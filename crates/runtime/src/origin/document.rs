@@ -93,7 +93,11 @@ impl Text {
     /// `template` is the whole of this text. `resource` is `None` for a document in user data.
     pub fn calls(&self, template: &Document, resource: Option<&str>) -> Vec<Vec<Call>> {
         if let Some(user_data) = &self.user_data {
-            return vec![user_data::calls(user_data)];
+            let mut calls = user_data::calls(user_data);
+            if let Some(object) = self.terraform.as_ref().and_then(|resource| resource.location()) {
+                calls.retain(|call| call.document().as_ref() == Some(object));
+            }
+            return vec![calls];
         }
         let mut scripts = template.user_data();
         let is_own = |script: &UserData| resource.is_none_or(|resource| &*script.owner.key == resource);

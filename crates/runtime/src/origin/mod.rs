@@ -20,7 +20,9 @@ pub use embedded::{embedded_document, with_unknowns};
 pub use finder::{Finder, Found};
 pub use input::{Input, UserDataFile, is_named_user_data, locate, read_bytes};
 pub use quoting::{WrittenSecrets, cautious_excerpt};
-pub use terraform::{InputFile, Needed, Rendering, TerraformPlan, TerraformResource, TerraformTemplate};
+pub use terraform::{
+    InputFile, Needed, Rendering, TerraformPlan, TerraformResource, TerraformTemplate, UserDataChange,
+};
 
 use cfn_boot_template::model::Location;
 

@@ -9,13 +9,14 @@ mod steps;
 mod values;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use self::fleet::Fleet;
 pub use self::reach::{Reach, Route};
 use self::steps::OldSteps;
 use self::values::{Comparison, Difference};
 use crate::predict::{Prediction, Secrecy};
-use cfn_boot_runtime::origin::{Loaded, Selection, Text};
+use cfn_boot_runtime::origin::{Loaded, Selection, TerraformResource, Text, UserDataChange};
 use cfn_boot_runtime::{Result, log};
 use cfn_boot_template::plan::{self, Built, Label, Plan};
 use cfn_boot_template::{Document, Finding, INIT_KEY, Node, UNKNOWN_MARK};
@@ -27,6 +28,7 @@ pub struct Version<'a> {
     /// `None` if this version does not have the resource.
     loaded: Option<&'a Loaded>,
     fleets: Vec<Fleet>,
+    terraform: Option<Arc<TerraformResource>>,
 }
 
 impl<'a> Version<'a> {
@@ -35,7 +37,7 @@ impl<'a> Version<'a> {
         let template = template.map_err(|finding| text.failure(&finding))?;
         let resource = loaded.and_then(|loaded| loaded.resource.clone().or(selection.resource.clone()));
         let fleets = resource.as_ref().map(|name| fleet::fleets(&template, name)).unwrap_or_default();
-        Ok(Self { template, resource, loaded, fleets })
+        Ok(Self { template, resource, loaded, fleets, terraform: text.terraform.clone() })
     }
 
     /// The values of `NoEcho` parameters, and the placeholders of those that have none.
@@ -98,6 +100,18 @@ impl Update {
         let comparison = Comparison::new(&old.template, &new.template);
         let difference = comparison.between((old.metadata(), &[INIT_KEY]), (new.metadata(), &[INIT_KEY]));
         let mut reach = reach_of(&comparison, &difference, old, new);
+        let user_data = UserDataChange::between(old.terraform.as_deref(), new.terraform.as_deref());
+        let doubt = match user_data {
+            UserDataChange::Same => None,
+            UserDataChange::Changed => Some("the user data differs; terraform plan shows whether they are replaced"),
+            UserDataChange::Unknown => Some("the user data that applies this metadata is not known, and may differ"),
+        };
+        if let Some(doubt) = doubt {
+            for each in reach.iter_mut().filter(|each| matches!(each.route, Route::Unchanged | Route::Unknown)) {
+                each.route = Route::Unknown;
+                each.reasons.push(doubt.to_owned());
+            }
+        }
         let (old_sets, new_sets) = (old.boot_sets(), new.boot_sets());
         let by_hook = reach.iter().map(|each| &each.config_sets).find(|sets| !sets.is_empty()).cloned();
         let by_hook = by_hook.unwrap_or(new_sets.clone());
@@ -136,6 +150,7 @@ impl Update {
         let is_relaunched = |each: &Reach| matches!(each.route, Route::Replacement | Route::New | Route::Removed);
         let has_changes = [&shown.changed, &not_applied, &dropped].iter().any(|labels| !labels.is_empty())
             || matches!(difference, Difference::Possible(_))
+            || user_data == UserDataChange::Changed
             || steps::is_reordered(&old_boot, &boot.plan)
             || reach.iter().any(|each| is_relaunched(each) || each.has_new_properties);
         let (plan, predictions, assumed) = (shown.plan, shown.predictions, comparison.assumed.take());

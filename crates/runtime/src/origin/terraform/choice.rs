@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::appliers::Appliers;
 use super::{TerraformPlan, TerraformResource};
 use crate::origin::{Input, Selection, Text};
 use crate::{Failure, Result, log};
@@ -102,7 +103,8 @@ impl TerraformPlan {
                     }
                     _ => only,
                 };
-                log::say(format!("note: reading {} in {file}{unread}", only.1.address()));
+                let unused = only.1.appliers.as_ref().map(Appliers::note).unwrap_or_default();
+                log::say(format!("note: reading {} in {file}{unread}{unused}", only.1.address()));
                 return Ok(only);
             }
             Some(several) => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha1::{Digest, Sha1};
 
+use super::appliers::Appliers;
 use super::resource::{Launch, Role, StackSettings, TerraformResource};
 use super::sensitive::{SensitiveValues, is_marked};
 use crate::fetch::hex;
@@ -73,21 +74,28 @@ impl TerraformPlan {
         let objects = Vec::from_iter(all.iter().filter(|each| OBJECT_TYPES.contains(&each.resource_type)));
         let locations = Vec::from_iter(objects.iter().map(|object| object.location()));
         // By their places in `objects`.
-        let mut documents = vec![None; objects.len()];
+        let mut appliers =
+            Vec::from_iter(locations.iter().map(|it| Appliers { location: it.clone(), ..Appliers::default() }));
+        let mut has_unread = self.findings.iter().any(|finding| finding.rule == Rule::NotExamined);
         for (launch, (position, addresses)) in alike {
             let mut resource = read((position, launch), addresses)?;
             let own_calls = if resource.is_user_data() { calls(&resource.launch.bytes) } else { Vec::new() };
             for call in own_calls.iter().filter(|call| call.operands.iter().any(|file| file.text != "-")) {
                 let location = call.document();
-                let index = locations.iter().position(|each| each.is_some() && *each == location);
-                if let Some(index) = index.filter(|index| documents[*index].is_none()) {
-                    let user_data = (!resource.is_sensitive()).then(|| resource.launch.bytes.clone());
-                    if let Some(launch) = reader.object(objects[index], user_data) {
-                        documents[index] = Some(file(read(launch, vec![objects[index].address.to_owned()])?));
-                    }
+                has_unread |= location.is_none();
+                if resource.objects.iter().any(|(known, _)| Some(known) == location.as_ref()) {
+                    continue;
                 }
-                match location.zip(index.and_then(|index| documents[index].clone())) {
-                    Some(object) => resource.objects.push(object),
+                let index = locations.iter().position(|each| each.is_some() && *each == location);
+                match location.zip(index.and_then(|index| Some((index, reader.object(objects[index])?)))) {
+                    // Each user data has its own copy, which knows only that user data.
+                    Some((location, (index, launch))) => {
+                        let mut object = read(launch, vec![objects[index].address.to_owned()])?;
+                        let own = Appliers { location: Some(location.clone()), ..Appliers::default() };
+                        object.appliers.insert(own).add(&resource);
+                        appliers[index].add(&resource);
+                        resource.objects.push((location, file(object)));
+                    }
                     None => {
                         let note = Finding::new(Rule::NotExamined, position, unread(index.map(|at| objects[at])));
                         self.findings.push(note.under(KeyPath::of(&[resource.address()])));
@@ -96,15 +104,13 @@ impl TerraformPlan {
             }
             self.files.push(file(resource));
         }
-        // User data that is known only after apply may name any of the others.
-        for (object, named) in objects.into_iter().zip(documents) {
-            match named {
-                Some(named) => self.files.push(named),
-                None => {
-                    if let Some(launch) = reader.object(object, None).filter(|(_, launch)| is_metadata(&launch.bytes)) {
-                        self.files.push(file(read(launch, vec![object.address.to_owned()])?));
-                    }
-                }
+        for (object, appliers) in objects.into_iter().zip(appliers) {
+            // User data that is known only after apply may name any object that is metadata.
+            let is_applied = !appliers.scripts.is_empty();
+            if let Some(launch) = reader.object(object).filter(|(_, launch)| is_applied || is_metadata(&launch.bytes)) {
+                let mut resource = read(launch, vec![object.address.to_owned()])?;
+                resource.appliers = Some(Appliers { may_be_more: has_unread, ..appliers });
+                self.files.push(file(resource));
             }
         }
         Ok(())
@@ -327,13 +333,13 @@ impl<'a> PlanReader<'a> {
     }
 
     /// `None` if the plan does not have the object's content.
-    fn object(&self, resource: &PlannedResource, applied_by: Option<Vec<u8>>) -> Option<(Position, Launch)> {
+    fn object(&self, resource: &PlannedResource) -> Option<(Position, Launch)> {
         let (plain, encoded) = (resource.attributes.get("content"), resource.attributes.get("content_base64"));
         let (position, launch) = match plain.text() {
             Some(text) => self.launch(resource, plain, text.into()),
             None => self.launch(resource, encoded, decoded(encoded.text()?)?),
         };
-        Some((position, Launch { role: Role::Metadata(applied_by), ..launch }))
+        Some((position, Launch { role: Role::Metadata, ..launch }))
     }
 
     /// `None` if `holder` has none.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::InputFile;
+use super::appliers::Appliers;
 use super::sensitive::SensitiveValues;
 use super::words::{may_be_secret, spelled_out, words_of};
 use crate::log::{self, MASK};
@@ -31,8 +32,7 @@ pub(super) struct Launch {
 pub(super) enum Role {
     UserData,
     Stack(StackSettings),
-    /// With the user data that applies it, if the plan shows that, and it is not sensitive.
-    Metadata(Option<Vec<u8>>),
+    Metadata,
 }
 
 impl Launch {
@@ -64,6 +64,8 @@ pub struct TerraformResource {
     sensitive_values: BTreeSet<String>,
     /// The S3 objects in the plan that its user data applies.
     pub objects: Vec<(Location, InputFile)>,
+    /// The user data that applies it, if it is an object.
+    pub(super) appliers: Option<Appliers>,
 }
 
 impl TerraformResource {
@@ -88,7 +90,15 @@ impl TerraformResource {
             found.values.extend(stack.secrets.iter().filter(|_| is_split).flat_map(|secret| words_of(secret)));
         }
         found.values.iter().for_each(|value| log::hide(value));
-        Ok(Self { addresses, position, launch, plain, sensitive_values: found.values, objects: Vec::new() })
+        Ok(Self {
+            addresses,
+            position,
+            launch,
+            plain,
+            sensitive_values: found.values,
+            objects: Vec::new(),
+            appliers: None,
+        })
     }
 
     pub fn address(&self) -> &str {
@@ -105,7 +115,12 @@ impl TerraformResource {
 
     /// The user data that applies it, if it is an object.
     pub(in crate::origin) fn applied_by(&self) -> Option<Vec<u8>> {
-        if let Role::Metadata(user_data) = &self.launch.role { user_data.clone() } else { None }
+        self.appliers.as_ref()?.only().cloned()
+    }
+
+    /// Where it is, if it is an object.
+    pub fn location(&self) -> Option<&Location> {
+        self.appliers.as_ref()?.location.as_ref()
     }
 
     /// Whether none of its lines may be quoted.
@@ -207,7 +222,7 @@ impl TerraformResource {
         let what = match self.launch.role {
             Role::UserData => "user data",
             Role::Stack(_) => "template",
-            Role::Metadata(_) => "content",
+            Role::Metadata => "content",
         };
         let (message, line) = (self.masked(&finding.message), finding.position.line);
         let message = format!("{message} (line {line} of its {sensitive}{what}{same})");
