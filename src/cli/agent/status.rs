@@ -6,6 +6,8 @@ use serde_json::json;
 
 use crate::cli::flags::StatusFlags;
 use cfn_boot_agent::host::machine::MachineId;
+use cfn_boot_agent::host::systemd::{self, UnitStatus};
+use cfn_boot_agent::host::units::RESUME;
 use cfn_boot_agent::journal::pending::{self, PendingUpdate, PendingWork};
 use cfn_boot_agent::journal::{self, Lock, Receipt, Run, RunStatus, StepResult, StepStatus};
 use cfn_boot_runtime::{Failure, Layout, Result, exit, log};
@@ -83,14 +85,20 @@ fn await_end(layout: &Layout) -> Result<()> {
             last_seen_alive = Instant::now();
         } else {
             let run = journal::read(layout)?;
-            let may_go_on =
-                run.as_ref().is_none_or(|run| run.outcome.is_none()) && last_seen_alive.elapsed() < START_TIMEOUT;
+            let may_go_on = run.as_ref().is_none_or(|run| run.outcome.is_none())
+                && (last_seen_alive.elapsed() < START_TIMEOUT || is_resuming(layout));
             if !may_go_on && !run.is_some_and(|run| run.awaits_its_unit()) {
                 return Ok(());
             }
         }
         std::thread::sleep(Duration::from_millis(100));
     }
+}
+
+/// Whether the resume unit has started. It may wait for IMDS before it takes the lock.
+fn is_resuming(layout: &Layout) -> bool {
+    let is_active = |unit: UnitStatus| ["active", "activating"].contains(&unit.state.as_str());
+    matches!(layout, Layout::System) && systemd::is_running() && UnitStatus::ask(RESUME.name).is_ok_and(is_active)
 }
 
 fn describe(run: &Run, status: &RunStatus, is_alive: bool) -> Vec<String> {
