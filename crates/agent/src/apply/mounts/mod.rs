@@ -69,7 +69,10 @@ pub(super) fn access_within(directory: &Path, context: &StepContext) -> Vec<(Pat
         let (uid, gid) = (mount.owner.as_ref().map(|_| found.uid()), mount.group.as_ref().map(|_| found.gid()));
         Some((path, MountAccess { uid, gid, mode: mount.mode.map(|_| found.mode() & 0o7777) }))
     };
-    mounts.filter(|mount| mount.owner.is_some() || mount.group.is_some() || mount.mode.is_some()).filter_map(present).collect()
+    mounts
+        .filter(|mount| mount.owner.is_some() || mount.group.is_some() || mount.mode.is_some())
+        .filter_map(present)
+        .collect()
 }
 
 /// Whether the boot should have mounted it, and has not yet. It does not wait for a line with `nofail`.
