@@ -124,6 +124,30 @@ fn config_sets_are_read_by_the_real_parser_in_any_user_data() {
 }
 
 #[test]
+fn a_config_set_that_user_data_runs_must_be_in_its_own_document() {
+    let m = Machine::new();
+    for (flags, missing) in [
+        ("-c web,db", None),
+        ("-c \"$(cat /etc/role)\"", None),
+        ("s3://b/other.yaml -c other", None),
+        ("--stack other --resource Other -c other", None),
+        ("--user-data -c web,bd", Some("bd")),
+        ("", Some("default")),
+    ] {
+        let script = format!("text/x-shellscript\n\n#!/bin/sh\ncfn-boot run --no-signal {flags}");
+        let user_data = message("A", &[&script, &format!("text/x-cfn-init\n\n{SETS}")]);
+        m.write("file", &user_data).write("t.yaml", &template(&user_data, "{}"));
+        for name in ["file", "t.yaml"] {
+            let checked = m.sh(&format!("cfn-boot check {name}"));
+            match missing {
+                Some(set) => checked.exits(1).says(&format!("no config set {set} for user data")).says("from: web, db"),
+                None => checked.exits(0),
+            };
+        }
+    }
+}
+
+#[test]
 fn cdk_out_stands_for_the_template_of_a_stack() {
     let m = Machine::new();
     let write = |path: &str, name: &str| {

@@ -170,6 +170,21 @@ fn the_config_sets_that_user_data_runs_of_an_object_are_named() {
 }
 
 #[test]
+fn a_config_set_that_user_data_runs_must_be_in_the_object() {
+    let m = Machine::new();
+    let good = [("a", ""), ("b", "-c worker,default"), ("c", "-c \"$(cat /etc/role)\"")];
+    m.write("plan.json", &sharing_an_object(&good)).sh("cfn-boot check plan.json").exits(0);
+    let plan = sharing_an_object(&[("web", "\ncfn-boot run s3://b/other.yaml -c other"), ("worker", "-c swordfish")]);
+    let checked = m.write("plan.json", &plan).sh("cfn-boot check plan.json").exits(1).never_says("set other");
+    checked.says("no config set swordfish for the user data of aws_instance.worker").says("from: default, worker");
+
+    let mut plan: Value = serde_json::from_str(&plan).unwrap();
+    plan["values"]["root_module"]["resources"][2]["sensitive_values"] = json!({"user_data": true});
+    m.write("plan.json", &plan.to_string());
+    m.sh("cfn-boot check plan.json").exits(1).says("no config set").never_says("swordfish");
+}
+
+#[test]
 fn a_stack_gets_its_parameters() {
     let m = Machine::new();
     m.write("old.json", &stack(json!({"Phrase": "open sesame"})));

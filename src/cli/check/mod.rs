@@ -206,6 +206,7 @@ fn examine<'a>(
         other => check::document(&document, &other.text().source, examined),
     };
     findings.extend(embedded.iter().flat_map(|embedded| check::document(embedded, &input.text().source, examined)));
+    findings.extend(input.text().terraform.iter().flat_map(|it| check::chosen_sets(&document, &it.applying_calls())));
     let scripts = examined.scripts - earlier_scripts;
     if scripts > 0 && findings.iter().all(|finding| finding.rule != Rule::Limit) {
         for each in [&document].into_iter().chain(&embedded) {

@@ -3,6 +3,7 @@
 //! Each file in `rules` looks at one level of what `cfn_boot_analysis` reads.
 
 mod causes;
+mod chosen_sets;
 mod lint;
 mod refusals;
 mod rules;
@@ -12,12 +13,13 @@ mod silence;
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
+pub use self::chosen_sets::in_document as chosen_sets;
 use self::lint::lint;
 pub use self::rules::{Example, Frame, definition, explain};
 pub use self::shellcheck::{HandedScripts, ShellCheckComment};
 use cfn_boot_analysis::calls::Callers;
 use cfn_boot_analysis::read::{Metadata, ReadUserData, Stack, Tools};
-use cfn_boot_runtime::origin::user_data::LARGEST_USER_DATA;
+use cfn_boot_runtime::origin::user_data::{ApplyingCall, LARGEST_USER_DATA};
 use cfn_boot_runtime::origin::{UserDataFile, embedded_document};
 use cfn_boot_template::plan::{self, Built};
 use cfn_boot_template::{
@@ -190,13 +192,15 @@ fn whole(
     examined.scripts += stack.metadata.iter().map(|each| each.contents().scripts.len()).sum::<usize>();
     examined.scripts += user_data.iter().map(|each| each.contents().scripts.len()).sum::<usize>();
     findings.extend(lint(&stack, &user_data, &document.resources().iter().collect::<Vec<_>>()));
-    for embedded in user_data.iter().filter_map(|each| embedded_document(&each.found, source)) {
+    for each in &user_data {
+        let Some(embedded) = embedded_document(&each.found, source) else { continue };
         match embedded {
             Ok(embedded) if embedded.is_template() => {
                 spent.metadata.grow(Extent::of(&embedded.root).plus(embedded.extent()?), embedded.root.position)?
             }
             Ok(embedded) => {
                 let mut found = whole(&embedded, source, tools, examined, spent)?;
+                found.extend(chosen_sets(&embedded, &ApplyingCall::of_own_document(each.found.script().as_bytes())));
                 silence::apply(&mut found, &embedded, "");
                 findings.extend(found);
                 examined.resources -= 1;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::TerraformResource;
+use crate::origin::user_data::{ApplyingCall, calls};
 use cfn_boot_template::model::Location;
 
 #[derive(Clone, Default)]
@@ -28,6 +29,16 @@ impl Appliers {
     pub fn add(&mut self, resource: &TerraformResource) {
         self.scripts.entry(resource.launch.bytes.clone()).or_default().extend_from_slice(&resource.addresses);
         self.is_sensitive |= resource.is_sensitive();
+    }
+
+    pub fn calls(&self) -> Vec<ApplyingCall> {
+        let mut all = Vec::new();
+        for (script, addresses) in &self.scripts {
+            let own = calls(script).into_iter().filter(|call| call.document() == self.location);
+            let (address, is_sensitive) = (addresses.first(), self.is_sensitive);
+            all.extend(own.map(|call| ApplyingCall { call, address: address.cloned(), is_sensitive }));
+        }
+        all
     }
 
     /// The user data, if all resources have the same, and it may be shown.

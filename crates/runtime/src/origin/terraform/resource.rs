@@ -7,7 +7,7 @@ use super::appliers::Appliers;
 use super::sensitive::SensitiveValues;
 use super::words::{may_be_secret, spelled_out, words_of};
 use crate::log::{self, MASK};
-use crate::origin::user_data::split;
+use crate::origin::user_data::{ApplyingCall, split};
 use cfn_boot_template::model::Location;
 use cfn_boot_template::{Document, Entry, Extent, Finding, INIT_KEY, Inputs, KeyPath, Kind, Node, Position};
 
@@ -116,6 +116,11 @@ impl TerraformResource {
     /// The user data that applies it, if it is an object.
     pub(in crate::origin) fn applied_by(&self) -> Option<Vec<u8>> {
         self.appliers.as_ref()?.only().cloned()
+    }
+
+    /// The calls in the plan's user data that apply it, if it is an object.
+    pub fn applying_calls(&self) -> Vec<ApplyingCall> {
+        self.appliers.as_ref().map(Appliers::calls).unwrap_or_default()
     }
 
     /// Where it is, if it is an object.

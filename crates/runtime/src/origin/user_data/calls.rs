@@ -7,6 +7,30 @@ use crate::flags::{Call, CallReader, Flag, Tool};
 use cfn_boot_template::shell::{Invocation, Join, MAX_WORK, When, trace_within};
 use cfn_boot_template::{self as template, Node};
 
+/// A call that applies a metadata document.
+pub struct ApplyingCall {
+    pub call: Call,
+    /// The Terraform resource whose user data has the call, if the document is in another resource.
+    pub address: Option<String>,
+    /// Whether the words of the call must not be shown beside the document.
+    pub is_sensitive: bool,
+}
+
+impl ApplyingCall {
+    /// Those that apply the document that is a part of this user data.
+    pub fn of_own_document(user_data: &[u8]) -> Vec<Self> {
+        let may_name_stack = |call: &Call| call.is_open || call.has(Flag::Stack) || call.has(Flag::Resource);
+        let reads_it = |call: &Call| {
+            call.tool == Tool::Run && call.operands.is_empty() && (call.has(Flag::UserData) || !may_name_stack(call))
+        };
+        calls(user_data)
+            .into_iter()
+            .filter(reads_it)
+            .map(|call| Self { call, address: None, is_sensitive: false })
+            .collect()
+    }
+}
+
 /// Those that run config sets, in the order of the text. One that runs only after another has failed is left out.
 pub fn calls(user_data: &[u8]) -> Vec<Call> {
     let (reader, mut work_left) = (CallReader::default(), MAX_WORK);

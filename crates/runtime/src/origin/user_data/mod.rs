@@ -6,7 +6,7 @@ mod installer;
 mod mime;
 mod part;
 
-pub use calls::{calls, shell_line};
+pub use calls::{ApplyingCall, calls, shell_line};
 pub use defect::Defect;
 pub use installer::Installer;
 pub use mime::{gunzip, split};

@@ -1,8 +1,8 @@
 use super::{Definition, ForEach, Frame, Good, Lint, suggestion};
+use crate::check::chosen_sets::MissingSets;
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Call, CommandRun, Place, ReadUserData, Role, WrittenFile};
 use cfn_boot_runtime::flags::{Flag, Tool};
-use cfn_boot_template::plan::{DEFAULT_SET, SETS_KEY};
 use cfn_boot_template::shell::is_known;
 use cfn_boot_template::{Entry, INIT_KEY, Severity, TRANSFORM_KEY, UNKNOWN_MARK, nearest};
 
@@ -175,17 +175,8 @@ fn applied(resource: &Entry, call: &Call, place: &Place, lint: &mut Lint) {
         }
         return;
     };
-    let sets = init.node.get(SETS_KEY).filter(|sets| !sets.is_empty());
-    let names: Vec<_> = sets.map_or(vec![DEFAULT_SET], |sets| sets.entries().iter().map(|set| &*set.key).collect());
-    let mut keys = names.iter().copied().chain(init.node.entries().iter().map(|entry| &*entry.key));
-    if keys.any(|key| key.starts_with("Fn::")) {
-        return;
-    }
-    let default = (!call.has(Flag::ConfigSets) && !call.is_open).then(|| DEFAULT_SET.to_owned());
-    for set in
-        call.config_sets().into_iter().chain(default).filter(|set| is_known(set) && !names.contains(&set.as_str()))
-    {
-        let message = format!("{} has no config set {set}; choose with -c from: {}", resource.key, names.join(", "));
-        lint.report(place, message);
+    let MissingSets { names, advice } = MissingSets::of(init, call);
+    for set in names {
+        lint.report(place, format!("{} has no config set {set}; {advice}", resource.key));
     }
 }
