@@ -23,6 +23,7 @@ use cfn_boot_tools::update::{self, Reach, Route, Version};
 
 /// For a stack that neither `--stack` nor CDK names.
 const STACK_NAME: &str = "rehearsal";
+const NOT_RUN_AGAIN: &str = "an update does not run user data again, so rehearse it without --from";
 
 pub fn main(mut flags: RehearseFlags) -> Result<u8> {
     take_file_after_dashes(&mut flags)?;
@@ -127,7 +128,7 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
     let Some(old_file) = old else { return Ok((boot(&file, selection)?, None)) };
 
     let (old_name, name) = (old_file.name.clone(), file.name.clone());
-    let (old, new) = (old_file.text()?, file.text()?);
+    let (old, new) = (text_to_update(&old_file)?, text_to_update(&file)?);
     let selections = Selections::new(&old, &new, &selection, &flags.from.inputs()?);
     let Some(mut for_old) = selections.old else {
         let resource = selections.new.resource.unwrap_or_default();
@@ -145,7 +146,7 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
     let (stack, impossible) = make_up_stack(Some(&new), &mut for_new, stack_name, &first.stack.invented);
     warnings.extend(impossible);
     let may_have_no_steps = flags.full && has_user_data_alone(&new);
-    let found = load(new, &for_new, "an update does not run user data again, so rehearse it without --from")?;
+    let found = load(new, &for_new, NOT_RUN_AGAIN)?;
     let scenario = if may_have_no_steps && found.require_metadata().is_err() {
         warnings.push(format!(
             "{name} has only user data, so the update ran nothing, and only new instances get a change; rehearse their boot without --from"
@@ -155,6 +156,24 @@ fn read(flags: &RehearseFlags, stubs: &Stubs) -> Result<(Scenario, Option<StackU
         Scenario::of_update(&found, &for_new, stack)?
     };
     Ok((first, Some(StackUpdate { old_name, new_name: name, scenario, warnings, forecast })))
+}
+
+/// The document that has the steps of one version.
+fn text_to_update(file: &InputFile) -> Result<Text> {
+    if !is_script(file) {
+        return file.text();
+    }
+    let subject = file.terraform.as_ref().map_or(&*file.name, |resource| resource.address());
+    let failure = Failure::new(format!("{subject} is user data with no {INIT_KEY}"));
+    Err(match file.terraform.iter().flat_map(|resource| &resource.objects).next() {
+        Some((object, _)) => failure.advise(format!("{NOT_RUN_AGAIN}, or without --full for the steps of {object}")),
+        None => failure.advise(NOT_RUN_AGAIN),
+    })
+}
+
+/// Whether it is user data that has no steps.
+fn is_script(file: &InputFile) -> bool {
+    matches!(file.read(), Ok(Input::UserData(read)) if !read.has_document())
 }
 
 /// What `plan --from` says of the update, and the config sets of the old version's boot.
@@ -199,8 +218,7 @@ fn boot(
     let text = file.text();
     let (stack, warnings) = make_up_stack(text.as_ref().ok(), &mut selection, stack_name, &Inputs::new());
     // Such user data has no steps, so running it is the only way to rehearse it.
-    let is_script = || text.is_err() && matches!(file.read(), Ok(Input::UserData(read)) if !read.has_document());
-    let scenario = if is_full || is_script() {
+    let scenario = if is_full || (text.is_err() && is_script(file)) {
         Scenario::of_user_data(file, &selection, stack, stubs)?
     } else {
         Scenario::of_steps(&load(text?, &selection, "--full runs user data")?, &selection, stack)?

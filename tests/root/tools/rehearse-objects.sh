@@ -22,6 +22,9 @@ exits 0 rehearse --full --strict state.json -- grep from-plan /etc/a
 not says 'CloudFormation,|stub'
 exits 0 rehearse --strict state.json -- grep from-plan /etc/a
 says 'user data and its signal'
+exits 0 rehearse state.json --from state.json
+exits 1 rehearse --full state.json --from state.json
+says 'does not run user data again.* without --full for the steps of s3://private/init.yaml'
 sed -i s/from-plan/from-stub/ init.yaml
 exits 0 rehearse --full --strict state.json --stub s3://private/init.yaml=init.yaml -- grep from-stub /etc/a
 
