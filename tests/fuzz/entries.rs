@@ -106,7 +106,12 @@ fn user_data(bytes: &[u8]) {
 fn terraform(bytes: &[u8]) {
     match Input::read("input.tftpl", bytes) {
         Ok(Input::TerraformPlan(plan)) => {
-            plan.files.iter().for_each(|file| _ = file.text().and_then(|text| text.load(&Selection::default())))
+            for file in &plan.files {
+                let loaded = file.text().and_then(|text| text.load(&Selection::default()));
+                if let (Some(document), Some(resource)) = (loaded.ok().and_then(|it| it.document), &file.terraform) {
+                    check::chosen_sets(&document, &resource.applying_calls());
+                }
+            }
         }
         Ok(Input::TerraformTemplate(file)) => {
             for rendering in file.renderings {
