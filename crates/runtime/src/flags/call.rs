@@ -120,6 +120,15 @@ impl Call {
         self.has(Flag::UserData) || !self.operands.is_empty()
     }
 
+    /// Whether it applies the document in user data, if there is one.
+    pub fn reads_user_data(&self) -> bool {
+        let names_stack = self.has(Flag::Stack) || self.has(Flag::Resource);
+        self.tool == Tool::Run
+            && self.applies()
+            && self.operands.is_empty()
+            && (self.has(Flag::UserData) || !names_stack)
+    }
+
     /// Where its FILE is, unless that is standard input or is known only when the script runs.
     pub fn document(&self) -> Option<Location> {
         Location::parse(self.operands.first()?.known().filter(|file| *file != "-")?).ok()

@@ -19,10 +19,8 @@ pub struct ApplyingCall {
 impl ApplyingCall {
     /// Those that apply the document that is a part of this user data.
     pub fn of_own_document(user_data: &[u8]) -> Vec<Self> {
-        let may_name_stack = |call: &Call| call.is_open || call.has(Flag::Stack) || call.has(Flag::Resource);
-        let reads_it = |call: &Call| {
-            call.tool == Tool::Run && call.operands.is_empty() && (call.has(Flag::UserData) || !may_name_stack(call))
-        };
+        // A variable may hold flags that name a stack.
+        let reads_it = |call: &Call| call.reads_user_data() && (!call.is_open || call.has(Flag::UserData));
         calls(user_data)
             .into_iter()
             .filter(reads_it)

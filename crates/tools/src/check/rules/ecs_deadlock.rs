@@ -1,7 +1,7 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::{Boot, BootEvent, What};
 use cfn_boot_analysis::read::{CommandRun, Edition, Place, ServiceVerb, System, WrittenStep};
-use cfn_boot_runtime::flags::{Flag, Tool};
+use cfn_boot_runtime::flags::Flag;
 use cfn_boot_runtime::origin::embedded_document;
 use cfn_boot_template::ecs::{AgentQuery, awaits_agent, is_agent, needs_agent};
 use cfn_boot_template::model::Section;
@@ -75,10 +75,7 @@ fn is_retried(run: CommandRun) -> bool {
 fn check_document(boot: &Boot, lint: &mut Lint) {
     let Some(user_data) = boot.user_data else { return };
     let calls = boot.events.iter().filter(|event| !event.is_detached).filter_map(BootEvent::call);
-    let reads_it = calls.filter(|(_, call)| {
-        let names_other = call.has_document() || call.has(Flag::Stack) || call.has(Flag::Resource);
-        call.tool == Tool::Run && call.applies() && (call.has(Flag::UserData) || !names_other)
-    });
+    let reads_it = calls.filter(|(_, call)| call.reads_user_data());
     let first_line = user_data.found.script().lines().next().unwrap_or_default();
     let runs_itself =
         first_line.starts_with("#!") && first_line.contains("cfn-boot") && !first_line.contains("--detach");
