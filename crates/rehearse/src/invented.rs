@@ -1,9 +1,9 @@
 //! Values for what is resolved at deploy time, each in the shape of its type. Host names and addresses that the
 //! template does not give are reserved ones, which reach nobody.
 
-use regex_syntax::hir::{Class, Hir, HirKind};
 use sha2::{Digest, Sha256};
 
+use super::constraints::Constraints;
 use super::waiting::handle_url;
 use cfn_boot_analysis::read::{HANDLE, is_of_type};
 use cfn_boot_runtime::fetch::hex;
@@ -103,8 +103,6 @@ const ROLE_KEYS: [&str; 2] = ["roleName", "--role"];
 const LIST_LENGTH: usize = 3;
 /// How often values are added. One can decide a condition, or complete an export's name, and so lead to further ones.
 const MOST_ROUNDS: usize = 8;
-/// The most that CloudFormation allows for a parameter.
-const LONGEST: usize = 4096;
 
 /// Adds what the boots of a template need to `inputs`, which have the pseudo parameters, and returns it. A parameter
 /// keeps the value that it has in `earlier`, which is of the template's old version.
@@ -196,15 +194,11 @@ impl Wanted<'_> {
         let plain: String = shaped.chars().filter(char::is_ascii_alphanumeric).collect();
         let (least, most) = rules.lengths;
         let sized = plain.chars().cycle().take(plain.len().max(least).min(most)).collect();
-        let pattern = rules.pattern.and_then(|pattern| {
-            regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern).ok()
-        });
-        let matching = pattern.iter().flat_map(|pattern| [1, 8, least, 0].map(|repeats| sample(pattern, repeats)));
         let mut candidates = (earlier.into_iter().cloned())
             .chain(self.keys_in_mapping())
             .chain([shaped.clone(), sized])
             .chain(rules.values.iter().copied().chain(["1"]).chain(numbers).map(str::to_owned))
-            .chain(matching);
+            .chain(rules.samples());
         let allowed = candidates.find(|value| rules.allow(value));
         allowed.or_else(|| rules.values.first().map(|&value| value.to_owned())).unwrap_or(shaped)
     }
@@ -318,66 +312,6 @@ fn shape_for(words: &str) -> &'static str {
         Some((forms.iter().filter_map(|form| Some(words.rfind(form)? + form.len())).max()?, phrase.len(), shape))
     });
     found.max().map_or(PLAIN, |(.., shape)| shape)
-}
-
-/// What a parameter's declaration demands of a value, or of each item of a list.
-struct Constraints<'a> {
-    values: Vec<&'a str>,
-    pattern: Option<&'a str>,
-    lengths: (usize, usize),
-    /// `None` unless it is a number.
-    range: Option<(f64, f64)>,
-}
-
-impl<'a> Constraints<'a> {
-    fn of(declaration: &'a Node) -> Self {
-        let kind = declaration.get_text("Type").unwrap_or_default();
-        // For a value from Parameter Store, they are about its name.
-        let rule = |key| declaration.get(key).filter(|_| !kind.starts_with("AWS::SSM::Parameter::Value"));
-        let number = |key, default: f64| rule(key).and_then(|node| node.text()?.parse().ok()).unwrap_or(default);
-        let length = |key, default| (number(key, default) as usize).min(LONGEST);
-        let values = rule("AllowedValues").into_iter().flat_map(Node::children);
-        Self {
-            values: values.filter_map(Node::delivered_text).collect(),
-            pattern: rule("AllowedPattern").and_then(Node::text),
-            lengths: (length("MinLength", 0.0), length("MaxLength", f64::MAX)),
-            range: kind.contains("Number").then(|| (number("MinValue", f64::MIN), number("MaxValue", f64::MAX))),
-        }
-    }
-
-    /// A pattern that only Java can read, as one with a lookahead, allows anything.
-    fn allow(&self, value: &str) -> bool {
-        let pattern = self.pattern.and_then(|pattern| regex_lite::Regex::new(&format!("^(?:{pattern})$")).ok());
-        (self.values.is_empty() || self.values.contains(&value))
-            && pattern.is_none_or(|pattern| pattern.is_match(value))
-            && (self.lengths.0..=self.lengths.1).contains(&value.len())
-            && self.range.is_none_or(|(least, most)| value.parse().is_ok_and(|it: f64| (least..=most).contains(&it)))
-    }
-}
-
-/// A text that matches, with each repetition as near to `repeats` as it can be.
-fn sample(pattern: &Hir, repeats: usize) -> String {
-    let part = |part| sample(part, repeats);
-    match pattern.kind() {
-        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).into_owned(),
-        HirKind::Class(class) => {
-            let has = |byte: &u8| match class {
-                Class::Bytes(class) => class.iter().any(|range| (range.start()..=range.end()).contains(byte)),
-                Class::Unicode(class) => {
-                    class.iter().any(|range| (range.start()..=range.end()).contains(&char::from(*byte)))
-                }
-            };
-            b"a1A".iter().copied().chain(b' '..=b'~').find(has).map(char::from).into_iter().collect()
-        }
-        HirKind::Repetition(it) => {
-            let (once, most) = (part(&it.sub), it.max.map_or(LONGEST, |most| most as usize));
-            once.repeat(repeats.min(most).max(it.min as usize).min(LONGEST / once.len().max(1)))
-        }
-        HirKind::Capture(group) => part(&group.sub),
-        HirKind::Concat(parts) => parts.iter().map(part).collect(),
-        HirKind::Alternation(choices) => choices.iter().map(part).find(|text| !text.is_empty()).unwrap_or_default(),
-        HirKind::Empty | HirKind::Look(_) => String::new(),
-    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 
 mod attributes;
 mod cloud_init;
+mod constraints;
 mod ecs;
 mod health;
 mod hosts;
