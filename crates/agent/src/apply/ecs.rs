@@ -132,10 +132,10 @@ pub fn warn_if_held(layout: &Layout) {
                     continue;
                 }
             };
-            let owed = Vec::from_iter(configs.iter().map(|name| &**name)).join(", ");
-            let owed = if owed.is_empty() { owed } else { format!(" ({owed})") };
+            let names = Vec::from_iter(configs.iter().map(|name| &**name)).join(", ");
+            let names = if names.is_empty() { names } else { format!(" ({names})") };
             log::warn(format!(
-                "the ECS agent stays held back, since the config set {sets}{of} has failed; apply all its configs{owed} with -c {sets}"
+                "the ECS agent stays held back, since the config set {sets}{of} has failed; apply all its configs{names} with -c {sets}"
             ));
         }
     }
