@@ -41,6 +41,9 @@ fn template(frame: Frame, text: &str, inputs: &mut Inputs) -> String {
                 .replace("  cfn-boot run ", &format!("  {install}; cfn-boot run "))
                 .replace("IMAGE", &format!("'{{{{resolve:ssm:{path}}}}}'"))
         }
+        Frame::WithParameter(declared) => {
+            format!("Parameters:\n  {declared}\n{}", template(Frame::Script, text, inputs))
+        }
         Frame::WithValue(name, value, inner) => {
             inputs.insert(name.to_owned(), value.to_owned());
             template(*inner, text, inputs)

@@ -11,18 +11,12 @@ pub const RULE: Definition = Definition {
         says so. It does the same for a `NoEcho` parameter, unless its name says key or token. Characters that \
         `AllowedPattern` or `AllowedValues` forbid are not reported. The finding is a note if only a quote, a \
         backslash or a space would do harm, or if the value comes from Parameter Store.",
-    frame: Frame::Template,
-    bad: r#"Parameters:
-  Password: {Type: String, NoEcho: true}
-Resources:
-  Server:
-    Type: AWS::EC2::Instance
-    Properties:
-      UserData:
-        Fn::Base64: !Sub |
-          #!/bin/bash
-          echo "admin:${Password}" | chpasswd"#,
-    good: Good::Replace("NoEcho: true", r#"NoEcho: true, AllowedPattern: "[A-Za-z0-9_.-]+""#),
+    frame: Frame::WithParameter("Password: {Type: String, NoEcho: true}"),
+    bad: r#"#!/bin/bash
+echo "admin:${Password}" | chpasswd"#,
+    good: Good::SameIn(Frame::WithParameter(
+        r#"Password: {Type: String, NoEcho: true, AllowedPattern: "[A-Za-z0-9_.-]+"}"#,
+    )),
     checks: &[
         ForEach::Script(|script, lint| report(values::landings_in_script(script), lint)),
         ForEach::File(|file, lint| report(values::landings_in_file(file), lint)),

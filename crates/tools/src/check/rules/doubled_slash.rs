@@ -4,17 +4,9 @@ use cfn_boot_template::{Basis, Rule};
 
 pub const RULE: Definition = Definition {
     reason: "S3 keeps every slash of a key, so `app//setup.sh` is not the object `app/setup.sh`.",
-    frame: Frame::Template,
-    bad: r#"Parameters:
-  Prefix: {Type: String, Default: app/}
-Resources:
-  Server:
-    Type: AWS::EC2::Instance
-    Properties:
-      UserData:
-        Fn::Base64: !Sub |
-          #!/bin/bash
-          curl -fO https://releases.s3.amazonaws.com/${Prefix}/setup.sh"#,
+    frame: Frame::WithParameter("Prefix: {Type: String, Default: app/}"),
+    bad: "#!/bin/bash
+curl -fO https://releases.s3.amazonaws.com/${Prefix}/setup.sh",
     good: Good::Replace("${Prefix}/", "${Prefix}"),
     checks: &[ForEach::Script(|script, lint| check(&script.place, lint)), ForEach::Step(step)],
 };

@@ -9,17 +9,9 @@ pub const RULE: Definition = Definition {
     reason: "A parameter whose default is empty becomes empty text in the script. A flag then takes the next word as \
         its value, a URL has no host, or a test loses its operand. A command is not reported if the script tests the \
         value first.",
-    frame: Frame::Template,
-    bad: r#"Parameters:
-  Bucket: {Type: String, Default: ""}
-Resources:
-  Server:
-    Type: AWS::EC2::Instance
-    Properties:
-      UserData:
-        Fn::Base64: !Sub |
-          #!/bin/bash
-          aws s3 cp s3://${Bucket}/app.zip /srv/"#,
+    frame: Frame::WithParameter(r#"Bucket: {Type: String, Default: ""}"#),
+    bad: "#!/bin/bash
+aws s3 cp s3://${Bucket}/app.zip /srv/",
     good: Good::Replace("aws s3", r#"[ -z "${Bucket}" ] || aws s3"#),
     checks: &[ForEach::Script(tests), ForEach::Boot(commands)],
 };

@@ -21,6 +21,8 @@ pub enum Frame {
     Template,
     /// With this public parameter as the image.
     OnImage(&'static str, &'static Self),
+    /// User data, in a template that declares this parameter.
+    WithParameter(&'static str),
     /// With `-p NAME=VALUE`.
     WithValue(&'static str, &'static str, &'static Self),
 }
@@ -71,6 +73,9 @@ fn shown(title: &str, frame: Frame, text: &str) -> String {
         Frame::Template => ("", "yaml"),
         Frame::OnImage(UBUNTU, inner) => return shown(&format!("{title}, on Ubuntu"), *inner, text),
         Frame::OnImage(_, inner) => return shown(&format!("{title}, on Amazon Linux 2023"), *inner, text),
+        Frame::WithParameter(declared) => {
+            return shown(&format!("{title}, with the parameter `{declared}`"), Frame::Script, text);
+        }
         Frame::WithValue(name, value, inner) => {
             return shown(&format!("{title}, with `-p {name}={value}`"), *inner, text);
         }

@@ -2,6 +2,14 @@
 
 use super::{Definition, Frame, Good};
 
+const USES_STAGE: &str = "Parameters:
+  Stage: {Type: String, AllowedValues: [dev, prod]}
+Resources:
+  Server:
+    Metadata:
+      AWS::CloudFormation::Init:
+        config: {files: {/etc/stage: {content: !Ref Stage}}}";
+
 pub const CONFIG_SET: Definition = Definition {
     reason: "cfn-init checks all config sets before it runs any step.",
     frame: Frame::Init,
@@ -49,13 +57,7 @@ pub const PARAMETER: Definition = Definition {
     reason: "A value given with `-p` names nothing in any of the templates, or is not among the parameter's \
         `AllowedValues`.",
     frame: Frame::WithValue("Stage", "test", &Frame::Template),
-    bad: "Parameters:
-  Stage: {Type: String, AllowedValues: [dev, prod]}
-Resources:
-  Server:
-    Metadata:
-      AWS::CloudFormation::Init:
-        config: {files: {/etc/stage: {content: !Ref Stage}}}",
+    bad: USES_STAGE,
     good: Good::SameIn(Frame::WithValue("Stage", "dev", &Frame::Template)),
     checks: &[],
 };
@@ -100,13 +102,7 @@ pub const UNKNOWN_VALUE: Definition = Definition {
     reason: "`plan` shows the value as `<unknown:NAME>`, and `run` and `rehearse` refuse it. Pass it with `-p`. \
         `check` does not show this note.",
     frame: Frame::Template,
-    bad: "Parameters:
-  Stage: {Type: String, AllowedValues: [dev, prod]}
-Resources:
-  Server:
-    Metadata:
-      AWS::CloudFormation::Init:
-        config: {files: {/etc/stage: {content: !Ref Stage}}}",
+    bad: USES_STAGE,
     good: Good::SameIn(Frame::WithValue("Stage", "dev", &Frame::Template)),
     checks: &[],
 };
