@@ -56,9 +56,15 @@ impl Machine {
         self.write_bytes(name, self.expand(text).as_bytes())
     }
 
+    /// A file under `aws/` is replaced in one step, since the stand-in may be reading or updating it.
     pub fn write_bytes(&self, name: &str, bytes: &[u8]) -> &Self {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), bytes).unwrap();
+        if name.starts_with("aws/") {
+            let draft = self.path("aws/draft");
+            fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, self.path(name))).unwrap();
+        } else {
+            fs::write(self.path(name), bytes).unwrap();
+        }
         self
     }
 

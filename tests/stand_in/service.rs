@@ -25,6 +25,7 @@ mod storage;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -188,15 +189,19 @@ impl Service {
         has_room
     }
 
+    /// Counts down the first fault that matches. It writes to the file that it has read, and not to the path, so that
+    /// it never brings back faults that a test has replaced or removed meanwhile.
     fn take_fault(&self, subject: &str) -> Option<String> {
         let _files = self.admitted.lock().unwrap();
+        let file = OpenOptions::new().read(true).write(true).open(self.directory.join("faults")).ok()?;
+        let text = io::read_to_string(&file).ok()?;
         let mut faults: Vec<Vec<String>> =
-            self.setting("faults")?.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect();
+            text.trim().lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect();
         let fault = faults.iter_mut().find(|fault| subject.contains(&fault[0]) && fault[1] != "0")?;
         fault[1] = (fault[1].parse::<u32>().unwrap() - 1).to_string();
         let kind = fault[2].clone();
-        fs::write(self.directory.join("faults"), faults.iter().map(|fault| fault.join(" ") + "\n").collect::<String>())
-            .ok()?;
+        let rest: String = faults.iter().map(|fault| fault.join(" ") + "\n").collect();
+        file.set_len(0).and_then(|()| file.write_all_at(rest.as_bytes(), 0)).ok()?;
         Some(kind)
     }
 
