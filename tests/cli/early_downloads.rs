@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use cfn_boot_fake_aws::{Outgoing, server};
 
-use crate::machine::{FAILURE, Machine};
+use crate::machine::{FAILURE, Machine, RUN, eventually};
 
 /// Waits for up to 20 s until the stand-in has had a request for `a`.
 const AWAIT_REQUEST: &str = "for i in $(seq 400); do grep -q '/a ' aws/requests && break; sleep 0.05; done";
@@ -205,15 +206,33 @@ fn after_a_short_outage_the_step_still_gets_its_ranges() {
 
 #[test]
 fn it_gives_way_to_the_download_of_the_running_step() {
+    /// Ends a body once the file exists.
+    struct EndsWith(PathBuf);
+    impl Read for EndsWith {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            eventually("the end of the first download", || self.0.exists());
+            b"x".as_slice().read(buffer)
+        }
+    }
     let m = Machine::new();
-    let entry = pinned(&m, 20_000_000);
-    m.write("aws/www/first", &"x".repeat(1_000_000)).write("aws/bytes-per-second", "1000000");
-    // The command of `validate` runs as soon as the first download has ended.
-    let first = "{files: {'@/first': {source: '@web/first', validate: 'cat aws/ranges >ranges; : %s'}}}";
-    let command = "{commands: {a: {command: rm aws/bytes-per-second}}}";
-    m.write("aws/ranges", "");
-    configs(&m, &[first, command, &format!("{{files: {{'@/a': {entry}}}}}")]).boot("").exits(0);
-    assert!(m.lines("ranges").is_empty() && m.lines("aws/ranges").len() > 4, "{:?}", m.lines("ranges"));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, go) = (format!("http://{}", listener.local_addr().unwrap()), m.path("go"));
+    std::thread::spawn(move || {
+        server::serve(&listener, |_| {
+            let body = Box::new(io::repeat(b'x').take(999_999).chain(EndsWith(go.clone()).take(1)));
+            Outgoing { length: 1_000_000, body, ..Outgoing::new(200, "") }
+        })
+    });
+    let [first, later] =
+        [format!("'@/first': {{source: '{url}/first'}}"), format!("'@/a': {}", pinned(&m, 20_000_000))]
+            .map(|entry| format!("{{files: {{{entry}}}}}"));
+    let mut run = configs(&m, &[&first, "{commands: {a: {command: 'true'}}}", &later]).spawn(RUN);
+    eventually("the early request", || !m.requests("/public/a").is_empty());
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!(m.read("aws/ranges"), "");
+    m.write("go", "");
+    assert_eq!(run.code(), 0);
+    assert!(m.lines("aws/ranges").len() > 4);
 }
 
 #[test]
@@ -238,7 +257,7 @@ fn it_is_dropped_for_a_step_that_waits_behind_it_at_its_server() {
     std::thread::spawn(move || {
         server::serve(&listener, |_| {
             let Some(marker) = marker.lock().unwrap().take() else {
-                crate::machine::eventually("the end of the first answer", || !is_busy.load(SeqCst));
+                eventually("the end of the first answer", || !is_busy.load(SeqCst));
                 return Outgoing::new(200, "x");
             };
             is_busy.store(true, SeqCst);
