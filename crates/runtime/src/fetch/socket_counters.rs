@@ -73,3 +73,36 @@ fn records(mut rest: &[u8], length_of: fn(&[u8]) -> Option<usize>) -> impl Itera
 fn field<const LENGTH: usize>(record: &[u8], offset: usize) -> Option<[u8; LENGTH]> {
     record.get(offset..)?.first_chunk().copied()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Socket 7 has received 900 bytes. An attribute that needs padding comes before its `tcp_info`.
+    fn message() -> Vec<u8> {
+        let attribute = |kind: u16, length: u16| {
+            let mut bytes = [length.to_ne_bytes(), kind.to_ne_bytes()].concat();
+            bytes.resize(usize::from(length).next_multiple_of(4), 0);
+            bytes
+        };
+        let mut info = attribute(INET_DIAG_INFO, 236);
+        info[BYTES_RECEIVED..][..8].copy_from_slice(&900_u64.to_ne_bytes());
+        [vec![0; INODE], 7_u32.to_ne_bytes().to_vec(), attribute(8, 5), info].concat()
+    }
+
+    #[test]
+    fn only_a_whole_message_has_a_counter() {
+        let message = message();
+        assert_eq!(counter_in(&message), Some((7, 900)));
+        (0..message.len()).for_each(|length| assert_eq!(counter_in(&message[..length]), None, "{length}"));
+    }
+
+    #[test]
+    fn a_wrong_length_ends_the_search() {
+        for length in [0, u16::MAX] {
+            let mut message = message();
+            message[ATTRIBUTES..][..2].copy_from_slice(&length.to_ne_bytes());
+            assert_eq!(counter_in(&message), None);
+        }
+    }
+}
