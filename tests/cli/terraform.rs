@@ -351,7 +351,7 @@ fn findings_in_a_terraform_template_have_its_lines() {
     m.write("tf/boot.sh.tftpl", &format!("{ASKS}cfn-boot run 's3://b/${{key}}' --no-signal\n"));
     m.write("tf/policy.json.tftpl", r#"{"Resource": "${bucket}/cfn-boot/*"}"#);
     for arguments in ["tf", "--templates-only tf/*"] {
-        assert_eq!(findings(&m, arguments, "/file"), ["prompt tf/boot.sh.tftpl"]);
+        assert_eq!(findings(&m, arguments, "/file"), ["prompt tf/boot.sh.tftpl", "not-examined tf/boot.sh.tftpl"]);
     }
 }
 

@@ -7,7 +7,7 @@ use super::files::ReadFile;
 use cfn_boot_runtime::origin::{TerraformPlan, TerraformTemplate};
 use cfn_boot_template::shell::{is_known, readable};
 use cfn_boot_template::{Entry, Finding, Inputs, KeyPath, Node, Position, Rule};
-use cfn_boot_tools::check::Examined;
+use cfn_boot_tools::check::{self, Examined};
 
 /// Checks one template, or one piece of user data.
 type Examine<'a, 'f> = &'f mut dyn FnMut(&'a ReadFile, &Inputs, &mut Examined) -> Checked<'a>;
@@ -26,6 +26,10 @@ pub fn plan<'a>(
         let mut values = given.clone();
         resource.add_pseudo_parameters(&mut values);
         let mut checked = examine(file, &values, examined);
+        if resource.is_user_data() {
+            // The plan has that metadata, or else its own note that says why not.
+            checked.findings.retain(|finding| !check::is_about_unread_metadata(finding));
+        }
         if let Some(declared) =
             file.root.iter().find_map(|root| root.entry("Parameters")).filter(|_| resource.lacks_parameters())
         {

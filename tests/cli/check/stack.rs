@@ -404,3 +404,24 @@ fn a_missing_device_points_to_a_volume_that_nothing_attaches() {
     let misnamed = "Volumes: [{Device: /dev/sdg, VolumeId: !Ref Data}]";
     assert_says(&configured(volume, mount, misnamed), "only /dev/sdg; correct one of the names");
 }
+
+#[test]
+fn metadata_in_another_file_is_reported_as_not_read() {
+    let m = Machine::new();
+    for (calls, unread) in [
+        ("cfn-boot run s3://b/a.yaml", 1),
+        ("cfn-boot run ssm:init -c first\ncfn-boot run ssm:init -c second", 1),
+        ("cfn-boot run https://example.com/a.yaml\ncfn-init /etc/b.json", 2),
+        ("cfn-boot run --dry-run s3://b/a.yaml", 0),
+    ] {
+        let script = format!("#!/bin/sh\nset -e\n{calls}\n");
+        m.write("t.yaml", &format!("Resources:\n{}", instance("Web", "", &user_data(&script))));
+        for file in ["t.yaml", "user-data.sh", "user-data.tftpl"] {
+            let ran = m
+                .write("user-data.sh", &script)
+                .write("user-data.tftpl", &script)
+                .sh(&format!("cfn-boot check {file}"));
+            assert_eq!(ran.exits(0).stdout.matches("was not read").count(), unread, "{file}: {calls}");
+        }
+    }
+}

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 
 pub use self::chosen_sets::in_document as chosen_sets;
 use self::lint::lint;
-pub use self::rules::{Example, Frame, definition, explain};
+pub use self::rules::{Example, Frame, definition, explain, is_about_unread_metadata};
 pub use self::shellcheck::{HandedScripts, ShellCheckComment};
 use cfn_boot_analysis::calls::Callers;
 use cfn_boot_analysis::read::{Metadata, ReadUserData, Stack, Tools};

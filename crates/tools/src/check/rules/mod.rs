@@ -98,6 +98,7 @@ use std::collections::BTreeSet;
 
 use examples::{AMAZON_LINUX, Good, UBUNTU};
 pub use examples::{Example, Frame, explain};
+pub use not_examined::is_about_unread_metadata;
 
 use super::lint::Lint;
 use cfn_boot_analysis::boot::Boot;

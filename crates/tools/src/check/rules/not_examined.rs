@@ -1,13 +1,14 @@
 use super::{Definition, ForEach, Frame, Good, Lint};
 use cfn_boot_analysis::boot::Boot;
 use cfn_boot_analysis::read::{Metadata, PartFormat, Place, ReadUserData, ShellScript};
-use cfn_boot_template::shell::{Problem, readable};
-use cfn_boot_template::{Entry, KeyPath, Node, TRANSFORM_KEY};
+use cfn_boot_template::shell::{Problem, When, readable};
+use cfn_boot_template::{Entry, Finding, KeyPath, Node, Rule, Severity, TRANSFORM_KEY};
 
 pub const RULE: Definition = Definition {
     reason: "cfn-boot cannot see what a macro, a module, a remote include or a loop over an unknown list adds at \
         deploy time. It reads user data only if that is a shell script or cloud-config. Check the processed template, \
-        or pass the missing value with `-p`.",
+        or pass the missing value with `-p`. Metadata that user data fetches, as from S3, has to be checked as a file \
+        of its own.",
     frame: Frame::Script,
     bad: r#"#!/usr/bin/python3
 print("hello")"#,
@@ -20,6 +21,7 @@ echo hello",
         ForEach::Resource(resource),
         ForEach::Metadata(metadata),
         ForEach::UserData(user_data),
+        ForEach::UserData(unread_metadata),
         ForEach::Script(script),
         ForEach::Boot(boot),
     ],
@@ -74,6 +76,22 @@ fn user_data(user_data: &ReadUserData, lint: &mut Lint) {
         };
         lint.report(&user_data.place, message);
     }
+}
+
+/// One note for each file or URL.
+fn unread_metadata(user_data: &ReadUserData, lint: &mut Lint) {
+    for run in user_data.contents().calls().filter(|run| run.when != When::Never) {
+        let Some(call) = run.call().filter(|call| call.applies() && call.problem.is_none()) else { continue };
+        if let Some(file) = call.operands.first().filter(|file| file.text != "-") {
+            let message = "the metadata that this applies is in another file, and was not read; check that file too";
+            lint.report_once(file.text.clone(), Severity::Note, &run.place(), message);
+        }
+    }
+}
+
+/// Whether it is such a note. No other note of this rule has a topic.
+pub fn is_about_unread_metadata(finding: &Finding) -> bool {
+    finding.rule == Rule::NotExamined && finding.topic.is_some()
 }
 
 fn script(script: &ShellScript, lint: &mut Lint) {
