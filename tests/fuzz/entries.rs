@@ -1,11 +1,16 @@
 //! What `cargo fuzz` calls. The `project` test includes it too, to replay the seeds. See `docs/testing.md`.
 
+use std::io::Write;
 use std::path::Path;
 
+use cfn_boot_agent::apply::packages::Package;
+use cfn_boot_agent::apply::packages::dpkg_database::DpkgDatabase;
 use cfn_boot_agent::host::archive::{self, TopDirectory};
+use cfn_boot_agent::host::disks::{Hardware, blank, content, nvme};
 use cfn_boot_agent::host::durability::Unsynced;
 use cfn_boot_agent::host::fstab::Fstab;
 use cfn_boot_agent::host::mount_table::MountTable;
+use cfn_boot_agent::host::programs::ProgramOutput;
 use cfn_boot_agent::install;
 use cfn_boot_agent::journal::versioned::Stored;
 use cfn_boot_agent::journal::{self, RunStatus, pending};
@@ -40,6 +45,10 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "assets" => assets(bytes),
         "sparse" => sparse(bytes),
         "mount-tables" => mount_tables(bytes),
+        "disk" => disk(bytes),
+        "blkid" => blkid(text),
+        "nvme" => nvme(bytes),
+        "dpkg" => dpkg(text),
         "journal" => journal(bytes),
         "archive" => archive(bytes),
         "compressed" => {
@@ -64,6 +73,37 @@ fn mount_tables(bytes: &[u8]) {
     if let Some(last) = fstab.entries().last() {
         fstab.with(&last, &last.directory);
     }
+}
+
+/// The bytes of a disk. Except on EC2's own disks, only zeros are blank.
+fn disk(bytes: &[u8]) {
+    let mut disk = tempfile::tempfile().unwrap();
+    disk.write_all(bytes).unwrap();
+    let [.., other] = [Hardware::Ebs, Hardware::Xen, Hardware::InstanceStore, Hardware::Other]
+        .map(|hardware| blank::first_data(&disk, bytes.len() as u64, hardware).unwrap());
+    assert_eq!(other.is_none(), bytes.iter().all(|byte| *byte == 0));
+}
+
+/// What blkid prints. A disk with a signature must never count as one without, since that may be formatted.
+fn blkid(text: &str) {
+    let found = content::interpret(&ProgramOutput { code: Some(0), text: text.to_owned(), stderr: String::new() });
+    let has_signature = text.lines().any(|line| line.starts_with("TYPE=") || line.starts_with("PTTYPE="));
+    assert!(!has_signature || found != Ok(None));
+}
+
+/// An NVMe controller's answer. The input is repeated, so that a short one reaches every field.
+fn nvme(bytes: &[u8]) {
+    let mut repeated = bytes.iter().copied().cycle();
+    nvme::name_in(&std::array::from_fn(|_| repeated.next().unwrap_or_default()));
+}
+
+/// A package and its version on the first line, and then what dpkg-query prints.
+fn dpkg(text: &str) {
+    let (wanted, listing) = text.split_once('\n').unwrap_or_default();
+    let (name, version) = wanted.split_once(' ').map_or((wanted, None), |(name, version)| (name, Some(version)));
+    let database = DpkgDatabase::parse(listing);
+    assert!(!database.has(&Package { name, version }) || database.has(&Package { name, version: None }));
+    database.has_provider(name);
 }
 
 /// A resumed run reads the metadata back from the journal, and must find the same.

@@ -26,7 +26,11 @@ impl DpkgDatabase {
         if !answer.succeeded() {
             return Err(Failure::new(format!("dpkg-query cannot list the installed packages: {}", answer.stderr)));
         }
-        Ok(Self(answer.text.lines().filter_map(Installed::parse).collect()))
+        Ok(Self::parse(&answer.text))
+    }
+
+    pub fn parse(listing: &str) -> Self {
+        Self(listing.lines().filter_map(Installed::parse).collect())
     }
 
     pub fn has(&self, package: &Package) -> bool {

@@ -4,7 +4,7 @@
 //! `announce` before it changes anything, and uses `verify` if its tool can exit with 0 and leave a package out.
 
 mod apt;
-mod dpkg_database;
+pub mod dpkg_database;
 mod python;
 mod rpm;
 mod rpm_database;

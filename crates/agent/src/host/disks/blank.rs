@@ -26,7 +26,7 @@ enum Filling {
 }
 
 /// The offset of the first block that a new disk of this kind would not have.
-pub(super) fn first_data(disk: &File, size: u64, hardware: Hardware) -> io::Result<Option<u64>> {
+pub fn first_data(disk: &File, size: u64, hardware: Hardware) -> io::Result<Option<u64>> {
     let (mut buffer, mut first) = (vec![0; SAMPLE as usize], None);
     for offset in offsets(size) {
         let sample = &mut buffer[..SAMPLE.min(size - offset) as usize];

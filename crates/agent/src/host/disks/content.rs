@@ -57,7 +57,7 @@ fn blkid(timeout: Duration, flags: &[&str], device: Option<&Path>) -> Result<Pro
 }
 
 /// `None` if there is no signature. The error continues a sentence that starts with the device.
-fn interpret(answer: &ProgramOutput) -> Result<Option<DiskContents>, String> {
+pub fn interpret(answer: &ProgramOutput) -> Result<Option<DiskContents>, String> {
     let value = |key| answer.text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
     let refuse = |what: &str, advice: &str| Err(format!("holds {what}, and is left untouched; {advice}"));
     let other_disk = "check that this is the disk that you mean";

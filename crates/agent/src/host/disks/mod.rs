@@ -1,10 +1,10 @@
 //! Block devices: which there are, what they hold, and who uses them.
 
-mod blank;
+pub mod blank;
 pub mod content;
 pub mod find;
 pub mod marker;
-mod nvme;
+pub mod nvme;
 
 use std::fmt;
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ use cfn_boot_runtime::aws::imds;
 use cfn_boot_runtime::{Failure, OrFail, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Hardware {
+pub enum Hardware {
     Ebs,
     InstanceStore,
     /// One of those two, on an instance from before Nitro. The device does not say which.

@@ -35,7 +35,7 @@ pub fn mapped_name(device: &Path) -> Option<String> {
 }
 
 /// The name is padded with spaces or zeros. It has /dev/ in front only if the volume was attached with that.
-fn name_in(answer: &[u8; 4096]) -> Option<String> {
+pub fn name_in(answer: &[u8; 4096]) -> Option<String> {
     let name = str::from_utf8(answer[NAME].split(|byte| *byte == 0).next()?).ok()?.trim();
     (answer.starts_with(&AMAZON) && !name.is_empty()).then(|| name.trim_start_matches("/dev/").to_owned())
 }
