@@ -192,16 +192,16 @@ fn waiting_downloads_leave_open_files_to_the_steps() {
 
 #[test]
 fn after_a_short_outage_the_step_still_gets_its_ranges() {
-    let m = Machine::new();
-    let entry = pinned(&m, 20_000_000);
-    m.write("aws/faults", "# 999 503");
-    after(
-        &m,
-        &format!("{AWAIT_REQUEST}; sleep 2; rm aws/faults; : >aws/ranges"),
-        &format!("{{files: {{'@/a': {entry}}}}}"),
-    );
-    m.boot("").exits(0);
-    assert!(m.lines("aws/ranges").len() > 4);
+    // At the low speed, the step takes over before the try has come to the ranges that failed.
+    for speed in ["100000000", "400000"] {
+        let m = Machine::new();
+        let entry = pinned(&m, 20_000_000);
+        m.write("aws/faults", "# 999 503").write("aws/bytes-per-second", speed);
+        let command = format!("{AWAIT_REQUEST}; sleep 2; rm aws/faults aws/bytes-per-second; : >aws/ranges");
+        after(&m, &command, &format!("{{files: {{'@/a': {entry}}}}}")).boot("").exits(0);
+        let log = log(&m);
+        assert!(m.lines("aws/ranges").len() > 4 && !log.contains("Resuming"), "{speed}: {log}");
+    }
 }
 
 #[test]
@@ -219,13 +219,14 @@ fn it_gives_way_to_the_download_of_the_running_step() {
     let (url, go) = (format!("http://{}", listener.local_addr().unwrap()), m.path("go"));
     std::thread::spawn(move || {
         server::serve(&listener, |_| {
-            let body = Box::new(io::repeat(b'x').take(999_999).chain(EndsWith(go.clone()).take(1)));
-            Outgoing { length: 1_000_000, body, ..Outgoing::new(200, "") }
+            let body = Box::new(io::repeat(b'x').take(999).chain(EndsWith(go.clone()).take(1)));
+            Outgoing { length: 1000, body, ..Outgoing::new(200, "") }
         })
     });
+    // With a step before it, the first download is in the queue before the early one starts.
+    let first = format!("'@/0': {{content: x}}, '@/first': {{source: '{url}/first'}}");
     let [first, later] =
-        [format!("'@/first': {{source: '{url}/first'}}"), format!("'@/a': {}", pinned(&m, 20_000_000))]
-            .map(|entry| format!("{{files: {{{entry}}}}}"));
+        [first, format!("'@/a': {}", pinned(&m, 20_000_000))].map(|entry| format!("{{files: {{{entry}}}}}"));
     let mut run = configs(&m, &[&first, "{commands: {a: {command: 'true'}}}", &later]).spawn(RUN);
     eventually("the early request", || !m.requests("/public/a").is_empty());
     std::thread::sleep(Duration::from_secs(1));

@@ -205,11 +205,25 @@ impl Window {
         }
     }
 
+    /// Cancels all parts, and requests everything from `start` again.
+    fn restart_at(&mut self, start: u64) {
+        self.parts.clear();
+        (self.unrequested.start, self.throttled) = (start, 0);
+        self.part_length = part_length(self.unrequested.end - start, &self.storage);
+        self.fill(Vec::new());
+    }
+
     /// Makes the next part the current one, once it is complete.
     async fn advance(&mut self) -> Result<()> {
         let used = self.current.take().map(|part| part.buffer);
         self.fill(used.unwrap_or_default());
         let (mut part, mut result) = self.take_first().await?;
+        // What an early try met says nothing about the network that the step has.
+        if result.is_err() && part.rest.version.fetcher.timing != self.version.fetcher.timing {
+            self.restart_at(part.range.start);
+            (part, result) = self.take_first().await?;
+        }
+        part.rest.version.fetcher = self.version.fetcher.clone();
         self.throttled = self.throttled.saturating_sub(result.is_ok().into());
         let mut failures = 0;
         loop {
