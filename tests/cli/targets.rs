@@ -167,6 +167,18 @@ fn a_deadline_that_ends_a_retry_names_the_last_error() {
 }
 
 #[test]
+fn the_stand_in_drops_the_call_of_a_run_that_gave_up() {
+    let m = machine();
+    m.write("aws/latency-ms", "1800")
+        .write("aws/faults", "Signal 999 500")
+        .boot("--signal-timeout 1s -- false")
+        .exits(1);
+    m.write("aws/faults", "");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(m.signals(), [""; 0]);
+}
+
+#[test]
 fn a_new_run_tries_a_pending_signal_once_more_unless_it_signals_the_same_target() {
     for (line, signals) in [("cfn-boot run init.yaml", [FAILURE]), ("cfn-boot run -s web -r Server", [SUCCESS])] {
         let m = machine();

@@ -64,7 +64,7 @@ impl Server {
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         if let Ok(stream) = self.tls.accept(stream).await {
-            self.service.converse(stream).await;
+            self.service.converse(stream, || false).await;
         }
     }
 

@@ -122,9 +122,9 @@ fn with_nowhere_to_keep_state_the_outcome_is_still_signalled() {
 fn an_undelivered_outcome_stays_pending_and_never_changes() {
     let m = Machine::new();
     m.write("aws/faults", "Signal 9999 reset").config("commands: {a: {command: echo a >>calls}}");
-    m.boot("--signal-timeout 1s --url @web").exits(75).says("has not reached the stack").says("TCP to localhost");
+    m.boot("--signal-timeout 3s --url @web").exits(75).says("has not reached the stack").says("TCP to localhost");
     m.sh("cfn-boot status").exits(75).says("signal: pending");
-    m.write("aws/faults", "Signal 2 reset").sh("cfn-boot resume").exits(0);
+    m.write("aws/faults", "Signal 1 reset").sh("cfn-boot resume").exits(0);
     m.sh("cfn-boot resume").exits(0).says("nothing to resume");
     assert_eq!((m.signals(), m.read("calls")), (vec![SUCCESS.to_owned()], "a\n".to_owned()));
 }

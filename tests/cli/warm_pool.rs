@@ -194,7 +194,7 @@ fn a_pending_stack_signal_does_not_hide_the_hook() {
     for stays_down in [false, true] {
         let m = machine();
         enter(&m, "Warmed:Pending:Wait", "Warmed:Running").write("aws/faults", "Signal 9999 500");
-        m.boot(&format!("{FLAGS} --signal-resource Server --signal-timeout 2s")).exits(75);
+        m.boot(&format!("{FLAGS} --signal-resource Server --signal-timeout 4s")).exits(75);
         let mut watcher =
             enter(&m, "Warmed:Running", "Warmed:Running").write("aws/requests", "").spawn("cfn-boot resume");
         eventually("a retry", || !m.requests("Signal").is_empty());

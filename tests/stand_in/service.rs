@@ -24,7 +24,8 @@ mod storage;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -53,8 +54,17 @@ struct Breakdown {
 pub fn start(directory: &Path, port: u16) -> io::Result<u16> {
     let (service, listener) = (Service::new(directory)?, TcpListener::bind(("127.0.0.1", port))?);
     let port = listener.local_addr()?.port();
-    std::thread::spawn(move || server::accept(&listener, async |stream| service.converse(stream).await));
+    std::thread::spawn(move || {
+        server::accept(&listener, async |stream| {
+            let Ok(client) = stream.as_fd().try_clone_to_owned().map(TcpStream::from) else { return };
+            service.converse(stream, || has_hung_up(&client)).await;
+        })
+    });
     Ok(port)
+}
+
+fn has_hung_up(client: &TcpStream) -> bool {
+    client.peek(&mut [0]).map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |length| length == 0)
 }
 
 impl Service {
@@ -63,13 +73,14 @@ impl Service {
         Ok(Arc::new(Self { directory: directory.to_owned(), admitted: Mutex::default(), traffic: Arc::default() }))
     }
 
-    pub async fn converse(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        if let Some(breakdown) = server::converse(&mut stream, |request| self.answer_with_faults(request)).await {
+    pub async fn converse(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, has_hung_up: impl Fn() -> bool) {
+        let answer = |request| self.answer_with_faults(request, &has_hung_up);
+        if let Some(breakdown) = server::converse(&mut stream, answer).await {
             _ = breakdown.play(stream).await;
         }
     }
 
-    fn answer_with_faults(&self, request: Incoming) -> Result<Outgoing, Breakdown> {
+    fn answer_with_faults(&self, request: Incoming, has_hung_up: impl Fn() -> bool) -> Result<Outgoing, Breakdown> {
         let (path, is_query) = (request.path(), request.parameter("Action").is_some());
         let is_for_logs = request.header("x-amz-target").is_some_and(|target| target.starts_with("Logs_20140328."));
         let subject = request.action().filter(|_| is_query || is_for_logs).unwrap_or_else(|| path.clone());
@@ -81,6 +92,8 @@ impl Service {
         let fault = self.take_fault(&format!("{subject}{start}")).unwrap_or_default();
         let mut response = match fault.as_str() {
             "reset" | "hang" => return Err(Breakdown { response: None, stalls: fault == "hang" }),
+            // The last call of a run that gave up must not arrive just because the test has since ended the outage.
+            _ if is_query && has_hung_up() => return Err(Breakdown { response: None, stalls: false }),
             _ if fault == "throttle" || (is_query && !self.admit()) => {
                 ApiError::new(400, "Throttling", "Rate exceeded").answer(&request)
             }
