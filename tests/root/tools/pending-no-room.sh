@@ -22,6 +22,15 @@ YAML
 }
 init() { cfn-boot init --stack web --resource Server; }
 fill() { not cp /dev/zero /var/filler; }
+# Leaves the store with 48 KB of old lines and no reserved space, as when a log has taken that during a rewrite.
+lose_the_reserve() {
+  local store=/var/lib/cfn-boot/pending.jsonl last
+  last=$(tail -n 1 "$store")
+  rm "$store"
+  truncate -s -64K /var/filler
+  (umask 077 && printf '{}\n%48000s\n%s\n' '' "$last" >"$store")
+  not cp /dev/zero /var/more-filler
+}
 reboot_and_leave() {
   rm -rf /run/cfn-boot
   enter Pending:Wait InService
@@ -46,6 +55,7 @@ fill
 # Updates fail, are killed or succeed in a seeded order, for long enough to use that space up several times.
 RANDOM=2027
 for number in $(seq 2 60); do
+  [ "$number" != 45 ] || lose_the_reserve
   case $((RANDOM % 3)) in
     0) release "$number" false && exits 1 init ;;
     1) release "$number" "kill -9 \$PPID" && exits 137 init ;;

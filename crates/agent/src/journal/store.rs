@@ -16,6 +16,7 @@ const USUAL: usize = 0;
 const SPARE: usize = 1;
 /// Room for some hundreds of steps on a disk that a step fills.
 pub const RESERVED_BYTES: usize = 64 << 10;
+const PAGE: usize = 4 << 10;
 
 pub struct Store {
     /// For messages.
@@ -51,13 +52,18 @@ impl Store {
     }
 
     pub fn append(&mut self, line: &[u8]) {
+        if !self.try_append(line) {
+            self.write_all();
+        }
+    }
+
+    /// Returns whether every file took it. If not, the caller has to write them again.
+    pub fn try_append(&mut self, line: &[u8]) -> bool {
         self.bytes.extend(line);
         self.covered.retain_mut(|file| file.write_all(line).inspect_err(|_| _ = file.set_len(0)).is_ok());
         let mut open =
             self.files.iter_mut().zip(&self.places).filter_map(|(file, place)| Some((file.as_mut()?, place)));
-        if !open.all(|(file, place)| is_at(file, place) && file.write_all(line).is_ok()) {
-            self.write_all();
-        }
+        open.all(|(file, place)| is_at(file, place) && file.write_all(line).is_ok())
     }
 
     /// Syncs each file, and goes back to the usual place if that works again.
@@ -94,6 +100,10 @@ impl Store {
         // The room that the old file frees may be enough.
         if error.is_some() && self.remove_from(USUAL) {
             error = self.write_wanted();
+            // A log may have taken some of that room meanwhile, and tmpfs reserves all or nothing.
+            if let Some(file) = &self.files[USUAL] {
+                _ = (PAGE..=RESERVED_BYTES).rev().step_by(PAGE).any(|room| reserve(file, self.bytes.len(), room));
+            }
         }
         for place in (0..self.places.len()).filter(|place| self.files[*place].is_none()) {
             self.remove_from(place);
@@ -162,8 +172,12 @@ fn write(place: &Path, bytes: &[u8]) -> io::Result<File> {
         durability::sync(&File::open(files::directory_of(directory))?)?;
     }
     let file = open(place)?;
-    _ = fallocate(&file, FallocateFlags::FALLOC_FL_KEEP_SIZE, bytes.len() as off_t, RESERVED_BYTES as off_t);
+    reserve(&file, bytes.len(), RESERVED_BYTES);
     Ok(file)
+}
+
+fn reserve(file: &File, offset: usize, room: usize) -> bool {
+    fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, offset as off_t, room as off_t).is_ok()
 }
 
 fn open(place: &Path) -> io::Result<File> {

@@ -79,7 +79,9 @@ fn write(work: &PendingWork, earlier: Vec<u8>, layout: &Layout) -> Result<()> {
     let mut store = Store::new("the pending work", places(layout, NAME), earlier);
     if fits {
         store.adopt();
-        store.append(&[if is_torn { &b"\n"[..] } else { b"" }, &line].concat());
+    }
+    // If the reserved space is used up, the new line alone fits in the room of the old file.
+    if fits && store.try_append(&[if is_torn { &b"\n"[..] } else { b"" }, &line].concat()) {
         store.sync();
     } else {
         store.replace(line);
